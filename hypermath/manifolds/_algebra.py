@@ -1,0 +1,96 @@
+"""The two things that formulas do with vectors: dot products and linear combinations.
+
+Every row-wise operation is a linear combination of its inputs, with coefficients that depend only
+on their dot products. Formulas are written once, for c = 1, against :class:`Algebra`. It folds the
+curvature into the dot products, so no coordinate is ever rescaled and rounded. This class runs a
+formula as ordinary tensor code; ``_tape.Tape`` runs the same formula with few temporaries.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from .._checks import cast
+from .._scalars import wide_dtype, with_value
+
+Term = tuple[Tensor | float, Tensor]
+"""A coefficient of shape ``(..., 1)`` and a vector of shape ``(..., n)``."""
+
+
+class Algebra:
+    """Vector arithmetic at curvature ``-c``, for a result that will be stored as ``dtype``."""
+
+    def __init__(self, c: Tensor, dtype: torch.dtype) -> None:
+        self.c = c
+        self.dtype = dtype
+
+    def dot(self, u: Tensor, v: Tensor) -> Tensor:
+        """c u·v, of shape ``(..., 1)``."""
+        return self._product(u, v, u.dtype) * self.c
+
+    def square(self, v: Tensor) -> Tensor:
+        """c v·v in the widest dtype: float32 neither overflows nor rounds on the way."""
+        return self._product(v, v, wide_dtype(v.device)) * self.c
+
+    def gap(self, x: Tensor) -> Tensor:
+        """1 - c x·x, accurate to its own size however close x is to the rim."""
+        gap = 1 - self.square(x)
+        if x.dtype != torch.float64:
+            return gap
+        c = self.c.detach()
+        return with_value(gap, self._by_rows(lambda rows: _exact_gap(rows, c), x.detach()))
+
+    def length(self, unit_length: Tensor) -> Tensor:
+        """A length found for c = 1, at this curvature."""
+        return unit_length / self.c.sqrt()
+
+    def combine(self, *terms: Term, overwrite: bool = False) -> Tensor:
+        """The sum of coefficient times vector.
+
+        ``overwrite`` promises that the first term is 1 times an earlier combination, which
+        nothing needs again.
+        """
+        weight, total = terms[0]
+        if isinstance(weight, Tensor):
+            total = cast(weight, total.dtype) * total
+        elif weight != 1:
+            total = weight * total
+        for weight, vector in terms[1:]:
+            if isinstance(weight, Tensor):
+                total = torch.addcmul(total, cast(weight, vector.dtype), vector)
+            else:
+                total = torch.add(total, vector, alpha=weight)
+        return total
+
+    def output(self, vector: Tensor, time: Tensor | None = None) -> Tensor:
+        """A combination as the formula's result, behind its time coordinate if it has one."""
+        if time is None:
+            return vector
+        return torch.cat([cast(time, vector.dtype).expand(*vector.shape[:-1], 1), vector], -1)
+
+    def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
+        return row_product(u, v, dtype)
+
+    def _by_rows(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        return function(x)
+
+
+def row_product(u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
+    left = cast(u, dtype)
+    return (left * (left if v is u else cast(v, dtype))).sum(-1, keepdim=True)
+
+
+def _exact_gap(x: Tensor, c: Tensor) -> Tensor:
+    """1 - c x·x for float64, which has no wider dtype to sum in.
+
+    Each factor is split into a head of few bits and a small tail. The heads' products and sums
+    are exact, so the subtraction from 1 magnifies no rounding.
+    """
+    shift = 2.0**29 / c.sqrt()
+    head = (x + shift) - shift
+    heads = (head * head).sum(-1, keepdim=True)
+    tails = ((x - head) * (x + head)).sum(-1, keepdim=True)
+    c_head, heads_head = c.float().double(), heads.float().double()
+    rest = c_head * (heads - heads_head) + (c - c_head) * heads + c * tails
+    return (1 - c_head * heads_head) - rest

@@ -1,0 +1,252 @@
+"""Stable geometry on the space coordinates of the hyperboloid.
+
+Far from the origin, coordinates are huge and the geometry lives in their tiny differences across
+the radial direction. So every formula first splits its second argument into a multiple of the base
+point and a rest, and then adds only terms of one sign. The multiple is a constant to autograd:
+each formula is an identity for any split, which only has to be good enough to remove the
+cancellation.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._scalars import asinhc, root, sinhc, tanhc_sech
+from ._algebra import Algebra
+
+
+def max_radius(dtype: torch.dtype) -> float:
+    """The radius at c = 1 up to which products of four coordinates stay finite."""
+    if dtype == torch.float16:  # computed in float32; only the storage limits it
+        return math.log(torch.finfo(dtype).max / 32)
+    return math.log(torch.finfo(dtype).max) / 4 - 2
+
+
+class Base(NamedTuple):
+    """A point, with its squared norm and squared time."""
+
+    x: Tensor
+    square: Tensor
+    time2: Tensor
+
+
+class Tangent(NamedTuple):
+    """The vector ``along * x + rest`` at x. ``slack``, x·rest - along, is 0 for a perfect split."""
+
+    along: Tensor
+    rest: Tensor
+    slack: Tensor
+
+
+class Pair(NamedTuple):
+    """Two points, with ``y = along * x + rest`` and ``y - x = step * x + rest``."""
+
+    base: Base
+    y_square: Tensor
+    along: Tensor
+    step: Tensor
+    rest: Tensor
+    overlap: Tensor  # x·rest
+    rest_square: Tensor
+    spread: Tensor  # sinh²(d / 2)
+
+
+def base(s: Algebra, x: Tensor) -> Base:
+    square = s.dot(x, x)
+    return Base(x, square, 1 + square)
+
+
+def tangent(s: Algebra, at: Base, v: Tensor) -> Tangent:
+    along = s.dot(at.x, v).detach() / at.time2.detach()
+    rest = s.combine((1.0, v), (-along, at.x))
+    return Tangent(along, rest, s.dot(at.x, rest) - along)
+
+
+def inner(s: Algebra, at: Base, u: Tangent, v: Tangent) -> Tensor:
+    """The metric. The textbook u·v - u0 v0 cancels for radial vectors; the split has no time."""
+    return s.dot(u.rest, v.rest) + u.along * v.along - u.slack / at.time2 * v.slack
+
+
+def norm_square(s: Algebra, at: Base, v: Tangent) -> tuple[Tensor, Tensor]:
+    """‖v‖² in the widest dtype, and its excess over ``v.along``²."""
+    rest_square = s.square(v.rest)
+    along, slack = v.along.to(rest_square.dtype), v.slack.to(rest_square.dtype)
+    excess = rest_square - slack / at.time2 * slack
+    return torch.addcmul(excess, along, along), excess
+
+
+def pair(s: Algebra, x: Tensor, y: Tensor) -> Pair:
+    """Relate two points.
+
+    The textbook cosh d = x0 y0 - x·y cancels whenever the angle at the origin is small. Its
+    conjugate gives sinh²(d/2) = (‖y - x‖² + ‖x ∧ y‖²) / (2 (1 + x0 y0 + x·y)), which does not.
+    """
+    at, y_square = base(s, x), s.dot(y, y)
+    # Subtracting x is exact for a near pair, but would drown a much shorter y.
+    whole = (4 * y_square.detach() > at.square).to(x.dtype)
+    difference = s.combine((1.0, y), (-whole, x))
+    part = s.dot(x, difference).detach() / at.time2.detach()
+    rest = s.combine((1.0, difference), (-part, x), overwrite=True)
+    along, step = whole + part, part + (whole - 1)
+    overlap, rest_square = s.dot(x, rest), s.dot(rest, rest)
+
+    chord = torch.addcmul(rest_square, step, torch.addcmul(2 * overlap, step, at.square))
+    wedge = torch.addcmul(at.square * rest_square, overlap, overlap, value=-1).clamp_min(0)
+    shifted = torch.addcmul(overlap, along, at.square) + 1  # 1 + x·y
+    times = torch.addcmul(at.time2, at.time2, y_square).sqrt()
+    acute = (chord + wedge) / (times + shifted.clamp_min(0))
+    spread = torch.where(shifted < 0, times - shifted, acute) / 2
+    return Pair(at, y_square, along, step, rest, overlap, rest_square, spread)
+
+
+def heading(p: Pair) -> Tangent:
+    """The vector at x that points to y and has length sinh d."""
+    along = p.step - 2 * p.spread
+    return Tangent(along, p.rest, p.overlap - along)
+
+
+def log_factor(spread: Tensor) -> Tensor:
+    """d / sinh d."""
+    return asinhc(spread) / (1 + spread).sqrt()
+
+
+def squared_distance(spread: Tensor) -> Tensor:
+    """d², smooth where d = 0."""
+    return 4 * spread * asinhc(spread).square()
+
+
+def to_origin(s: Algebra, at: Base, v: Tangent) -> Tensor:
+    """Transport v to the origin."""
+    time = at.time2.sqrt()
+    return s.combine((1.0, v.rest), ((v.along - v.slack / time) / (1 + time), at.x))
+
+
+def offset(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    """Where y lands when the boost along x takes x to the origin."""
+    p = pair(s, x, y)
+    return to_origin(s, p.base, heading(p))
+
+
+def expmap(s: Algebra, x: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    """The point ``z / h`` that v reaches. Dividing by cosh‖v‖ keeps z and h finite."""
+    at = base(s, x)
+    split = tangent(s, at, v)
+    square, excess = norm_square(s, at, split)
+    ratio, sech = tanhc_sech(square)
+    # On a long step inwards, 1 + ratio * along cancels. Take it as (1 - tanh t) + ratio (t + along).
+    length, inward = square.clamp_min(1).sqrt(), split.along.clamp_max(-1)
+    returning = 2 * torch.sigmoid(-2 * length) + ratio * excess / (length - inward)
+    weight = torch.where(split.along < -1, returning, 1 + ratio * split.along)
+    return s.combine((weight, x), (ratio, split.rest)), sech
+
+
+def transp(s: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+    """v + ⟨y, v⟩ (x + y) / (1 + cosh d), with the radial part of v cancelled by hand."""
+    p = pair(s, x, y)
+    split = tangent(s, p.base, v)
+    across = inner(s, p.base, heading(p)._replace(along=p.along), split)
+    cosh = 1 + 2 * p.spread
+    scale = (1 + cosh).reciprocal()
+    from_x, from_y = (split.along + across) * scale, across * scale - split.along * (cosh * scale)
+    return s.combine((1.0, split.rest), (from_x, x), (from_y, y))
+
+
+def across_square(s: Algebra, axis: Tensor, axis_square: Tensor, v: Tensor) -> Tensor:
+    """The squared part of v perpendicular to ``axis``; all of v if the axis is zero."""
+    axis_square = axis_square.masked_fill(axis_square == 0, 1)
+    rest = s.combine((1.0, v), (-(s.dot(axis, v) / axis_square).detach(), axis))
+    overlap = s.dot(axis, rest)
+    return (s.dot(rest, rest) - overlap / axis_square * overlap).clamp_min(0)
+
+
+def geodesic(s: Algebra, x: Tensor, y: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+    """The point ``z / h``, as (sinh((1 - t) d) x + sinh(t d) y) / sinh d.
+
+    Unlike exp(x, t log(x, y)), it never magnifies the rounding of a direction at a far x.
+    """
+    square = squared_distance(pair(s, x, y).spread)
+    # Beyond this reach the result is past the last radius anyway, and sinh would overflow.
+    reach = (2 * max_radius(x.dtype) + 2) / square.detach().sqrt()
+    t = torch.where(t < -reach, -reach, torch.where(t > 1 + reach, 1 + reach, t))
+    whole = sinhc(square)
+    from_x, from_y = (share * sinhc(share * share * square) / whole for share in (1 - t, t))
+    h = (from_x.abs() + from_y.abs()).detach().clamp_min(1).reciprocal()
+    return s.combine((from_x * h, x), (from_y * h, y)), h
+
+
+def project_to_segment(s: Algebra, p: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The point ``z / h`` of the segment from x to y that is nearest p."""
+    return _mix(s, x, y, _view(s, p, x, y), _view(s, p, y, x))
+
+
+def project_to_line(s: Algebra, p: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The point ``z / h`` of the whole geodesic through x and y that is nearest p."""
+    from_x, from_y = _view(s, p, x, y), _view(s, p, y, x)
+    inside, h = _mix(s, x, y, from_x, from_y)
+    before = from_x.lean < 0
+    after = (from_y.lean < 0) & ~before
+    between = ~(before | after)
+    terms = [(between.to(x.dtype), inside)]
+    for chosen, view in ((before, from_x), (after, from_y)):
+        # Past an end, the foot has sinh t = along / cosh(height). Weights on x and y would cancel.
+        sinh2 = s.dot(view.to_end, view.to_end)
+        height = (1 + across_square(s, view.to_end, sinh2, view.to_p)).sqrt()
+        sinh = sinh2.masked_fill(~chosen, 1).sqrt()
+        along = view.lean.masked_fill(~chosen, 0) / sinh / height
+        foot = s.combine((along / sinh, view.to_end))
+        terms.append((chosen.to(x.dtype), offset(s, s.combine((-1.0, view.start)), foot)))
+    return s.combine(*terms), h.masked_fill(~between, 1)
+
+
+class _View(NamedTuple):
+    """A point and the far end of a segment, as seen from its start."""
+
+    start: Tensor
+    to_p: Tensor
+    to_end: Tensor
+    spread: Tensor
+    lean: Tensor  # to_p·to_end: negative if the foot of p lies behind the start
+
+
+def _view(s: Algebra, p: Tensor, start: Tensor, end: Tensor) -> _View:
+    ends = pair(s, start, end)
+    to_p, to_end = offset(s, start, p), to_origin(s, ends.base, heading(ends))
+    return _View(start, to_p, to_end, ends.spread, s.dot(to_p, to_end))
+
+
+def _mix(s: Algebra, x: Tensor, y: Tensor, from_x: _View, from_y: _View) -> tuple[Tensor, Tensor]:
+    """The foot on the segment: each end is weighted by the lean at the other."""
+    a, b = from_y.lean.clamp_min(0), from_x.lean.clamp_min(0)
+    equal = a + b == 0
+    a, b = a.masked_fill(equal, 1), b.masked_fill(equal, 1)
+    a, b = a / (a + b), b / (a + b)
+    return s.combine((a, x), (b, y)), (1 + 4 * a * b * from_x.spread).sqrt()
+
+
+def lca_depth(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    """sinh(depth) = ‖x ∧ y‖ / sinh d if the foot of the origin is on the segment."""
+    p = pair(s, x, y)
+    x_square = p.base.square
+    x_outward = p.step * x_square + p.overlap  # x·(y - x)
+    y_outward = p.along * x_outward + p.step * p.overlap + p.rest_square  # y·(y - x)
+    inside = (x_outward < 2 * p.spread * x_square) & (-y_outward < 2 * p.spread * p.y_square)
+    inside = inside & (p.spread > 0)
+    spread = p.spread.masked_fill(~inside, 1)
+    foot = x_square / (1 + spread) * (across_square(s, x, x_square, p.rest) / (4 * spread))
+    return root(torch.where(inside, foot, torch.minimum(x_square, p.y_square))).asinh()
+
+
+def horospherical(time: Tensor, along: Tensor, across_square: Tensor) -> Tensor:
+    """x0 - x·q for a unit q. It cancels as x nears the ray of q, where its conjugate does not."""
+    return torch.where(along > 0, (1 + across_square) / (time + along.clamp_min(0)), time - along)
+
+
+def busemann(s: Algebra, direction: Tensor, x: Tensor) -> Tensor:
+    """log(x0 - x·q), through log1p near the origin, where the argument is almost 1."""
+    at, direction_square = base(s, x), s.dot(direction, direction)
+    time, along = at.time2.sqrt(), s.dot(direction, x) / direction_square.sqrt()
+    near = at.square < 1
+    far = horospherical(time, along, across_square(s, direction, direction_square, x)).log()
+    return torch.where(near, (at.square / (1 + time) - along).masked_fill(~near, 0).log1p(), far)

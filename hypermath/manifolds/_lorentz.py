@@ -1,0 +1,229 @@
+"""The Lorentz model."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .._checks import cast, check_floating, result_dtype, working_dtype
+from .._scalars import asinhc, sinhc, wide_dtype
+from . import _hyperboloid as hyperboloid
+from ._algebra import Algebra
+from ._manifold import Manifold
+from ._rotation import Rotation
+
+
+def _time_tolerance(dtype: torch.dtype) -> float:
+    """Float32 rounding in any dtype, so that points stay valid when they are cast up."""
+    return max(32 * torch.finfo(torch.float32).eps, 2 * torch.finfo(dtype).eps)
+
+
+class Lorentz(Manifold):
+    """The upper sheet of the hyperboloid -x0² + ‖x‖² = -1/c.
+
+    Operations compute from the space part alone and derive the time, so rounding never takes a
+    point off the manifold.
+
+    Args:
+        c: minus the curvature; any positive number. geoopt's ``k`` is ``1 / c``.
+        learnable: whether c is a parameter.
+        store_time: whether tensors hold n + 1 numbers, time first, or only the n space coordinates.
+
+    >>> hm.Lorentz().from_euclidean(torch.tensor([1.0, 0.0]))
+    tensor([1.5431, 1.1752, 0.0000])
+    >>> hm.Lorentz(store_time=False).from_euclidean(torch.tensor([1.0, 0.0]))
+    tensor([1.1752, 0.0000])
+    """
+
+    _origin_scale = 1.0
+    _off_manifold = (
+        "is off the hyperboloid: its time is not sqrt(1/c + |space|^2); check c, recompute the "
+        "time with projx, or map features with from_euclidean"
+    )
+
+    def __init__(
+        self,
+        c: float | Tensor = 1.0,
+        learnable: bool = False,
+        store_time: bool = True,
+        **unknown: object,
+    ) -> None:
+        if "k" in unknown:
+            raise TypeError(
+                "Lorentz takes c, not k: the curvature is -c, so geoopt's Lorentz(k) is "
+                "Lorentz(c=1/k)"
+            )
+        if unknown:
+            raise TypeError(f"Lorentz got an unexpected argument {next(iter(unknown))!r}")
+        super().__init__(c, learnable)
+        self.store_time = bool(store_time)
+
+    def extra_repr(self) -> str:
+        return super().extra_repr() + ("" if self.store_time else ", store_time=False")
+
+    def space(self, x: Tensor) -> Tensor:
+        """The n space coordinates of points or vectors, as a view."""
+        self._check_shapes("space", {"x": x})
+        return x[..., 1:] if self.store_time else x
+
+    def time(self, x: Tensor, keepdim: bool = False) -> Tensor:
+        """The time coordinate √(1/c + ‖space‖²) of points."""
+        return self._measure("time", lambda s, x: _time(s, s.square(x)), keepdim, {"x": x})
+
+    def from_space(self, space: Tensor) -> Tensor:
+        """The points with these n space coordinates."""
+        return self._run("from_space", self._lower, {}, euclidean={"space": space})
+
+    def minkowski_inner(self, x: Tensor, y: Tensor | None = None, keepdim: bool = False) -> Tensor:
+        """-x0 y0 + Σ xi yi of any ambient vectors. Without stored time, x and y are points."""
+        arguments = {"x": x, "y": x if y is None else y}
+        if not self.store_time:
+
+            def between_points(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+                return -(1 + 2 * self._spread(s, x, y)) / s.c
+
+            return self._measure("minkowski_inner", between_points, keepdim, arguments)
+
+        def ambient(s: Algebra, x: Tensor, y: Tensor, x_time: Tensor, y_time: Tensor) -> Tensor:
+            return s.dot(x, y) / s.c - x_time * y_time
+
+        self._check_shapes("minkowski_inner", arguments)
+        times = [time for v in arguments.values() for time in self._stored_time(v)]
+        result = self._run(
+            "minkowski_inner", ambient, {}, arguments, scalars=times, timed_result=False
+        )
+        return result if keepdim else result.squeeze(-1)
+
+    def lorentzian_dist2(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
+        """The squared Lorentzian distance ⟨x - y, x - y⟩ = 4 sinh²(√c d / 2) / c."""
+
+        def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+            return 4 * self._spread(s, x, y) / s.c
+
+        return self._measure("lorentzian_dist2", formula, keepdim, {"x": x, "y": y})
+
+    def boost(self, x: Tensor, y: Tensor) -> Tensor:
+        """Apply to y the boost that takes the origin to x. It equals ``mobius_add(x, y)``."""
+        return self._run("boost", self._mobius_add, {"x": x, "y": y})
+
+    def rotate(self, rotation: Tensor, x: Tensor) -> Tensor:
+        """Turn points about the time axis by orthogonal matrices of shape ``(..., n, n)``."""
+        self._check("rotate", {"x": x})
+        check_floating("rotate", "rotation", rotation, 2)
+        if rotation.shape[-2] != rotation.shape[-1]:
+            raise ValueError(f"rotate: rotation must be square, got shape {tuple(rotation.shape)}")
+        dtype = result_dtype(x, rotation)
+        space = self._matvec("rotate", "rotation", rotation, self.space(x), working_dtype(dtype))
+        return self.from_space(cast(space, dtype))
+
+    def _max_radius(self, dtype: torch.dtype) -> float:
+        return hyperboloid.max_radius(dtype)
+
+    def _contains(self, x: Tensor) -> Tensor:
+        valid = x.isfinite().all(-1)
+        if not self.store_time:
+            return valid
+        s = Algebra(self.c, x.dtype)
+        time = _time(s, s.square(x[..., 1:])).squeeze(-1)
+        return valid & ((x[..., 0] / time - 1).abs() <= _time_tolerance(x.dtype))
+
+    def _is_tangent(self, x: Tensor, v: Tensor) -> Tensor:
+        if not self.store_time:
+            return x.new_ones((), dtype=torch.bool)
+        wide = wide_dtype(x.device)
+        products = x.to(wide) * v.to(wide)
+        residual = products[..., 1:].sum(-1) - products[..., 0]
+        size = x[..., 0].to(wide) * torch.linalg.vector_norm(v.to(wide), dim=-1)
+        return residual.abs() <= _time_tolerance(v.dtype) * size
+
+    def _lift(self, s: Algebra, x: Tensor) -> Tensor:
+        return x
+
+    def _lower(self, s: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
+        square = s.square(z)
+        limit = math.sinh(self._max_radius(s.dtype))
+        return self._scaled(s, z, square, 1 / (square / limit**2).clamp_min(h * h).sqrt())
+
+    def _scaled(self, s: Algebra, z: Tensor, square: Tensor, factor: Tensor) -> Tensor:
+        """The point ``factor * z``, given the square of z."""
+        time = _time(s, square * factor * factor) if self.store_time else None
+        return s.output(s.combine((factor, z)), time)
+
+    def _finish_vector(self, s: Algebra, x: Tensor | None, v: Tensor) -> Tensor:
+        if not self.store_time:
+            return s.output(v)
+        if x is None:
+            return s.output(v, v.new_zeros(1))
+        return self._with_time(s, hyperboloid.base(s, x), v)
+
+    def _with_time(self, s: Algebra, at: hyperboloid.Base, v: Tensor) -> Tensor:
+        if not self.store_time:
+            return s.output(v)
+        return s.output(v, s.dot(at.x, v) / (at.time2 * s.c).sqrt())
+
+    def _sinh2_radius(self, s: Algebra, x: Tensor) -> Tensor:
+        return s.square(x)
+
+    def _spread(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        return hyperboloid.pair(s, x, y).spread
+
+    def _offset(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        return hyperboloid.offset(s, x, y)
+
+    def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:
+        square = s.square(v)  # scale is always 1 in this model
+        return self._scaled(s, v, square, sinhc(square, stop=self._max_radius(s.dtype)))
+
+    def _log0(self, s: Algebra, x: Tensor, scale: float) -> Tensor:
+        return s.combine((asinhc(s.square(x)), x))
+
+    def _expmap(self, s: Algebra, x: Tensor, v: Tensor) -> Tensor:
+        return self._lower(s, *hyperboloid.expmap(s, x, v))
+
+    def _logmap(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        p = hyperboloid.pair(s, x, y)
+        factor = hyperboloid.log_factor(p.spread)
+        vector = s.combine((factor * hyperboloid.heading(p).along, x), (factor, p.rest))
+        return self._with_time(s, p.base, vector)
+
+    def _transp(self, s: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+        return hyperboloid.transp(s, x, y, v)
+
+    def _transp0(self, s: Algebra, y: Tensor, v: Tensor) -> Tensor:
+        return s.combine((1.0, v), (s.dot(y, v) / (1 + (1 + s.dot(y, y)).sqrt()), y))
+
+    def _transp0back(self, s: Algebra, x: Tensor, v: Tensor) -> Tensor:
+        at = hyperboloid.base(s, x)
+        return hyperboloid.to_origin(s, at, hyperboloid.tangent(s, at, v))
+
+    def _inner(self, s: Algebra, x: Tensor, u: Tensor, v: Tensor | None = None) -> Tensor:
+        at = hyperboloid.base(s, x)
+        split = hyperboloid.tangent(s, at, u)
+        if v is None:
+            return hyperboloid.norm_square(s, at, split)[0]
+        return hyperboloid.inner(s, at, split, hyperboloid.tangent(s, at, v))
+
+    def _egrad2rgrad(self, s: Algebra, x: Tensor, g: Tensor, *time: Tensor) -> Tensor:
+        return self._proju(s, x, g, -time[0] if time else g.new_zeros(1))
+
+    def _projx(self, s: Algebra, x: Tensor) -> Tensor:
+        return self._lower(s, x)
+
+    def _proju(self, s: Algebra, x: Tensor, v: Tensor, *time: Tensor) -> Tensor:
+        square = s.square(x)
+        if not time:
+            return s.combine((square.detach() * 0 + 1, v))  # v itself, and NaN at an invalid x
+        return s.combine((1.0, v), (s.dot(x, v) - s.c * _time(s, square) * time[0], x))
+
+    def _mobius_add(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        return self._lower(s, hyperboloid.offset(s, s.combine((-1.0, x)), y))
+
+    def _rotation(self, s: Algebra, x: Tensor, y: Tensor) -> Rotation:
+        p = hyperboloid.pair(s, x, y)
+        x_rise, y_rise = 1 + p.base.time2.sqrt(), 1 + (1 + p.y_square).sqrt()
+        adjacent, hypotenuse2 = x_rise + y_rise + 2 * p.spread, 4 * x_rise * y_rise * (1 + p.spread)
+        return Rotation(x, p.rest, p.base.square, p.overlap, p.rest_square, adjacent, hypotenuse2)
+
+
+def _time(s: Algebra, square: Tensor) -> Tensor:
+    return ((1 + square) / s.c).sqrt()

@@ -1,0 +1,367 @@
+"""The operations that both models offer."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .._checks import (
+    cast,
+    check_broadcast,
+    check_floating,
+    check_positive,
+    result_dtype,
+    working_dtype,
+)
+from .._scalars import root, wide_dtype
+from . import _hyperboloid as hyperboloid
+from ._algebra import Algebra
+from ._arguments import as_row_scalar, as_shape, as_weights
+from ._centroid import centroid
+from ._model import Model
+from ._pairwise import DISTANCE, LCA_DEPTH, Kernel
+from ._tiling import all_pairs
+from ._validation import is_validating, require
+
+
+class Manifold(Model):
+    """Hyperbolic space of curvature ``-c``: the base of :class:`PoincareBall` and :class:`Lorentz`.
+
+    Coordinates lie on the last axis, and leading axes broadcast. Tangent vectors are shaped like
+    points. A row that is NaN or off the manifold gives NaN; see :func:`validate`.
+    """
+
+    def max_radius(self, dtype: torch.dtype = torch.float32) -> Tensor:
+        """The distance from the origin at which results in ``dtype`` stop, as a 0-d tensor."""
+        if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
+            raise TypeError(f"max_radius: dtype must be a floating torch dtype, got {dtype}")
+        return self._max_radius(dtype) / self.c.detach().sqrt()
+
+    def origin(
+        self,
+        *shape: int | Sequence[int],
+        dtype: torch.dtype | None = None,
+        device: torch.device | str | None = None,
+    ) -> Tensor:
+        """Copies of the origin. The last size is the dimension n, never n + 1."""
+        return self.from_euclidean(
+            torch.zeros(as_shape("origin", shape, dtype), dtype=dtype, device=device)
+        )
+
+    def random_normal(
+        self,
+        *shape: int | Sequence[int],
+        std: float = 1.0,
+        generator: torch.Generator | None = None,
+        dtype: torch.dtype | None = None,
+        device: torch.device | str | None = None,
+    ) -> Tensor:
+        """:meth:`from_euclidean` of normal vectors, with the deviation ``std`` a coordinate."""
+        size = as_shape("random_normal", shape, dtype)
+        noise = torch.randn(size, generator=generator, dtype=dtype, device=device)
+        return self.from_euclidean(check_positive("random_normal", "std", std, zero=True) * noise)
+
+    def from_euclidean(self, v: Tensor) -> Tensor:
+        """The point at distance ‖v‖ from the origin, in the direction of the n-vector v."""
+        return self._run(
+            "from_euclidean", lambda s, v: self._exp0(s, v, 1.0), {}, euclidean={"v": v}
+        )
+
+    def to_euclidean(self, x: Tensor) -> Tensor:
+        """The inverse of :meth:`from_euclidean`: n numbers a point."""
+
+        def formula(s: Algebra, x: Tensor) -> Tensor:
+            return s.output(self._log0(s, x, 1.0))
+
+        return self._run("to_euclidean", formula, {"x": x}, timed_result=False)
+
+    def dist(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
+        """The geodesic distance. Between equal points it is 0, with the gradient 0."""
+
+        def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+            return s.length(2 * root(self._spread(s, x, y)).asinh())
+
+        return self._measure("dist", formula, keepdim, {"x": x, "y": y})
+
+    def dist2(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
+        """The squared geodesic distance, smooth also between equal points."""
+
+        def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+            return hyperboloid.squared_distance(self._spread(s, x, y)) / s.c
+
+        return self._measure("dist2", formula, keepdim, {"x": x, "y": y})
+
+    def dist0(self, x: Tensor, keepdim: bool = False) -> Tensor:
+        """The distance from the origin."""
+
+        def formula(s: Algebra, x: Tensor) -> Tensor:
+            return s.length(root(self._sinh2_radius(s, x)).asinh())
+
+        return self._measure("dist0", formula, keepdim, {"x": x})
+
+    def cdist(self, x: Tensor, y: Tensor | None = None) -> Tensor:
+        """All distances between ``(..., p, n)`` and ``(..., q, n)`` points, as ``(..., p, q)``.
+
+        Memory is that of the result, also in the backward pass. Without y, the result is exactly
+        symmetric and has a zero diagonal.
+        """
+        result = self._all_pairs("cdist", DISTANCE, x, y)
+        if y is None:
+            result.diagonal(dim1=-2, dim2=-1).mul_(0)  # a NaN row stays NaN
+        return result
+
+    def expmap(self, x: Tensor, v: Tensor) -> Tensor:
+        """The point that the geodesic from x with velocity v reaches at time 1."""
+        return self._run("expmap", self._expmap, {"x": x}, {"v": v})
+
+    def expmap0(self, v: Tensor) -> Tensor:
+        """:meth:`expmap` at the origin. In the ball it reaches the distance 2‖v‖."""
+        return self._run("expmap0", lambda s, v: self._exp0(s, v, self._origin_scale), {}, {"v": v})
+
+    def logmap(self, x: Tensor, y: Tensor) -> Tensor:
+        """The vector at x that :meth:`expmap` takes to y."""
+        return self._run("logmap", self._logmap, {"x": x, "y": y})
+
+    def logmap0(self, x: Tensor) -> Tensor:
+        """:meth:`logmap` at the origin."""
+
+        def formula(s: Algebra, x: Tensor) -> Tensor:
+            return self._finish_vector(s, None, self._log0(s, x, self._origin_scale))
+
+        return self._run("logmap0", formula, {"x": x})
+
+    def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+        """Parallel transport of v along the geodesic from x to y."""
+
+        def formula(s: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+            return self._finish_vector(s, y, self._transp(s, x, y, v))
+
+        return self._run("transp", formula, {"x": x, "y": y}, {"v": v})
+
+    def transp0(self, y: Tensor, v: Tensor) -> Tensor:
+        """Parallel transport of v from the origin to y."""
+
+        def formula(s: Algebra, y: Tensor, v: Tensor) -> Tensor:
+            return self._finish_vector(s, y, self._transp0(s, y, v))
+
+        return self._run("transp0", formula, {"y": y}, {"v": v})
+
+    def transp0back(self, x: Tensor, v: Tensor) -> Tensor:
+        """Parallel transport of v from x to the origin."""
+
+        def formula(s: Algebra, x: Tensor, v: Tensor) -> Tensor:
+            return self._finish_vector(s, None, self._transp0back(s, x, v))
+
+        return self._run("transp0back", formula, {"x": x}, {"v": v})
+
+    def inner(self, x: Tensor, u: Tensor, v: Tensor | None = None, keepdim: bool = False) -> Tensor:
+        """The Riemannian inner product at x, of u with itself if v is left out."""
+
+        def formula(s: Algebra, x: Tensor, *vectors: Tensor) -> Tensor:
+            return self._inner(s, x, *vectors) / s.c
+
+        vectors = {"u": u} if v is None else {"u": u, "v": v}
+        return self._measure("inner", formula, keepdim, {"x": x}, vectors)
+
+    def norm(self, x: Tensor, v: Tensor, keepdim: bool = False) -> Tensor:
+        """The Riemannian length of v at x."""
+
+        def formula(s: Algebra, x: Tensor, v: Tensor) -> Tensor:
+            return s.length(root(self._inner(s, x, v)))
+
+        return self._measure("norm", formula, keepdim, {"x": x}, {"v": v})
+
+    def egrad2rgrad(self, x: Tensor, g: Tensor) -> Tensor:
+        """The Riemannian gradient at x, from the gradient g by the stored coordinates."""
+
+        def formula(s: Algebra, x: Tensor, g: Tensor, *time: Tensor) -> Tensor:
+            return self._finish_vector(s, x, self._egrad2rgrad(s, x, g, *time))
+
+        check_floating("egrad2rgrad", "g", g)
+        return self._run("egrad2rgrad", formula, {"x": x}, {"g": g}, scalars=self._stored_time(g))
+
+    def projx(self, x: Tensor) -> Tensor:
+        """Put stray points on the manifold: pull them into the ball, or recompute their time."""
+        return self._run("projx", self._projx, {}, {"x": x})
+
+    def proju(self, x: Tensor, v: Tensor) -> Tensor:
+        """Project v onto the tangent space at x. Without stored time, every vector is tangent."""
+
+        def formula(s: Algebra, x: Tensor, v: Tensor, *time: Tensor) -> Tensor:
+            return self._finish_vector(s, x, self._proju(s, x, v, *time))
+
+        check_floating("proju", "v", v)
+        return self._run("proju", formula, {"x": x}, {"v": v}, scalars=self._stored_time(v))
+
+    def check_point(self, x: Tensor) -> Tensor:
+        """Whether each point is finite and on the manifold, as a bool tensor."""
+        self._check_shapes("check_point", {"x": x})
+        return self._contains(x.detach())
+
+    def check_vector(self, x: Tensor, v: Tensor) -> Tensor:
+        """Whether each x is valid and each v finite and tangent there, as a bool tensor."""
+        self._check_shapes("check_vector", {"x": x, "v": v})
+        x, v = x.detach(), v.detach()
+        return self._contains(x) & v.isfinite().all(-1) & self._is_tangent(x, v)
+
+    def geodesic(self, t: float | Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """The point at time t on the geodesic that passes x at 0 and y at 1.
+
+        t is a number or a tensor of leading axes, with or without a last axis of size 1.
+        """
+
+        def formula(s: Algebra, x: Tensor, y: Tensor, t: Tensor) -> Tensor:
+            return self._lower(s, *hyperboloid.geodesic(s, self._lift(s, x), self._lift(s, y), t))
+
+        points = {"x": x, "y": y}
+        self._check_shapes("geodesic", points)
+        times = as_row_scalar("geodesic", "t", t, points)
+        return self._run("geodesic", formula, points, scalars=[times])
+
+    def project_to_geodesic(self, p: Tensor, x: Tensor, y: Tensor, segment: bool = False) -> Tensor:
+        """The point nearest p on the geodesic through x and y, or on the segment between them.
+
+        If x equals y, the result is that point.
+        """
+        project = hyperboloid.project_to_segment if segment else hyperboloid.project_to_line
+
+        def formula(s: Algebra, *points: Tensor) -> Tensor:
+            return self._lower(s, *project(s, *[self._lift(s, point) for point in points]))
+
+        return self._run("project_to_geodesic", formula, {"p": p, "x": x, "y": y})
+
+    def lca(self, x: Tensor, y: Tensor) -> Tensor:
+        """The rectified lowest common ancestor: the point of the segment nearest the origin."""
+
+        def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+            x, y = self._lift(s, x), self._lift(s, y)
+            return self._lower(s, *hyperboloid.project_to_segment(s, torch.zeros_like(x), x, y))
+
+        return self._run("lca", formula, {"x": x, "y": y})
+
+    def lca_depth(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
+        """The distance of :meth:`lca` from the origin."""
+
+        def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+            return s.length(hyperboloid.lca_depth(s, self._lift(s, x), self._lift(s, y)))
+
+        return self._measure("lca_depth", formula, keepdim, {"x": x, "y": y})
+
+    def pairwise_lca_depth(self, x: Tensor, y: Tensor | None = None) -> Tensor:
+        """:meth:`lca_depth` of all pairs, shaped as in :meth:`cdist`."""
+        return self._all_pairs("pairwise_lca_depth", LCA_DEPTH, x, y)
+
+    def centroid(
+        self, x: Tensor, weights: Tensor | None = None, dim: int = -2, keepdim: bool = False
+    ) -> Tensor:
+        """The point with the least summed squared Lorentzian distance to the points along ``dim``.
+
+        It has a closed form (Law et al., 2019), and for two points it is their midpoint.
+        ``weights`` are at least 0, and broadcast against x without its last axis; a single axis
+        of weights lies along ``dim``.
+        """
+        self._check("centroid", {"x": x})
+        dtype = result_dtype(x)
+        x = cast(x, working_dtype(dtype))
+        shares, dim = as_weights("centroid", x, weights, dim)
+        s = Algebra(self.c, dtype)
+        lifted = self._lift(s, x[..., 1:] if self.store_time else x)
+        result = cast(self._lower(s, *centroid(s, lifted, shares, dim)), dtype)
+        return result.unsqueeze(dim) if keepdim else result
+
+    def dist2plane(
+        self, x: Tensor, p: Tensor, a: Tensor, signed: bool = False, keepdim: bool = False
+    ) -> Tensor:
+        """The distance from x to the hyperplane through p whose normal at p is the vector a.
+
+        If ``signed``, it is positive on the side that a points to.
+        """
+
+        def formula(s: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
+            normal = self._transp0back(s, p, a)
+            sinh = s.dot(self._offset(s, p, x), normal) / s.square(normal).sqrt()
+            return s.length((sinh if signed else sinh.abs()).asinh())
+
+        result = self._measure("dist2plane", formula, keepdim, {"x": x, "p": p}, {"a": a})
+        if is_validating():
+            require("dist2plane", "a", (a != 0).any(-1), "is zero; a normal needs a direction")
+        return result
+
+    def busemann(self, direction: Tensor, x: Tensor, keepdim: bool = False) -> Tensor:
+        """The Busemann function of the ideal point in ``direction``, any nonzero n-vector.
+
+        It is 0 at the origin, and falls at unit speed towards the ideal point.
+        """
+
+        def formula(s: Algebra, x: Tensor, direction: Tensor) -> Tensor:
+            size = s.square(direction).detach().sqrt()
+            unit = s.combine((torch.exp2(-size.log2().round()), direction))  # rounds nothing
+            return s.length(hyperboloid.busemann(s, unit, self._lift(s, x)))
+
+        named = {"direction": direction}
+        result = self._measure("busemann", formula, keepdim, {"x": x}, euclidean=named)
+        if is_validating():
+            require("busemann", "direction", (direction != 0).any(-1), "is zero; pass a nonzero one")
+        return result
+
+    def mobius_add(self, x: Tensor, y: Tensor) -> Tensor:
+        """x ⊕ y: where y goes under the translation that takes the origin to x."""
+        return self._run("mobius_add", self._mobius_add, {"x": x, "y": y})
+
+    def mobius_scalar_mul(self, r: float | Tensor, x: Tensor) -> Tensor:
+        """r ⊗ x: x with its distance from the origin times r, which is shaped like t in
+        :meth:`geodesic`."""
+
+        def formula(s: Algebra, x: Tensor, r: Tensor) -> Tensor:
+            return self._exp0(s, s.combine((r, self._log0(s, x, 1.0))), 1.0)
+
+        self._check_shapes("mobius_scalar_mul", {"x": x})
+        factors = as_row_scalar("mobius_scalar_mul", "r", r, {"x": x})
+        return self._run("mobius_scalar_mul", formula, {"x": x}, scalars=[factors])
+
+    def mobius_matvec(self, m: Tensor, x: Tensor) -> Tensor:
+        """m ⊗ x: matrices of shape ``(..., k, n)`` applied in the origin's tangent space."""
+        self._check("mobius_matvec", {"x": x})
+        check_floating("mobius_matvec", "m", m, 2)
+        dtype = result_dtype(x, m)
+        v = self._matvec("mobius_matvec", "m", m, self.to_euclidean(x), working_dtype(dtype))
+        return self.from_euclidean(cast(v, dtype))
+
+    def gyration(self, a: Tensor, b: Tensor, v: Tensor) -> Tensor:
+        """gyr[a, b] v = -(a ⊕ b) ⊕ (a ⊕ (b ⊕ v)), a rotation about the origin.
+
+        v is a point or a vector at the origin. The rotation leaves a stored time as it is.
+        """
+
+        def formula(s: Algebra, a: Tensor, b: Tensor, v: Tensor, *time: Tensor) -> Tensor:
+            return s.output(self._rotation(s, s.combine((-1.0, b)), a).apply(s, v), *time)
+
+        check_floating("gyration", "v", v)
+        points = {"a": a, "b": b}
+        return self._run("gyration", formula, points, {"v": v}, scalars=self._stored_time(v))
+
+    def _stored_time(self, v: Tensor) -> list[Tensor]:
+        return [cast(v[..., :1], working_dtype(v.dtype))] if self.store_time else []
+
+    def _unit_space(self, x: Tensor) -> Tensor:
+        """Space coordinates on the hyperboloid of c = 1, in the widest dtype."""
+        x, c = x.to(wide_dtype(x.device)), self.c
+        return self._lift(Algebra(c, x.dtype), x[..., 1:] if self.store_time else x) * c.sqrt()
+
+    def _all_pairs(self, operation: str, kernel: Kernel, x: Tensor, y: Tensor | None) -> Tensor:
+        points = {"x": x} if y is None else {"x": x, "y": y}
+        self._check(operation, points, trailing=2)
+        dtype = result_dtype(*points.values())
+        rows, columns = self._unit_space(x), None if y is None else self._unit_space(y)
+        return cast(all_pairs(kernel, rows, columns, self.c.rsqrt(), working_dtype(dtype)), dtype)
+
+    @staticmethod
+    def _matvec(operation: str, name: str, m: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
+        if m.shape[-1] != v.shape[-1]:
+            raise ValueError(
+                f"{operation}: {name} must have {v.shape[-1]} columns, the dimension of x; got "
+                f"shape {tuple(m.shape)}"
+            )
+        check_broadcast(operation, {f"the rows of {name}": m[..., 0], "x": v})
+        wide = wide_dtype(v.device)  # also out of the reach of autocast
+        return (v.to(wide).unsqueeze(-2) @ m.to(wide).mT).squeeze(-2).to(dtype)

@@ -1,0 +1,190 @@
+"""What a model of hyperbolic space must supply, and how its formulas are called."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from .._checks import check_broadcast, check_floating, describe_shapes
+from ._algebra import Algebra
+from ._curvature import Curved
+from ._dispatch import evaluate
+from ._rotation import Rotation
+from ._validation import is_validating, require, require_finite
+
+Arguments = dict[str, Tensor]
+
+
+class Model(Curved, ABC):
+    """The private half of :class:`Manifold`.
+
+    Formulas take an :class:`Algebra` and tensors without time. They return lengths for c = 1,
+    and vectors that ``_finish_vector`` has yet to give a time. Those that return a point finish it.
+    """
+
+    store_time: bool
+    """Whether tensors carry a time coordinate before their n space coordinates."""
+
+    _origin_scale: float
+    """The length of a unit coordinate vector at the origin."""
+
+    _off_manifold: str
+    """What is wrong with a finite point that fails ``_contains``, and the remedy."""
+
+    def _run(
+        self,
+        operation: str,
+        formula: Callable[..., Tensor],
+        points: Arguments,
+        vectors: Arguments | None = None,
+        *,
+        euclidean: Arguments | None = None,
+        scalars: Sequence[Tensor] = (),
+        timed_result: bool | None = None,
+    ) -> Tensor:
+        """Check the arguments and run ``formula(s, *points, *vectors, *euclidean, *scalars)``."""
+        vectors, euclidean = vectors or {}, euclidean or {}
+        self._check(operation, points, vectors, euclidean)
+        timed = [self.store_time] * (len(points) + len(vectors)) + [False] * len(euclidean)
+        tensors = [*points.values(), *vectors.values(), *euclidean.values()]
+        timed_result = self.store_time if timed_result is None else timed_result
+        return evaluate(formula, self.c, tensors, timed, timed_result, scalars)
+
+    def _measure(
+        self,
+        operation: str,
+        formula: Callable[..., Tensor],
+        keepdim: bool,
+        points: Arguments,
+        vectors: Arguments | None = None,
+        *,
+        euclidean: Arguments | None = None,
+    ) -> Tensor:
+        """:meth:`_run` for a formula that gives one number a row."""
+        result = self._run(
+            operation, formula, points, vectors, euclidean=euclidean, timed_result=False
+        )
+        return result if keepdim else result.squeeze(-1)
+
+    def _check(
+        self,
+        operation: str,
+        points: Arguments,
+        vectors: Arguments | None = None,
+        euclidean: Arguments | None = None,
+        trailing: int = 1,
+    ) -> None:
+        """Check types and shapes, and values too inside ``validate``."""
+        others = {**(vectors or {}), **(euclidean or {})}
+        self._check_shapes(operation, {**points, **(vectors or {})}, euclidean, trailing)
+        if is_validating():
+            for name, x in points.items():
+                self._require_points(operation, name, x)
+            for name, v in others.items():
+                require_finite(operation, name, v)
+
+    def _check_shapes(
+        self,
+        operation: str,
+        stored: Arguments,
+        euclidean: Arguments | None = None,
+        trailing: int = 1,
+    ) -> None:
+        tensors = {**stored, **euclidean} if euclidean else stored
+        dimension = None
+        for name, x in tensors.items():
+            check_floating(operation, name, x, trailing)
+            own = x.shape[-1] - (self.store_time and name in stored)
+            if own < 1 or (dimension is not None and own != dimension):
+                layout = "n + 1 coordinates (time first)" if self.store_time else "n coordinates"
+                plain = f", and {' and '.join(euclidean)} n," if euclidean and stored else ""
+                raise ValueError(
+                    f"{operation}: points and tangent vectors must have {layout}{plain} on the "
+                    f"last axis, with one n >= 1; got {describe_shapes(tensors)}"
+                )
+            dimension = own
+        check_broadcast(operation, tensors, trailing)
+
+    def _require_points(self, operation: str, name: str, x: Tensor) -> None:
+        require_finite(operation, name, x)
+        require(operation, name, self._contains(x.detach()), self._off_manifold)
+
+    @abstractmethod
+    def _max_radius(self, dtype: torch.dtype) -> float:
+        """The last radius, at c = 1."""
+
+    @abstractmethod
+    def _contains(self, x: Tensor) -> Tensor:
+        """Whether each stored point is on the manifold."""
+
+    @abstractmethod
+    def _is_tangent(self, x: Tensor, v: Tensor) -> Tensor:
+        """Whether each stored finite vector is tangent at its valid point."""
+
+    @abstractmethod
+    def _lift(self, s: Algebra, x: Tensor) -> Tensor:
+        """The point's space coordinates on the hyperboloid."""
+
+    @abstractmethod
+    def _lower(self, s: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
+        """The point with space coordinates ``z / h``, stopped at the last radius."""
+
+    @abstractmethod
+    def _finish_vector(self, s: Algebra, x: Tensor | None, v: Tensor) -> Tensor:
+        """A tangent vector at x, or at the origin, as it is stored."""
+
+    @abstractmethod
+    def _sinh2_radius(self, s: Algebra, x: Tensor) -> Tensor:
+        """sinh² of the distance from the origin."""
+
+    @abstractmethod
+    def _spread(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        """sinh² of half the distance."""
+
+    @abstractmethod
+    def _offset(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        """The lifted point (-x) ⊕ y, however far out."""
+
+    @abstractmethod
+    def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:
+        """The point in the direction of v at the radius ``scale`` ‖v‖."""
+
+    @abstractmethod
+    def _log0(self, s: Algebra, x: Tensor, scale: float) -> Tensor:
+        """The inverse of :meth:`_exp0`."""
+
+    @abstractmethod
+    def _expmap(self, s: Algebra, x: Tensor, v: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _logmap(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        """The finished vector."""
+
+    @abstractmethod
+    def _transp(self, s: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _transp0(self, s: Algebra, y: Tensor, v: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _transp0back(self, s: Algebra, x: Tensor, v: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _inner(self, s: Algebra, x: Tensor, u: Tensor, v: Tensor | None = None) -> Tensor: ...
+
+    @abstractmethod
+    def _egrad2rgrad(self, s: Algebra, x: Tensor, g: Tensor, *time: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _projx(self, s: Algebra, x: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _proju(self, s: Algebra, x: Tensor, v: Tensor, *time: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _mobius_add(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _rotation(self, s: Algebra, x: Tensor, y: Tensor) -> Rotation:
+        """gyr[y, -x]: what transport from x to y does to a vector, as seen from the origin."""

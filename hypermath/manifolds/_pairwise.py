@@ -1,0 +1,137 @@
+"""All-pairs distances and LCA depths, from each point's radius and direction.
+
+The only n x m x d work is the angle between directions. For float32 inputs a float64 matrix product
+finds it to better than the inputs' own rounding. Float64 inputs have no wider dtype, and take
+differences.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import threshold
+
+from .._checks import cast
+from .._scalars import root, with_value
+
+
+class Kernel(NamedTuple):
+    """An all-pairs function, as features of single points and a formula on a tile of pairs.
+
+    ``features(x, dtype)`` takes space coordinates at c = 1, in the widest dtype.
+    ``tile(rows, columns, scale, dtype, smooth)`` must be differentiable only if ``smooth``.
+    """
+
+    features: Callable[[Tensor, torch.dtype], Sequence[Tensor]]
+    tile: Callable[[Sequence[Tensor], Sequence[Tensor], Tensor, torch.dtype, bool], Tensor]
+
+
+def _polar(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The direction, sinh and cosh of the radius. The origin's direction is zero."""
+    square = (x * x).sum(-1, keepdim=True)
+    sinh = root(square)
+    return x / sinh.masked_fill(sinh == 0, 1), sinh, (1 + square).sqrt()
+
+
+def _versine(u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
+    """1 - u·v for unit vectors, in their dtype, with the precision that ``dtype`` needs."""
+    u, v = u.detach(), v.detach()
+    if u.dtype == dtype:
+        return torch.cdist(u, v, compute_mode="donot_use_mm_for_euclid_dist").square() / 2
+    if u.dim() == v.dim() == 2:
+        return torch.addmm(u.new_ones(()), u, v.mT, alpha=-1)
+    return 1 - u @ v.mT
+
+
+def _narrow(versine: Tensor, dtype: torch.dtype, dimension: int) -> Tensor:
+    """Cast a versine, and zero the product's rounding noise so that equal directions are equal."""
+    if versine.dtype == dtype:
+        return versine
+    noise = max(4, math.sqrt(dimension) / 2) * torch.finfo(versine.dtype).eps
+    return threshold(versine.to(dtype), noise, 0.0, inplace=True)
+
+
+def _squared_differences(u: Tensor, v: Tensor) -> Tensor:
+    """‖u - v‖² by a matrix product: too rough for the value, right for the derivatives."""
+    return (u * u).sum(-1, keepdim=True) + (v * v).sum(-1).unsqueeze(-2) - (2 * u) @ v.mT
+
+
+def _twice_asinh_root(q: Tensor, smooth: bool) -> Tensor:
+    """2 asinh √q. On the CPU, log1p takes a tenth of the time of asinh."""
+    if smooth:
+        return (2 * (q + root(q) * (1 + q).sqrt())).log1p()
+    return torch.addcmul(q, q, q).sqrt_().add_(q).mul_(2).log1p_()
+
+
+def _distance_features(x: Tensor, dtype: torch.dtype) -> Sequence[Tensor]:
+    direction, sinh, _ = _polar(x.detach())
+    cosh = (1 + (x * x).sum(-1, keepdim=True)).sqrt()
+    growth = sinh + sinh * sinh / (1 + cosh.detach())  # exp(r) - 1
+    radial, angular = (2 * (1 + growth)).rsqrt().to(dtype), (sinh / math.sqrt(2)).to(dtype)
+    return direction, growth, radial, angular, x / (1 + cosh), (1 + cosh) / 2
+
+
+def _distance_tile(
+    rows: Sequence[Tensor],
+    columns: Sequence[Tensor],
+    scale: Tensor,
+    dtype: torch.dtype,
+    smooth: bool,
+) -> Tensor:
+    """sinh²(d/2) = sinh²((r1 - r2) / 2) + sinh r1 sinh r2 (1 - cos θ) / 2.
+
+    That has no derivative at the origin, so derivatives come from the ball's form.
+    """
+    u, u_growth, u_radial, u_angular, u_ball, u_inverse_gap = rows
+    v, v_growth, v_radial, v_angular, v_ball, v_inverse_gap = columns
+    radial = cast(u_growth - v_growth.mT, dtype).mul_(u_radial).mul_(v_radial.mT)
+    angular = _narrow(_versine(u, v, dtype), dtype, u.shape[-1]).mul_(u_angular).mul_(v_angular.mT)
+    spread = torch.addcmul(angular, radial, radial)
+    if smooth:
+        in_ball = _squared_differences(u_ball, v_ball) * u_inverse_gap * v_inverse_gap.mT
+        spread = with_value(in_ball, spread)
+    return cast(_twice_asinh_root(spread, smooth) * scale, dtype)
+
+
+def _depth_features(x: Tensor, dtype: torch.dtype) -> Sequence[Tensor]:
+    direction, sinh, cosh = _polar(x)
+    origin = sinh < torch.finfo(x.dtype).tiny ** 0.25  # any nearer, coth⁴ overflows the gradient
+    excess = 1 / (sinh.masked_fill(origin, 1) * (sinh + cosh))  # coth r - 1
+    return direction, excess, (~origin).to(dtype)
+
+
+def _depth_tile(
+    rows: Sequence[Tensor],
+    columns: Sequence[Tensor],
+    scale: Tensor,
+    dtype: torch.dtype,
+    smooth: bool,
+) -> Tensor:
+    """With a = 1 - cos θ and k = coth r, the geodesic passes the origin at the depth h given by
+
+    sinh² h = (2 - a) / ((k1 - k2)² / a + 2 (k1 k2 - 1) + a).
+
+    Its foot leaves the segment when a falls under |k1 - k2| / max(k1, k2), and at that bound the
+    formula gives the nearer point's radius. So holding a there rectifies the LCA.
+    """
+    (u, u_excess, u_present), (v, v_excess, v_present) = rows, columns
+    versine = _versine(u, v, dtype)
+    opposite = 2 - versine if u.dtype != dtype else _versine(u, -v, dtype)
+    versine, opposite = _narrow(versine, dtype, u.shape[-1]), _narrow(opposite, dtype, u.shape[-1])
+    if smooth:
+        versine = with_value(_squared_differences(u, v) / 2, versine)
+        opposite = with_value(_squared_differences(u, -v) / 2, opposite)
+    first, second = cast(u_excess, versine.dtype), cast(v_excess, versine.dtype).mT
+    difference = (first - second).abs()
+    bound = difference / torch.maximum(1 + first, 1 + second)
+    versine = torch.maximum(versine, bound).clamp_min(torch.finfo(versine.dtype).tiny)
+    divisor = torch.addcmul(versine + 2 * first, 2 + 2 * first, second)
+    divisor = torch.addcmul(divisor, difference, difference / versine)
+    depth = _twice_asinh_root(torch.minimum(opposite, 2 - bound) / divisor, smooth)
+    return cast(depth * (u_present * (scale / 2)) * v_present.mT, dtype)
+
+
+DISTANCE = Kernel(_distance_features, _distance_tile)
+LCA_DEPTH = Kernel(_depth_features, _depth_tile)

@@ -1,0 +1,191 @@
+"""Run a formula on large inputs with few full-size temporaries, forward and backward.
+
+Autograd allocates a full-size tensor for every product and every gradient of one. But the gradient
+of a linear combination, or of a dot product, is again a linear combination. So the tape lets
+autograd differentiate only the per-row scalars, carries vector gradients as lists of terms, and
+writes each input's gradient once.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._checks import cast
+from ._algebra import Algebra, Term, row_product
+
+_BLOCK_ELEMENTS = 1 << 19  # temporaries of this size stay in the cache and in the allocator's pool
+
+
+class _Product(NamedTuple):
+    u: Tensor
+    v: Tensor
+    value: Tensor
+
+
+class _Combination(NamedTuple):
+    terms: Sequence[Term]
+    value: Tensor
+
+
+class _Stage(NamedTuple):
+    """Steps whose dot products get their gradients from one pass of autograd.
+
+    A stage starts at a combination with differentiable coefficients, because earlier dot products
+    feed those coefficients, and later ones may be taken of the result.
+    """
+
+    combinations: list[_Combination]
+    products: list[_Product]
+
+
+class Tape(Algebra):
+    """An :class:`Algebra` on detached vectors of one shape, which records what it computes."""
+
+    def __init__(self, c: Tensor, dtype: torch.dtype, timed_result: bool) -> None:
+        super().__init__(c, dtype)
+        self._timed_result = timed_result
+        self._stages = [_Stage([], [])]
+        self._padded: dict[int, Tensor] = {}
+        self._known_products: dict[frozenset[int], Tensor] = {}
+        self._output: tuple[Tensor, Tensor | None] | None = None
+
+    def combine(self, *terms: Term, overwrite: bool = False) -> Tensor:
+        first = terms[0][1]
+        if overwrite:
+            value = first.detach()  # a new name for the same memory
+            _add_terms(value, terms[1:])
+        else:
+            padded, value = _allocate(first, self._timed_result)
+            self._padded[id(value)] = padded
+            _write_terms(value, terms)
+        if any(isinstance(weight, Tensor) and weight.requires_grad for weight, _ in terms):
+            self._stages.append(_Stage([], []))
+        self._stages[-1].combinations.append(_Combination(terms, value))
+        return value
+
+    def output(self, vector: Tensor, time: Tensor | None = None) -> Tensor:
+        if id(vector) not in self._padded:
+            vector = self.combine((1.0, vector))
+        self._output = vector, time
+        padded = self._padded[id(vector)]
+        if time is not None:
+            padded[..., :1] = time.detach()
+        return padded
+
+    def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
+        value = _in_blocks(lambda a, b: row_product(a, a if u is v else b, dtype), u, v)
+        self._known_products[frozenset((id(u), id(v)))] = value
+        leaf = value.detach().requires_grad_(torch.is_grad_enabled())
+        self._stages[-1].products.append(_Product(u, v, leaf))
+        return leaf
+
+    def _by_rows(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        return _in_blocks(function, x)
+
+    def backward(
+        self,
+        result: Tensor,
+        grad: Tensor,
+        vectors: Sequence[tuple[Tensor, bool]],
+        scalars: Sequence[Tensor],
+    ) -> list[Tensor | None]:
+        """The gradients of input ``vectors``, each with a time column or not, then ``scalars``."""
+        gradients: dict[int, dict[int, Term]] = defaultdict(dict)
+        seeds: list[tuple[Tensor, Tensor]] = []
+
+        def add(target: Tensor, weight: Tensor | float, vector: Tensor) -> None:
+            terms = gradients[id(target)]
+            if id(vector) in terms:
+                weight = weight + terms[id(vector)][0]
+            terms[id(vector)] = weight, vector
+
+        if self._output is None:
+            seeds.append((result, grad))
+        else:
+            vector, time = self._output
+            add(vector, 1.0, grad if time is None else grad[..., 1:])
+            if time is not None:
+                seeds.append((time, grad[..., :1]))
+
+        for stage in reversed(self._stages):
+            slopes = _differentiate(seeds, [product.value for product in stage.products])
+            for (u, v, _), slope in zip(stage.products, slopes, strict=True):
+                if slope is not None:
+                    add(u, slope, v)
+                    add(v, slope, u)
+            for terms, value in reversed(stage.combinations):
+                incoming = list(gradients[id(value)].values())
+                for weight, vector in terms:
+                    for factor, direction in incoming:
+                        add(vector, factor * weight, direction)
+                    if incoming and isinstance(weight, Tensor) and weight.requires_grad:
+                        parts = [factor * self._recall(d, vector) for factor, d in incoming]
+                        seeds.append((weight, sum(parts[1:], parts[0])))
+
+        written = [_write_gradient(v, timed, gradients[id(v)]) for v, timed in vectors]
+        return written + _differentiate(seeds, scalars)
+
+    def _recall(self, u: Tensor, v: Tensor) -> Tensor:
+        key = frozenset((id(u), id(v)))
+        if key not in self._known_products:
+            self._known_products[key] = _in_blocks(lambda a, b: row_product(a, b, u.dtype), u, v)
+        return self._known_products[key]
+
+
+def _differentiate(
+    seeds: Sequence[tuple[Tensor, Tensor]], leaves: Sequence[Tensor]
+) -> list[Tensor | None]:
+    live = [(value, grad.sum_to_size(value.shape)) for value, grad in seeds if value.requires_grad]
+    if not live or not leaves:
+        return [None] * len(leaves)
+    values, grads = zip(*live, strict=True)
+    return list(torch.autograd.grad(values, leaves, grads, retain_graph=True, allow_unused=True))
+
+
+def _in_blocks(function: Callable[..., Tensor], *vectors: Tensor) -> Tensor:
+    """Apply a function of rows to slices of the longest leading axis."""
+    shape = vectors[0].shape
+    axis = max(range(len(shape) - 1), key=lambda i: shape[i])
+    step = max(1, _BLOCK_ELEMENTS * shape[axis] // shape.numel())
+    blocks = zip(*(vector.split(step, axis) for vector in vectors), strict=True)
+    return torch.cat([function(*block) for block in blocks], axis)
+
+
+def _allocate(like: Tensor, timed: bool) -> tuple[Tensor, Tensor]:
+    """An empty tensor, with room for time if asked, and its space part."""
+    padded = like.new_empty(*like.shape[:-1], like.shape[-1] + timed)
+    return padded, padded[..., 1:] if timed else padded
+
+
+def _write_terms(out: Tensor, terms: Sequence[Term]) -> None:
+    (weight, vector), *rest = terms
+    if isinstance(weight, Tensor) or weight != 1 or not rest:
+        torch.mul(vector, _constant(weight, out), out=out)
+    else:
+        (weight, second), *rest = rest
+        torch.addcmul(vector, _constant(weight, out), second, out=out)
+    _add_terms(out, rest)
+
+
+def _add_terms(out: Tensor, terms: Sequence[Term]) -> None:
+    for weight, vector in terms:
+        out.addcmul_(_constant(weight, out), vector)
+
+
+def _constant(weight: Tensor | float, like: Tensor) -> Tensor:
+    if isinstance(weight, Tensor):
+        return cast(weight.detach(), like.dtype)
+    return like.new_full((), weight)
+
+
+def _write_gradient(vector: Tensor, timed: bool, terms: dict[int, Term]) -> Tensor | None:
+    if not terms:
+        return None
+    padded, space = _allocate(vector, timed)
+    _write_terms(space, list(terms.values()))
+    if timed:
+        padded[..., 0] = 0
+    return padded

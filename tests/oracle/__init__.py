@@ -1,0 +1,1 @@
+"""The reference that hypermath is held to. Its formulas share no code with the library."""

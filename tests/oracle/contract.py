@@ -1,0 +1,215 @@
+"""The accuracy contract: its grid of cases, and the floor that errors are counted in.
+
+The floor of a case is how far the exact answer moves when every input coordinate moves by one
+rounding (the largest of several random tries), plus one rounding of the answer. Points are compared
+by geodesic distance, and vectors by their Riemannian norm.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+import hypermath as hm
+
+from .textbook import NEGLIGIBLE, Ball, Hyperboloid, dot, exact, length, mp
+
+RADII = {
+    torch.float32: (0, 1e-6, 1e-3, 0.1, 1, 3, 6, 9, 12),
+    torch.float64: (0, 1e-12, 1e-3, 0.1, 1, 5, 12, 20, 30),
+}
+PAIRS = ("equal", "1e-3 apart", "0.5 apart", "one ray", "opposite", "unrelated")
+TRIES = 8
+
+
+class Operation(NamedTuple):
+    """``arguments`` name entries of a case. ``result`` is a kind, or the point a vector is at."""
+
+    arguments: str
+    result: str
+    call: Callable | None = None
+    reference: str | None = None
+
+
+def _one_pair(method):
+    return lambda m, x, y: getattr(m, method)(x.unsqueeze(-2), y.unsqueeze(-2))[..., 0, 0]
+
+
+OPERATIONS = {
+    "dist": Operation("x y", "number"),
+    "dist2": Operation("x y", "number"),
+    "dist0": Operation("y", "number"),
+    "cdist": Operation("x y", "number", _one_pair("cdist"), "dist"),
+    "expmap": Operation("x step", "point"),
+    "expmap0": Operation("ray", "point"),
+    "logmap": Operation("x y", "x"),
+    "logmap0": Operation("y", "origin"),
+    "from_euclidean": Operation("features", "point"),
+    "to_euclidean": Operation("y", "features"),
+    "transp": Operation("x y v", "y"),
+    "transp0": Operation("y w", "y"),
+    "transp0back": Operation("x v", "origin"),
+    "inner": Operation("x v step", "number"),
+    "norm": Operation("x step", "number"),
+    "egrad2rgrad": Operation("x g", "x"),
+    "geodesic": Operation("t x y", "point"),
+    "project_to_geodesic": Operation("p x y", "point"),
+    "project_to_segment": Operation(
+        "p x y", "point", lambda m, *points: m.project_to_geodesic(*points, segment=True)
+    ),
+    "lca": Operation("x y", "point"),
+    "lca_depth": Operation("x y", "number"),
+    "pairwise_lca_depth": Operation("x y", "number", _one_pair("pairwise_lca_depth"), "lca_depth"),
+    "centroid": Operation("points weights", "point"),
+    "dist2plane": Operation("y x v", "number", lambda m, *a: m.dist2plane(*a, signed=True)),
+    "busemann": Operation("direction y", "number"),
+    "mobius_add": Operation("opposite y", "point"),
+    "mobius_scalar_mul": Operation("t y", "point"),
+    "mobius_matvec": Operation("matrix y", "point"),
+    "gyration": Operation("y opposite p", "point"),
+}
+POINTS = {"x", "y", "p", "opposite", "points"}
+VECTORS = {"step": "x", "v": "x", "w": "origin", "ray": "origin"}
+
+
+def geometry_of(manifold):
+    return (Ball if isinstance(manifold, hm.PoincareBall) else Hyperboloid)(float(manifold.c))
+
+
+def rounded(values, dtype):
+    return exact(to_tensor(values, dtype).numpy())
+
+
+def to_tensor(values, dtype):
+    return torch.from_numpy(np.array(values, dtype=float)).to(dtype)
+
+
+def make_case(geometry, dtype, radius, pair, rng, dimension=5, on_axis=False):
+    """Inputs for every operation, rounded to ``dtype``. ``radius`` is in units of 1/√c."""
+
+    def direction():
+        v = exact(rng.standard_normal(dimension))
+        return v / (length(v) * geometry.k)
+
+    def unit_vector(x):
+        return geometry.transp0(x, direction() / geometry.origin_scale)
+
+    axis = exact(np.eye(dimension)[0]) / geometry.k if on_axis else direction()
+    x = rounded(geometry.from_euclidean(axis * radius), dtype)
+    y = {
+        "equal": lambda: x,
+        "1e-3 apart": lambda: geometry.expmap(x, unit_vector(x) * 1e-3),
+        "0.5 apart": lambda: geometry.expmap(x, unit_vector(x) * 0.5),
+        "one ray": lambda: geometry.from_euclidean(axis * (radius * rng.uniform(0, 1) ** 0.3)),
+        "opposite": lambda: geometry.from_euclidean(axis * (-radius * rng.uniform(0.5, 1))),
+        "unrelated": lambda: geometry.from_euclidean(direction() * (radius * rng.uniform(0, 1))),
+    }[pair]()
+    y = rounded(y, dtype)
+    if rng.random() < 0.5:
+        x, y = y, x
+    case = {
+        "x": x,
+        "y": y,
+        "opposite": -x,
+        "p": geometry.from_euclidean(direction() * (radius * rng.uniform(0, 1))),
+        "points": np.stack([x, y, x]),
+        "weights": exact(rng.uniform(0.1, 1, 3)),
+        "step": geometry.logmap(x, y),
+        "v": unit_vector(x),
+        "w": direction(),
+        "g": direction(),
+        "ray": geometry.logmap0(y),
+        "features": geometry.to_euclidean(y),
+        "direction": x if length(x) else axis,
+        "t": exact([rng.uniform(-0.1, 1.1)]),
+        "matrix": exact(rng.standard_normal((3, dimension)) / np.sqrt(3 * dimension)),
+    }
+    case = {name: rounded(value, dtype) for name, value in case.items()}
+    return case | {"origin": x * 0}
+
+
+def stored(manifold, geometry, case, name, dtype):
+    """An entry of a case as the manifold stores it."""
+    value = case[name]
+    if manifold.store_time and name in POINTS:
+        value = np.apply_along_axis(geometry.ambient, -1, value)
+    elif manifold.store_time and name in VECTORS:
+        value = geometry.tangent(case[VECTORS[name]], value)
+    elif manifold.store_time and name == "g":
+        value = np.array([mp.zero, *value])
+    return to_tensor(value, dtype)
+
+
+def call(manifold, name, *arguments):
+    operation = OPERATIONS[name]
+    return operation.call(manifold, *arguments) if operation.call else getattr(manifold, name)(*arguments)
+
+
+class Trial:
+    """One operation on one case, with its exact answer."""
+
+    def __init__(self, manifold, name, case, dtype, seed=0):
+        self.manifold, self.name, self.case, self.dtype = manifold, name, case, dtype
+        self.operation, self.geometry = OPERATIONS[name], geometry_of(manifold)
+        self.names = self.operation.arguments.split()
+        self.inputs = [case[argument] for argument in self.names]
+        self.rng = np.random.default_rng(seed)
+        self.last_radius = mp.mpf(float(manifold.max_radius(dtype)))
+        self.answer = self.evaluate(self.inputs)
+
+    def tensors(self):
+        return [stored(self.manifold, self.geometry, self.case, n, self.dtype) for n in self.names]
+
+    def run(self):
+        return call(self.manifold, self.name, *self.tensors())
+
+    def evaluate(self, inputs):
+        geometry = self.geometry
+        answer = getattr(geometry, self.operation.reference or self.name)(*inputs)
+        if self.operation.result == "point" and geometry.dist0(answer) > self.last_radius:
+            return geometry.from_euclidean(answer * (self.last_radius / length(answer)))
+        return answer
+
+    def without_time(self, result):
+        timed = self.manifold.store_time and self.operation.result not in ("number", "features")
+        return result[..., 1:] if timed else result
+
+    def error(self, result):
+        if not result.isfinite().all():
+            return mp.inf
+        values = exact(self.without_time(result).detach().double().cpu().numpy())
+        return self.deviation(values if values.ndim else values.item())
+
+    def deviation(self, other):
+        kind = self.operation.result
+        if kind == "number":
+            return abs(other - self.answer)
+        if kind == "point":
+            outside = isinstance(self.geometry, Ball) and self.geometry.c * dot(other, other) >= 1
+            return mp.inf if outside else self.geometry.dist(self.answer, other)
+        if kind == "features":
+            return length(other - self.answer)
+        return self.geometry.norm(self.case[kind], other - self.answer)
+
+    def nudged(self, values):
+        signs = exact(self.rng.choice([-1.0, 1.0], np.shape(values)))
+        return values * (1 + signs * (torch.finfo(self.dtype).eps / 2))
+
+    def floors(self):
+        """The floor after each try."""
+        moved = rounding = mp.zero
+        for _ in range(TRIES):
+            moved = max(moved, self.deviation(self.evaluate([self.nudged(v) for v in self.inputs])))
+            rounding = max(rounding, self.deviation(self.nudged(self.answer)))
+            yield moved + rounding + NEGLIGIBLE
+
+    def floor(self):
+        return max(self.floors())
+
+    def ratio(self, error, enough=0):
+        """The error in floors. Stops trying once that is ``enough``, as it can only fall."""
+        for floor in self.floors():
+            if error <= enough * floor:
+                break
+        return float(error / floor)
