@@ -26,6 +26,11 @@ def with_value(smooth: Tensor, value: Tensor) -> Tensor:
     return value.detach() + (smooth - smooth.detach())
 
 
+def nonnegative(square: Tensor) -> Tensor:
+    """A square that rounding may have taken below 0. A clamp would lose its second derivative."""
+    return square - square.detach().clamp_max(0)
+
+
 def _series_range(q: Tensor) -> tuple[Tensor, Tensor]:
     """Where two Taylor terms are exact to rounding, and √q, kept off zero, for the rest."""
     limit = math.sqrt(torch.finfo(q.dtype).eps) / 2

@@ -64,6 +64,8 @@ def as_weights(operation: str, x: Tensor, weights: Tensor | None, dim: int) -> t
     check_broadcast(operation, {"weights": column, "x": x})
     column = torch.broadcast_tensors(column, x[..., :1])[0]
     if is_validating():
-        require(operation, "weights", weights.isfinite() & (weights >= 0), "is negative or not finite")
+        require(
+            operation, "weights", weights.isfinite() & (weights >= 0), "is negative or not finite"
+        )
         require(operation, "weights", (column.sum(axis) > 0).all(), "must not sum to zero")
     return column, axis

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._scalars import asinhc, root, sinhc, tanhc_sech
+from .._scalars import asinhc, nonnegative, root, sinhc, tanhc_sech
 from ._algebra import Algebra
 
 
@@ -78,11 +78,6 @@ def norm_square(s: Algebra, at: Base, v: Tangent) -> tuple[Tensor, Tensor]:
 
 
 def pair(s: Algebra, x: Tensor, y: Tensor) -> Pair:
-    """Relate two points.
-
-    The textbook cosh d = x0 y0 - x·y cancels whenever the angle at the origin is small. Its
-    conjugate gives sinh²(d/2) = (‖y - x‖² + ‖x ∧ y‖²) / (2 (1 + x0 y0 + x·y)), which does not.
-    """
     at, y_square = base(s, x), s.dot(y, y)
     # Subtracting x is exact for a near pair, but would drown a much shorter y.
     whole = (4 * y_square.detach() > at.square).to(x.dtype)
@@ -90,10 +85,25 @@ def pair(s: Algebra, x: Tensor, y: Tensor) -> Pair:
     part = s.dot(x, difference).detach() / at.time2.detach()
     rest = s.combine((1.0, difference), (-part, x), overwrite=True)
     along, step = whole + part, part + (whole - 1)
-    overlap, rest_square = s.dot(x, rest), s.dot(rest, rest)
+    return relate(at, y_square, along, step, rest, s.dot(x, rest), s.dot(rest, rest))
 
+
+def relate(
+    at: Base,
+    y_square: Tensor,
+    along: Tensor,
+    step: Tensor,
+    rest: Tensor,
+    overlap: Tensor,
+    rest_square: Tensor,
+) -> Pair:
+    """Complete a split of y into a :class:`Pair`.
+
+    The textbook cosh d = x0 y0 - x·y cancels whenever the angle at the origin is small. Its
+    conjugate gives sinh²(d/2) = (‖y - x‖² + ‖x ∧ y‖²) / (2 (1 + x0 y0 + x·y)), which does not.
+    """
     chord = torch.addcmul(rest_square, step, torch.addcmul(2 * overlap, step, at.square))
-    wedge = torch.addcmul(at.square * rest_square, overlap, overlap, value=-1).clamp_min(0)
+    wedge = nonnegative(torch.addcmul(at.square * rest_square, overlap, overlap, value=-1))
     shifted = torch.addcmul(overlap, along, at.square) + 1  # 1 + x·y
     times = torch.addcmul(at.time2, at.time2, y_square).sqrt()
     acute = (chord + wedge) / (times + shifted.clamp_min(0))
@@ -119,8 +129,32 @@ def squared_distance(spread: Tensor) -> Tensor:
 
 def to_origin(s: Algebra, at: Base, v: Tangent) -> Tensor:
     """Transport v to the origin."""
+    return s.combine((1.0, v.rest), (along_at_origin(at, v), at.x))
+
+
+def along_at_origin(at: Base, v: Tangent) -> Tensor:
+    """What transport to the origin makes of ``v.along``. It leaves ``v.rest`` as it is."""
     time = at.time2.sqrt()
-    return s.combine((1.0, v.rest), ((v.along - v.slack / time) / (1 + time), at.x))
+    return (v.along - v.slack / time) / (1 + time)
+
+
+def mean_norm(mean: Base, mean_spread: Tensor) -> Tensor:
+    """The Minkowski norm of the points' ambient mean, which divides it to give their centroid.
+
+    The textbook time² - ‖space‖² cancels for a tight cluster far out. This takes it from their
+    mean sinh²(d/2) to the point that has the mean's space part.
+    """
+    return (1 + 4 * mean_spread * (1 + mean_spread / mean.time2)).sqrt()
+
+
+def centroid(s: Algebra, x: Tensor, weights: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """The Lorentzian centroid ``z / h`` along ``dim``."""
+    weights = weights.masked_fill(weights < 0, torch.nan)
+    weights = weights / weights.sum(dim, keepdim=True)
+    mean = (weights * x).sum(dim, keepdim=True)
+    p = pair(s, mean, x)
+    h = mean_norm(p.base, (weights * p.spread).sum(dim, keepdim=True))
+    return mean.squeeze(dim), h.squeeze(dim)
 
 
 def offset(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
@@ -135,7 +169,7 @@ def expmap(s: Algebra, x: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
     split = tangent(s, at, v)
     square, excess = norm_square(s, at, split)
     ratio, sech = tanhc_sech(square)
-    # On a long step inwards, 1 + ratio * along cancels. Take it as (1 - tanh t) + ratio (t + along).
+    # On a long step inwards, 1 + ratio * along cancels. It is (1 - tanh t) + ratio (t + along).
     length, inward = square.clamp_min(1).sqrt(), split.along.clamp_max(-1)
     returning = 2 * torch.sigmoid(-2 * length) + ratio * excess / (length - inward)
     weight = torch.where(split.along < -1, returning, 1 + ratio * split.along)
@@ -158,7 +192,7 @@ def across_square(s: Algebra, axis: Tensor, axis_square: Tensor, v: Tensor) -> T
     axis_square = axis_square.masked_fill(axis_square == 0, 1)
     rest = s.combine((1.0, v), (-(s.dot(axis, v) / axis_square).detach(), axis))
     overlap = s.dot(axis, rest)
-    return (s.dot(rest, rest) - overlap / axis_square * overlap).clamp_min(0)
+    return nonnegative(s.dot(rest, rest) - overlap / axis_square * overlap)
 
 
 def geodesic(s: Algebra, x: Tensor, y: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:

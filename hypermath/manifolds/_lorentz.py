@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from .._checks import cast, check_floating, result_dtype, working_dtype
+from .._checks import check_floating, result_dtype
 from .._scalars import asinhc, sinhc, wide_dtype
 from . import _hyperboloid as hyperboloid
 from ._algebra import Algebra
@@ -112,9 +112,10 @@ class Lorentz(Manifold):
         check_floating("rotate", "rotation", rotation, 2)
         if rotation.shape[-2] != rotation.shape[-1]:
             raise ValueError(f"rotate: rotation must be square, got shape {tuple(rotation.shape)}")
-        dtype = result_dtype(x, rotation)
-        space = self._matvec("rotate", "rotation", rotation, self.space(x), working_dtype(dtype))
-        return self.from_space(cast(space, dtype))
+        s = Algebra(self.c, result_dtype(x, rotation))
+        return self._lower(s, self._matvec("rotate", "rotation", rotation, self.space(x))).to(
+            s.dtype
+        )
 
     def _max_radius(self, dtype: torch.dtype) -> float:
         return hyperboloid.max_radius(dtype)
@@ -212,7 +213,7 @@ class Lorentz(Manifold):
     def _proju(self, s: Algebra, x: Tensor, v: Tensor, *time: Tensor) -> Tensor:
         square = s.square(x)
         if not time:
-            return s.combine((square.detach() * 0 + 1, v))  # v itself, and NaN at an invalid x
+            return s.combine((square * 0 + 1, v))  # v itself, and NaN at an invalid x
         return s.combine((1.0, v), (s.dot(x, v) - s.c * _time(s, square) * time[0], x))
 
     def _mobius_add(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:

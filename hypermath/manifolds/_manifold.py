@@ -17,7 +17,6 @@ from .._scalars import root, wide_dtype
 from . import _hyperboloid as hyperboloid
 from ._algebra import Algebra
 from ._arguments import as_row_scalar, as_shape, as_weights
-from ._centroid import centroid
 from ._model import Model
 from ._pairwise import DISTANCE, LCA_DEPTH, Kernel
 from ._tiling import all_pairs
@@ -266,7 +265,7 @@ class Manifold(Model):
         shares, dim = as_weights("centroid", x, weights, dim)
         s = Algebra(self.c, dtype)
         lifted = self._lift(s, x[..., 1:] if self.store_time else x)
-        result = cast(self._lower(s, *centroid(s, lifted, shares, dim)), dtype)
+        result = cast(self._lower(s, *hyperboloid.centroid(s, lifted, shares, dim)), dtype)
         return result.unsqueeze(dim) if keepdim else result
 
     def dist2plane(
@@ -301,7 +300,9 @@ class Manifold(Model):
         named = {"direction": direction}
         result = self._measure("busemann", formula, keepdim, {"x": x}, euclidean=named)
         if is_validating():
-            require("busemann", "direction", (direction != 0).any(-1), "is zero; pass a nonzero one")
+            require(
+                "busemann", "direction", (direction != 0).any(-1), "is zero; pass a nonzero one"
+            )
         return result
 
     def mobius_add(self, x: Tensor, y: Tensor) -> Tensor:
@@ -323,9 +324,9 @@ class Manifold(Model):
         """m ⊗ x: matrices of shape ``(..., k, n)`` applied in the origin's tangent space."""
         self._check("mobius_matvec", {"x": x})
         check_floating("mobius_matvec", "m", m, 2)
-        dtype = result_dtype(x, m)
-        v = self._matvec("mobius_matvec", "m", m, self.to_euclidean(x), working_dtype(dtype))
-        return self.from_euclidean(cast(v, dtype))
+        s = Algebra(self.c, result_dtype(x, m))
+        v = self._log0(s, cast(x[..., self.store_time :], working_dtype(s.dtype)), 1.0)
+        return self._exp0(s, self._matvec("mobius_matvec", "m", m, v), 1.0).to(s.dtype)
 
     def gyration(self, a: Tensor, b: Tensor, v: Tensor) -> Tensor:
         """gyr[a, b] v = -(a ⊕ b) ⊕ (a ⊕ (b ⊕ v)), a rotation about the origin.
@@ -348,6 +349,11 @@ class Manifold(Model):
         x, c = x.to(wide_dtype(x.device)), self.c
         return self._lift(Algebra(c, x.dtype), x[..., 1:] if self.store_time else x) * c.sqrt()
 
+    def _from_unit_space(self, z: Tensor, dtype: torch.dtype) -> Tensor:
+        """The inverse of :meth:`_unit_space`, stored as ``dtype``."""
+        c = self.c
+        return self._lower(Algebra(c, dtype), z / c.sqrt()).to(dtype)
+
     def _all_pairs(self, operation: str, kernel: Kernel, x: Tensor, y: Tensor | None) -> Tensor:
         points = {"x": x} if y is None else {"x": x, "y": y}
         self._check(operation, points, trailing=2)
@@ -356,7 +362,7 @@ class Manifold(Model):
         return cast(all_pairs(kernel, rows, columns, self.c.rsqrt(), working_dtype(dtype)), dtype)
 
     @staticmethod
-    def _matvec(operation: str, name: str, m: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
+    def _matvec(operation: str, name: str, m: Tensor, v: Tensor) -> Tensor:
         if m.shape[-1] != v.shape[-1]:
             raise ValueError(
                 f"{operation}: {name} must have {v.shape[-1]} columns, the dimension of x; got "
@@ -364,4 +370,4 @@ class Manifold(Model):
             )
         check_broadcast(operation, {f"the rows of {name}": m[..., 0], "x": v})
         wide = wide_dtype(v.device)  # also out of the reach of autocast
-        return (v.to(wide).unsqueeze(-2) @ m.to(wide).mT).squeeze(-2).to(dtype)
+        return (v.to(wide).unsqueeze(-2) @ m.to(wide).mT).squeeze(-2)

@@ -73,6 +73,15 @@ def _distance_features(x: Tensor, dtype: torch.dtype) -> Sequence[Tensor]:
     return direction, growth, radial, angular, x / (1 + cosh), (1 + cosh) / 2
 
 
+def spread_from_versine(
+    rows: Sequence[Tensor], columns: Sequence[Tensor], versine: Tensor
+) -> Tensor:
+    """sinh²(d/2) = sinh²((r1 - r2) / 2) + sinh r1 sinh r2 (1 - cos θ) / 2. Overwrites 1 - cos θ."""
+    (u_growth, u_radial, u_angular), (v_growth, v_radial, v_angular) = rows[1:4], columns[1:4]
+    radial = cast(u_growth - v_growth.mT, versine.dtype).mul_(u_radial).mul_(v_radial.mT)
+    return versine.mul_(u_angular).mul_(v_angular.mT).add_(radial.mul_(radial))
+
+
 def _distance_tile(
     rows: Sequence[Tensor],
     columns: Sequence[Tensor],
@@ -80,18 +89,11 @@ def _distance_tile(
     dtype: torch.dtype,
     smooth: bool,
 ) -> Tensor:
-    """sinh²(d/2) = sinh²((r1 - r2) / 2) + sinh r1 sinh r2 (1 - cos θ) / 2.
-
-    That has no derivative at the origin, so derivatives come from the ball's form.
-    """
-    u, u_growth, u_radial, u_angular, u_ball, u_inverse_gap = rows
-    v, v_growth, v_radial, v_angular, v_ball, v_inverse_gap = columns
-    radial = cast(u_growth - v_growth.mT, dtype).mul_(u_radial).mul_(v_radial.mT)
-    angular = _narrow(_versine(u, v, dtype), dtype, u.shape[-1]).mul_(u_angular).mul_(v_angular.mT)
-    spread = torch.addcmul(angular, radial, radial)
-    if smooth:
-        in_ball = _squared_differences(u_ball, v_ball) * u_inverse_gap * v_inverse_gap.mT
-        spread = with_value(in_ball, spread)
+    versine = _narrow(_versine(rows[0], columns[0], dtype), dtype, rows[0].shape[-1])
+    spread = spread_from_versine(rows, columns, versine)
+    if smooth:  # the polar form has no derivative at the origin, and the ball's form has
+        (u, u_inverse_gap), (v, v_inverse_gap) = rows[4:], columns[4:]
+        spread = with_value(_squared_differences(u, v) * u_inverse_gap * v_inverse_gap.mT, spread)
     return cast(_twice_asinh_root(spread, smooth) * scale, dtype)
 
 
@@ -102,6 +104,25 @@ def _depth_features(x: Tensor, dtype: torch.dtype) -> Sequence[Tensor]:
     return direction, excess, (~origin).to(dtype)
 
 
+def sinh2_depth_from_versine(
+    rows: Sequence[Tensor], columns: Sequence[Tensor], versine: Tensor, opposite: Tensor
+) -> Tensor:
+    """With a = 1 - cos θ, its opposite 2 - a, and k = coth r, the geodesic passes the origin at
+
+    sinh² h = (2 - a) / ((k1 - k2)² / a + 2 (k1 k2 - 1) + a).
+
+    Its foot leaves the segment when a falls under |k1 - k2| / max(k1, k2), and at that bound the
+    formula gives the nearer point's radius. So holding a there rectifies the LCA.
+    """
+    first, second = cast(rows[1], versine.dtype), cast(columns[1], versine.dtype).mT
+    difference = (first - second).abs()
+    bound = difference / torch.maximum(1 + first, 1 + second)
+    versine = torch.maximum(versine, bound).clamp_min(torch.finfo(versine.dtype).tiny)
+    divisor = torch.addcmul(versine + 2 * first, 2 + 2 * first, second)
+    divisor = torch.addcmul(divisor, difference, difference / versine)
+    return torch.minimum(opposite, 2 - bound) / divisor * rows[2] * columns[2].mT
+
+
 def _depth_tile(
     rows: Sequence[Tensor],
     columns: Sequence[Tensor],
@@ -109,28 +130,15 @@ def _depth_tile(
     dtype: torch.dtype,
     smooth: bool,
 ) -> Tensor:
-    """With a = 1 - cos θ and k = coth r, the geodesic passes the origin at the depth h given by
-
-    sinh² h = (2 - a) / ((k1 - k2)² / a + 2 (k1 k2 - 1) + a).
-
-    Its foot leaves the segment when a falls under |k1 - k2| / max(k1, k2), and at that bound the
-    formula gives the nearer point's radius. So holding a there rectifies the LCA.
-    """
-    (u, u_excess, u_present), (v, v_excess, v_present) = rows, columns
+    u, v = rows[0], columns[0]
     versine = _versine(u, v, dtype)
     opposite = 2 - versine if u.dtype != dtype else _versine(u, -v, dtype)
     versine, opposite = _narrow(versine, dtype, u.shape[-1]), _narrow(opposite, dtype, u.shape[-1])
     if smooth:
         versine = with_value(_squared_differences(u, v) / 2, versine)
         opposite = with_value(_squared_differences(u, -v) / 2, opposite)
-    first, second = cast(u_excess, versine.dtype), cast(v_excess, versine.dtype).mT
-    difference = (first - second).abs()
-    bound = difference / torch.maximum(1 + first, 1 + second)
-    versine = torch.maximum(versine, bound).clamp_min(torch.finfo(versine.dtype).tiny)
-    divisor = torch.addcmul(versine + 2 * first, 2 + 2 * first, second)
-    divisor = torch.addcmul(divisor, difference, difference / versine)
-    depth = _twice_asinh_root(torch.minimum(opposite, 2 - bound) / divisor, smooth)
-    return cast(depth * (u_present * (scale / 2)) * v_present.mT, dtype)
+    square = sinh2_depth_from_versine(rows, columns, versine, opposite)
+    return cast(_twice_asinh_root(square, smooth) * (scale / 2), dtype)
 
 
 DISTANCE = Kernel(_distance_features, _distance_tile)

@@ -173,4 +173,4 @@ class PoincareBall(Manifold):
         return s.output(s.combine((factor.masked_fill(inside, 1), x)))
 
     def _proju(self, s: Algebra, x: Tensor, v: Tensor, *time: Tensor) -> Tensor:
-        return s.combine((_gap(s, x).detach() * 0 + 1, v))  # v itself, and NaN at an invalid x
+        return s.combine((_gap(s, x) * 0 + 1, v))  # v itself, and NaN at an invalid x

@@ -143,7 +143,11 @@ def stored(manifold, geometry, case, name, dtype):
 
 def call(manifold, name, *arguments):
     operation = OPERATIONS[name]
-    return operation.call(manifold, *arguments) if operation.call else getattr(manifold, name)(*arguments)
+    return (
+        operation.call(manifold, *arguments)
+        if operation.call
+        else getattr(manifold, name)(*arguments)
+    )
 
 
 class Trial:

@@ -82,7 +82,9 @@ class Geometry:
             return x
         p, x, y = map(self.ambient, (p, x, y))
         xx, xy, px, py = minkowski(x, x), minkowski(x, y), minkowski(p, x), minkowski(p, y)
-        return self.normalized((x * (xx * px - xy * py) + y * (xx * py - xy * px)) / (xx**2 - xy**2))
+        return self.normalized(
+            (x * (xx * px - xy * py) + y * (xx * py - xy * px)) / (xx**2 - xy**2)
+        )
 
     def project_to_segment(self, p, x, y):
         foot = self.project_to_geodesic(p, x, y)
@@ -97,7 +99,9 @@ class Geometry:
         return self.dist0(self.lca(x, y))
 
     def centroid(self, points, weights):
-        return self.normalized(sum(self.ambient(x) * w for x, w in zip(points, weights, strict=True)))
+        return self.normalized(
+            sum(self.ambient(x) * w for x, w in zip(points, weights, strict=True))
+        )
 
     def busemann(self, direction, x):
         x = self.ambient(x)

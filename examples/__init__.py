@@ -1,0 +1,1 @@
+"""Complete programs built on hypermath. Run one with ``python -m hypermath.examples.NAME``."""

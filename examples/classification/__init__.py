@@ -1,0 +1,1 @@
+"""Image classification with Euclidean, hybrid and fully hyperbolic ResNets."""

@@ -1,0 +1,126 @@
+"""Train one of the five classifiers of "Fully Hyperbolic CNNs" (Bdeir et al., 2024)."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+import hypermath as hm
+
+from ..common import cli, datasets
+from ..common.images import Images
+from ..common.run import Run, fingerprint, warm_cosine
+from . import evaluation, models
+
+EXAMPLE = "classification"
+_DIGIT_LIKE = "mnist", "kmnist"  # a mirrored character is another character
+
+
+def build_parser() -> cli.Parser:
+    parser = cli.Parser(EXAMPLE, __doc__)
+    cli.add_dataset_flags(
+        parser, ["mnist", "fashion-mnist", "kmnist", "cifar10", "cifar100", "folder"]
+    )
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", choices=models.MODELS, default="hcnn", help="(%(default)s)")
+    add("--size", choices=list(models.SIZES), default="small", help="(%(default)s)")
+    add("--embedding-dim", type=cli.at_least(2), help="the width of the last block")
+    add("--curvature", type=cli.positive, default=1.0, help="c, for the curvature -c (1)")
+    add("--clip", type=cli.positive, default=1.0, help="the longest feature in a hybrid's head (1)")
+    add(
+        "--schedule",
+        choices=["short", "paper"],
+        default="short",
+        help="10 epochs along a cosine, or the paper's 200 with three drops (%(default)s)",
+    )
+    add = parser.add_argument_group("further scores").add_argument
+    add("--attacks", action="store_true", help="accuracy under FGSM and PGD")
+    add("--hyperbolicity", action="store_true", help="the relative delta after each block")
+    cli.add_run_flags(parser, EXAMPLE)
+    return parser
+
+
+def paper_rate(progress: float) -> float:
+    """A fifth after each of the epochs 60, 120 and 160 of 200."""
+    return 0.2 ** sum(progress >= drop for drop in (0.3, 0.6, 0.8))
+
+
+def augment(images: Tensor, mirror: bool) -> Tensor:
+    """Shift each image by up to an eighth of its side, and perhaps mirror it."""
+    count, _, height, width = images.shape
+    pad = height // 8
+    padded = functional.pad(images, (pad,) * 4).movedim(1, -1)
+    rows = torch.arange(height) + torch.randint(2 * pad + 1, (count, 1))
+    columns = torch.arange(width) + torch.randint(2 * pad + 1, (count, 1))
+    if mirror:
+        columns = torch.where(torch.rand(count, 1) < 0.5, columns.flip(1), columns)
+    return padded[torch.arange(count)[:, None, None], rows[..., None], columns[:, None]].movedim(
+        -1, 1
+    )
+
+
+def _class_indices(train: Images, test: Images) -> tuple[list[Any], Tensor, Tensor]:
+    if train.labels is None or test.labels is None:
+        raise cli.InputError("every image must lie in a subfolder named after its class")
+    classes = np.unique(np.concatenate([train.labels, test.labels]))
+    if len(classes) < 2:
+        raise cli.InputError(f"all images have the class {classes[0]}; at least two are needed")
+    indices = [
+        torch.from_numpy(classes.searchsorted(labels)) for labels in (train.labels, test.labels)
+    ]
+    return classes.tolist(), indices[0], indices[1]
+
+
+def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
+    started = time.perf_counter()
+    args = build_parser().parse_args(argv)
+    paper = args.schedule == "paper"
+    cli.fill_defaults(args, epochs=200 if paper else 10, batch_size=128, lr=0.1)
+    wanted = {name for name in ("attacks", "hyperbolicity") if vars(args).pop(name)}
+    train, test = datasets.load_split(args)
+    classes, train_labels, test_labels = _class_indices(train, test)
+    run = Run(EXAMPLE, args, fingerprint(train.pixels, train_labels, test.pixels), (), started)
+    earlier = run.earlier_result() if run.finished else {}
+    if run.finished and wanted <= earlier.keys():
+        return earlier
+
+    channels = train.pixels.shape[1]
+    shape = args.model, args.size, channels, len(classes), args.embedding_dim
+    network = models.build(*shape, args.curvature, args.clip)
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    deviation, mean = torch.std_mean(train.sample(10_000).pixels / 255, (0, 2, 3), keepdim=True)
+    deviation = deviation.masked_fill(deviation == 0, 1)
+    run.extras = {"classes": classes, "mean": mean, "deviation": deviation}
+
+    def standardise(images: Tensor) -> Tensor:
+        return (images - mean.to(images)) / deviation.to(images)
+
+    def loss(model: nn.Module, batch: Tensor) -> Tensor:
+        images = augment(train.pixels[batch], args.dataset not in _DIGIT_LIKE)
+        logits = model(standardise(images.to(run.device, run.dtype) / 255))
+        return functional.cross_entropy(logits, train_labels[batch].to(run.device))
+
+    cli.say(f"Training {args.model} on {len(train.pixels):,} images of {len(classes)} classes.")
+    with run.started(network):
+        optimizer = hm.optim.RiemannianSGD(
+            network.parameters(), args.lr, momentum=0.9, weight_decay=5e-4, nesterov=True
+        )
+        rate = paper_rate if paper else warm_cosine(0.15)
+        run.train("training", network, optimizer, loss, len(train.pixels), args.epochs, rate)
+    if run.rank > 0:
+        return {}
+
+    def classify(images: Tensor) -> Tensor:
+        return network(standardise(images))
+
+    images, labels = test.pixels.to(run.device, run.dtype) / 255, test_labels.to(run.device)
+    scores = earlier | {"accuracy": evaluation.accuracy(classify, images, labels)}
+    if "attacks" in wanted:
+        scores["attacks"] = evaluation.robustness(classify, images, labels)
+    if "hyperbolicity" in wanted:
+        scores["hyperbolicity"] = evaluation.hyperbolicity(network, standardise(images))
+    return run.finish(scores)

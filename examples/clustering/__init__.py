@@ -1,0 +1,1 @@
+"""Deep hierarchical clustering in hyperbolic space."""

@@ -1,0 +1,59 @@
+"""The things to cluster, from a data set or from the user's own file."""
+
+import argparse
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ..common import datasets
+from ..common.cli import InputError, say
+from .table import read_table
+
+_VALIDATION_IMAGES = 10_000
+
+
+class Items(NamedTuple):
+    """Training sees all ``inputs``, and no label. The tree is built on the last ``scored``."""
+
+    inputs: Tensor  # uint8 images, or float64 rows
+    scored: int
+    labels: NDArray[Any] | None
+    names: list[str] | None
+    columns: list[str] | None = None
+
+    @property
+    def is_table(self) -> bool:
+        return self.inputs.dim() == 2
+
+
+def load_items(args: argparse.Namespace) -> Items:
+    if args.input is not None and not args.input.is_dir():
+        if not args.input.exists():
+            raise InputError(f"{args.input} does not exist")
+        table = read_table(args.input, args)
+        if not table.values.size:
+            raise InputError(f"{args.input} leaves no numbers to cluster")
+        values = torch.from_numpy(table.values)
+        say(f"Read {len(values):,} rows of {values.shape[1]} numbers from {args.input}.")
+        return Items(values, len(values), table.labels, table.names, table.columns)
+    if args.label_column or args.name_column or args.ignore_column:
+        raise InputError(
+            "--label-column, --name-column and --ignore-column need a table as --input"
+        )
+    if args.input is None:
+        train, test = datasets.load(args)
+    else:
+        train, test = datasets.load_folder(args.input, args.image_size)
+    if args.validate:
+        if train is None:
+            raise InputError("--validate needs a training split, and this data has none")
+        count = len(train.pixels)
+        train, test = (
+            train.take(np.arange(max(0, count - _VALIDATION_IMAGES))),
+            train.take(np.arange(max(0, count - _VALIDATION_IMAGES), count)),
+        )
+    inputs = test.pixels if train is None else torch.cat([train.pixels, test.pixels])
+    return Items(inputs, len(test.pixels), test.labels, test.names)

@@ -1,0 +1,128 @@
+"""Autoencoders with a hyperbolic latent space."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+import hypermath as hm
+
+from ..common.cli import make_manifold
+
+_PAPER_WIDTHS = 512, 256, 64, 16
+
+
+class Scaler(nn.Module):
+    """Bring pixels to [0, 1], and a table's columns to mean 0 and deviation 1.
+
+    A table's long tails are then shortened by asinh, so that no outlier or rare flag decides who
+    is whose neighbour. The statistics stay in float64, whatever dtype the model has.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.statistics: Tensor | None = None
+
+    def fit(self, rows: Tensor) -> None:
+        deviation = rows.std(0, correction=0)
+        constant = rows.amax(0) == rows.amin(0)
+        self.statistics = torch.stack([rows.mean(0), deviation.masked_fill(constant, math.inf)])
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self.statistics is None:
+            return inputs / 255
+        return ((inputs - self.statistics[0]) / self.statistics[1]).asinh()
+
+    def get_extra_state(self) -> Tensor | None:
+        return self.statistics
+
+    def set_extra_state(self, state: Tensor | None) -> None:
+        self.statistics = state
+
+
+class Autoencoder(nn.Module):
+    """The encoder ends on the manifold, and the decoder is Euclidean.
+
+    ``settings`` are the example's flags, as a checkpoint stores them, and ``shape`` is one input's.
+    """
+
+    def __init__(self, settings: dict[str, Any], shape: Sequence[int]) -> None:
+        super().__init__()
+        c, dimension, size = settings["curvature"], settings["dim"], math.prod(shape)
+        self.manifold = make_manifold(settings["manifold"], c, settings["learn_curvature"])
+        self.scaler = Scaler()
+        if settings["recipe"] == "paper":
+            self.encoder = nn.Sequential(
+                nn.Flatten(),
+                *_perceptron([size, *_PAPER_WIDTHS]),
+                hm.nn.ExpMap(self.manifold),
+                _hyperbolic_linear(_PAPER_WIDTHS[-1], dimension, self.manifold),
+            )
+            widths = [dimension, *reversed(_PAPER_WIDTHS), size]
+        else:
+            radius = None if settings["geometry"] == "euclidean" else settings["radius"] / c**0.5
+            self.encoder = nn.Sequential(
+                *(_convolutions(shape) if len(shape) == 3 else _normalised(size, 256)),
+                *_normalised(256, 128),
+                nn.Linear(128, dimension),
+                nn.Identity() if radius is None else _Bounded(self.manifold, radius),
+            )
+            widths = [dimension, 128, size]
+        flat = settings["geometry"] == "euclidean"
+        door = nn.Identity() if flat else hm.nn.LogMap(self.manifold)
+        self.decoder = nn.Sequential(door, *_perceptron(widths), nn.Unflatten(1, tuple(shape)))
+        if len(shape) == 3:
+            self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def prepare(self, inputs: Tensor) -> Tensor:
+        """Raw inputs as the encoder takes them."""
+        return self.scaler(inputs).to(next(self.decoder.parameters()))
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        points = self.encoder(x)
+        return points, self.decoder(points)
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        with torch.no_grad():
+            return torch.cat([self.encoder(self.prepare(block)) for block in inputs.split(512)])
+
+
+class _Bounded(nn.Module):
+    """The exponential map, with lengths that approach ``radius`` and never lose their gradient."""
+
+    def __init__(self, manifold: hm.Manifold, radius: float) -> None:
+        super().__init__()
+        self.radius, self.map, self.squash = radius, hm.nn.ExpMap(manifold), hm.PoincareBall()
+
+    def forward(self, v: Tensor) -> Tensor:
+        return self.map(self.radius * self.squash.from_euclidean(v))  # v to tanh(‖v‖ / 2)
+
+
+def _perceptron(widths: Sequence[int]) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    for before, after in pairwise(widths):
+        layers += [nn.Linear(before, after), nn.SiLU()]
+    return layers[:-1]
+
+
+def _normalised(before: int, after: int) -> list[nn.Module]:
+    return [nn.Linear(before, after, bias=False), nn.BatchNorm1d(after), nn.ReLU(inplace=True)]
+
+
+def _convolutions(shape: Sequence[int]) -> list[nn.Module]:
+    channels, height, width = shape
+    layers: list[nn.Module] = []
+    for before, after, kernel in ((channels, 16, 5), (16, 32, 3), (32, 64, 3)):
+        convolution = nn.Conv2d(before, after, kernel, 2, kernel // 2, bias=False)
+        layers += [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
+    size = 64 * math.ceil(height / 8) * math.ceil(width / 8)
+    return [*layers, nn.Flatten(), *_normalised(size, 256)]
+
+
+def _hyperbolic_linear(before: int, after: int, manifold: hm.Manifold) -> nn.Module:
+    if isinstance(manifold, hm.Lorentz):
+        return hm.nn.LorentzLinear(before, after, manifold=manifold, normalize=True)
+    return hm.nn.PoincareLinear(before, after, manifold=manifold)

@@ -1,0 +1,93 @@
+"""The files that a clustering run leaves."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from scipy.cluster import hierarchy
+from torch import Tensor
+
+import hypermath as hm
+from hypermath.plot._canvas import palette
+
+from ..common.report import picture, write_csv
+from .items import Items
+from .scoring import Array, cut
+
+FILES = (
+    *("embeddings.npy", "labels.npy", "linkage.npy"),
+    *("clusters.csv", "tree.nwk", "dendrogram.png", "disk.png"),
+)
+_BRANCHES = 40
+
+
+def write_outputs(
+    out: Path,
+    items: Items,
+    points: Tensor,
+    manifold: hm.Manifold | None,
+    tree: Array,
+    clusters: int,
+) -> None:
+    assigned = cut(tree, clusters)
+    np.save(out / "embeddings.npy", points.numpy())
+    np.save(out / "linkage.npy", tree)
+    columns: dict[str, list[object]] = {"row": list(range(1, items.scored + 1))}
+    if items.names is not None:
+        columns["name"] = list(items.names)
+    if items.labels is not None:
+        np.save(out / "labels.npy", items.labels)
+        columns["label"] = items.labels.tolist()
+    columns["cluster"] = assigned.tolist()
+    write_csv(out / "clusters.csv", list(columns), zip(*columns.values(), strict=True))
+    newick = hm.cluster.to_newick(tree, items.names or columns["row"])
+    (out / "tree.nwk").write_text(newick + "\n", encoding="utf-8")
+
+    groups = assigned if items.labels is None else items.labels
+    with picture(out / "dendrogram.png", 9, 5.5) as ax:
+        _draw_dendrogram(ax, tree, groups, "cluster" if items.labels is None else "label")
+    with picture(out / "disk.png") as ax:
+        if manifold is None:
+            manifold = hm.PoincareBall()
+            points = manifold.from_euclidean(points / points.norm(dim=1).max())
+        names = items.names if items.scored <= 150 else None
+        hm.plot.disk(points, manifold, groups, ax, names=names)
+
+
+def _draw_dendrogram(ax: Axes, tree: Array, groups: Array, legend: str) -> None:
+    """The top of the tree, above a bar for each branch that shows what it holds."""
+    branches = min(_BRANCHES, len(groups))
+    drawn = hierarchy.dendrogram(
+        tree,
+        branches,
+        "lastp",
+        ax=ax,
+        no_labels=True,
+        color_threshold=0,
+        above_threshold_color="0.25",
+    )
+    sizes = [
+        1 if node < len(groups) else int(tree[node - len(groups), 3]) for node in drawn["leaves"]
+    ]
+    classes, codes = np.unique(groups, return_inverse=True)
+    members = np.split(codes[hierarchy.leaves_list(tree)], np.cumsum(sizes)[:-1])
+    counts = np.array([np.bincount(member, minlength=len(classes)) for member in members])
+    colors = palette(len(classes))
+    bars = ax.inset_axes((0, -0.36, 1, 0.35), sharex=ax)
+    for branch, row in enumerate(counts):
+        held = np.flatnonzero(row)
+        bars.bar(
+            10 * branch + 5, row[held], 8.5, row[held].cumsum() - row[held], color=colors[held]
+        )
+    bars.invert_yaxis()
+    bars.set(ylabel="items", xticks=[])
+    bars.spines[["top", "right", "bottom"]].set_visible(False)
+    ax.set(ylabel="merge height", title=f"The top {branches} branches, and what each holds")
+    ax.spines[["top", "right", "bottom"]].set_visible(False)
+    if len(classes) <= 20:
+        handles = [Patch(color=color) for color in colors]
+        entries = [str(name).replace("$", r"\$") for name in classes]
+        ax.legend(
+            handles, entries, title=legend, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+        )

@@ -1,0 +1,142 @@
+"""The two ways to train: the paper's, and the one that clusters best."""
+
+import argparse
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+import hypermath as hm
+
+from ..common.cli import InputError, fill_defaults, say
+from ..common.run import Run, warm_cosine
+from .graph import image_features, nearest_neighbours
+from .items import Items
+from .models import Autoencoder
+
+_PAPER_ONLY = "pretrain_epochs", "lca_weight"
+_BEST_ONLY = "radius", "neighbors", "walk"
+_SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
+
+
+def choose_defaults(args: argparse.Namespace, items: Items) -> None:
+    paper = args.recipe == "paper"
+    for name in _BEST_ONLY if paper else _PAPER_ONLY:
+        if getattr(args, name) is not None:
+            raise InputError(
+                f"--{name.replace('_', '-')} has no meaning with --recipe {args.recipe}"
+            )
+    if paper and args.geometry != "rectified":
+        raise InputError("--geometry has no meaning with --recipe paper")
+    if args.learn_curvature and args.geometry == "euclidean":
+        raise InputError("--learn-curvature has no meaning with --geometry euclidean")
+    if paper:
+        fill_defaults(args, epochs=1200, pretrain_epochs=1000, batch_size=512, lr=1e-2)
+        dimension = 6 if args.dataset == "fashion-mnist" else 4
+        fill_defaults(args, dim=dimension, curvature=0.1, temperature=0.01, lca_weight=1.0)
+        return
+    count = len(items.inputs)
+    fill_defaults(args, batch_size=256, lr=3e-3, dim=16, curvature=1.0, radius=3.0, temperature=1.0)
+    batches = max(1, count // args.batch_size)
+    steps = 400 if items.is_table else min(max(count // 16, 200), 1090)
+    fill_defaults(
+        args, epochs=max(math.ceil(steps / batches), 3), neighbors=min(10, count // 4), walk=3
+    )
+    if args.neighbors >= count:
+        raise InputError(f"--neighbors must be less than the number of items, {count}")
+
+
+def train_paper(run: Run, model: Autoencoder, items: Items) -> None:
+    """Pretrain on reconstruction, then add the normalised LCA loss on latent similarities."""
+    args = run.args
+
+    def reconstruction(network: nn.Module, batch: Tensor) -> tuple[Tensor, Tensor]:
+        x = model.prepare(items.inputs[batch])
+        points, decoded = network(x)
+        return (decoded - x).square().sum() / len(x), points
+
+    def pretraining(network: nn.Module, batch: Tensor) -> Tensor:
+        return reconstruction(network, batch)[0]
+
+    def clustering(network: nn.Module, batch: Tensor) -> Tensor:
+        error, points = reconstruction(network, batch)
+        leaves = points[:_SUBSAMPLE]
+        cost = hm.cluster.dasgupta_loss(
+            leaves, model.manifold, triplets=math.comb(_SUBSAMPLE, 2), temperature=args.temperature
+        )
+        return error + args.lca_weight * cost
+
+    def optimizer(lr: float) -> torch.optim.Optimizer:
+        return hm.optim.RiemannianSGD(model.parameters(), lr, weight_decay=_WEIGHT_DECAY)
+
+    count = len(items.inputs)
+    run.train(
+        "pretraining",
+        model,
+        optimizer(args.lr / 10),
+        pretraining,
+        count,
+        args.pretrain_epochs,
+        lambda _: 1,
+    )
+    rate = warm_cosine(min(_WARMUP_EPOCHS / args.epochs, 0.2))
+    run.train("clustering", model, optimizer(args.lr), clustering, count, args.epochs, rate)
+
+
+def train_best(run: Run, model: Autoencoder, items: Items) -> None:
+    """Give each item a deep LCA with one near it in the graph, and shallow ones with others."""
+    args = run.args
+    say(f"Finding {args.neighbors} neighbours for each of {len(items.inputs):,} items.")
+    blocks = (model.prepare(block).float() for block in items.inputs.split(256))
+    features = torch.cat([block if items.is_table else image_features(block) for block in blocks])
+    neighbours = nearest_neighbours(features, args.neighbors, by_angle=not items.is_table)
+    temperature = args.temperature / args.curvature**0.5
+
+    def loss(network: nn.Module, batch: Tensor) -> Tensor:
+        partners = batch
+        for _ in range(args.walk):
+            partners = neighbours[partners, torch.randint(args.neighbors, batch.shape)]
+        x = model.prepare(items.inputs[torch.cat([batch, partners])])
+        x = x if items.is_table else _jitter(x)
+        points, decoded = network(x)
+        anchors, positives = points.chunk(2)
+        contrast = _contrast(anchors, positives, model.manifold, temperature, args.geometry)
+        return contrast + functional.mse_loss(decoded, x)
+
+    optimizer = torch.optim.AdamW(model.parameters(), args.lr)
+    run.train(
+        "clustering", model, optimizer, loss, len(items.inputs), args.epochs, warm_cosine(0.1)
+    )
+
+
+def _jitter(images: Tensor) -> Tensor:
+    """Scale, shear, turn and shift each image a little."""
+    reach = images.new_tensor([[0.15, 0.2, 0.12], [0.2, 0.15, 0.12]])
+    maps = torch.eye(2, 3).to(images) + reach * (2 * torch.rand(len(images), 2, 3) - 1).to(images)
+    grid = functional.affine_grid(maps, list(images.shape), align_corners=False)
+    return functional.grid_sample(images, grid, align_corners=False)
+
+
+def _contrast(
+    anchors: Tensor, positives: Tensor, manifold: hm.Manifold, temperature: float, geometry: str
+) -> Tensor:
+    if geometry == "rectified":
+        return hm.cluster.lca_contrastive_loss(anchors, positives, manifold, temperature)
+    if geometry == "euclidean":  # far out, exp(depth) falls like this kernel
+        logits = -torch.cdist(anchors, positives).square().log1p() / 2
+    else:
+        logits = _line_depths(anchors, positives, manifold)
+    return -(logits / temperature).log_softmax(-1).diagonal().mean()
+
+
+def _line_depths(x: Tensor, y: Tensor, manifold: hm.Manifold) -> Tensor:
+    """The unrectified LCA: the whole geodesic passes the origin at sinh h = ‖x ∧ y‖ / sinh d."""
+    space, scale = hm.Lorentz(float(manifold.c.detach()), store_time=False), manifold.c.sqrt()
+    u, v = (space.from_euclidean(manifold.to_euclidean(z).double()) for z in (x, y))
+    squares = u.square().sum(1, keepdim=True) * v.square().sum(1)
+    tiny = torch.finfo(x.dtype).eps  # equal points have no geodesic
+    wedge = (squares - (u @ v.mT).square()).clamp_min(tiny**2).sqrt() * manifold.c
+    return ((wedge / (scale * space.cdist(u, v)).sinh().clamp_min(tiny)).asinh() / scale).to(
+        x.dtype
+    )

@@ -1,0 +1,82 @@
+"""Build the tree, and score it against the labels."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.cluster import hierarchy
+from sklearn import metrics
+from sklearn.cluster import spectral_clustering
+from torch import Tensor
+
+import hypermath as hm
+
+Array = NDArray[Any]
+
+_MATRIX_POINTS = 20_000  # 3.2 GB
+_COST_SAMPLE = 150
+_SPECTRAL_NEIGHBOURS = 30
+
+
+def build_tree(
+    points: Tensor, manifold: hm.Manifold | None, method: str | None
+) -> tuple[Array, str]:
+    """Ward's rule by default, in its matrix-free form for many points. No manifold is Euclidean."""
+    if manifold is None:
+        return hierarchy.linkage(points.double().numpy(), "ward"), "ward"
+    method = method or ("ward" if len(points) <= _MATRIX_POINTS else "lorentz_ward")
+    return hm.cluster.linkage(points, manifold, method), method
+
+
+def cut(tree: Array, clusters: int) -> Array:
+    """Clusters numbered from 1. Cutting by merge order gives as many as asked, despite ties."""
+    ranked = tree.copy()
+    ranked[:, 2] = np.arange(len(tree))
+    return hierarchy.fcluster(ranked, clusters, "maxclust")
+
+
+def _flat_scores(labels: Array, clusters: Array) -> dict[str, float]:
+    codes = np.unique(labels, return_inverse=True)[1]
+    with warnings.catch_warnings(action="ignore"):  # about labels with many classes
+        return {
+            "nmi": float(metrics.normalized_mutual_info_score(codes, clusters)),
+            "ari": float(metrics.adjusted_rand_score(codes, clusters)),
+        }
+
+
+def tree_scores(tree: Array, labels: Array | None, clusters: int) -> dict[str, Any]:
+    """Without labels, or without two alike, there is nothing to score against."""
+    if labels is None or len(np.unique(labels)) == len(labels):
+        return dict.fromkeys(["dendrogram_purity", "nmi", "ari"])
+    purity = hm.cluster.dendrogram_purity(tree, labels)
+    return {"dendrogram_purity": purity, **_flat_scores(labels, cut(tree, clusters))}
+
+
+def paper_scores(
+    points: Tensor, manifold: hm.Manifold, labels: Array | None, clusters: int
+) -> dict[str, Any]:
+    """The paper's further scores: other linkages, spectral clustering, and Dasgupta's cost."""
+    generator = np.random.default_rng(0)
+    sample = points[generator.permutation(len(points))[:_COST_SAMPLE]]
+    similarities = 1 / (1 + manifold.cdist(sample))
+    cost = hm.cluster.dasgupta_cost(hm.cluster.linkage(sample, manifold, "ward"), similarities)
+    scores: dict[str, Any] = {"dasgupta_cost": cost}
+    if labels is None:
+        return scores
+    if len(points) <= _MATRIX_POINTS:
+        for method in ("single", "average", "complete"):
+            scores[method] = tree_scores(
+                hm.cluster.linkage(points, manifold, method), labels, clusters
+            )
+    count = min(_SPECTRAL_NEIGHBOURS, len(points))
+    distances, indices = hm.neighbors.knn(points, points, manifold, count)
+    starts = np.arange(len(points) + 1, dtype=np.int32) * count
+    weights = 1 / (1 + distances.double().flatten().numpy())
+    graph = sparse.csr_matrix(
+        (weights, indices.flatten().int().numpy(), starts), (len(points),) * 2
+    )
+    with warnings.catch_warnings(action="ignore"):  # well-parted clusters disconnect the graph
+        found = spectral_clustering((graph + graph.T) / 2, n_clusters=clusters, random_state=0)
+    return scores | {"spectral": _flat_scores(labels, found)}

@@ -1,0 +1,8 @@
+"""What the examples share: flags, readers, training, checkpoints and output."""
+
+from hypermath._extras import require_extra
+
+try:
+    require_extra("examples", "matplotlib", "sklearn", "tqdm", "PIL", "pooch", "mlxtend")
+except ModuleNotFoundError as error:
+    raise SystemExit(f"error: {error}") from None

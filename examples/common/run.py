@@ -1,0 +1,229 @@
+"""One run of an example: its folder, its checkpoint, and its training loop."""
+
+import argparse
+import hashlib
+import json
+import math
+import os
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn
+from tqdm import tqdm
+
+import hypermath as hm
+
+from .cli import InputError, say
+from .report import print_scores
+
+CHECKPOINT_FORMAT = 1
+CHECKPOINT, METRICS = "checkpoint.pt", "metrics.json"
+
+# Flags that change nothing about the result. The data's fingerprint stands for those that read it.
+_INCIDENTAL = {"out", "overwrite", "device", "data", "download", "input", "edges", "model_file"}
+
+
+def load_checkpoint(path: Path, example: str) -> dict[str, Any]:
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, EOFError, KeyError, IndexError, ValueError, pickle.UnpicklingError):
+        raise InputError(f"{path} is damaged, or is no checkpoint") from None
+    if not isinstance(checkpoint, dict) or checkpoint.get("example") != example:
+        raise InputError(f"{path} is no checkpoint of the {example} example")
+    if checkpoint["format_version"] > CHECKPOINT_FORMAT:
+        raise InputError(f"{path} has format {checkpoint['format_version']}; update hypermath")
+    return checkpoint
+
+
+def fingerprint(*arrays: Any) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        if array is not None:
+            digest.update(np.ascontiguousarray(array).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def warm_cosine(warmup: float) -> Callable[[float], float]:
+    """A rate that rises for the share ``warmup`` of the run, then falls along a cosine."""
+
+    def rate(progress: float) -> float:
+        if progress < warmup:
+            return progress / warmup
+        return (1 + math.cos(math.pi * (progress - warmup) / (1 - warmup))) / 2
+
+    return rate
+
+
+class Run:
+    """A run resumes from the checkpoint in its folder, and replaces another only if asked to."""
+
+    def __init__(
+        self,
+        example: str,
+        args: argparse.Namespace,
+        data: str,
+        outputs: Sequence[str],
+        started: float,
+    ) -> None:
+        self.example, self.args, self.out = example, args, args.out
+        self.dtype: torch.dtype = getattr(torch, args.dtype)
+        self.rank, self.processes = (
+            int(os.environ.get(k, d)) for k, d in (("RANK", 0), ("WORLD_SIZE", 1))
+        )
+        self.device = torch.device(args.device)
+        if self.processes > 1 and args.device == "cuda":
+            self.device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        self.settings = {k: v for k, v in vars(args).items() if k not in _INCIDENTAL} | {
+            "data": data
+        }
+        self.extras: dict[str, Any] = {}
+        self._outputs = [self.out / name for name in (CHECKPOINT, METRICS, *outputs)]
+        self._saved = self._earlier_state()
+        self._epochs: dict[str, int] = self._saved.get("epochs", {})
+        self._started = started - self._saved.get("seconds", 0.0)
+        self.finished = bool(self._saved) and (self.out / METRICS).exists()
+        torch.manual_seed(args.seed)
+
+    def _earlier_state(self) -> dict[str, Any]:
+        if self.out.exists() and not self.out.is_dir():
+            raise InputError(f"--out {self.out} is a file; it must be a folder")
+        present = [path for path in self._outputs if path.exists()]
+        if self.args.overwrite or not present:
+            return {}
+        remedy = "choose another --out, or pass --overwrite"
+        if not (self.out / CHECKPOINT).exists():
+            raise InputError(f"{present[0]} exists already; {remedy}")
+        try:
+            saved = load_checkpoint(self.out / CHECKPOINT, self.example)
+        except InputError as error:
+            raise InputError(f"{error}; {remedy}") from None
+        # Only what the checkpoint knows is compared, so that a later flag does not orphan it.
+        changed = [k for k, v in saved["settings"].items() if self.settings.get(k) != v]
+        if changed:
+            raise InputError(f"{self.out} holds a run with another {', '.join(changed)}; {remedy}")
+        return saved
+
+    @contextmanager
+    def started(self, model: nn.Module) -> Iterator[None]:
+        """Place the model, restore it if this run resumes, and join the other processes."""
+        model.to(self.device, self.dtype)
+        if self._saved:
+            model.load_state_dict(self._saved["model"])
+            say(f"Resuming from {self.out / CHECKPOINT}.")
+        if self.processes > 1:
+            distributed.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
+            distributed.barrier()  # all have read the folder before one changes it
+            hm.nn.sync_batch_norm(model)
+        if self.rank == 0:
+            self.out.mkdir(parents=True, exist_ok=True)
+            for path in self._outputs if self.args.overwrite else ():
+                _remove(path)
+        try:
+            yield
+        finally:
+            if self.processes > 1:
+                distributed.destroy_process_group()
+
+    def train(
+        self,
+        phase: str,
+        model: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        loss: Callable[[nn.Module, Tensor], Tensor],
+        count: int,
+        epochs: int,
+        rate: Callable[[float], float],
+    ) -> None:
+        """Minimise ``loss(model, indices)`` in batches, at lr times ``rate(progress)``."""
+        peaks = [group["lr"] for group in optimizer.param_groups]
+        done = self._epochs.get(phase, 0)
+        if 0 < done < epochs:
+            optimizer.load_state_dict(self._saved["optimizer"])
+        size = min(self.args.batch_size, count) // self.processes * self.processes
+        steps = count // size
+        shared = nn.parallel.DistributedDataParallel(model) if self.processes > 1 else model
+        model.train()
+        saved_at = time.perf_counter()
+        hidden = self.rank > 0 or done == epochs
+        with tqdm(
+            desc=phase, total=epochs * steps, initial=done * steps, disable=hidden, mininterval=1
+        ) as bar:
+            for epoch in range(done, epochs):
+                # Seeded by epoch, so that a resumed run draws what an unbroken one would.
+                seeds = np.random.SeedSequence([self.args.seed, epoch, *phase.encode()])
+                order_seed, *own_seeds = seeds.generate_state(1 + self.processes).tolist()
+                order = torch.randperm(count, generator=torch.manual_seed(order_seed))
+                torch.manual_seed(own_seeds[self.rank])
+                total = torch.zeros((), device=self.device)
+                for step, batch in enumerate(order[: steps * size].view(steps, size)):
+                    factor = rate((epoch + (step + 0.5) / steps) / epochs)
+                    for group, peak in zip(optimizer.param_groups, peaks, strict=True):
+                        group["lr"] = peak * factor
+                    optimizer.zero_grad()
+                    value = loss(shared, batch[self.rank :: self.processes])
+                    value.backward()
+                    optimizer.step()
+                    total += value.detach()
+                    bar.update()
+                if not total.isfinite():
+                    raise InputError(f"the loss is {float(total)} in epoch {epoch + 1}; lower --lr")
+                bar.set_postfix(epoch=epoch + 1, loss=f"{total / steps:.4g}", refresh=False)
+                self._epochs[phase] = epoch + 1
+                if epoch in (done, epochs - 1) or time.perf_counter() > saved_at + 1:
+                    self.save(model, optimizer)
+                    saved_at = time.perf_counter()
+        model.eval()
+
+    def save(self, model: nn.Module, optimizer: torch.optim.Optimizer | None = None) -> None:
+        if self.rank > 0:
+            return
+        checkpoint = {
+            "format_version": CHECKPOINT_FORMAT,
+            "example": self.example,
+            "settings": self.settings,
+            "model": model.state_dict(),
+            "optimizer": optimizer and optimizer.state_dict(),
+            "epochs": self._epochs,
+            "seconds": time.perf_counter() - self._started,
+            **self.extras,
+        }
+        with _replacing(self.out / CHECKPOINT) as path:
+            torch.save(checkpoint, path)
+
+    def finish(self, metrics: dict[str, Any]) -> dict[str, Any]:
+        """Write and show the scores. Their file is the last, and marks the run as complete."""
+        metrics = metrics | {"seconds": round(time.perf_counter() - self._started, 1)}
+        with _replacing(self.out / METRICS) as path:
+            path.write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+        print_scores(metrics)
+        say(f"The results are in {self.out}.")
+        return metrics
+
+    def earlier_result(self) -> dict[str, Any]:
+        metrics: dict[str, Any] = json.loads((self.out / METRICS).read_text(encoding="utf-8"))
+        print_scores(metrics)
+        say(f"This run is already complete in {self.out}; --overwrite runs it again.")
+        return metrics
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """An interruption leaves the old file or the new one, never half of either."""
+    partial = path.with_name(path.name + ".partial")
+    yield partial
+    partial.replace(path)
+
+
+def _remove(path: Path) -> None:
+    """Remove an output. In a folder of images, only the numbered ones are ours."""
+    if path.is_dir():
+        for image in path.glob("[0-9]" * 6 + ".png"):
+            image.unlink()
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Image generation with Euclidean, hybrid and fully hyperbolic VAEs."""

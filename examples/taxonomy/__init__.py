@@ -1,0 +1,1 @@
+"""Embed a hierarchy or a graph from a list of edges."""

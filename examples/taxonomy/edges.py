@@ -1,0 +1,110 @@
+"""Read a list of edges."""
+
+import argparse
+import re
+import unicodedata
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..common.cli import InputError, say
+from ..common.delimited import Row, looks_numeric, read_sheet
+
+_LOWER = {"child", "descendant", "hyponym", "subclass", "subcategory", "narrower"}
+_UPPER = {"parent", "ancestor", "hypernym", "superclass", "supercategory", "broader"}
+_HEADINGS = {*_LOWER, *_UPPER, "source", "target", "src", "dst", "from", "to", "node", "id", "name"}
+
+# The built-in hierarchy: each group, and its members.
+_INSTRUMENTS = {
+    "instrument": "strings,winds,percussion,keyboards",
+    "strings": "bowed,plucked",
+    "bowed": "violin,viola,cello,double bass",
+    "plucked": "guitar,harp,banjo,lute,sitar",
+    "winds": "woodwind,brass",
+    "woodwind": "flutes,single reed,double reed",
+    "flutes": "flute,piccolo,recorder",
+    "single reed": "clarinet,saxophone",
+    "double reed": "oboe,bassoon",
+    "brass": "trumpet,horn,trombone,tuba",
+    "percussion": "drums,mallets,metal",
+    "drums": "snare,timpani,bongo",
+    "mallets": "marimba,xylophone,vibraphone",
+    "metal": "cymbal,gong,triangle",
+    "keyboards": "piano,organ,harpsichord",
+}
+
+
+class Graph(NamedTuple):
+    names: list[str]
+    edges: NDArray[np.int64]  # (count, 2): a node, then its parent, ancestor or neighbour
+
+
+def builtin_graph() -> Graph:
+    pairs = [
+        (child, group) for group, members in _INSTRUMENTS.items() for child in members.split(",")
+    ]
+    return _graph(pairs)
+
+
+def read_graph(path: Path, args: argparse.Namespace) -> Graph:
+    sheet = read_sheet(path, args)
+    if sheet.rivals:
+        raise InputError(
+            f"{path} can be split at {sheet.rivals[0]!r} and at another mark; pass --separator"
+        )
+    rows = sheet.rows
+    if _has_header(path, rows, args.header):
+        first, second = (_words(cell) for cell in rows[0].cells[:2])
+        rows = rows[1:]
+        if first & _UPPER or second & _LOWER:
+            say("The header puts the parent first, so the columns are swapped.")
+            rows = [Row(line, [cells[1], cells[0], *cells[2:]]) for line, cells in rows]
+    for line, cells in rows:
+        if "" in cells[:2]:
+            raise InputError(f"{path}, line {line}: a name is missing")
+        if not all(map(looks_numeric, cells[2:])):
+            raise InputError(
+                f"{path}, line {line}: an edge is two names, but there are {len(cells)} columns; "
+                "part names that hold spaces by a tab or a comma"
+            )
+    if rows and len(rows[0].cells) > 2:
+        say("The columns after the second are ignored.")
+    pairs = [tuple(unicodedata.normalize("NFC", cell) for cell in row.cells[:2]) for row in rows]
+    graph = _graph([(a, b) for a, b in pairs])
+    if not len(graph.edges):
+        raise InputError(f"{path} holds no edge between two different names")
+    return graph
+
+
+def _graph(pairs: list[tuple[str, str]]) -> Graph:
+    """Sorted, so that the order of the lines changes nothing. Loops and repeats are dropped."""
+    names = sorted({name for pair in pairs for name in pair})
+    index = {name: i for i, name in enumerate(names)}
+    edges = sorted({(index[a], index[b]) for a, b in pairs if a != b})
+    return Graph(names, np.array(edges, dtype=np.int64).reshape(-1, 2))
+
+
+def _words(cell: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower()))
+
+
+def _has_header(path: Path, rows: list[Row], header: str | None) -> bool:
+    if header is not None:
+        return header == "yes"
+    first, others = rows[0].cells, {cell for row in rows[1:] for cell in row.cells[:2]}
+    if others & set(first[:2]):
+        return False
+    if all(_words(cell) & _HEADINGS for cell in first[:2]) or not all(
+        map(looks_numeric, first[2:])
+    ):
+        return len(rows) > 1 or len(first) == 2
+    if not others or all(map(looks_numeric, first)):
+        return False
+    if all(map(looks_numeric, others)):
+        return True
+    raise InputError(
+        f"{path}, line {rows[0].line}: {first[0]!r} and {first[1]!r} stand nowhere else, so "
+        "this may be a header or an edge; pass --header yes or --header no"
+    )

@@ -1,0 +1,143 @@
+"""HypHC: a tree from similarities alone, by optimising the leaves' embeddings."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._checks import check_count, check_positive
+from .._data import UNIT, RandomState, as_array, as_generator
+from .._estimator import Estimator
+from ..manifolds import Manifold, PoincareBall
+from ..manifolds._convert import check_manifold
+from ._interchange import improve
+from ._linkage import linkage
+from ._losses import relative_regret, triplet_pairs
+from ._metrics import dasgupta_cost, read_similarities
+from ._trees import Floats, Integers
+
+_RADIUS = 6.0  # of every leaf, at c = 1
+_SHARPENING = 10  # the first temperature, over the last
+
+
+class HypHC(Estimator):
+    """Hierarchical clustering by gradient descent on Dasgupta's cost (Chami et al., 2020).
+
+    The leaves lie on a sphere, and descend :func:`dasgupta_loss` on triplets made of a pair drawn
+    in proportion to its similarity and a uniform third leaf. Those are the terms of the cost, so a
+    few similar pairs among many leaves are all seen. The leaves are then decoded by
+    ``linkage(method="lca")``.
+
+    Args:
+        manifold: the model of ``embedding_``; the unit ball by default. The tree does not depend
+            on it.
+        dim: the dimension of the embedding.
+        steps, batch_size, lr: Adam's steps, the triplets in each, and its rate.
+        temperature: the softmax's at the end, at c = 1. It starts ten times as high.
+        n_init: how many starts to take the cheapest tree from.
+        refine: whether to exchange neighbouring subtrees afterwards, while that lowers the cost.
+            Heights then count the leaves under a merge.
+
+    Attributes:
+        linkage_: the tree, as a SciPy linkage matrix.
+        cost_: its :func:`dasgupta_cost`.
+        embedding_: the leaves, as an array of points.
+
+    >>> similarities = [[0, 0, 1, 0], [0, 0, 0, 1], [1, 0, 0, 0], [0, 1, 0, 0]]
+    >>> hm.cluster.HypHC(random_state=0, steps=50).fit(similarities).cost_
+    4.0
+    """
+
+    def __init__(
+        self,
+        random_state: RandomState = None,
+        *,
+        manifold: Manifold | None = None,
+        dim: int = 3,
+        steps: int = 300,
+        batch_size: int = 4096,
+        lr: float = 0.1,
+        temperature: float = 0.1,
+        n_init: int = 3,
+        refine: bool = True,
+    ) -> None:
+        self.random_state, self.manifold, self.dim = random_state, manifold, dim
+        self.steps, self.batch_size, self.lr = steps, batch_size, lr
+        self.temperature, self.n_init, self.refine = temperature, n_init, refine
+
+    def fit(self, similarities: Any, y: Any = None) -> Self:
+        """Fit a symmetric matrix of similarities, at least 0: dense, SciPy or torch sparse."""
+        from scipy import sparse
+
+        manifold = PoincareBall() if self.manifold is None else self.manifold
+        check_manifold("HypHC", "manifold", manifold)
+        for name, least in (("dim", 2), ("steps", 1), ("batch_size", 1), ("n_init", 1)):
+            check_count("HypHC", name, getattr(self, name), least)
+        for name in ("lr", "temperature"):
+            check_positive("HypHC", name, getattr(self, name))
+        pairs = read_similarities("HypHC", similarities)
+        if pairs.shape[0] < 2 or pairs.min() < 0:
+            raise ValueError(
+                "HypHC: similarities must cover at least 2 leaves and be at least 0; for cosines, "
+                "pass (1 + cosine) / 2"
+            )
+        generator, entries = as_generator("HypHC", self.random_state), sparse.coo_array(pairs)
+        sampler = _Triplets(entries, generator)
+        candidates = []
+        for _ in range(self.n_init):
+            leaves = self._embed(sampler)
+            tree = linkage(leaves, UNIT, "lca")
+            tree = improve(tree, pairs) if self.refine else tree
+            candidates.append((dasgupta_cost(tree, pairs), tree, leaves))
+        self.cost_, self.linkage_, leaves = min(candidates, key=lambda candidate: candidate[0])
+        self.embedding_ = as_array(manifold._from_unit_space(leaves, leaves.dtype))
+        return self
+
+    def _embed(self, sampler: "_Triplets") -> Tensor:
+        with torch.inference_mode(False), torch.enable_grad():
+            start = sampler.generator.standard_normal((sampler.leaves, self.dim))
+            directions = torch.tensor(start, device="cpu", requires_grad=True)
+            optimizer = torch.optim.Adam([directions], self.lr)
+            for step in range(self.steps if sampler.informative else 0):
+                left = 1 - step / self.steps
+                optimizer.param_groups[0]["lr"] = self.lr * min(1, 3 * left)
+                first, second, weights = sampler.draw(self.batch_size)
+                leaves = _on_sphere(directions)
+                depths = UNIT.lca_depth(leaves[first], leaves[second])
+                optimizer.zero_grad()
+                relative_regret(weights, depths / (self.temperature * _SHARPENING**left)).backward()
+                optimizer.step()
+        return _on_sphere(directions.detach())
+
+
+def _on_sphere(directions: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(directions) * float(np.sinh(_RADIUS))
+
+
+class _Triplets:
+    """Draws triplets in proportion to their summed similarity, and weights that undo that bias."""
+
+    def __init__(self, entries: Any, generator: np.random.Generator) -> None:
+        entries.sum_duplicates()  # which also sorts them
+        self.generator, self.leaves, self.values = generator, entries.shape[0], entries.data
+        self.keys = entries.row.astype(np.int64) * self.leaves + entries.col
+        self.cumulative = np.cumsum(entries.data, dtype=np.float64)
+        self.informative = self.leaves > 2 and bool(entries.data.any())
+
+    def draw(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        drawn = self.cumulative.searchsorted(
+            self.generator.random(count) * self.cumulative[-1], "right"
+        )
+        i, j = np.divmod(self.keys[drawn], self.leaves)
+        k = self.generator.integers(self.leaves - 2, size=count)
+        k += k >= i
+        k += k >= j
+        first, second = triplet_pairs(torch.from_numpy(np.stack([i, j, k], 1)))
+        weights = self._similarities(first.numpy(), second.numpy())
+        return first, second, torch.from_numpy(weights / weights.sum(1, keepdims=True))
+
+    def _similarities(self, i: Integers, j: Integers) -> Floats:
+        keys = np.minimum(i, j) * self.leaves + np.maximum(i, j)
+        places = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.values[places], 0).astype(np.float64)

@@ -1,0 +1,124 @@
+"""Exact scores of a tree."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor, strided
+
+from .._data import Data, as_array
+from ._trees import Floats, Integers, read_tree
+
+
+def read_similarities(operation: str, similarities: Any) -> Any:
+    """A float64 SciPy CSR array of the pairs i < j, or a dense array whose upper triangle has them.
+
+    The matrix may be symmetric, or give each pair on one side of the diagonal only.
+    """
+    from scipy import sparse
+
+    if isinstance(similarities, Tensor) and similarities.layout != strided:
+        entries = similarities.detach().to_sparse_coo().coalesce()
+        parts = as_array(entries.values()), tuple(as_array(entries.indices()))
+        similarities = sparse.coo_array(parts, shape=entries.shape)
+    is_sparse = sparse.issparse(similarities)
+    matrix = sparse.csr_array(similarities) if is_sparse else as_array(similarities)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{operation}: similarities must be a square matrix of numbers, got {matrix.dtype} of "
+            f"shape {matrix.shape}"
+        )
+    matrix = matrix if matrix.dtype.kind == "f" else matrix.astype(np.float64)
+    if not np.isfinite(matrix.data if is_sparse else matrix).all():
+        raise ValueError(f"{operation}: similarities hold NaN or infinity")
+    triu = sparse.triu if is_sparse else np.triu
+    upper, lower = triu(matrix, 1), triu(matrix.T, 1)
+    upper_size, lower_size = abs(upper).max(), abs(lower).max()
+    if upper_size and lower_size and abs(upper - lower).max() > 1e-4 * upper_size:
+        raise ValueError(
+            f"{operation}: similarities must be symmetric; for a neighbour graph w, pass "
+            "(w + w.T) / 2"
+        )
+    pairs = upper if upper_size else lower
+    return sparse.csr_array(pairs, dtype=np.float64) if is_sparse else pairs
+
+
+def dasgupta_cost(tree: Data, similarities: Any) -> float:
+    r"""Dasgupta's cost, :math:`\sum_{i<j} w_{ij}` times the leaves under the pair's ancestor.
+
+    ``similarities`` is a symmetric matrix: dense, SciPy sparse or torch sparse. Lower is better.
+
+    >>> tree = [[0, 1, 1.0, 2], [2, 3, 2.0, 3]]
+    >>> hm.cluster.dasgupta_cost(tree, [[0, 1, 0], [1, 0, 0.5], [0, 0.5, 0]])
+    3.5
+    """
+    nodes, pairs = (
+        read_tree("dasgupta_cost", tree),
+        read_similarities("dasgupta_cost", similarities),
+    )
+    if pairs.shape[0] != nodes.leaves:
+        raise ValueError(
+            f"dasgupta_cost: the tree has {nodes.leaves} leaves, but similarities has the shape "
+            f"{pairs.shape}"
+        )
+    # In the dendrogram's order, a pair's ancestor is the largest of the merges between them.
+    starts = nodes.starts()
+    places, seams = starts[: nodes.leaves], np.empty(nodes.leaves - 1, dtype=np.int64)
+    seams[starts[nodes.children[:, 1]] - 1] = nodes.sizes[nodes.leaves :]
+    if isinstance(pairs, np.ndarray):
+        return _dense_cost(pairs, places, seams)
+    entries = pairs.tocoo()
+    ends = np.sort([places[entries.row], places[entries.col]], axis=0)
+    return float(entries.data @ _range_maxima(seams, ends[0], ends[1]))
+
+
+def _dense_cost(pairs: Floats, places: Integers, seams: Integers) -> float:
+    total = 0.0
+    for row, place in zip(pairs, places, strict=True):
+        before = np.maximum.accumulate(seams[:place][::-1])[::-1]
+        sizes = np.concatenate([before, [0.0], np.maximum.accumulate(seams[place:])])
+        total += float(row @ sizes[places])
+    return total
+
+
+def _range_maxima(values: Integers, starts: Integers, ends: Integers) -> Integers:
+    """``values[start:end].max()`` for each range, as two overlapping windows of length 2^level."""
+    levels = np.log2(ends - starts).astype(np.int64)
+    maxima = np.empty_like(starts)
+    for level in range(levels.max(initial=-1) + 1):
+        width, chosen = 1 << level, levels == level
+        maxima[chosen] = np.maximum(values[starts[chosen]], values[ends[chosen] - width])
+        values = np.maximum(values[:-width], values[width:])
+    return maxima
+
+
+def dendrogram_purity(tree: Data, labels: Data) -> float:
+    """The mean, over distinct pairs of one class, of that class's share under their ancestor.
+
+    It lies in [0, 1], and is 1 if every class is a subtree. Labels may be numbers or text.
+
+    >>> hm.cluster.dendrogram_purity([[0, 1, 1.0, 2], [2, 3, 2.0, 3]], ["a", "b", "a"])
+    0.6666666666666666
+    """
+    nodes, names = read_tree("dendrogram_purity", tree), as_array(labels)
+    if names.shape != (nodes.leaves,):
+        raise ValueError(
+            f"dendrogram_purity: labels must have the shape ({nodes.leaves},), one for each leaf; "
+            f"got {names.shape}"
+        )
+    if (names != names).any():
+        raise ValueError(f"dendrogram_purity: labels[{(names != names).argmax()}] is NaN")
+    counts = {leaf: {name: 1} for leaf, name in enumerate(names.tolist())}
+    total, pairs = 0.0, 0
+    for node, (left, right) in enumerate(nodes.children.tolist(), nodes.leaves):
+        small, large = sorted((counts.pop(left), counts.pop(right)), key=len)
+        for name, here in small.items():
+            there = large.get(name, 0)
+            large[name] = here + there
+            pairs += here * there
+            total += here * there * (here + there) / int(nodes.sizes[node])
+        counts[node] = large
+    if not pairs:
+        raise ValueError(
+            "dendrogram_purity: no two leaves share a label, so there is no pair to score"
+        )
+    return total / pairs

@@ -1,0 +1,130 @@
+"""HoroPCA and its two baselines."""
+
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from .._checks import check_count
+from .._data import UNIT, Data, RandomState, as_array, as_generator, as_table, as_tensor
+from .._estimator import Estimator
+from ..manifolds import Manifold
+from ..stats import frechet_mean
+from ._projections import along_geodesics, along_horospheres, along_tangents
+from ._search import Projection, search
+
+
+class _Reduction(Estimator):
+    """Centre on the Fréchet mean, then project onto orthonormal directions."""
+
+    _project: ClassVar[Projection]
+    _searches: ClassVar[bool] = True
+
+    def __init__(
+        self, n_components: int, manifold: Manifold, random_state: RandomState = None
+    ) -> None:
+        self.n_components, self.manifold, self.random_state = n_components, manifold, random_state
+
+    def fit(self, x: Data, y: Any = None) -> Self:
+        """Find the mean and the components of points ``(count, n)``. y is ignored."""
+        name, project = type(self).__name__, type(self)._project
+        count = check_count(name, "n_components", self.n_components)
+        generator = as_generator(name, self.random_state)
+        points = as_table(name, "x", x, self.manifold)
+        space = self.manifold._unit_space(points).detach()
+        if count > min(space.shape):
+            raise ValueError(
+                f"{name}: n_components must be at most the dimension, {space.shape[1]}, and the "
+                f"number of points, {space.shape[0]}; got {count}"
+            )
+        mean = frechet_mean(space, UNIT)
+        centred = UNIT.mobius_add(-mean, space)
+        frame = _principal_axes(UNIT.to_euclidean(centred), count)
+        if self._searches and count < space.shape[1]:
+            frame = search(centred, frame, project, generator)
+        # On a line, the Fréchet variance is the ordinary variance of signed distances.
+        lines = [UNIT.to_euclidean(project(centred, row)) for row in frame.split(1)]
+        variances, order = torch.cat(lines, 1).var(0, correction=0).sort(descending=True)
+
+        self._mean, self._frame = mean, frame[order]  # at full precision, whatever x had
+        self.n_features_in_ = points.shape[1]
+        self.components_ = _like(x, self._frame.to(points.dtype))
+        self.mean_ = _like(x, self.manifold._from_unit_space(mean, points.dtype))
+        self.explained_variance_ = _like(x, (variances / self.manifold.c).to(points.dtype))
+        return self
+
+    def transform(self, x: Data) -> Any:
+        """Points of the same model and curvature with ``n_components`` dimensions.
+
+        The mean goes to the origin. Arrays give arrays, and tensors give differentiable tensors.
+        """
+        self._require_fitted("components_")
+        name = type(self).__name__
+        points = as_tensor(name, "x", x)
+        if points.shape[-1:] != (self.n_features_in_,):
+            raise ValueError(
+                f"{name}: x must have {self.n_features_in_} columns, as in fit; got shape "
+                f"{tuple(points.shape)}"
+            )
+        as_table(name, "x", points, self.manifold, least=0)
+        space = self.manifold._unit_space(points)
+        centred = UNIT.mobius_add(-self._mean.to(space), space)
+        reduced = type(self)._project(centred, self._frame.to(space))
+        result = self.manifold._from_unit_space(reduced, points.dtype)
+        return result if isinstance(x, Tensor) else as_array(result)
+
+    def fit_transform(self, x: Data, y: Any = None) -> Any:
+        """:meth:`fit`, then :meth:`transform`."""
+        return self.fit(x).transform(x)
+
+
+def _like(x: Data, result: Tensor) -> Any:
+    return result.detach() if isinstance(x, Tensor) else as_array(result)
+
+
+def _principal_axes(vectors: Tensor, count: int) -> Tensor:
+    axes = torch.linalg.eigh(vectors.mT @ vectors).eigenvectors.mT.flip(0)[:count]
+    return axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()  # a reproducible sign
+
+
+class HoroPCA(_Reduction):
+    """HoroPCA++: the ideal points whose :func:`horospherical_projection` keeps the most variance.
+
+    It distorts distances far less than projections along geodesics do (Chami et al., 2021). The
+    search runs on the hyperboloid in the widest dtype, for either model and any c.
+
+    Attributes:
+        components_: ``(n_components, n)``, orthonormal directions for the centred data.
+        mean_: the Fréchet mean, as a point.
+        explained_variance_: the variance along each component on its own, falling.
+
+    >>> lorentz = hm.Lorentz()
+    >>> pca = hm.decomposition.HoroPCA(2, manifold=lorentz, random_state=0)
+    >>> pca.fit_transform(lorentz.random_normal(30, 5)).shape
+    torch.Size([30, 3])
+    """
+
+    _project = along_horospheres
+
+
+class PGA(_Reduction):
+    """Principal geodesic analysis: :class:`HoroPCA`, but projecting to the nearest point.
+
+    >>> ball = hm.PoincareBall()
+    >>> hm.decomposition.PGA(2, manifold=ball).fit_transform(ball.random_normal(30, 5)).shape
+    torch.Size([30, 2])
+    """
+
+    _project = along_geodesics
+
+
+class TangentPCA(_Reduction):
+    """Euclidean PCA in the tangent space at the Fréchet mean, with :class:`HoroPCA`'s interface.
+
+    >>> ball = hm.PoincareBall()
+    >>> hm.decomposition.TangentPCA(2, manifold=ball).fit_transform(ball.random_normal(30, 5)).shape
+    torch.Size([30, 2])
+    """
+
+    _project = along_tangents
+    _searches = False

@@ -1,0 +1,94 @@
+"""Projections onto the subspace of K orthonormal directions, on space coordinates at c = 1."""
+
+import torch
+from torch import Tensor
+
+from .._checks import check_floating, result_dtype
+from .._data import UNIT
+from ..manifolds import Manifold
+from ..manifolds._convert import check_manifold
+from ..manifolds._hyperboloid import horospherical
+from ..manifolds._validation import is_validating, require
+
+
+def _split(x: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+    """The coordinates along the directions, and the squared rest, taken without cancellation."""
+    along = x @ directions.mT
+    return along, (x - along @ directions).square().sum(-1, keepdim=True)
+
+
+def along_geodesics(x: Tensor, directions: Tensor) -> Tensor:
+    """The nearest point of the subspace."""
+    along, rest = _split(x, directions)
+    return along / (1 + rest).sqrt()
+
+
+def along_tangents(x: Tensor, directions: Tensor) -> Tensor:
+    """The Euclidean projection in the origin's tangent space."""
+    return UNIT.from_euclidean(UNIT.to_euclidean(x) @ directions.mT)
+
+
+def along_horospheres(x: Tensor, directions: Tensor) -> Tensor:
+    """The point p + t·1 of the subspace that has the same Busemann coordinates.
+
+    The directions' ideal points have the Gram matrix I - 11ᵀ. Solving it by Sherman-Morrison leaves
+    (K - 1) t² - 2 m t - ρ² = 0, with m = x0 - Σp and ρ² the squared rest. Each of the root's two
+    forms is used where it does not cancel.
+    """
+    along, rest = _split(x, directions)
+    count = directions.shape[-2]
+    if count == x.shape[-1]:  # a rotation; the root would fold the points with m < 0
+        return along
+    time = (1 + rest + along.square().sum(-1, keepdim=True)).sqrt()
+    # x0 less the largest coordinate cancels near that direction's ideal point.
+    largest, place = along.max(-1, keepdim=True)
+    chosen = place == torch.arange(count, device=x.device)
+    others = along.masked_fill(chosen, 0)
+    behind = horospherical(time, largest, rest + others.square().sum(-1, keepdim=True))
+    if count == 1:
+        return (1 / behind - behind) / 2
+    m = behind - others.sum(-1, keepdim=True)
+    square = m * m + (count - 1) * rest
+    total = m.abs() + square.masked_fill(square == 0, 1).sqrt()
+    return along - torch.where(m >= 0, rest / total, total / (count - 1))
+
+
+def horospherical_projection(x: Tensor, directions: Tensor, manifold: Manifold) -> Tensor:
+    """Project points along horospheres onto the subspace of K ideal points (Chami et al., 2021).
+
+    It keeps every Busemann coordinate ``manifold.busemann(direction, x)``, and lengthens no
+    distance. It is differentiable in the points, the directions and c.
+
+    Args:
+        x: points of dimension n, with any leading axes.
+        directions: ``(K, n)``, with orthonormal rows. Any others give NaN.
+
+    Returns:
+        Points of the same model with dimension K, whose axes are the directions.
+
+    >>> ball = hm.PoincareBall()
+    >>> x, direction = torch.tensor([0.0, 0.5]), torch.tensor([[1.0, 0.0]])
+    >>> y = hm.decomposition.horospherical_projection(x, direction, ball)
+    >>> ball.busemann(direction[0], x), ball.busemann(torch.ones(1), y)
+    (tensor(0.5108), tensor(0.5108))
+    """
+    name = "horospherical_projection"
+    check_manifold(name, "manifold", manifold)
+    manifold._check(name, {"x": x})
+    check_floating(name, "directions", directions)
+    n = x.shape[-1] - manifold.store_time
+    if directions.dim() != 2 or directions.shape[1] != n or not 1 <= len(directions) <= n:
+        raise ValueError(
+            f"{name}: directions must have the shape (K, {n}) with 1 <= K <= {n}, got "
+            f"{tuple(directions.shape)}"
+        )
+    space = manifold._unit_space(x)
+    frame = directions.to(space.dtype)
+    identity = torch.eye(len(frame), dtype=frame.dtype, device=frame.device)
+    defect = frame @ frame.mT - identity
+    orthonormal = defect.abs().amax() < max(1e-4, 4 * torch.finfo(directions.dtype).eps)
+    if is_validating():
+        require(name, "directions", orthonormal, "must have orthonormal rows; see torch.linalg.qr")
+    # A far point would magnify the directions' own rounding, so polish it away.
+    frame = (identity - defect / 2).masked_fill(~orthonormal, torch.nan) @ frame
+    return manifold._from_unit_space(along_horospheres(space, frame), result_dtype(x))

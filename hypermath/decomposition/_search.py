@@ -1,0 +1,74 @@
+"""Find the orthonormal directions whose projection spreads the points the most."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._data import UNIT
+
+Projection = Callable[[Tensor, Tensor], Tensor]
+
+_STARTS, _STEPS = 10, 30
+_FITTED = 2048, 4096  # the points and pairs that a start is optimised on
+_JUDGED = 20_000, 200_000  # and those that choose among the starts
+
+
+class _Sample(NamedTuple):
+    """Points, and the pairs among them: all of them, or each point with as many partners."""
+
+    points: Tensor
+    first: Tensor
+    second: Tensor
+
+    def spread(self, frame: Tensor, project: Projection) -> Tensor:
+        """The mean squared distance, which unlike the Fréchet variance needs no inner search."""
+        projected = project(self.points, frame)
+        return UNIT.dist2(
+            projected.index_select(0, self.first), projected.index_select(0, self.second)
+        ).mean()
+
+
+def _sample(x: Tensor, size: int, pairs: int, generator: np.random.Generator) -> _Sample:
+    size = min(size, len(x))
+    points = x[generator.choice(len(x), size, replace=False)]
+    shifts = torch.arange(1, min(pairs // size, max(1, size - 1)) + 1, device=x.device)
+    first = torch.arange(size, device=x.device)
+    return _Sample(points, first.repeat(len(shifts)), ((first + shifts[:, None]) % size).flatten())
+
+
+def search(x: Tensor, first: Tensor, project: Projection, generator: np.random.Generator) -> Tensor:
+    """The best of several L-BFGS runs, from ``first`` and at random: there are many local optima."""
+    others = x.new_tensor(generator.standard_normal((_STARTS - 1, *first.shape)))
+    with torch.inference_mode(False), torch.enable_grad():
+        x = x.clone()  # autograd cannot save a tensor that was made in inference mode
+        found = [
+            _ascend(_sample(x, *_FITTED, generator), start, project) for start in (first, *others)
+        ]
+    judges = _sample(x, *_JUDGED, generator)
+    return max(found, key=lambda frame: float(judges.spread(frame, project)))
+
+
+def _orthonormal(rows: Tensor) -> Tensor:
+    """Gram-Schmidt. QR alone may flip a row, and the opposite ideal point is another point."""
+    q, r = torch.linalg.qr(rows.mT)
+    return (q * r.diagonal().sign()).mT
+
+
+def _ascend(sample: _Sample, start: Tensor, project: Projection) -> Tensor:
+    rows = _orthonormal(start).contiguous().requires_grad_()
+    optimizer = torch.optim.LBFGS(
+        [rows], max_iter=_STEPS, tolerance_change=1e-6, line_search_fn="strong_wolfe"
+    )
+    size = UNIT.dist0(sample.points).square().mean().clamp_min(torch.finfo(rows.dtype).tiny)
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        value = -sample.spread(_orthonormal(rows), project) / size
+        value.backward()
+        return value.detach()
+
+    optimizer.step(loss)
+    return _orthonormal(rows.detach())

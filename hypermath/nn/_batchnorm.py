@@ -1,0 +1,239 @@
+"""Lorentz batch normalisation."""
+
+import math
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+
+from .._checks import cast, check_count, check_positive, result_dtype, working_dtype
+from .._data import UNIT
+from .._modes import is_autocast
+from .._scalars import wide_dtype
+from ..manifolds import Lorentz
+from ..manifolds._convert import check_manifold
+from ._features import points_of, space_of
+from ._normalize import Statistics, normalize
+
+
+def lorentz_batch_norm(
+    x: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float | Tensor = 0.1,
+    eps: float = 1e-5,
+    *,
+    manifold: Lorentz,
+    process_group: Any = None,
+) -> Tensor:
+    """:class:`~hypermath.nn.LorentzBatchNorm2d` on ``(N, C, ...)``.
+
+    In training it updates the running statistics in place. With a ``process_group``, the batch is
+    that of all its processes.
+    """
+    layer = "LorentzBatchNorm"
+    sizes = [len(t) for t in (running_mean, bias) if t is not None]
+    space = space_of(layer, x, manifold, 1, sizes[0] if sizes else None)
+    dtype = result_dtype(x)
+    pixels = cast(space, working_dtype(dtype)).reshape(*space.shape[:2], math.prod(space.shape[2:]))
+    running = None
+    if running_mean is not None and running_var is not None:
+        running = Statistics(running_mean, running_var)
+    if not training and running is None:
+        raise ValueError(f"{layer}: running_mean and running_var are needed unless training")
+    count = pixels.shape[0] * pixels.shape[2]
+    if training and process_group is None and count == 1:
+        raise ValueError(f"{layer}: training needs more than 1 point, got shape {tuple(x.shape)}")
+
+    channels = pixels.shape[1]
+    shift = pixels.new_zeros(channels) if bias is None else bias.to(pixels.dtype)
+    target = manifold.space(manifold.from_euclidean(shift / math.sqrt(channels)))
+    gain = 1.0 if weight is None else weight.to(wide_dtype(x.device))
+    average = partial(_average, process_group=process_group)
+    with torch.autocast(x.device.type, enabled=False) if is_autocast(x.device) else nullcontext():
+        given = None if training else running
+        result, batch = normalize(pixels, manifold.c, gain, target, eps, given, average)
+    if training and running is not None and (count or process_group is not None):
+        _update(running, batch, momentum)
+    return points_of(cast(result.reshape(space.shape), dtype), manifold, 1)
+
+
+def _average(values: Tensor, process_group: Any) -> Tensor:
+    # Summing the images in the widest dtype keeps a tight batch's mean within one rounding.
+    total = values.sum(2, keepdim=True).sum(0, keepdim=True, dtype=wide_dtype(values.device))
+    count = values.shape[0] * values.shape[2]
+    if process_group is None:
+        return cast(total / max(count, 1), values.dtype)
+    joined = _AllReduce.apply(
+        torch.cat([total.flatten(), total.new_full((1,), count)]), process_group
+    )
+    return cast(joined[:-1] / joined[-1], values.dtype).view_as(total)
+
+
+class _AllReduce(torch.autograd.Function):
+    """The sum over processes. Each one's gradient is the sum of all the gradients."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, group: Any) -> Tensor:
+        ctx.group = group
+        total = x.clone(memory_format=torch.contiguous_format)
+        distributed.all_reduce(total, group=group)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return _AllReduce.apply(grad, ctx.group), None
+
+
+def _update(running: Statistics, batch: Statistics, momentum: float | Tensor) -> None:
+    with torch.no_grad():
+        centroid, variance = batch.centroid.detach(), batch.variance.detach()
+        share = variance.new_ones(()) * momentum
+        both = torch.stack([running.centroid.to(share.dtype), centroid.to(share.dtype)])
+        running.centroid.copy_(UNIT.centroid(both, torch.stack([1 - share, share])))
+        running.variance.copy_((1 - share) * running.variance + share * variance)
+
+
+class _LorentzBatchNorm(nn.Module):
+    _axes: tuple[int, ...]
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        bias: bool = True,
+        manifold: Lorentz,
+        sync: bool = False,
+        process_group: Any = None,
+    ) -> None:
+        super().__init__()
+        layer = type(self).__name__
+        check_manifold(layer, "manifold", manifold, Lorentz)
+        if momentum is not None and not 0 <= momentum <= 1:
+            raise ValueError(f"{layer}: momentum must be None or in [0, 1], got {momentum}")
+        self.num_features = check_count(layer, "num_features", num_features)
+        self.eps = check_positive(layer, "eps", eps, zero=True)
+        self.momentum, self.affine, self.track_running_stats = momentum, affine, track_running_stats
+        self.manifold, self.process_group = manifold, process_group
+        self.sync = sync or process_group is not None
+        empty = partial(torch.empty, device=device, dtype=dtype)
+        self.weight = nn.Parameter(empty(1)) if affine else None
+        self.bias = nn.Parameter(empty(num_features)) if affine and bias else None
+        for name, buffer in (
+            ("running_mean", empty(num_features)),
+            ("running_var", empty(1)),
+            ("num_batches_tracked", empty((), dtype=torch.long)),
+        ):
+            self.register_buffer(name, buffer if track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches seen so far."""
+        starts = (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0)
+        for buffer, value in starts:
+            if buffer is not None:
+                buffer.fill_(value)
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        for parameter, value in ((self.weight, 1), (self.bias, 0)):
+            if parameter is not None:
+                nn.init.constant_(parameter, value)
+
+    def forward(self, x: Tensor) -> Tensor:
+        space_of(type(self).__name__, x, self.manifold, 1, self.num_features, self._axes)
+        training = self.training or self.running_mean is None
+        tracked = not training or self.track_running_stats
+        momentum: float | Tensor = self.momentum or 0.0
+        if training and tracked and self.num_batches_tracked is not None:
+            self.num_batches_tracked.add_(1)
+            if self.momentum is None:
+                momentum = 1 / self.num_batches_tracked.to(wide_dtype(x.device))
+        return lorentz_batch_norm(
+            x,
+            self.running_mean if tracked else None,
+            self.running_var if tracked else None,
+            self.weight,
+            self.bias,
+            training,
+            momentum,
+            self.eps,
+            manifold=self.manifold,
+            process_group=self._group(),
+        )
+
+    def _group(self) -> Any:
+        if (
+            self.sync
+            and self.training
+            and distributed.is_available()
+            and distributed.is_initialized()
+        ):
+            return self.process_group or distributed.group.WORLD
+        return None
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
+            f"track_running_stats={self.track_running_stats}, sync={self.sync}"
+        )
+
+
+class LorentzBatchNorm1d(_LorentzBatchNorm):
+    """:class:`LorentzBatchNorm2d` on points ``(N, C)`` or sequences ``(N, C, L)``.
+
+    >>> lorentz = hm.Lorentz()
+    >>> y = hm.nn.LorentzBatchNorm1d(4, manifold=lorentz)(lorentz.random_normal(64, 4))
+    >>> round(lorentz.dist0(y).square().mean().item(), 3)
+    1.0
+    """
+
+    _axes = (2, 3)
+
+
+class LorentzBatchNorm2d(_LorentzBatchNorm):
+    r"""Recentre and rescale the pixels of ``(N, C, H, W)``: Equation 6 of Bdeir et al. (2024).
+
+    .. math:: y = \exp_\beta\left(P_{0 \to \beta}\, \frac{\gamma}{\sqrt{\sigma^2 + \epsilon}}\,
+        P_{\mu \to 0} \log_\mu x\right)
+
+    μ is the batch's centroid, and σ² its mean squared geodesic distance to μ. γ is the one number
+    ``weight``. β is ``from_euclidean(bias / √C)``: a whole pixel comes out with a norm near 1,
+    where ``nn.BatchNorm2d`` leaves √C, and this lets ``bias`` learn at its twin's pace.
+    ``running_mean`` holds space coordinates and ``running_var`` one number, both at c = 1.
+
+    It takes the arguments of ``nn.BatchNorm2d``. With ``sync`` or a ``process_group``, training
+    statistics are those of all processes together.
+
+    >>> norm = hm.nn.LorentzBatchNorm2d(8, manifold=hm.Lorentz(store_time=False))
+    >>> norm(torch.randn(4, 8, 5, 5)).shape
+    torch.Size([4, 8, 5, 5])
+    """
+
+    _axes = (4,)
+
+
+def sync_batch_norm(model: nn.Module, process_group: Any = None) -> nn.Module:
+    """Make every Lorentz batch norm in ``model`` synchronise across processes, and return it.
+
+    >>> hm.nn.sync_batch_norm(hm.nn.LorentzBatchNorm2d(8, manifold=hm.Lorentz())).sync
+    True
+    """
+    for module in model.modules():
+        if isinstance(module, _LorentzBatchNorm):
+            module.sync, module.process_group = True, process_group
+    return model

@@ -1,0 +1,180 @@
+"""Lorentz convolutions, without unfolding.
+
+The paper concatenates the points under the kernel and applies a Lorentz linear layer. The space
+part of that is an ordinary convolution, and the concatenation's time is √(1/c + Σ‖x‖²), a box sum
+over a single channel.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._checks import cast, result_dtype
+from .._modes import is_autocast
+from ..manifolds import Lorentz
+from ..manifolds._convert import check_manifold
+from ._features import points_of, refuse, space_of, square_norm
+
+Size = int | tuple[int, ...]
+
+
+def _convolve(
+    layer: str,
+    convolution: Callable[..., Tensor],
+    x: Tensor,
+    weight: Tensor,
+    time_weight: Tensor,
+    bias: Tensor | None,
+    manifold: Lorentz,
+    channels: int,
+) -> Tensor:
+    pixel_axes = weight.dim() - 2
+    dim = -pixel_axes - 1
+    space = space_of(layer, x, manifold, dim, channels, axes=(pixel_axes + 1, pixel_axes + 2))
+    squares = square_norm(space, dim)
+    box = squares.new_ones(1, 1, *weight.shape[2:])
+    if is_autocast(x.device):
+        with torch.autocast(x.device.type, enabled=False):
+            window_squares = convolution(squares, box)
+    else:
+        window_squares = convolution(squares, box)
+    time = (window_squares + 1 / manifold.c).sqrt()
+    result = torch.addcmul(
+        convolution(space, weight, bias), time_weight.view(-1, *[1] * pixel_axes), time
+    )
+    return points_of(cast(result, result_dtype(x)), manifold, dim)
+
+
+def lorentz_conv1d(
+    x: Tensor,
+    weight: Tensor,
+    time_weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
+    *,
+    manifold: Lorentz,
+) -> Tensor:
+    """:class:`~hypermath.nn.LorentzConv1d`. ``time_weight`` has a number an output channel."""
+    convolution = partial(torch.conv1d, stride=stride, padding=padding, dilation=dilation)
+    return _convolve(
+        "LorentzConv1d", convolution, x, weight, time_weight, bias, manifold, weight.shape[1]
+    )
+
+
+def lorentz_conv2d(
+    x: Tensor,
+    weight: Tensor,
+    time_weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
+    *,
+    manifold: Lorentz,
+) -> Tensor:
+    """:class:`~hypermath.nn.LorentzConv2d`. ``time_weight`` has a number an output channel."""
+    convolution = partial(torch.conv2d, stride=stride, padding=padding, dilation=dilation)
+    return _convolve(
+        "LorentzConv2d", convolution, x, weight, time_weight, bias, manifold, weight.shape[1]
+    )
+
+
+def lorentz_conv_transpose2d(
+    x: Tensor,
+    weight: Tensor,
+    time_weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size = 1,
+    padding: Size = 0,
+    output_padding: Size = 0,
+    dilation: Size = 1,
+    *,
+    manifold: Lorentz,
+) -> Tensor:
+    """:class:`~hypermath.nn.LorentzConvTranspose2d`, with ``weight`` laid out as in torch."""
+    convolution = partial(
+        torch.conv_transpose2d,
+        stride=stride,
+        padding=padding,
+        output_padding=output_padding,
+        dilation=dilation,
+    )
+    layer = "LorentzConvTranspose2d"
+    return _convolve(layer, convolution, x, weight, time_weight, bias, manifold, weight.shape[0])
+
+
+class _LorentzConv(nn.modules.conv._ConvNd):
+    """Adds the manifold and the time weight to the arguments of a ``torch.nn`` convolution."""
+
+    def __init__(self, *args: Any, manifold: Lorentz, **kwargs: Any) -> None:
+        layer = type(self).__name__
+        check_manifold(layer, "manifold", manifold, Lorentz)
+        super().__init__(*args, **kwargs)
+        refuse(layer, "groups", self.groups, 1, "a pixel's channels are one point")
+        refuse(layer, "padding_mode", self.padding_mode, "zeros", "the layer pads with the origin")
+        self.manifold = manifold
+        self.time_weight = nn.Parameter(self.weight.new_zeros(self.out_channels))
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if hasattr(self, "time_weight"):  # not yet, when the twin's constructor calls
+            nn.init.zeros_(self.time_weight)
+
+
+class LorentzConv1d(_LorentzConv, nn.Conv1d):
+    """:class:`LorentzConv2d` on sequences ``(N, C, L)``, with the arguments of ``nn.Conv1d``.
+
+    >>> conv = hm.nn.LorentzConv1d(3, 8, 3, manifold=hm.Lorentz(store_time=False))
+    >>> conv(torch.randn(2, 3, 9)).shape
+    torch.Size([2, 8, 7])
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        weights = self.weight, self.time_weight, self.bias
+        window = self.stride, self.padding, self.dilation
+        return lorentz_conv1d(input, *weights, *window, manifold=self.manifold)
+
+
+class LorentzConv2d(_LorentzConv, nn.Conv2d):
+    r"""The Lorentz convolution: Equation 3 of Bdeir et al. (2024).
+
+    .. math:: y_s = W * x_s + w_t \sqrt{1/c + \textstyle\sum_\text{window} \|x_s\|^2} + b
+
+    It takes the arguments of ``nn.Conv2d``, except ``groups`` and ``padding_mode``, and pads with
+    the origin. Each pixel of an ``(N, C, H, W)`` map is a point. Channel counts are dimensions, so
+    a stored time adds one. ``time_weight`` starts at zero, where the layer equals its twin.
+
+    >>> conv = hm.nn.LorentzConv2d(3, 8, 3, stride=2, padding=1, manifold=hm.Lorentz())
+    >>> conv(hm.nn.ExpMap(conv.manifold, dim=1)(torch.randn(2, 3, 9, 9))).shape
+    torch.Size([2, 9, 5, 5])
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        weights = self.weight, self.time_weight, self.bias
+        window = self.stride, self.padding, self.dilation
+        return lorentz_conv2d(input, *weights, *window, manifold=self.manifold)
+
+
+class LorentzConvTranspose2d(_LorentzConv, nn.ConvTranspose2d):
+    """:class:`LorentzConv2d` with origins between the pixels, as ``nn.ConvTranspose2d`` has zeros.
+
+    >>> lorentz = hm.Lorentz(store_time=False)
+    >>> up = hm.nn.LorentzConvTranspose2d(8, 4, 4, stride=2, padding=1, manifold=lorentz)
+    >>> up(torch.randn(2, 8, 5, 5)).shape
+    torch.Size([2, 4, 10, 10])
+    """
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        assert not isinstance(self.padding, str)  # the twin's constructor refuses that
+        stride, padding, dilation = list(self.stride), list(self.padding), list(self.dilation)
+        extra = self._output_padding(
+            input, output_size, stride, padding, list(self.kernel_size), 2, dilation
+        )
+        weights = self.weight, self.time_weight, self.bias
+        window = self.stride, self.padding, tuple(extra), self.dilation
+        return lorentz_conv_transpose2d(input, *weights, *window, manifold=self.manifold)

@@ -1,0 +1,101 @@
+"""Lorentz features whose coordinates lie on any axis, such as the channels of a feature map."""
+
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _modes
+from .._checks import cast, check_floating, result_dtype, working_dtype
+from ..manifolds import Lorentz, Manifold
+from ..manifolds._convert import check_manifold
+from ..manifolds._validation import is_validating
+
+
+def check_features(
+    layer: str,
+    x: Tensor,
+    manifold: Manifold,
+    dim: int,
+    size: int | None = None,
+    axes: Collection[int] | None = None,
+) -> None:
+    """Check that x has one of ``axes`` axes, and points of dimension ``size`` along ``dim``."""
+    check_floating(layer, "x", x)
+    if axes is not None and x.dim() not in axes:
+        counts = " or ".join(str(count) for count in axes)
+        raise ValueError(f"{layer}: x must have {counts} axes, got shape {tuple(x.shape)}")
+    if not -x.dim() <= dim < x.dim():
+        raise ValueError(f"{layer}: x has no axis dim={dim}; it has the shape {tuple(x.shape)}")
+    dimension = x.shape[dim] - manifold.store_time
+    if dimension < 1 or (size is not None and dimension != size):
+        count = "at least 1" if size is None else size
+        time = " and a time coordinate" if manifold.store_time else ""
+        raise ValueError(
+            f"{layer}: x must have {count} space coordinates{time} on axis {dim}, got shape "
+            f"{tuple(x.shape)}"
+        )
+    if is_validating():
+        manifold._require_points(layer, "x", x.movedim(dim, -1))
+
+
+def space_of(
+    layer: str,
+    x: Tensor,
+    manifold: Lorentz,
+    dim: int,
+    size: int | None = None,
+    axes: Collection[int] | None = None,
+) -> Tensor:
+    """The checked space coordinates of x, as a view."""
+    check_manifold(layer, "manifold", manifold, Lorentz)
+    check_features(layer, x, manifold, dim, size, axes)
+    return x.narrow(dim, 1, x.shape[dim] - 1) if manifold.store_time else x
+
+
+def points_of(space: Tensor, manifold: Lorentz, dim: int) -> Tensor:
+    """The points with these space coordinates, as the manifold stores them."""
+    space = cast(space, result_dtype(space))
+    if not manifold.store_time:
+        return space
+    time = (square_norm(space, dim) + 1 / manifold.c).sqrt()
+    return _in_format_of(space, torch.cat([cast(time, space.dtype), space], dim))
+
+
+def is_channels_last(x: Tensor) -> bool:
+    return x.dim() > 2 and x.stride(1) < x.stride(-1)
+
+
+def _in_format_of(model: Tensor, x: Tensor) -> Tensor:
+    """``torch.cat`` drops channels-last when one of its parts has a single channel."""
+    if x.dim() == 4 and is_channels_last(model):
+        return x.movedim(1, -1).contiguous().movedim(-1, 1)
+    return x
+
+
+def square_norm(x: Tensor, dim: int) -> Tensor:
+    """Σ x² along ``dim``, which is kept, in at least float32."""
+    x = cast(x, working_dtype(x.dtype))
+    if _modes.allows_custom_backward(x) and _modes.needs_grad(x):
+        return _SquareNorm.apply(x, dim)
+    return (x * x).sum(dim, keepdim=True)
+
+
+class _SquareNorm(torch.autograd.Function):
+    """Its backward pass is one product, where autograd's takes three full-size temporaries."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, dim: int) -> Tensor:
+        ctx.save_for_backward(x)
+        return (x * x).sum(dim, keepdim=True)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.saved_tensors[0] * (2 * grad), None
+
+
+def refuse(layer: str, name: str, value: object, default: object, reason: str) -> None:
+    """Refuse an argument of the ``torch.nn`` twin that has no meaning here."""
+    if value != default:
+        raise ValueError(f"{layer}: {name}={value!r} is not supported, because {reason}")

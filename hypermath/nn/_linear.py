@@ -1,0 +1,88 @@
+"""The Lorentz fully connected layer."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from .._checks import cast, check_count, result_dtype
+from ..manifolds import Lorentz
+from ..manifolds._convert import check_manifold
+from ._features import space_of, square_norm
+
+_INITIAL_RANGE = 10.0
+
+
+def lorentz_linear(
+    x: Tensor,
+    weight: Tensor,
+    time_weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    manifold: Lorentz,
+    scale: Tensor | None = None,
+) -> Tensor:
+    """:class:`~hypermath.nn.LorentzLinear`. With ``scale``, which is λ, row 0 is the gate."""
+    space = space_of("LorentzLinear", x, manifold, -1, weight.shape[-1])
+    time = (square_norm(space, -1) + 1 / manifold.c).sqrt()
+    affine = nn.functional.linear(space, weight, bias) + time_weight * time
+    if scale is not None:
+        gate, direction = affine[..., :1], affine[..., 1:]
+        square = square_norm(direction, -1)
+        affine = direction * (scale * gate.sigmoid() / square.masked_fill(square == 0, 1).sqrt())
+    return manifold.from_space(cast(affine, result_dtype(x)))
+
+
+class LorentzLinear(nn.Linear):
+    r"""An affine map of the whole ambient point gives the new space coordinates.
+
+    .. math:: y_s = W x_s + w_t x_0 + b
+
+    This is Equation 31 of Bdeir et al. (2024). ``time_weight``, :math:`w_t`, starts at zero. With
+    ``normalize``, an extra first row :math:`\alpha_0` of the affine map gates the length
+    (Chen et al., 2021), and :math:`\lambda`, ``exp(log_scale)``, is learned from 10:
+
+    .. math:: y_s = \lambda \, \sigma(\alpha_0) \, \alpha_{1:} / \|\alpha_{1:}\|
+
+    Points of dimension ``in_features`` on the last axis become points of ``out_features``.
+
+    >>> lorentz = hm.Lorentz()
+    >>> hm.nn.LorentzLinear(4, 2, manifold=lorentz)(lorentz.origin(8, 4)).shape
+    torch.Size([8, 3])
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        manifold: Lorentz,
+        normalize: bool = False,
+    ) -> None:
+        check_manifold("LorentzLinear", "manifold", manifold, Lorentz)
+        check_count("LorentzLinear", "in_features", in_features)
+        rows = check_count("LorentzLinear", "out_features", out_features) + bool(normalize)
+        super().__init__(in_features, rows, bias, device, dtype)
+        self.manifold, self.out_features, self.normalize = manifold, out_features, normalize
+        self.time_weight = nn.Parameter(self.weight.new_zeros(rows))
+        start = self.weight.new_full((1,), math.log(_INITIAL_RANGE))
+        self.log_scale = nn.Parameter(start) if normalize else None
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if hasattr(self, "time_weight"):  # not yet, when nn.Linear's constructor calls
+            nn.init.zeros_(self.time_weight)
+            if self.log_scale is not None:
+                nn.init.constant_(self.log_scale, math.log(_INITIAL_RANGE))
+
+    def forward(self, input: Tensor) -> Tensor:
+        scale = None if self.log_scale is None else self.log_scale.exp()
+        return lorentz_linear(
+            input, self.weight, self.time_weight, self.bias, manifold=self.manifold, scale=scale
+        )
+
+    def extra_repr(self) -> str:
+        return super().extra_repr() + (", normalize=True" if self.normalize else "")

@@ -1,0 +1,69 @@
+"""The doors between Euclidean features and a manifold."""
+
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+from .._checks import cast, check_floating, check_positive, result_dtype
+from .._scalars import wide_dtype
+from ..manifolds import Manifold
+from ..manifolds._convert import check_manifold
+from ._features import check_features
+
+
+def _along(dim: int, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    result = function(x.movedim(dim, -1)).movedim(-1, dim)
+    return result.contiguous() if x.is_contiguous() else result
+
+
+class ExpMap(nn.Module):
+    """Map Euclidean features to the point at distance ‖v‖ from the origin, in their direction.
+
+    Args:
+        max_norm: if given, longer features are shortened to this length first.
+        dim: the axis of the n features; 1 for a feature map.
+
+    >>> ball = hm.PoincareBall()
+    >>> ball.dist0(hm.nn.ExpMap(manifold=ball, max_norm=2.0)(torch.tensor([30.0, 40.0])))
+    tensor(2.)
+    """
+
+    def __init__(self, manifold: Manifold, max_norm: float | None = None, dim: int = -1) -> None:
+        super().__init__()
+        check_manifold("ExpMap", "manifold", manifold)
+        self.manifold, self.dim = manifold, dim
+        self.max_norm = None if max_norm is None else check_positive("ExpMap", "max_norm", max_norm)
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_floating("ExpMap", "x", x)
+        return _along(self.dim, self._map, x)
+
+    def _map(self, v: Tensor) -> Tensor:
+        if self.max_norm is not None:
+            wide = v.to(wide_dtype(v.device))
+            excess = ((wide * wide).sum(-1, keepdim=True) / self.max_norm**2).clamp_min(1)
+            v = cast(wide / excess.sqrt(), result_dtype(v))
+        return self.manifold.from_euclidean(v)
+
+    def extra_repr(self) -> str:
+        return f"max_norm={self.max_norm}, dim={self.dim}"
+
+
+class LogMap(nn.Module):
+    """Map points back to n Euclidean features along ``dim``: the inverse of :class:`ExpMap`.
+
+    >>> hm.nn.LogMap(manifold=hm.PoincareBall())(torch.tensor([0.5, 0.0]))
+    tensor([1.0986, 0.0000])
+    """
+
+    def __init__(self, manifold: Manifold, dim: int = -1) -> None:
+        super().__init__()
+        check_manifold("LogMap", "manifold", manifold)
+        self.manifold, self.dim = manifold, dim
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_features("LogMap", x, self.manifold, self.dim)
+        return _along(self.dim, self.manifold.to_euclidean, x)
+
+    def extra_repr(self) -> str:
+        return f"dim={self.dim}"

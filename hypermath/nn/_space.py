@@ -1,0 +1,147 @@
+"""Operations that act on the space coordinates as they would on Euclidean features."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ..manifolds import Lorentz
+from ..manifolds._convert import check_manifold
+from ._features import points_of, space_of
+
+
+def lorentz_activation(
+    x: Tensor,
+    activation: Callable[[Tensor], Tensor] = torch.relu,
+    *,
+    manifold: Lorentz,
+    dim: int = 1,
+) -> Tensor:
+    """:class:`~hypermath.nn.LorentzActivation`."""
+    return points_of(activation(space_of("LorentzActivation", x, manifold, dim)), manifold, dim)
+
+
+def lorentz_add(x: Tensor, y: Tensor, *, manifold: Lorentz, dim: int = 1) -> Tensor:
+    """The residual connection: add the space coordinates, which lie on the axis ``dim`` of x.
+
+    >>> lorentz = hm.Lorentz()
+    >>> x = lorentz.from_space(torch.tensor([[0.375]]))
+    >>> hm.nn.functional.lorentz_add(x, x, manifold=lorentz)
+    tensor([[1.2500, 0.7500]])
+    """
+    first = space_of("lorentz_add", x, manifold, dim)
+    dim = dim - x.dim() if dim >= 0 else dim  # counted from the end, as broadcasting does
+    second = space_of("lorentz_add", y, manifold, dim, first.shape[dim])
+    return points_of(first + second, manifold, dim)
+
+
+def lorentz_cat(tensors: Sequence[Tensor], dim: int = 1, *, manifold: Lorentz) -> Tensor:
+    """Join points into one of a higher dimension. Their coordinates lie on the axis ``dim``.
+
+    >>> lorentz = hm.Lorentz()
+    >>> parts = [lorentz.origin(4, 2), lorentz.origin(4, 3)]
+    >>> hm.nn.functional.lorentz_cat(parts, manifold=lorentz).shape
+    torch.Size([4, 6])
+    """
+    spaces = [space_of("lorentz_cat", x, manifold, dim) for x in tensors]
+    return points_of(torch.cat(spaces, dim), manifold, dim)
+
+
+def lorentz_flatten(
+    x: Tensor, start_dim: int = 1, end_dim: int = -1, *, manifold: Lorentz
+) -> Tensor:
+    """:class:`~hypermath.nn.LorentzFlatten`."""
+    space = space_of("LorentzFlatten", x, manifold, 1)
+    if start_dim % x.dim() == 0:
+        raise ValueError(
+            f"LorentzFlatten: start_dim={start_dim} would merge the batch into the coordinates; it "
+            "must be at least 1"
+        )
+    return points_of(space.flatten(start_dim, end_dim), manifold, 1)
+
+
+def lorentz_unflatten(x: Tensor, dim: int, sizes: Sequence[int], *, manifold: Lorentz) -> Tensor:
+    """:class:`~hypermath.nn.LorentzUnflatten`."""
+    space = space_of("LorentzUnflatten", x, manifold, 1)
+    if dim % x.dim() == 0:
+        raise ValueError(
+            f"LorentzUnflatten: dim={dim} would move the coordinates off axis 1; it must be at "
+            "least 1"
+        )
+    return points_of(space.unflatten(dim, tuple(sizes)), manifold, 1)
+
+
+class LorentzModule(nn.Module):
+    """A module that works on the Lorentz model alone."""
+
+    def __init__(self, manifold: Lorentz) -> None:
+        super().__init__()
+        check_manifold(type(self).__name__, "manifold", manifold, Lorentz)
+        self.manifold = manifold
+
+
+class LorentzActivation(LorentzModule):
+    """Apply a function, ReLU by default, to the space coordinates on the axis ``dim``.
+
+    This is Equation 13 of Bdeir et al. (2024). Dropout and max pooling can be wrapped alike.
+
+    >>> lorentz = hm.Lorentz()
+    >>> hm.nn.LorentzActivation(manifold=lorentz)(lorentz.from_space(torch.tensor([[0.75, -1.0]])))
+    tensor([[1.2500, 0.7500, 0.0000]])
+    """
+
+    def __init__(
+        self,
+        activation: Callable[[Tensor], Tensor] | None = None,
+        *,
+        manifold: Lorentz,
+        dim: int = 1,
+    ) -> None:
+        super().__init__(manifold)
+        if isinstance(activation, type) or not (activation is None or callable(activation)):
+            raise TypeError(
+                "LorentzActivation: activation must be a function or a module such as nn.ReLU(), "
+                f"got {activation!r}"
+            )
+        self.activation, self.dim = nn.ReLU() if activation is None else activation, dim
+
+    def forward(self, x: Tensor) -> Tensor:
+        return lorentz_activation(x, self.activation, manifold=self.manifold, dim=self.dim)
+
+
+class LorentzFlatten(LorentzModule):
+    """Concatenate the pixels of ``(N, C, ...)`` into one point, in ``nn.Flatten``'s order.
+
+    >>> lorentz = hm.Lorentz()
+    >>> hm.nn.LorentzFlatten(manifold=lorentz)(lorentz.origin(2, 5, 5, 3).movedim(-1, 1)).shape
+    torch.Size([2, 76])
+    """
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1, *, manifold: Lorentz) -> None:
+        super().__init__(manifold)
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, x: Tensor) -> Tensor:
+        return lorentz_flatten(x, self.start_dim, self.end_dim, manifold=self.manifold)
+
+    def extra_repr(self) -> str:
+        return f"start_dim={self.start_dim}, end_dim={self.end_dim}"
+
+
+class LorentzUnflatten(LorentzModule):
+    """The inverse of :class:`LorentzFlatten`. ``unflattened_size`` counts no time coordinate.
+
+    >>> lorentz = hm.Lorentz()
+    >>> hm.nn.LorentzUnflatten(1, (3, 5, 5), manifold=lorentz)(lorentz.origin(2, 75)).shape
+    torch.Size([2, 4, 5, 5])
+    """
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int], *, manifold: Lorentz) -> None:
+        super().__init__(manifold)
+        self.dim, self.unflattened_size = dim, tuple(unflattened_size)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return lorentz_unflatten(x, self.dim, self.unflattened_size, manifold=self.manifold)
+
+    def extra_repr(self) -> str:
+        return f"dim={self.dim}, unflattened_size={self.unflattened_size}"

@@ -1,0 +1,26 @@
+"""The layers as functions. Each takes its module's weights, and the keyword ``manifold``."""
+
+from ._batchnorm import lorentz_batch_norm
+from ._conv import lorentz_conv1d, lorentz_conv2d, lorentz_conv_transpose2d
+from ._hyperplanes import lorentz_mlr, poincare_linear, poincare_mlr
+from ._linear import lorentz_linear
+from ._pooling import lorentz_adaptive_avg_pool2d, lorentz_avg_pool2d
+from ._space import lorentz_activation, lorentz_add, lorentz_cat, lorentz_flatten, lorentz_unflatten
+
+__all__ = [
+    "lorentz_activation",
+    "lorentz_adaptive_avg_pool2d",
+    "lorentz_add",
+    "lorentz_avg_pool2d",
+    "lorentz_batch_norm",
+    "lorentz_cat",
+    "lorentz_conv1d",
+    "lorentz_conv2d",
+    "lorentz_conv_transpose2d",
+    "lorentz_flatten",
+    "lorentz_linear",
+    "lorentz_mlr",
+    "lorentz_unflatten",
+    "poincare_linear",
+    "poincare_mlr",
+]

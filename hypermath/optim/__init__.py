@@ -1,0 +1,7 @@
+"""Optimizers for free points on a manifold. They train ordinary parameters too."""
+
+from ._adam import RiemannianAdam
+from ._parameter import ManifoldParameter
+from ._sgd import RiemannianSGD
+
+__all__ = ["ManifoldParameter", "RiemannianAdam", "RiemannianSGD"]

@@ -1,0 +1,67 @@
+"""A parameter whose rows are points."""
+
+import copy
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from ..manifolds import Lorentz, Manifold
+from ..manifolds._convert import check_manifold
+
+
+def check_holds_points(owner: str, data: Tensor, manifold: Manifold) -> None:
+    check_manifold(owner, "manifold", manifold)
+    manifold._check_shapes(owner, {"data": data})
+    if manifold.learnable and not (isinstance(manifold, Lorentz) and not manifold.store_time):
+        raise ValueError(
+            f"{owner}: stored points would leave {manifold!r} as c moves; use hm.nn.Embedding, or "
+            "Lorentz(store_time=False)"
+        )
+    manifold._require_points(owner, "data", data)
+
+
+class ManifoldParameter(nn.Parameter):
+    """A parameter of points, which the optimizers of :mod:`hypermath.optim` keep on ``manifold``.
+
+    ``to("meta")``, ``to_empty``, ``load_state_dict(assign=True)`` and FSDP replace any parameter by
+    a plain one. :class:`~hypermath.nn.Embedding` restores its own; for others, name the
+    ``manifold`` in the optimizer's parameter group.
+
+    >>> ball = hm.PoincareBall()
+    >>> hm.ManifoldParameter(ball.random_normal(10, 2), ball).manifold
+    PoincareBall(c=1)
+    """
+
+    manifold: Manifold
+
+    def __new__(cls, data: Tensor, manifold: Manifold, requires_grad: bool = True) -> Self:
+        check_holds_points("ManifoldParameter", data, manifold)
+        return cls._wrap(data, manifold, requires_grad)
+
+    def __init__(self, data: Tensor, manifold: Manifold, requires_grad: bool = True) -> None:
+        """Everything happens in ``__new__``, as for any tensor."""
+
+    @classmethod
+    def _wrap(cls, data: Tensor, manifold: Manifold, requires_grad: bool) -> Self:
+        """Without checks: copies must work on any values, as must empty storage."""
+        parameter = torch.Tensor._make_subclass(cls, data.detach(), requires_grad)
+        parameter.manifold = manifold
+        return parameter
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        if id(self) not in memo:
+            manifold = copy.deepcopy(self.manifold, memo)
+            memo[id(self)] = self._wrap(self.data.clone(), manifold, self.requires_grad)
+        return memo[id(self)]
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _rebuild, (self.data, self.manifold, self.requires_grad)
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return f"ManifoldParameter on {self.manifold!r} containing:\n{self.data!r}"
+
+
+def _rebuild(data: Tensor, manifold: Manifold, requires_grad: bool) -> ManifoldParameter:
+    """Pickles name this function, so it must stay where it is."""
+    return ManifoldParameter._wrap(data, manifold, requires_grad)

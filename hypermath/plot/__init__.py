@@ -1,0 +1,7 @@
+"""Pictures of the Poincaré disk, on matplotlib axes. They need the ``plot`` extra."""
+
+from ._lines import geodesic, graph, tree
+from ._regions import regions
+from ._scatter import disk
+
+__all__ = ["disk", "geodesic", "graph", "regions", "tree"]

@@ -1,0 +1,70 @@
+"""The disk that every picture is drawn on, and the way from points to it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .._data import UNIT, Data, as_array, as_table
+from .._extras import require_extra
+from ..decomposition import HoroPCA
+from ..manifolds import Manifold, PoincareBall
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BALL = PoincareBall()
+_RIM = "hypermath-rim"
+
+
+def rim_radius(manifold: Manifold) -> float:
+    return float(manifold.c.detach()) ** -0.5
+
+
+def canvas(ax: "Axes | None", manifold: Manifold) -> "Axes":
+    """Axes that show the ball of radius 1/√c. Several pictures may share them."""
+    require_extra("plot", "matplotlib")
+    from matplotlib.patches import Circle
+
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(7, 6), layout="constrained")[1]
+    if not any(patch.get_gid() == _RIM for patch in ax.patches):
+        radius = rim_radius(manifold)
+        ax.add_patch(Circle((0, 0), radius, fill=False, color="0.3", linewidth=0.8, gid=_RIM))
+        limits = -1.04 * radius, 1.04 * radius
+        ax.set(xlim=limits, ylim=limits, aspect="equal")
+        ax.set_axis_off()
+    return ax
+
+
+def caption(ax: "Axes", notes: list[str]) -> None:
+    if notes:
+        style: dict[str, Any] = {"ha": "center", "va": "top", "fontsize": 8, "color": "0.35"}
+        ax.text(0.5, 0, "; ".join(notes), transform=ax.transAxes, **style)
+
+
+def in_plane(operation: str, x: Data, manifold: Manifold) -> tuple[Tensor, list[str]]:
+    """Two space coordinates a point at c = 1, and a note if it took a reduction to get there."""
+    points = as_table(operation, "x", x, manifold)
+    space = manifold._unit_space(points).detach().cpu().double()
+    count, dimension = space.shape
+    if dimension <= 2:
+        return space @ space.new_tensor(np.eye(dimension, 2)), []
+    reducer = HoroPCA(2, UNIT, random_state=0).fit(space if count > 1 else space.repeat(2, 1))
+    return reducer.transform(space), [f"{dimension} dimensions reduced to 2 by HoroPCA"]
+
+
+def in_disk(space: Tensor, manifold: Manifold) -> NDArray[np.float64]:
+    return as_array(_BALL._from_unit_space(space, space.dtype)) * rim_radius(manifold)
+
+
+def palette(count: int) -> NDArray[np.float64]:
+    """One RGBA colour for each of ``count`` classes."""
+    from matplotlib import colormaps
+
+    if count <= 20:
+        return colormaps["tab10" if count <= 10 else "tab20"](np.arange(count))
+    return colormaps["turbo"](np.linspace(0.03, 0.97, count))

@@ -1,0 +1,139 @@
+"""Geodesics, and the graphs and trees made of them."""
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._data import UNIT, Data, as_array, as_points
+from ..cluster._trees import Tree, read_tree
+from ..manifolds import Manifold
+from ._canvas import canvas, caption, in_disk, in_plane
+from ._scatter import check_annotations, draw_points
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SAMPLES = 49
+
+
+def _draw_arcs(
+    ax: "Axes", starts: Tensor, ends: Tensor, manifold: Manifold, style: dict[str, Any]
+) -> None:
+    """Sample each arc evenly on the page. Even steps in distance would bunch at the rim."""
+    from matplotlib.collections import LineCollection
+
+    pairs = torch.stack([starts, ends], 1)
+    angles = torch.linspace(0, math.pi, _SAMPLES if len(pairs) < 5000 else 13, dtype=pairs.dtype)
+    shares = torch.stack([1 + angles.cos(), 1 - angles.cos()], 1)
+    arcs = UNIT.centroid(pairs.unsqueeze(1), shares / UNIT.time(pairs).unsqueeze(1))
+    width = float(np.clip(8 / math.sqrt(max(1, len(pairs))), 0.3, 1.2))
+    lines = LineCollection(list(in_disk(arcs, manifold)), color="0.45", linewidth=width, zorder=2)
+    lines.set(**style)
+    ax.add_collection(lines, autolim=False)
+
+
+def geodesic(
+    x: Data, y: Data, manifold: Manifold, ax: "Axes | None" = None, **style: Any
+) -> "Axes":
+    """Draw the arcs from x to y, whose leading axes broadcast, and return the axes.
+
+    ``style`` is passed on to a ``LineCollection``.
+
+    >>> ax = hm.plot.geodesic([0.9, 0.0], [0.0, 0.9], hm.PoincareBall(), color="red")
+    """
+    named = {
+        "x": as_points("geodesic", "x", x, manifold),
+        "y": as_points("geodesic", "y", y, manifold),
+    }
+    manifold._check_shapes("geodesic", named)
+    both = torch.stack(torch.broadcast_tensors(*named.values()))
+    space, notes = in_plane("geodesic", both.flatten(0, -2), manifold)
+    ax = canvas(ax, manifold)
+    starts, ends = space.chunk(2)
+    _draw_arcs(ax, starts, ends, manifold, style)
+    caption(ax, notes)
+    return ax
+
+
+def graph(
+    x: Data,
+    edges: Data,
+    manifold: Manifold,
+    labels: Data | None = None,
+    ax: "Axes | None" = None,
+    *,
+    names: Iterable[object] | None = None,
+    **style: Any,
+) -> "Axes":
+    """:func:`disk`, with an arc for each row of ``edges``, an ``(E, 2)`` array of indices.
+
+    ``style`` is that of the arcs.
+
+    >>> ball = hm.PoincareBall()
+    >>> ax = hm.plot.graph(ball.random_normal(3, 2), [[0, 1], [0, 2]], ball, names="abc")
+    """
+    space, notes = in_plane("graph", x, manifold)
+    texts = check_annotations("graph", len(space), labels, names)
+    pairs = as_array(edges)
+    pairs = pairs if pairs.size else np.empty((0, 2), dtype=np.int64)
+    if pairs.shape[1:] != (2,) or pairs.dtype.kind not in "iu":
+        raise ValueError(
+            f"graph: edges must be integers of shape (E, 2), got {pairs.dtype} {pairs.shape}"
+        )
+    if ((pairs < 0) | (pairs >= len(space))).any():
+        raise ValueError(f"graph: edges must index the {len(space)} points, from 0")
+    ax = canvas(ax, manifold)
+    starts, ends = space[torch.tensor(pairs.T.astype(np.int64))]
+    _draw_arcs(ax, starts, ends, manifold, style)
+    draw_points(ax, in_disk(space, manifold), labels, texts, True, {})
+    caption(ax, notes)
+    return ax
+
+
+def tree(
+    x: Data,
+    linkage: Data,
+    manifold: Manifold,
+    labels: Data | None = None,
+    ax: "Axes | None" = None,
+    *,
+    names: Iterable[object] | None = None,
+    **style: Any,
+) -> "Axes":
+    """:func:`disk`, with a linkage matrix over the points. A merge sits at its children's LCA.
+
+    ``style`` is that of the arcs.
+
+    >>> ball = hm.PoincareBall()
+    >>> x = ball.random_normal(20, 2)
+    >>> ax = hm.plot.tree(x, hm.cluster.linkage(x, ball, method="lca"), ball)
+    """
+    space, notes = in_plane("tree", x, manifold)
+    texts = check_annotations("tree", len(space), labels, names)
+    nodes = read_tree("tree", linkage)
+    if nodes.leaves != len(space):
+        raise ValueError(f"tree: linkage has {nodes.leaves} leaves, but x has {len(space)} points")
+    ax = canvas(ax, manifold)
+    places = _node_places(space, nodes)
+    parents = places[nodes.leaves :].repeat_interleave(2, 0)
+    _draw_arcs(ax, parents, places[nodes.children.ravel()], manifold, style)
+    draw_points(ax, in_disk(space, manifold), labels, texts, True, {})
+    caption(ax, notes)
+    return ax
+
+
+def _node_places(leaves: Tensor, nodes: Tree) -> Tensor:
+    levels = [0] * nodes.leaves
+    for left, right in nodes.children.tolist():
+        levels.append(1 + max(levels[left], levels[right]))
+    places = torch.cat([leaves, leaves[1:]])
+    merge_levels = np.array(levels[nodes.leaves :])
+    for level in range(1, levels[-1] + 1):
+        merges = np.flatnonzero(merge_levels == level)
+        left, right = places[torch.from_numpy(nodes.children[merges].T)]
+        places[nodes.leaves + merges] = UNIT.lca(left, right)
+    return places

@@ -1,0 +1,143 @@
+"""Points in the disk."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .._checks import check_choice
+from .._data import UNIT, Data, as_array
+from ..manifolds import Manifold
+from ._canvas import canvas, caption, in_disk, in_plane, palette, rim_radius
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LEGEND_ENTRIES = 30
+
+
+def disk(
+    x: Data,
+    manifold: Manifold,
+    labels: Data | None = None,
+    ax: "Axes | None" = None,
+    *,
+    names: Iterable[object] | None = None,
+    view: str = "poincare",
+    legend: bool = True,
+    **style: Any,
+) -> "Axes":
+    """Draw ``(count, n)`` points of either model in the ball of radius 1/√c, and return the axes.
+
+    More than two dimensions are reduced by HoroPCA, and a caption says so.
+
+    Args:
+        labels: a class for each point, shown by colour, and for up to 30 classes by a legend.
+        names: a text for each point, or ``None`` or ``""`` for none. A text that would cover an
+            earlier one is left out.
+        view: ``"poincare"``, where far points crowd the rim; ``"equidistant"``, where the radius
+            is proportional to the distance from the origin; or ``"spread"``, which keeps only the
+            order of those distances, so that even a ring opens into sectors. All keep the angles
+            at the origin.
+        style: passed on to ``Axes.scatter``.
+
+    >>> ball = hm.PoincareBall()
+    >>> ax = hm.plot.disk(ball.random_normal(100, 2), ball, labels=torch.arange(100) % 3)
+    """
+    check_choice("disk", "view", view, ("poincare", "equidistant", "spread"))
+    space, notes = in_plane("disk", x, manifold)
+    texts = check_annotations("disk", len(space), labels, names)
+    ax = canvas(ax, manifold)
+    places = (
+        in_disk(space, manifold) if view == "poincare" else _opened(space, manifold, view, notes)
+    )
+    draw_points(ax, places, labels, texts, legend, style)
+    caption(ax, notes)
+    return ax
+
+
+def _opened(space: Tensor, manifold: Manifold, view: str, notes: list[str]) -> NDArray[np.float64]:
+    vectors, rim = as_array(UNIT.to_euclidean(space)), rim_radius(manifold)
+    radii = np.linalg.norm(vectors, axis=1)
+    if view == "equidistant":
+        shown = radii / (radii.max() or 1)
+        notes.append(f"radius proportional to distance, up to {radii.max() * rim:.3g}")
+    else:
+        # Radii that differ only by rounding fall into a fixed random order. Equal areas then hold
+        # equal numbers of points.
+        shuffled = np.random.default_rng(0).permutation(len(radii))
+        ranks = np.lexsort((shuffled, (radii / (radii.max() or 1)).round(3))).argsort()
+        shown = np.sqrt((ranks + 1) / len(radii))
+        notes.append("radius shows the rank of the distance")
+    return vectors * (0.98 * rim * shown / np.where(radii > 0, radii, 1))[:, None]
+
+
+def check_annotations(
+    operation: str, count: int, labels: Data | None, names: Iterable[object] | None
+) -> list[str]:
+    """Check that labels and names fit the points, and return the names as text."""
+    if labels is not None and as_array(labels).shape != (count,):
+        raise ValueError(
+            f"{operation}: labels must have the shape ({count},), got {as_array(labels).shape}"
+        )
+    texts = [] if names is None else ["" if name is None else str(name) for name in names]
+    if names is not None and len(texts) != count:
+        raise ValueError(f"{operation}: there are {count} points, but {len(texts)} names")
+    return texts
+
+
+def draw_points(
+    ax: "Axes",
+    places: NDArray[np.float64],
+    labels: Data | None,
+    texts: list[str],
+    legend: bool,
+    style: dict[str, Any],
+) -> None:
+    from matplotlib.lines import Line2D
+
+    count = len(places)
+    size = float(np.clip(250 / np.sqrt(count), 1, 25))
+    style = {"s": size, "linewidths": 0, "zorder": 3, "rasterized": count > 2000} | style
+    if labels is not None:
+        classes, codes = np.unique(as_array(labels), return_inverse=True)
+        colors = palette(len(classes))
+        style = style if "c" in style or "color" in style else style | {"c": colors[codes]}
+        if legend and len(classes) <= _LEGEND_ENTRIES:
+            handles = [Line2D([], [], marker="o", linestyle="", color=color) for color in colors]
+            entries = [_literal(str(name)) for name in classes]
+            ax.legend(handles, entries, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    ax.scatter(places[:, 0], places[:, 1], **style)
+    _draw_texts(ax, places, texts)
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", r"\$")  # two of them would start a formula
+
+
+def _draw_texts(ax: "Axes", places: NDArray[np.float64], texts: list[str]) -> None:
+    from matplotlib.patheffects import withStroke
+    from matplotlib.transforms import Bbox
+
+    ax.apply_aspect()
+    taken: list[Bbox] = []
+    for place, text in zip(places, texts, strict=False):
+        if not text or any(box.contains(*ax.transData.transform(place)) for box in taken):
+            continue
+        label = ax.annotate(
+            _literal(text),
+            tuple(place),
+            (0, 3),
+            textcoords="offset points",
+            ha="center",
+            fontsize=7,
+            zorder=4,
+            path_effects=[withStroke(linewidth=2, foreground="white")],
+        )
+        box = label.get_window_extent().padded(1)
+        if box.count_overlaps(taken):
+            label.remove()
+        else:
+            taken.append(box)

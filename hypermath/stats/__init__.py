@@ -1,0 +1,7 @@
+"""Statistics of points, and of the distances between them."""
+
+from ._distortion import distortion
+from ._frechet import frechet_mean, frechet_variance
+from ._hyperbolicity import delta_hyperbolicity
+
+__all__ = ["delta_hyperbolicity", "distortion", "frechet_mean", "frechet_variance"]

@@ -1,0 +1,42 @@
+"""How much a map changes distances."""
+
+import torch
+from torch import Tensor
+
+from .._checks import check_floating, result_dtype
+from .._data import Data, as_tensor
+from .._scalars import wide_dtype
+from ..manifolds._validation import require
+
+
+def as_distances(operation: str, name: str, distances: Data) -> Tensor:
+    values = as_tensor(operation, name, distances)
+    values = values if values.is_floating_point() else values.to(wide_dtype(values.device))
+    check_floating(operation, name, values)
+    problem = "is negative, NaN or infinite; distances must be finite, so keep to one component"
+    require(operation, name, values.isfinite() & (values >= 0), problem)
+    return values
+
+
+def distortion(d_before: Data, d_after: Data) -> Tensor:
+    r"""The mean over pairs of :math:`|d_\text{after} - d_\text{before}| / d_\text{before}`.
+
+    Both are square distance matrices, whose diagonals are left out, or lists of distances. So are
+    pairs that coincide before and after; pulling coincident points apart gives infinity.
+
+    >>> hm.stats.distortion(torch.tensor([1.0, 2.0]), torch.tensor([1.0, 1.0]))
+    tensor(0.2500)
+    """
+    before = as_distances("distortion", "d_before", d_before)
+    after = as_distances("distortion", "d_after", d_after)
+    if before.shape != after.shape or before.shape[1:] not in ((), before.shape[:1]):
+        raise ValueError(
+            "distortion: d_before and d_after must be square matrices or vectors of one shape, got "
+            f"{tuple(before.shape)} and {tuple(after.shape)}"
+        )
+    counted = (before > 0) | (after > 0)
+    if counted.dim() == 2:
+        counted.fill_diagonal_(False)
+    changes = (after - before).abs().masked_fill(~counted, 0) / before.masked_fill(~counted, 1)
+    total = changes.sum(dtype=wide_dtype(changes.device))
+    return (total / torch.count_nonzero(counted).clamp_min(1)).to(result_dtype(before, after))

@@ -1,0 +1,87 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+import torch
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+import hypermath as hm
+from hypermath import _memory
+from hypermath.cluster import linkage
+
+from ..nn import literal
+from ..support import F64, tensor
+
+METHODS = ["single", "average", "complete", "ward", "lca", "lorentz_ward"]
+
+
+@pytest.mark.parametrize("method", METHODS[:5])
+@pytest.mark.parametrize("far", [False, True])
+def test_it_equals_scipy_on_the_full_matrix(manifold, method, far):
+    x = manifold.random_normal(60, 3, dtype=F64)
+    x = manifold.mobius_add(manifold.from_euclidean(tensor([9, 9, 9])), x) if far else x
+    if method == "lca":
+        matrix = manifold.dist0(x).max() - manifold.lca_depth(x[:, None], x)
+    else:
+        matrix = manifold.dist(x[:, None], x)
+    expected = hierarchy.linkage(squareform(matrix, checks=False), method.replace("lca", "single"))
+    found = linkage(x, manifold, method)
+    np.testing.assert_allclose(hierarchy.cophenet(found), hierarchy.cophenet(expected), atol=1e-8)
+
+
+def test_lorentz_ward_equals_brute_force(manifold):
+    x = manifold.random_normal(25, 3, std=1.5, dtype=F64)
+    sums = dict(enumerate(hm.convert(x, manifold, hm.Lorentz(0.7))))
+    sizes, rows = dict.fromkeys(sums, 1), []
+
+    def cost(pair):
+        a, b = (sums[node] for node in pair)
+        norms = [(-literal.minkowski(z, z) / 0.7).sqrt().item() for z in (a + b, a, b)]
+        return 2 * (norms[0] - norms[1] - norms[2])
+
+    for node in range(25, 49):
+        a, b = min(combinations(sums, 2), key=cost)
+        sizes[node] = sizes[a] + sizes[b]
+        rows.append([a, b, max(cost((a, b)), rows[-1][2] if rows else 0), sizes[node]])
+        sums[node] = sums.pop(a) + sums.pop(b)
+    np.testing.assert_allclose(linkage(x, manifold, "lorentz_ward"), rows, rtol=1e-8)
+
+
+def test_heights_rise_where_wards_cost_falls():
+    angles = torch.arange(3, dtype=F64) * 2 * torch.pi / 3
+    x = hm.Lorentz().from_euclidean(2 * torch.stack([angles.cos(), angles.sin()], 1))
+    np.testing.assert_allclose(linkage(x, hm.Lorentz(), "lorentz_ward")[:, 2], 9.19, atol=0.005)
+
+
+def test_lca_depth_picks_the_pair_that_dot_products_miss():
+    tree = linkage([[0.9, 0], [0.2, 0], [0, 0.9]], hm.PoincareBall(), "lca")
+    np.testing.assert_allclose(
+        tree, [[0, 2, 2.944 - 0.874, 2], [1, 3, 2.944 - 0.405, 3]], atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_duplicates_and_the_origin_give_a_tree_that_scipy_accepts(method):
+    ball = hm.PoincareBall()
+    x = torch.cat([ball.origin(3, 2), ball.random_normal(4, 2).repeat(3, 1)])
+    tree = linkage(x, ball, method)
+    assert hierarchy.is_valid_linkage(tree) and hierarchy.is_monotonic(tree)
+    assert sorted(hierarchy.dendrogram(tree, no_plot=True)["leaves"]) == list(range(15))
+    assert linkage(x[-2:], ball, method).shape == (1, 4)
+    if method != "lca":
+        assert np.bincount(hierarchy.fcluster(tree, 1e-9, "distance"))[1:].tolist() == [3] * 5
+
+
+def test_what_cannot_work_is_refused(monkeypatch):
+    ball, x = hm.PoincareBall(), torch.zeros(100, 2)
+    for bad, method, message in (
+        (x, "median", "one of"),
+        (x[:1], "ward", "at least 2"),
+        (x + 1, "lca", "outside"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            linkage(bad, ball, method)
+    monkeypatch.setattr(_memory, "memory_limit", lambda: 1e4)
+    with pytest.raises(MemoryError, match=r"GB.*'lorentz_ward', 'single' or 'lca'"):
+        linkage(x, ball, "ward")

@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import matplotlib
+import pytest
+import torch
+from hypothesis import settings
+
+import hypermath as hm
+from hypermath.manifolds import _dispatch, _tiling
+
+from .support import MODELS
+
+matplotlib.use("Agg")
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+if "PYTEST_XDIST_WORKER" in os.environ:
+    torch.set_num_threads(1)
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=MODELS)
+def manifold(request):
+    """Each model, at a c that no float holds exactly."""
+    return MODELS[request.param](0.7)
+
+
+@pytest.fixture(params=[True, False], ids=["time", "space"])
+def lorentz(request):
+    return hm.Lorentz(0.7, store_time=request.param)
+
+
+@pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def fast_paths(monkeypatch):
+    """Send small inputs down the paths that large ones take."""
+    monkeypatch.setattr(_dispatch, "TAPE_ELEMENTS", 0)
+    monkeypatch.setattr(_tiling, "TILE_PAIRS", 4)
+
+
+@pytest.fixture
+def data():
+    if not os.environ.get("HYPERMATH_DATA"):
+        pytest.skip("needs the full data sets; set HYPERMATH_DATA")
+    return Path(os.environ["HYPERMATH_DATA"]).resolve()

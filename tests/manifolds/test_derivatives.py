@@ -1,0 +1,166 @@
+"""First and second derivatives, on the plain path and on the fast ones."""
+
+import pytest
+import torch
+from torch.autograd import gradcheck, gradgradcheck
+from torch.func import functional_call, grad, jacfwd, jacrev, vmap
+from torch.utils.checkpoint import checkpoint
+
+import hypermath as hm
+
+from ..support import ARGUMENTS, F64, MODELS, arguments, close
+
+EVERY = pytest.mark.parametrize("name", ARGUMENTS)
+
+
+class Call(torch.nn.Module):
+    def __init__(self, manifold, name):
+        super().__init__()
+        self.manifold, self.name = manifold, name
+
+    def forward(self, *inputs):
+        return getattr(self.manifold, self.name)(*inputs)
+
+
+def with_curvature(model, name):
+    """The operation as a function of a learnable c too, and its inputs."""
+    module = Call(MODELS[model](0.7, learnable=True).double(), name)
+    inputs = [torch.zeros(1, dtype=F64), *arguments(module.manifold, name)]
+
+    def function(raw, *rest):
+        return functional_call(module, {"manifold.raw_c": raw}, rest)
+
+    return function, [x.requires_grad_() for x in inputs]
+
+
+@EVERY
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("path", ["plain", "fast"])
+def test_gradients_match_finite_differences(name, model, path, request):
+    if path == "fast":
+        request.getfixturevalue("fast_paths")
+    function, inputs = with_curvature(model, name)
+    assert gradcheck(
+        function, inputs, fast_mode=True, check_forward_ad=True, check_batched_grad=True
+    )
+    assert gradgradcheck(function, inputs, fast_mode=True)
+
+
+@EVERY
+def test_fast_paths_equal_the_plain_formula(name, manifold, request):
+    def run():
+        inputs = [x.requires_grad_() for x in arguments(manifold, name, rows=5)]
+        result = getattr(manifold, name)(*inputs)
+        weights = torch.linspace(-1, 2, result.numel(), dtype=F64).view_as(result)
+        return result, *torch.autograd.grad(result, inputs, weights, materialize_grads=True)
+
+    expected = run()
+    request.getfixturevalue("fast_paths")
+    for fast, plain in zip(run(), expected, strict=True):
+        close(fast, plain, 1e-12)
+
+
+@EVERY
+def test_func_transforms_give_second_derivatives(name, manifold, fast_paths):
+    inputs = arguments(manifold, name)
+    directions = [torch.randn_like(x) * 0.1 for x in inputs]
+
+    def along(t):
+        moved = [x + t * d for x, d in zip(inputs, directions, strict=True)]
+        return getattr(manifold, name)(*moved).sin().sum()
+
+    times = torch.tensor([-1e-4, 0, 1e-4], dtype=F64)
+    before, at, after = map(along, times)
+    close(vmap(along)(times), torch.stack([before, at, after]))
+    close(grad(along)(times[1]), (after - before) / 2e-4, 1e-5)
+    for second in (jacfwd(jacfwd(along)), jacfwd(jacrev(along))):
+        close(second(times[1]), (before - 2 * at + after) / 1e-8, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "from_euclidean",
+        "to_euclidean",
+        "dist2",
+        "expmap",
+        "logmap",
+        "transp",
+        "mobius_add",
+        "centroid",
+    ],
+)
+@pytest.mark.parametrize("at_origin", [True, False])
+def test_derivatives_are_right_at_the_origin_and_between_equal_points(name, at_origin, manifold):
+    x = arguments(manifold, "dist0", std=0 if at_origin else 0.5)[0]
+    special = {
+        "x": x,
+        "y": x,
+        "v": 0 * x,
+        "e": torch.zeros(3, 5, dtype=F64),
+        "k": torch.ones(3, dtype=F64),
+    }
+    inputs = [special[key].clone().requires_grad_() for key in ARGUMENTS[name]]
+    assert gradcheck(getattr(manifold, name), inputs, fast_mode=True)
+    assert gradgradcheck(getattr(manifold, name), inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("name", ["dist", "cdist"])
+def test_distance_from_the_origin_has_its_gradient(name, manifold):
+    inputs = [manifold.origin(3, 5, dtype=F64), arguments(manifold, "dist0")[0]]
+    assert gradcheck(getattr(manifold, name), [x.requires_grad_() for x in inputs])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, F64], ids=str)
+@pytest.mark.parametrize("name", [n for n, keys in ARGUMENTS.items() if "x" in keys])
+def test_gradients_are_finite_on_awkward_pairs(name, dtype, manifold):
+    last = float(manifold.max_radius(dtype))
+    radii = torch.tensor([0, 1e-9, 1e-3, 1, 12, last], dtype=F64)[:, None]
+    u, other = torch.nn.functional.normalize(torch.randn(2, 5, dtype=F64))
+    partners = [u, -u, u / 2, other, 0 * u, u + 1e-6 * other]
+    x = manifold.from_euclidean((radii * u).repeat(len(partners), 1).to(dtype))
+    y = manifold.from_euclidean(torch.cat([radii * partner for partner in partners]).to(dtype))
+    step = manifold.transp0(x, arguments(manifold, "expmap0", len(x), dtype=dtype)[0])
+    given = {"x": x, "y": y, "p": y.flip(0), "v": step, "u": step}
+    ordinary = arguments(manifold, name, len(x), dtype=dtype)
+    inputs = [
+        given.get(k, value).clone().requires_grad_()
+        for k, value in zip(ARGUMENTS[name], ordinary, strict=True)
+    ]
+    result = getattr(manifold, name)(*inputs)
+    assert result.isfinite().all()
+    for gradient in torch.autograd.grad(result.sum(), inputs, materialize_grads=True):
+        assert gradient.isfinite().all()
+
+
+def test_the_tape_survives_reuse_in_place_changes_and_checkpointing(manifold, request):
+    x, y = (z.requires_grad_() for z in arguments(manifold, "logmap"))
+    expected = torch.autograd.grad(2 * manifold.logmap(x[0], y).sum(), (x, y))
+    request.getfixturevalue("fast_paths")
+    results = (
+        manifold.logmap(x[0], y).mul_(2),
+        2 * checkpoint(manifold.logmap, x[0], y, use_reentrant=False),
+    )
+    for result in 2 * results:
+        for found, wanted in zip(
+            torch.autograd.grad(result.sum(), (x, y), retain_graph=True), expected, strict=True
+        ):
+            close(found, wanted)
+
+
+def test_the_riemannian_gradient_of_a_distance_is_a_unit_vector(manifold):
+    x, y = arguments(manifold, "dist")
+    (gradient,) = torch.autograd.grad(manifold.dist(x.requires_grad_(), y).sum(), x)
+    close(
+        manifold.egrad2rgrad(x, gradient),
+        -manifold.logmap(x, y) / manifold.dist(x, y, keepdim=True),
+    )
+
+
+def test_all_pairs_save_nothing_of_the_results_size():
+    x, sizes = hm.Lorentz().random_normal(1000, 8).requires_grad_(), []
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda t: sizes.append(t.numel()) or t, lambda t: t
+    ):
+        hm.Lorentz().cdist(x, x)
+    assert sum(sizes) < 1000 * 1000 / 2

@@ -1,0 +1,76 @@
+import copy
+import pickle
+
+import pytest
+import torch
+
+import hypermath as hm
+
+from ..support import MODELS, close
+
+ROWS = torch.arange(6)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_c_pushed_down_and_up_stays_positive_and_the_points_valid(model):
+    manifold = MODELS[model](learnable=True)
+    table = hm.nn.Embedding(6, 3, manifold=manifold, std=3)
+    optimizer = hm.optim.RiemannianAdam(table.parameters(), lr=1.0, betas=(0.9, 0.9))
+    for sign, reached in ((1, lambda c: 0 < c < 0.01), (-1, lambda c: 1 < c < 1e4)):
+        for _ in range(1000):
+            optimizer.zero_grad()
+            (sign * manifold.c).backward()
+            optimizer.step()
+        assert reached(manifold.c)
+        assert manifold.check_point(table(ROWS)).all()
+
+
+def test_the_riemannian_gradient_follows_a_learned_c():
+    ball, x = hm.PoincareBall(learnable=True), torch.tensor([0.5, 0.0])
+    close(ball.egrad2rgrad(x, torch.ones(2))[0], 0.140625)
+    optimizer = torch.optim.SGD(ball.parameters(), 0.1)
+    for _ in range(60):
+        optimizer.zero_grad()
+        (ball.c - 2).square().backward()
+        optimizer.step()
+    close(ball.egrad2rgrad(x, torch.ones(2))[0], 0.0625, 1e-6)
+
+
+def reloaded(table, empty):
+    other = copy.deepcopy(table).to("meta")
+    other = other.to_empty(device="cpu") if empty else other
+    other.load_state_dict(copy.deepcopy(table.state_dict()), assign=not empty)
+    return other
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        copy.deepcopy,
+        lambda table: pickle.loads(pickle.dumps(table)),
+        lambda table: copy.deepcopy(table).double(),
+        lambda table: reloaded(table, empty=True),
+        lambda table: reloaded(table, empty=False),
+    ],
+)
+def test_the_weight_keeps_its_manifold(manifold, change):
+    table = hm.nn.Embedding(6, 3, manifold=manifold, std=1)
+    other = change(table)
+    assert type(other.weight) is hm.ManifoldParameter
+    close(other(ROWS).float(), table(ROWS), 1e-6)
+    manifold.dist0(other(ROWS)).sum().backward()
+    hm.optim.RiemannianSGD(other.parameters(), 0.1).step()
+    close(manifold.dist0(other(ROWS)).float(), manifold.dist0(table(ROWS)) - 0.1 / 0.7, 1e-5)
+
+
+def test_casting_down_keeps_far_points_inside_the_ball():
+    table = hm.nn.Embedding(6, 3, manifold=hm.PoincareBall(), std=20, dtype=torch.float64)
+    assert table.manifold.check_point(table.float()(ROWS)).all()
+
+
+def test_padding_and_refused_arguments(manifold):
+    table = hm.nn.Embedding(6, 3, padding_idx=2, manifold=manifold)
+    table(ROWS).sum().backward()
+    assert manifold.dist0(table(ROWS)[2]) == 0 == table.weight.grad[2].abs().sum()
+    with pytest.raises(ValueError, match="max_norm"):
+        hm.nn.Embedding(6, 3, manifold=manifold, max_norm=1.0)

@@ -1,0 +1,88 @@
+"""The linear layers, the MLRs and the maps."""
+
+import pytest
+import torch
+
+import hypermath as hm
+
+from ..oracle.textbook import Hyperboloid, exact, mp
+from ..support import F64, close, layer_and_input, tensor
+from . import literal
+
+
+@pytest.mark.parametrize("name", ["LorentzLinear", "LorentzLinear-normalize"])
+def test_lorentz_linear_is_the_papers_layer(name, lorentz):
+    layer, x = layer_and_input(name, lorentz)
+    matrix = torch.cat([layer.time_weight[:, None], layer.weight], 1)
+    space = literal.ambient(x.requires_grad_(), lorentz) @ matrix.T + layer.bias
+    if layer.normalize:
+        space = (
+            layer.log_scale.exp()
+            * space[:, :1].sigmoid()
+            * torch.nn.functional.normalize(space[:, 1:])
+        )
+    literal.assert_same(layer(x), literal.point(space, 0.7), [x, *layer.parameters()], lorentz)
+
+
+def test_poincare_layers_are_equations_21_and_22():
+    ball, k = hm.PoincareBall(0.7), 0.7**0.5
+    layer, x = layer_and_input("PoincareLinear", ball)
+    norms, factor = layer.weight.norm(dim=1), 2 / (1 - 0.7 * x.square().sum(1, keepdim=True))
+    offsets = 2 * k * layer.bias
+    sinh = (1 - factor) * offsets.sinh() + k * factor * offsets.cosh() * (
+        x @ layer.weight.T
+    ) / norms
+    logits = 2 * norms / k * sinh.asinh()
+    close(hm.nn.functional.poincare_mlr(x, layer.weight, layer.bias, manifold=ball), logits)
+    w = (k * logits).sinh() / k
+    close(layer(x), w / (1 + (1 + 0.7 * w.square().sum(1, keepdim=True)).sqrt()))
+
+
+def test_poincare_linear_keeps_its_direction_past_the_rim():
+    ball = hm.PoincareBall()
+    weight = torch.tensor([[900.0, 0], [-900.5, 0]])
+    y = hm.nn.functional.poincare_linear(
+        ball.from_euclidean(torch.tensor([1.0, 0])), weight, manifold=ball
+    )
+    assert ball.check_point(y)
+    close(y[1] / y[0], -torch.e, 1e-3)
+
+
+@pytest.mark.parametrize("offset", [0.0, -0.8, 5.0])
+def test_the_logit_is_the_distance_to_the_hyperplane_found_by_search(offset):
+    lorentz, geometry = hm.Lorentz(0.7, store_time=False), Hyperboloid(0.7)
+    x = lorentz.mobius_add(
+        lorentz.from_euclidean(torch.tensor([0.6, 0.8]) * offset), torch.tensor([0.9, -0.1])
+    )
+    logit = hm.nn.functional.lorentz_mlr(
+        x, torch.tensor([[3.0, 4.0]]), torch.tensor([offset]), manifold=lorentz
+    )
+    foot = geometry.from_euclidean(exact([3, 4]) / 5 * float(torch.tensor(offset)))
+    along = geometry.transp0(foot, exact([-4, 3]) / 5)
+
+    def distance(t):
+        return geometry.dist(exact(x.numpy()), geometry.expmap(foot, along * t))
+
+    nearest = mp.findroot(
+        lambda t: distance(t + 1e-20) - distance(t - 1e-20), (-3, 3), "anderson", tol=1e-60
+    )
+    assert logit.item() == pytest.approx(5 * float(distance(nearest)), rel=3e-7)
+
+
+@pytest.mark.parametrize("c", [1, 0.05])
+@pytest.mark.parametrize(
+    ("model", "mlr"), [(hm.PoincareBall, hm.nn.PoincareMLR), (hm.Lorentz, hm.nn.LorentzMLR)]
+)
+def test_features_of_norm_50_train_in_float32(c, model, mlr):
+    head = torch.nn.Sequential(hm.nn.ExpMap(model(c)), mlr(8, 3, manifold=model(c)))
+    x = (50 * torch.nn.functional.normalize(torch.randn(6, 8))).requires_grad_()
+    loss = torch.nn.functional.cross_entropy(head(x), torch.arange(6) % 3)
+    for value in (loss, *torch.autograd.grad(loss, [x, *head.parameters()])):
+        assert value.isfinite().all() and value.abs().sum() > 0
+
+
+def test_max_norm_is_a_distance_and_leaves_short_features_alone(manifold):
+    x = hm.nn.ExpMap(manifold=manifold, max_norm=2)(tensor([[0, 0], [0.3, 0.4], [30, 40]]))
+    close(hm.nn.LogMap(manifold=manifold)(x), [[0, 0], [0.3, 0.4], [1.2, 1.6]])
+    maps = torch.randn(2, 3, 4, 5, dtype=F64)
+    close(hm.nn.LogMap(manifold, dim=1)(hm.nn.ExpMap(manifold, dim=1)(maps)), maps)

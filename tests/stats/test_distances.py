@@ -1,0 +1,55 @@
+"""Statistics of distance matrices."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.sparse import coo_array, csgraph
+
+from hypermath.stats import _hyperbolicity, delta_hyperbolicity, distortion
+
+from ..support import F64
+
+
+def test_a_four_cycle_and_a_tree():
+    cycle = torch.tensor([[0, 1, 2, 1], [1, 0, 1, 2], [2, 1, 0, 1], [1, 2, 1, 0]])
+    assert delta_hyperbolicity(cycle) == delta_hyperbolicity(3 * cycle, relative=True) == 1
+    children = np.arange(1, 40)
+    tree = csgraph.shortest_path(
+        coo_array((children % 5 + 1.0, (children, children // 3)), (40, 40)), directed=False
+    )
+    assert delta_hyperbolicity(tree, base=7) == 0
+
+
+def test_tiles_give_the_definition_and_samples_a_lower_bound(monkeypatch):
+    monkeypatch.setattr(_hyperbolicity, "_TILE", 8)
+    x = torch.randn(30, 3, dtype=F64)
+    d = (x[:, None] - x).norm(dim=-1)
+    g = (d[4] + d[4, :, None] - d) / 2
+    exact = (torch.minimum(g[:, :, None], g).amax(1) - g).max().item()
+    assert delta_hyperbolicity(d, base=4) == pytest.approx(exact, rel=1e-12)
+    sampled = delta_hyperbolicity(d, base=4, sample_size=10, random_state=0)
+    assert 0 < sampled < exact
+    monkeypatch.setattr(_hyperbolicity, "_EXACT_POINTS", 10)
+    with pytest.warns(UserWarning, match="estimating from 10"):
+        assert delta_hyperbolicity(d, base=4, random_state=0) == sampled
+
+
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        (np.ones((2, 3)), "square"),
+        ([[0, np.inf], [np.inf, 0]], "finite"),
+        ([[0, 1], [2, 0]], "symmetric"),
+    ],
+)
+def test_bad_matrices(matrix, message):
+    with pytest.raises(ValueError, match=message):
+        delta_hyperbolicity(matrix)
+
+
+def test_distortion_leaves_out_the_diagonal_and_coincident_pairs():
+    before = np.array([[0, 0, 2], [0, 0, 2], [2, 2, 0]])
+    assert distortion(before, 0.75 * before + np.eye(3)) == 0.25
+    assert distortion(before, before + 1).isinf()
+    with pytest.raises(ValueError, match="one shape"):
+        distortion(before, before[0])

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+from matplotlib.figure import Figure
+
+import hypermath as hm
+
+from .support import F64, close, tensor
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+def places(ax):
+    return torch.tensor(ax.collections[-1].get_offsets().data)
+
+
+def test_points_land_on_their_ball_coordinates(manifold, ax):
+    x = manifold.random_normal(9, 2, dtype=F64)
+    assert hm.plot.disk(x, manifold, ["b", "$a$", "b"] * 3, ax, names=["first"] + [None] * 8) is ax
+    close(places(ax), hm.convert(x, manifold, hm.PoincareBall(0.7)))
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [r"\$a\$", "b"]
+    assert [text.get_text() for text in ax.texts] == ["first"]
+
+
+def test_a_reduction_is_announced(ax):
+    hm.plot.disk(hm.Lorentz().random_normal(6, 4).numpy(), hm.Lorentz(), ax=ax)
+    assert ax.texts[0].get_text() == "4 dimensions reduced to 2 by HoroPCA"
+
+
+def test_the_spread_view_opens_a_ring(ax):
+    ball, directions = hm.PoincareBall(), torch.nn.functional.normalize(torch.randn(200, 2))
+    hm.plot.disk(ball.from_euclidean(8 * directions), ball, ax=ax, view="spread")
+    close(torch.nn.functional.normalize(places(ax)), directions, 1e-6)
+    assert 40 < (places(ax).norm(dim=1) < 0.5).sum() < 60
+
+
+def test_arcs_are_geodesics(manifold, ax):
+    x, ball = manifold.random_normal(4, 2, std=2, dtype=F64), hm.PoincareBall(0.7)
+    hm.plot.graph(x, [[0, 3]], manifold, ax=ax, color="red")
+    hm.plot.geodesic(x[0], x[3], manifold, ax)
+    start, end = hm.convert(x[[0, 3]], manifold, ball)
+    for lines in ax.collections[::2]:
+        arc = torch.tensor(lines.get_segments()[0])
+        close(arc[[0, -1]], torch.stack([start, end]))
+        close(ball.dist(start, arc) + ball.dist(arc, end), ball.dist(start, end).expand(len(arc)))
+
+
+def test_a_tree_joins_children_at_their_lca(ax):
+    ball, x = hm.PoincareBall(), tensor([[0.9, 0], [0, 0.9], [-0.5, -0.1]])
+    hm.plot.tree(x, [[0, 1, 1, 2], [2, 3, 2, 3]], ball, ax=ax)
+    starts, first = (
+        torch.tensor(np.array(ax.collections[0].get_segments()))[::2, 0],
+        ball.lca(x[0], x[1]),
+    )
+    close(starts, torch.stack([first, ball.lca(first, x[2])]))
+
+
+def test_regions_show_the_predicted_class(ax):
+    mlr = hm.nn.LorentzMLR(2, 2, manifold=hm.Lorentz(3))
+    mlr.weight.data = torch.tensor([[0.0, -1], [0, 1]])
+    image = hm.plot.regions(mlr, ax, resolution=20).images[0].get_array()
+    hm.plot.disk(mlr.manifold.origin(2, 2), mlr.manifold, [0, 1], ax)
+    np.testing.assert_allclose(image[[5, 15], 10, :3], ax.collections[0].get_facecolors()[:, :3])
+    assert image[0, 0, 3] == 0
+
+
+def test_bad_input(ax):
+    ball, x = hm.PoincareBall(), torch.zeros(3, 2)
+    with pytest.raises(ValueError, match=r"x\[0\] lies outside"):
+        hm.plot.disk(x + 1, ball, ax=ax)
+    with pytest.raises(ValueError, match="labels must"):
+        hm.plot.disk(x, ball, [0], ax)
+    with pytest.raises(ValueError, match="index the 3 points"):
+        hm.plot.graph(x, [[0, 3]], ball, ax=ax)
