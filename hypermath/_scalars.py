@@ -38,10 +38,23 @@ def _series_range(q: Tensor) -> tuple[Tensor, Tensor]:
     return q < limit, q.clamp_min(limit).sqrt() + (q.detach() - q.detach())
 
 
-def sinhc(q: Tensor, stop: float | None = None) -> Tensor:
+def sinhc(q: Tensor, stop: float) -> Tensor:
     """sinh(t) / t for t = √q. The numerator stops growing at t = ``stop``."""
     small, t = _series_range(q)
-    return torch.where(small, 1 + q / 6, (t if stop is None else t.clamp_max(stop)).sinh() / t)
+    return torch.where(small, 1 + q / 6, t.clamp_max(stop).sinh() / t)
+
+
+def sinhc_long_series(q: Tensor) -> Tensor:
+    """sinh(t) / t with a slope that is exact too.
+
+    The ratio's slope has the error eps / q. That is harmless where it scales a vector of length t,
+    and the short series is then enough.
+    """
+    near, series = q.clamp_max(1), torch.ones_like(q)
+    for k in range(9, 0, -1):
+        series = 1 + series * near / (2 * k * (2 * k + 1))
+    t = q.clamp_min(1).sqrt()
+    return torch.where(q < 1, series, t.sinh() / t)
 
 
 def tanhc(q: Tensor, stop: float) -> Tensor:

@@ -16,6 +16,7 @@ from .items import Items
 from .models import Autoencoder
 
 _PAPER_ONLY = "pretrain_epochs", "lca_weight"
+_STRESS_WEIGHT, _STRESS_SCALE = 10.0, 2.0
 _BEST_ONLY = "radius", "neighbors", "walk"
 _SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
 
@@ -102,12 +103,23 @@ def train_best(run: Run, model: Autoencoder, items: Items) -> None:
         points, decoded = network(x)
         anchors, positives = points.chunk(2)
         contrast = _contrast(anchors, positives, model.manifold, temperature, args.geometry)
-        return contrast + functional.mse_loss(decoded, x)
+        stress = _stress(anchors, x[: len(batch)], model, args) if items.is_table else 0
+        return contrast + functional.mse_loss(decoded, x) + _STRESS_WEIGHT * stress
 
     optimizer = torch.optim.AdamW(model.parameters(), args.lr)
     run.train(
         "clustering", model, optimizer, loss, len(items.inputs), args.epochs, warm_cosine(0.1)
     )
+
+
+def _stress(points: Tensor, rows: Tensor, model: Autoencoder, args: argparse.Namespace) -> Tensor:
+    """Keep a table's distances too. Contrast alone evens out the sizes of small and large groups."""
+    flat = args.geometry == "euclidean"
+    distances = (
+        torch.cdist(points, points) if flat else model.manifold.cdist(points) * args.curvature**0.5
+    )
+    targets = torch.cdist(rows, rows) / math.sqrt(rows.shape[1])
+    return functional.mse_loss(distances, _STRESS_SCALE * targets)
 
 
 def _jitter(images: Tensor) -> Tensor:

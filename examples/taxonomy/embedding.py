@@ -13,6 +13,7 @@ import hypermath as hm
 from .edges import Graph
 
 _CANDIDATES = 2048  # non-neighbours that a step looks at
+_SHARPNESS = 2.0  # margins then need only half the radius, where points can still change branch
 
 
 def adjacency(graph: Graph, closure: bool, undirected: bool) -> sparse.csr_array:
@@ -42,9 +43,12 @@ def ranking_loss(
     device = next(table.parameters()).device
     points = table(torch.cat([nodes, candidates, neighbours]).to(device))
     anchors, others, near = points.split([len(nodes), len(candidates), len(neighbours)])
-    closeness = (-manifold.cdist(anchors, others)).masked_fill(related.to(device), -1e9)
+    sharpness = _SHARPNESS * manifold.c.sqrt()
+    closeness = (-sharpness * manifold.cdist(anchors, others)).masked_fill(related.to(device), -1e9)
     crowd = closeness.logsumexp(1) + math.log(count / len(candidates))
-    return nn.functional.softplus(manifold.dist(anchors[owners], near) + crowd[owners]).mean()
+    return nn.functional.softplus(
+        sharpness * manifold.dist(anchors[owners], near) + crowd[owners]
+    ).mean()
 
 
 def reconstruction(

@@ -51,9 +51,10 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
         graph = read_graph(args.edges, args)
     links = embedding.adjacency(graph, args.closure, args.undirected)
     linked = torch.from_numpy(np.flatnonzero(np.diff(links.indptr)))
-    cli.fill_defaults(args, dim=5 if args.edges else 2, curvature=1.0, batch_size=256, lr=0.2)
+    cli.fill_defaults(args, dim=5 if args.edges else 2, curvature=1.0, batch_size=200, lr=0.02)
+    steps = 1500 if len(linked) <= args.batch_size else 3500
     cli.fill_defaults(
-        args, epochs=max(30, math.ceil(1500 / max(1, len(linked) // args.batch_size)))
+        args, epochs=max(100, math.ceil(steps / max(1, len(linked) // args.batch_size)))
     )
     run = Run(EXAMPLE, args, fingerprint(graph.edges, graph.names), _FILES, started)
     if run.finished:
@@ -69,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
 
     with run.started(table):
         optimizer = hm.optim.RiemannianAdam(table.parameters(), args.lr)
-        run.train("embedding", table, optimizer, loss, len(linked), args.epochs, warm_cosine(0.3))
+        run.train("embedding", table, optimizer, loss, len(linked), args.epochs, warm_cosine(0.2))
     if run.rank > 0:
         return {}
     with torch.no_grad():

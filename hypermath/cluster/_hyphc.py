@@ -54,7 +54,7 @@ class HypHC(Estimator):
         random_state: RandomState = None,
         *,
         manifold: Manifold | None = None,
-        dim: int = 3,
+        dim: int = 8,
         steps: int = 300,
         batch_size: int = 4096,
         lr: float = 0.1,

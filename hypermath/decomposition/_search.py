@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from .._data import UNIT
+from .._data import UNIT, as_array
 
 Projection = Callable[[Tensor, Tensor], Tensor]
 
@@ -58,17 +59,16 @@ def _orthonormal(rows: Tensor) -> Tensor:
 
 
 def _ascend(sample: _Sample, start: Tensor, project: Projection) -> Tensor:
-    rows = _orthonormal(start).contiguous().requires_grad_()
-    optimizer = torch.optim.LBFGS(
-        [rows], max_iter=_STEPS, tolerance_change=1e-6, line_search_fn="strong_wolfe"
-    )
-    size = UNIT.dist0(sample.points).square().mean().clamp_min(torch.finfo(rows.dtype).tiny)
+    from scipy.optimize import minimize  # torch's optimizers take seconds to load their compiler
 
-    def loss() -> Tensor:
-        optimizer.zero_grad()
+    size = UNIT.dist0(sample.points).square().mean().clamp_min(torch.finfo(start.dtype).tiny)
+
+    def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        rows = start.new_tensor(flat).view(start.shape).requires_grad_()
         value = -sample.spread(_orthonormal(rows), project) / size
-        value.backward()
-        return value.detach()
+        return value.item(), as_array(torch.autograd.grad(value, rows)[0]).ravel()
 
-    optimizer.step(loss)
-    return _orthonormal(rows.detach())
+    options = {"maxiter": _STEPS, "ftol": 1e-6}
+    flat = as_array(_orthonormal(start)).ravel()
+    found = minimize(loss, flat, method="L-BFGS-B", jac=True, options=options).x
+    return _orthonormal(start.new_tensor(found).view(start.shape))

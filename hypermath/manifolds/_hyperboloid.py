@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._scalars import asinhc, nonnegative, root, sinhc, tanhc_sech
+from .._scalars import asinhc, nonnegative, root, sinhc_long_series, tanhc_sech
 from ._algebra import Algebra
 
 
@@ -204,8 +204,10 @@ def geodesic(s: Algebra, x: Tensor, y: Tensor, t: Tensor) -> tuple[Tensor, Tenso
     # Beyond this reach the result is past the last radius anyway, and sinh would overflow.
     reach = (2 * max_radius(x.dtype) + 2) / square.detach().sqrt()
     t = torch.where(t < -reach, -reach, torch.where(t > 1 + reach, 1 + reach, t))
-    whole = sinhc(square)
-    from_x, from_y = (share * sinhc(share * share * square) / whole for share in (1 - t, t))
+    whole = sinhc_long_series(square)
+    from_x, from_y = (
+        share * sinhc_long_series(share * share * square) / whole for share in (1 - t, t)
+    )
     h = (from_x.abs() + from_y.abs()).detach().clamp_min(1).reciprocal()
     return s.combine((from_x * h, x), (from_y * h, y)), h
 

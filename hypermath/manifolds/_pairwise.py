@@ -93,7 +93,8 @@ def _distance_tile(
     spread = spread_from_versine(rows, columns, versine)
     if smooth:  # the polar form has no derivative at the origin, and the ball's form has
         (u, u_inverse_gap), (v, v_inverse_gap) = rows[4:], columns[4:]
-        spread = with_value(_squared_differences(u, v) * u_inverse_gap * v_inverse_gap.mT, spread)
+        weights = u_inverse_gap * v_inverse_gap.mT
+        spread = with_value(_squared_differences(u, v), spread / weights) * weights
     return cast(_twice_asinh_root(spread, smooth) * scale, dtype)
 
 

@@ -1,7 +1,6 @@
 """Lorentz batch normalisation."""
 
 import math
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,11 +9,10 @@ from torch import Tensor, distributed, nn
 
 from .._checks import cast, check_count, check_positive, result_dtype, working_dtype
 from .._data import UNIT
-from .._modes import is_autocast
 from .._scalars import wide_dtype
 from ..manifolds import Lorentz
 from ..manifolds._convert import check_manifold
-from ._features import points_of, space_of
+from ._features import points_of, space_of, without_autocast
 from ._normalize import Statistics, normalize
 
 
@@ -53,9 +51,9 @@ def lorentz_batch_norm(
     channels = pixels.shape[1]
     shift = pixels.new_zeros(channels) if bias is None else bias.to(pixels.dtype)
     target = manifold.space(manifold.from_euclidean(shift / math.sqrt(channels)))
-    gain = 1.0 if weight is None else weight.to(wide_dtype(x.device))
+    gain = pixels.new_ones(1) if weight is None else weight.to(pixels.dtype)
     average = partial(_average, process_group=process_group)
-    with torch.autocast(x.device.type, enabled=False) if is_autocast(x.device) else nullcontext():
+    with without_autocast(x.device):
         given = None if training else running
         result, batch = normalize(pixels, manifold.c, gain, target, eps, given, average)
     if training and running is not None and (count or process_group is not None):

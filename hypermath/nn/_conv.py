@@ -5,6 +5,7 @@ part of that is an ordinary convolution, and the concatenation's time is √(1/c
 over a single channel.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,10 +14,17 @@ import torch
 from torch import Tensor, nn
 
 from .._checks import cast, result_dtype
-from .._modes import is_autocast
 from ..manifolds import Lorentz
 from ..manifolds._convert import check_manifold
-from ._features import points_of, refuse, space_of, square_norm
+from ._features import (
+    add_vectors,
+    as_pair,
+    points_of,
+    refuse,
+    space_of,
+    square_norm,
+    without_autocast,
+)
 
 Size = int | tuple[int, ...]
 
@@ -30,22 +38,35 @@ def _convolve(
     bias: Tensor | None,
     manifold: Lorentz,
     channels: int,
+    box_sum: Callable[[Tensor], Tensor] | None = None,
 ) -> Tensor:
     pixel_axes = weight.dim() - 2
     dim = -pixel_axes - 1
     space = space_of(layer, x, manifold, dim, channels, axes=(pixel_axes + 1, pixel_axes + 2))
-    squares = square_norm(space, dim)
-    box = squares.new_ones(1, 1, *weight.shape[2:])
-    if is_autocast(x.device):
-        with torch.autocast(x.device.type, enabled=False):
-            window_squares = convolution(squares, box)
-    else:
-        window_squares = convolution(squares, box)
-    time = (window_squares + 1 / manifold.c).sqrt()
-    result = torch.addcmul(
-        convolution(space, weight, bias), time_weight.view(-1, *[1] * pixel_axes), time
-    )
+    result, squares = convolution(space, weight, bias), square_norm(space, dim)
+    with without_autocast(x.device):
+        box = squares.new_ones(1, 1, *weight.shape[2:])
+        time = (
+            (box_sum(squares) if box_sum else convolution(squares, box)) + 1 / manifold.c
+        ).sqrt()
+        count, pixels = math.prod(result.shape[:dim]), math.prod(result.shape[dim + 1 :])
+        result = add_vectors(
+            cast(result, time.dtype).reshape(count, len(time_weight), pixels),
+            cast(time_weight, time.dtype).unsqueeze(0),
+            time.reshape(count, 1, pixels),
+        ).view_as(result)
     return points_of(cast(result, result_dtype(x)), manifold, dim)
+
+
+def _pooled_sum(
+    kernel: tuple[int, ...], stride: Size, padding: Size | str, dilation: Size
+) -> Callable[[Tensor], Tensor] | None:
+    """The box sum as pooling, where that has the window. It beats one-channel convolution tenfold."""
+    if isinstance(padding, str) or as_pair(dilation) != (1, 1):
+        return None
+    if any(2 * pad > size for pad, size in zip(as_pair(padding), kernel, strict=True)):
+        return None
+    return lambda x: nn.functional.avg_pool2d(x, kernel, stride, padding, divisor_override=1)
 
 
 def lorentz_conv1d(
@@ -79,9 +100,9 @@ def lorentz_conv2d(
 ) -> Tensor:
     """:class:`~hypermath.nn.LorentzConv2d`. ``time_weight`` has a number an output channel."""
     convolution = partial(torch.conv2d, stride=stride, padding=padding, dilation=dilation)
-    return _convolve(
-        "LorentzConv2d", convolution, x, weight, time_weight, bias, manifold, weight.shape[1]
-    )
+    box_sum = _pooled_sum(tuple(weight.shape[2:]), stride, padding, dilation)
+    layer, channels = "LorentzConv2d", weight.shape[1]
+    return _convolve(layer, convolution, x, weight, time_weight, bias, manifold, channels, box_sum)
 
 
 def lorentz_conv_transpose2d(

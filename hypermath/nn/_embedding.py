@@ -14,7 +14,7 @@ from ..optim import ManifoldParameter
 from ._features import refuse
 
 
-class Embedding(nn.Module):
+class Embedding(nn.Embedding):  # DistributedDataParallel expects sparse gradients only of these
     """A table of ``num_embeddings`` points of dimension ``embedding_dim``, looked up by index.
 
     ``weight`` is a :class:`~hypermath.ManifoldParameter`, so it needs an optimizer from
@@ -46,7 +46,7 @@ class Embedding(nn.Module):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__()
+        nn.Module.__init__(self)  # the twin would draw a table of the wrong width
         check_manifold("Embedding", "manifold", manifold)
         reason = "rescaling rows would take them off the manifold; use weight_decay"
         refuse("Embedding", "max_norm", max_norm, None, reason)
@@ -58,7 +58,12 @@ class Embedding(nn.Module):
                 f"Embedding: padding_idx must index the {num_embeddings} rows, got {padding_idx}"
             )
         self.std = check_positive("Embedding", "std", std, zero=True)
-        self.manifold, self.padding_idx = manifold, padding_idx
+        self.manifold, self.padding_idx, self.max_norm, self.norm_type = (
+            manifold,
+            padding_idx,
+            None,
+            2.0,
+        )
         self.sparse, self.scale_grad_by_freq = sparse, scale_grad_by_freq
         unit = self._unit_manifold()
         origins = unit.origin(num_embeddings, embedding_dim, device=device, dtype=dtype)
@@ -79,13 +84,7 @@ class Embedding(nn.Module):
             self.weight.copy_(self._unit_manifold().from_euclidean(features))
 
     def forward(self, input: Tensor) -> Tensor:
-        rows = nn.functional.embedding(
-            input,
-            self.weight,
-            self.padding_idx,
-            scale_grad_by_freq=self.scale_grad_by_freq,
-            sparse=self.sparse,
-        )
+        rows = super().forward(input)
         scaled = rows.to(wide_dtype(rows.device)) / self.manifold.c.sqrt()  # one rounding only
         return cast(scaled, result_dtype(rows))
 

@@ -1,7 +1,8 @@
 """Lorentz features whose coordinates lie on any axis, such as the channels of a feature map."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,6 +12,8 @@ from .._checks import cast, check_floating, result_dtype, working_dtype
 from ..manifolds import Lorentz, Manifold
 from ..manifolds._convert import check_manifold
 from ..manifolds._validation import is_validating
+
+_T = TypeVar("_T")
 
 
 def check_features(
@@ -59,19 +62,67 @@ def points_of(space: Tensor, manifold: Lorentz, dim: int) -> Tensor:
     space = cast(space, result_dtype(space))
     if not manifold.store_time:
         return space
-    time = (square_norm(space, dim) + 1 / manifold.c).sqrt()
-    return _in_format_of(space, torch.cat([cast(time, space.dtype), space], dim))
+    c = manifold.c
+    if _modes.allows_custom_backward(space, c) and not c.requires_grad:
+        return _WithTime.apply(space, c, dim)
+    return _with_time(space, c, dim)
+
+
+def _with_time(space: Tensor, c: Tensor, dim: int) -> Tensor:
+    time = cast((square_norm(space, dim) + 1 / c).sqrt(), space.dtype)
+    if space.dim() == 4 and dim % 4 == 1 and is_channels_last(space):
+        # torch.cat drops channels-last when one of its parts has a single channel.
+        return torch.cat([time.movedim(1, -1), space.movedim(1, -1)], -1).movedim(-1, 1)
+    return torch.cat([time, space], dim)
+
+
+class _WithTime(torch.autograd.Function):
+    """Its backward pass is one fused product, where autograd's takes two passes more."""
+
+    @staticmethod
+    def forward(ctx: Any, space: Tensor, c: Tensor, dim: int) -> Tensor:
+        points = _with_time(space, c, dim)
+        ctx.c, ctx.dim, ctx.time = c, dim, points.narrow(dim, 0, 1).clone()
+        ctx.save_for_backward(space)
+        return points.detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        (space,), dim = ctx.saved_tensors, ctx.dim
+        time = (
+            _with_time(space, ctx.c, dim).narrow(dim, 0, 1) if torch.is_grad_enabled() else ctx.time
+        )
+        by_time, by_space = grad.split([1, space.shape[dim]], dim)
+        return torch.addcmul(by_space, by_time / time, space), None, None
 
 
 def is_channels_last(x: Tensor) -> bool:
     return x.dim() > 2 and x.stride(1) < x.stride(-1)
 
 
-def _in_format_of(model: Tensor, x: Tensor) -> Tensor:
-    """``torch.cat`` drops channels-last when one of its parts has a single channel."""
-    if x.dim() == 4 and is_channels_last(model):
-        return x.movedim(1, -1).contiguous().movedim(-1, 1)
-    return x
+def channel_dots(basis: Tensor, x: Tensor) -> Tensor:
+    """``(K, C)`` times ``(N, C, L)``, such that the gradient has the memory format of x."""
+    stacked = basis.expand(x.shape[0], -1, -1)
+    return torch.bmm(x.mT, stacked.mT).mT if is_channels_last(x) else torch.bmm(stacked, x)
+
+
+def add_vectors(x: Tensor, basis: Tensor, weights: Tensor, overwrite: bool = False) -> Tensor:
+    """``(N, C, L)`` plus the rows of ``(K, C)`` weighted by ``(N, K, L)``, in the format of x.
+
+    As a matrix product, its backward pass needs no full-size temporary.
+    """
+    stacked = basis.expand(x.shape[0], -1, -1)
+    if is_channels_last(x):
+        return torch.baddbmm(x.mT, weights.mT, stacked).mT
+    if overwrite and not _modes.is_traced():
+        return x.baddbmm_(stacked.mT, weights)
+    return torch.baddbmm(x, stacked.mT, weights)
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    return (
+        torch.autocast(device.type, enabled=False) if _modes.is_autocast(device) else nullcontext()
+    )
 
 
 def square_norm(x: Tensor, dim: int) -> Tensor:
@@ -93,6 +144,10 @@ class _SquareNorm(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         return ctx.saved_tensors[0] * (2 * grad), None
+
+
+def as_pair(value: _T | Sequence[_T]) -> tuple[_T, _T]:
+    return (value[0], value[-1]) if isinstance(value, Sequence) else (value, value)
 
 
 def refuse(layer: str, name: str, value: object, default: object, reason: str) -> None:

@@ -1,22 +1,16 @@
 """Average pooling: the Lorentzian centroid of each window."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from ..manifolds import Lorentz
-from ._features import is_channels_last, refuse, space_of
+from ._features import as_pair, is_channels_last, refuse, space_of
 from ._space import LorentzModule
 
-_T = TypeVar("_T")
 _Windows = tuple[Tensor, Tensor]
 """Along one axis: each window's pixel indices and whether each counts, as ``(windows, size)``."""
-
-
-def _pair(value: _T | Sequence[_T]) -> tuple[_T, _T]:
-    return (value[0], value[-1]) if isinstance(value, Sequence) else (value, value)
 
 
 def _pool(space: Tensor, manifold: Lorentz, rows: _Windows, columns: _Windows) -> Tensor:
@@ -40,7 +34,7 @@ def lorentz_avg_pool2d(
 ) -> Tensor:
     """:class:`~hypermath.nn.LorentzAvgPool2d`."""
     space = space_of("LorentzAvgPool2d", x, manifold, -3, axes=(3, 4))
-    kernels, strides, pads = _pair(kernel_size), _pair(stride or kernel_size), _pair(padding)
+    kernels, strides, pads = as_pair(kernel_size), as_pair(stride or kernel_size), as_pair(padding)
     # The twin, on an empty batch, checks the arguments and knows the output's size.
     empty = space.new_empty(0, 1, *space.shape[-2:])
     counts = nn.functional.avg_pool2d(empty, kernels, strides, pads, ceil_mode).shape[-2:]
@@ -65,7 +59,7 @@ def lorentz_adaptive_avg_pool2d(
 
     def windows(axis: int) -> _Windows:
         size = space.shape[axis]
-        count = _pair(output_size)[axis] or size
+        count = as_pair(output_size)[axis] or size
         numbers = torch.arange(count, device=x.device)[:, None]
         starts, ends = numbers * size // count, ((numbers + 1) * size + count - 1) // count
         longest = size // count + (2 if size % count else 0)

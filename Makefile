@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: example test lint docs
+
+example: .venv/examples-installed
+	$(BIN)/python -m hypermath.examples.clustering --dataset mnist --out runs/mnist $(ARGS)
+
+test: .venv/dev-installed
+	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/dev-installed
+	$(BIN)/sphinx-build -W --keep-going -q -b doctest docs docs/_build/doctest
+	$(BIN)/sphinx-build -W --keep-going -q -b html docs docs/_build/html
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/examples-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[examples]"
+	touch $@
+
+.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[examples,dev]"
+	touch $@ .venv/examples-installed

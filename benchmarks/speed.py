@@ -1,0 +1,209 @@
+"""Time and peak memory, beside the fastest peer and the Euclidean counterpart.
+
+Contenders take turns within one run, and each ratio is a median over the rounds with its range.
+"""
+
+import argparse
+import json
+import statistics
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import peers
+import torch
+import workloads
+from timing import Job, hardware, interleave, peak_bytes, ratio, saved_bytes, show
+
+import hypermath as hm
+
+OURS = "hypermath"
+MODELS = {"ball": hm.PoincareBall(), "lorentz": hm.Lorentz()}
+PEERS = "geoopt", "HypLL"
+Row = dict[str, Any]
+
+
+class Bench:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.device: str = args.device
+        self.rounds, self.memory, self.backward = args.rounds, args.memory, not args.forward
+        self.large = (200_000 // args.shrink, 64)
+        self.pairs, self.shrink = 4096 // args.shrink, args.shrink
+
+    def compare(self, name: str, jobs: dict[str, Job]) -> Row:
+        """Print and return our time over each other contender's, and over the fastest peer's."""
+        times = interleave(jobs, self.rounds)
+        seconds = {key: statistics.median(values) for key, values in times.items()}
+        ratios = {key: ratio(times[OURS], values) for key, values in times.items() if key != OURS}
+        row: Row = {"name": name, "seconds": seconds, "ratios": ratios}
+        cells = [f"/ {key} {show(value)}" for key, value in ratios.items()]
+        if present := [key for key in PEERS if key in jobs]:
+            row["fastest peer"] = min(present, key=seconds.__getitem__)
+        if self.memory:
+            row["peak bytes"] = {key: peak_bytes(job, self.device) for key, job in jobs.items()}
+            cells.append(
+                "MB " + ", ".join(f"{k} {v / 1e6:.1f}" for k, v in row["peak bytes"].items())
+            )
+        print(f"{name:<36}{seconds[OURS] * 1e3:10.3f} ms  " + "  ".join(cells), flush=True)
+        return row
+
+    def operations(self, shape: tuple[int, int], compiled: bool = False) -> list[Row]:
+        rows = []
+        for model, manifold in MODELS.items():
+            others = peers.operations(manifold, torch.float32, self.device)
+            for name in peers.EUCLIDEAN:
+                functions = {OURS: getattr(manifold, name)}
+                functions |= {peer: known[name] for peer, known in others.items()}
+                if compiled:
+                    torch.compiler.reset()
+                    functions[OURS] = torch.compile(functions[OURS], fullgraph=True)
+                    if peer := next(reversed(others), None):
+                        functions[f"compiled {peer}"] = torch.compile(functions[peer])
+                else:
+                    functions["Euclidean"] = peers.EUCLIDEAN[name]
+                inputs = workloads.arguments(manifold, name, shape, self.device)
+                jobs = {k: workloads.call(f, inputs, self.backward) for k, f in functions.items()}
+                rows.append(self.compare(f"{model} {name}", jobs))
+        if gains := [
+            1 / r["ratios"][r["fastest peer"]]["median"] for r in rows if "fastest peer" in r
+        ]:
+            mean = statistics.geometric_mean(gains)
+            print(
+                f"Times as fast as the fastest eager peer: {mean:.2f}, and at least {min(gains):.2f}"
+            )
+            rows.append({"name": "speed-up", "geometric mean": mean, "least": min(gains)})
+        return rows
+
+    def others(self) -> list[Row]:
+        """The remaining row-wise operations, on a tenth of the rows."""
+        rows = []
+        for model, manifold in MODELS.items():
+            known = peers.operations(manifold, torch.float32, self.device)
+            for name in sorted(workloads.ARGUMENTS.keys() - peers.EUCLIDEAN.keys()):
+                functions = {OURS: getattr(manifold, name)}
+                functions |= {peer: own[name] for peer, own in known.items() if name in own}
+                inputs = workloads.arguments(manifold, name, (self.large[0] // 10, 64), self.device)
+                jobs = {k: workloads.call(f, inputs, self.backward) for k, f in functions.items()}
+                rows.append(self.compare(f"{model} {name}", jobs))
+        return rows
+
+    def all_pairs(self) -> list[Row]:
+        rows = []
+        flat = torch.randn(2, self.pairs, 64, device=self.device)
+        for model, manifold in MODELS.items():
+            x, y = manifold.from_euclidean(flat / 4)
+            for name in ("cdist", "pairwise_lca_depth"):
+                jobs: dict[str, Job] = {
+                    OURS: partial(getattr(manifold, name), x, y),
+                    "torch.cdist": partial(torch.cdist, *flat),
+                }
+                rows.append(self.compare(f"{model} {name}", jobs))
+        x = hm.Lorentz().random_normal(5000 // self.shrink, 128, std=0.2, device=self.device)
+        peak = peak_bytes(workloads.call(hm.Lorentz().cdist, [x], True), self.device)
+        print(
+            f"cdist of {len(x):,} x 128 with backward holds {peak / 4 / len(x) ** 2:.1f} times its result"
+        )
+        return [*rows, {"name": "cdist with backward", "peak bytes": peak}]
+
+    def scaling(self) -> list[Row]:
+        """Ten times the input, against the input. Both sizes are beyond the processor's cache."""
+        rows = []
+        for model, manifold in MODELS.items():
+            for name, count, n in (("dist", self.large[0], 64), ("cdist", self.pairs * 3 // 8, 64)):
+                jobs = {}
+                for key, size in ((OURS, 10 * count), ("a tenth", count)):
+                    inputs = workloads.arguments(manifold, "dist", (size, n), self.device)
+                    jobs[key] = workloads.call(getattr(manifold, name), inputs, name == "dist")
+                rows.append(self.compare(f"{model} {name}", jobs))
+        return rows
+
+    def layers(self) -> list[Row]:
+        rows = []
+        for name, (ours, twin, shape) in workloads.layers().items():
+            x = torch.randn(max(2, shape[0] // self.shrink), *shape[1:], device=self.device)
+            models = {OURS: ours, "Euclidean": twin}
+            rows.append(
+                self.compare(name, {k: workloads.training_step(m, x) for k, m in models.items()})
+            )
+        return rows
+
+    def resnet(self) -> list[Row]:
+        x = torch.randn(max(2, 64 // self.shrink), 3, 32, 32, device=self.device)
+        models = workloads.resnets()
+        times = interleave(
+            {k: workloads.training_step(m, x) for k, m in models.items()}, self.rounds
+        )
+        saved = {key: saved_bytes(model, x) for key, model in models.items()}
+        rows = []
+        for key in models:
+            step, kept = ratio(times[key], times["Euclidean"]), saved[key] / saved["Euclidean"]
+            print(
+                f"{key:<24}{statistics.median(times[key]):7.2f} s  step {show(step)}  activations {kept:.2f}"
+            )
+            rows.append({"name": key, "step": step, "activations": kept})
+        return rows
+
+    def optimizers(self) -> list[Row]:
+        rows, count = [], 100_000 // self.shrink
+        for model, manifold in MODELS.items():
+            for kind in ("Adam", "SGD"):
+                jobs = workloads.dense_steps(manifold, kind, count, self.device)
+                rows.append(self.compare(f"{model} Riemannian{kind}", jobs))
+            sizes = {OURS: 10 * count, "a hundredth of the table": count // 10}
+            jobs = {
+                k: workloads.sparse_step(manifold, size, self.device) for k, size in sizes.items()
+            }
+            rows.append(self.compare(f"{model} sparse RiemannianAdam", jobs))
+        return rows
+
+    def horopca(self) -> list[Row]:
+        x = MODELS["ball"].random_normal(100_000 // self.shrink, 10, device=self.device)
+        jobs: dict[str, Job] = {
+            OURS: lambda: hm.decomposition.HoroPCA(2, MODELS["ball"], 0).fit_transform(x),
+            "Euclidean": lambda: x @ torch.linalg.eigh(x.mT.cov()).eigenvectors[:, -2:],
+        }
+        return [self.compare("HoroPCA", jobs)]
+
+
+PARTS: dict[str, Callable[[Bench], list[Row]]] = {
+    "large": lambda bench: bench.operations(bench.large),
+    "small": lambda bench: bench.operations((512, 16)),
+    "compiled": lambda bench: bench.operations(bench.large, compiled=True),
+    "others": Bench.others,
+    "pairs": Bench.all_pairs,
+    "scaling": Bench.scaling,
+    "layers": Bench.layers,
+    "resnet": Bench.resnet,
+    "optimizers": Bench.optimizers,
+    "horopca": Bench.horopca,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS), help="all by default")
+    add("--device", default="cpu")
+    add("--rounds", type=int, default=5, help="turns of each contender (%(default)s)")
+    add("--forward", action="store_true", help="time operations without their backward pass")
+    add("--no-memory", dest="memory", action="store_false", help="skip the peak memory")
+    add("--shrink", type=int, default=1, help="divide the large sizes by this, for a quick look")
+    add("--out", type=Path, default=Path("runs/speed.json"), help="(%(default)s)")
+    args = parser.parse_args()
+    if min(args.rounds, args.shrink) < 1:
+        parser.error("--rounds and --shrink must be at least 1")
+    torch.manual_seed(0)
+    results: dict[str, Any] = {"hardware": hardware(args.device)}
+    print(
+        f"{results['hardware']}. Our float32 time, then its ratio to each other's; under 1 we win."
+    )
+    for part in args.parts:
+        print(f"\n{part}")
+        results[part] = PARTS[part](Bench(args))
+    args.out.parent.mkdir(parents=True, exist_ok=True)
+    args.out.write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.cluster import hierarchy
+from sklearn.base import clone
+
+import hypermath as hm
+from hypermath.cluster import HypHC, dasgupta_cost
+from hypermath.cluster._interchange import improve
+
+
+def test_500_disjoint_pairs_decode_as_siblings():
+    pairs = np.sort(np.random.default_rng(0).permutation(1000).reshape(500, 2))
+    similarities = sparse.coo_array((np.ones(500), tuple(pairs.T)), (1000, 1000))
+    fitted = HypHC(random_state=0, n_init=1).fit(similarities)
+    assert set(map(tuple, pairs)) <= set(map(tuple, fitted.linkage_[:, :2]))
+    assert fitted.cost_ == 1000
+
+
+def test_the_embedding_alone_finds_nested_blocks_in_either_model(manifold):
+    labels = np.arange(24) % 4
+    similarities = 1.0 * (labels[:, None] == labels) + (labels[:, None] // 2 == labels // 2)
+    estimator = HypHC(0, manifold=manifold, steps=60, batch_size=256, n_init=1, refine=False)
+    tree = estimator.fit(similarities).linkage_
+    assert (
+        hm.cluster.dendrogram_purity(tree, labels)
+        == hm.cluster.dendrogram_purity(tree, labels // 2)
+        == 1
+    )
+    decoded = hm.cluster.linkage(estimator.embedding_, manifold, "lca")
+    assert dasgupta_cost(decoded, similarities) == estimator.cost_
+    for other in (
+        clone(estimator).fit(sparse.csr_array(similarities)),
+        pickle.loads(pickle.dumps(estimator)),
+    ):
+        assert np.array_equal(other.linkage_, tree)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_exchanges_lower_the_cost_until_none_can(form):
+    rng = np.random.default_rng(0)
+    pairs, tree = (
+        form(np.triu(rng.random((30, 30)) ** 4, 1)),
+        hierarchy.linkage(rng.random((30, 2))),
+    )
+    better = improve(tree, pairs)
+    assert hierarchy.is_valid_linkage(better) and hierarchy.is_monotonic(better)
+    assert dasgupta_cost(better, pairs) < 0.9 * dasgupta_cost(tree, pairs)
+    assert dasgupta_cost(improve(better, pairs), pairs) == dasgupta_cost(better, pairs)
+
+
+def test_degenerate_and_bad_similarities():
+    assert HypHC(0).fit(np.ones((2, 2))).cost_ == 2
+    assert HypHC(0).fit(np.eye(5)).linkage_.shape == (4, 4)
+    for bad, message in (
+        (-np.ones((3, 3)), "at least 0"),
+        (np.full((3, 3), np.nan), "NaN"),
+        (np.ones((2, 3)), "square"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            HypHC().fit(bad)

@@ -1,0 +1,186 @@
+"""Files as people save them."""
+
+import functools
+import gzip
+import hashlib
+import http.server
+import threading
+
+import numpy as np
+import pytest
+from hypermath.examples.classification.main import build_parser as image_flags
+from hypermath.examples.clustering.main import build_parser as table_flags
+from hypermath.examples.clustering.table import read_table
+from hypermath.examples.common import datasets
+from hypermath.examples.common.cli import InputError
+from hypermath.examples.taxonomy.edges import read_graph
+from PIL import Image
+
+TABLE = "name,a,b,kind\nsea lion,1.5,-2,NA\nété,2.25,1000.5,x\nc,3,4e-1,x\n"
+EDGES = "sea lion\tNA\nété\tNA\nNA\troot\n"
+SAVED = {
+    "clean": lambda text: text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "bom": lambda text: "\ufeff" + text,
+    "blank lines": lambda text: "\n" + text.replace("\n", "\n \n"),
+    "comments": lambda text: "# made in 2024, by us\n" + text + "# end",
+    "title": lambda text: "Our animals\n\n" + text,
+    "semicolons": lambda text: text.replace(",", ";").replace("\t", ";").replace(".", ","),
+    "padded": lambda text: "Title,,,\n,,,\n" + text.replace("\t", ",").replace("\n", ",,\n"),
+    "spaced": lambda text: text.replace(",", " | ").replace("\t", " | "),
+    "quoted": lambda text: "".join(
+        '"' + line.replace("\t", ",").replace(",", '","') + '"\n' for line in text.splitlines()
+    ),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(reader, text, flags="", encoding="utf-8"):
+        (tmp_path / "file").write_bytes(text.encode(encoding))
+        return reader(tmp_path / "file", table_flags().parse_args(flags.split()))
+
+    return read
+
+
+@pytest.mark.parametrize("way", SAVED)
+@pytest.mark.parametrize("header", [True, False])
+def test_a_table_reads_the_same_however_it_was_saved(read, way, header):
+    table = read(
+        read_table,
+        SAVED[way](TABLE if header else TABLE.split("\n", 1)[1]),
+        "--name-column 1 --label-column -1",
+    )
+    assert table.values.tolist() == [[1.5, -2], [2.25, 1000.5], [3, 0.4]]
+    assert (table.names, table.labels.tolist()) == (["sea lion", "été", "c"], ["NA", "x", "x"])
+    assert table.columns == (["a", "b"] if header else None)
+
+
+@pytest.mark.parametrize("way", SAVED)
+@pytest.mark.parametrize("header", ["", "child\tparent\n"])
+def test_edges_read_the_same_however_they_were_saved(read, way, header):
+    graph = read(read_graph, SAVED[way](header + EDGES))
+    assert graph.names == ["NA", "root", "sea lion", "été"]
+    assert graph.edges.tolist() == [[0, 1], [2, 0], [3, 0]]
+
+
+def test_other_layouts(read):
+    assert read(read_table, "a;b\n1.234,5;2\n3;4").values[0, 0] == 1234.5
+    assert read(read_table, "1,234;2\n3;4", "--decimal ,").values[0, 0] == 1.234
+    assert read(read_table, " 1   2\n30  4").values.tolist() == [[1, 2], [30, 4]]
+    assert read(read_table, ",a,b\n0,5,6\n1,7,8").values.tolist() == [[5, 6], [7, 8]]
+    assert read(read_table, "a,b\nx,5,6\ny,7,8", "--label-column 1").columns == ["a", "b"]
+    assert read(read_graph, EDGES, "--encoding utf-16", "utf-16").names[-1] == "été"
+    assert read(read_graph, "parent,child\na,b").edges.tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "message"),
+    [
+        (read_table, "a,b\n1,2\n,4\n5,6", r"line 3, column 1 \(a\): the value is missing"),
+        (read_table, "1,2,\n3,4,5\n6,7,8", "line 1, column 3: the value is missing"),
+        (read_table, "a,b\n1,2\n\n3,many\n5,6", "line 4, column 2 .*'many' is no number"),
+        (read_table, "1,2\n3,1e999\n5,6", "line 2, column 2"),
+        (read_table, "x,1\ny,2", "column 1.*--label-column"),
+        (read_table, "x,1\n2,2\n3,3", "line 1, column 1.*--header"),
+        (read_table, "0,1,2\n5,5,5\n3,3,3", "counts the columns"),
+        (read_table, "1,234;2\n3;4", "line 1, column 1.*--decimal"),
+        (read_table, "\n\n", "is empty"),
+        (read_graph, "left\tright\na\tb", "--header yes or --header no"),
+        (read_graph, "a,b;c\nd,e;c", "--separator"),
+        (read_graph, "sea lion mammal\nred fox mammal", "3 columns"),
+        (read_graph, "a\tb\nc\nd\tb", "line 2"),
+        (read_graph, "é\tb\nc\tb", "--encoding"),
+    ],
+)
+def test_a_faulty_or_ambiguous_file_names_the_cause(read, reader, text, message):
+    with pytest.raises(InputError, match=message):
+        read(reader, text, encoding="cp1252")
+
+
+def test_the_uci_files_as_published(data):
+    args = table_flags().parse_args(["--label-column", "1"])
+    assert read_table(data / "uci" / "segmentation.test", args).values.shape == (2100, 19)
+
+
+def load(*flags):
+    return datasets.load(image_flags().parse_args(map(str, flags)))
+
+
+def test_idx_files_are_found_either_way_and_unpacked_or_not(bars):
+    expected = load("--data", bars)
+    packed = bars / "mnist" / "train-images-idx3-ubyte.gz"
+    packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+    packed.unlink()
+    assert load("--data", bars / "mnist").train.pixels.equal(expected.train.pixels)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.unlink(), "is missing"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-50]), "truncated"),
+        (lambda path: path.write_bytes(gzip.decompress(path.read_bytes())[:-1]), "promises"),
+        (lambda path: path.write_text("<html>"), "no IDX file"),
+        (
+            lambda path: path.write_bytes(
+                path.with_name("train-images-idx3-ubyte.gz").read_bytes()
+            ),
+            "32 labels",
+        ),
+    ],
+)
+def test_a_bad_idx_file_is_named(bars, spoil, message):
+    spoil(bars / "mnist" / "t10k-images-idx3-ubyte.gz")
+    with pytest.raises(InputError, match=f"t10k-images.*{message}"):
+        load("--data", bars)
+
+
+def test_downloads_are_verified_and_cached(bars, monkeypatch, tmp_path):
+    sums = [
+        hashlib.md5((bars / "mnist" / f"{stem}.gz").read_bytes()).hexdigest()
+        for stem in datasets.IDX_FILES
+    ]
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=bars)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        addresses = [f"http://127.0.0.1:{server.server_port}/{name}/" for name in ("gone", "mnist")]
+        monkeypatch.setitem(datasets.SOURCES, "mnist", (addresses, sums[::-1]))
+        with pytest.raises(InputError, match="MD5"):
+            load("--download")
+        assert not list((tmp_path / "cache" / "mnist").iterdir())
+        monkeypatch.setitem(datasets.SOURCES, "mnist", (addresses, sums))
+        load("--download")
+        server.shutdown()
+    assert len(load().train.pixels) == 96
+
+
+def test_cifar_100_takes_the_fine_label(tmp_path):
+    record = bytes([3, 77]) + bytes([1] * 1024 + [2] * 1024 + [3] * 1024)
+    for name in ("train.bin", "test.bin"):
+        (tmp_path / name).write_bytes(2 * record)
+    train = load("--dataset", "cifar100", "--data", tmp_path).train
+    assert train.labels.tolist() == [77, 77] and train.pixels[1, :, 5, 5].tolist() == [1, 2, 3]
+    (tmp_path / "test.bin").write_bytes(record[1:])
+    with pytest.raises(InputError, match="truncated"):
+        load("--dataset", "cifar100", "--data", tmp_path)
+
+
+def test_folders_of_mixed_images(tmp_path):
+    images = {
+        "a/grey.PNG": Image.new("L", (9, 20), 100),
+        "a/deep.png": Image.fromarray(np.full((8, 8), 100 << 8, np.uint16)),
+        "b/colour.ppm": Image.new("RGB", (40, 40), (100, 100, 100)),
+    }
+    for name, image in images.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        image.save(tmp_path / name)
+    for junk in ("a/._grey.png", "b/notes.csv"):
+        (tmp_path / junk).write_text("junk")
+    found = load("--dataset", "folder", "--data", tmp_path).test
+    assert found.labels.tolist() == ["a", "a", "b"] and found.pixels.unique().tolist() == [100]
+    (tmp_path / "b/broken.jpg").write_text("junk")
+    with pytest.raises(InputError, match=r"broken\.jpg"):
+        load("--dataset", "folder", "--data", tmp_path)

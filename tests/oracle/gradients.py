@@ -1,0 +1,94 @@
+"""Exact gradients by central differences in mpmath, and their floors.
+
+A gradient is that of the result's product with a fixed random covector. Its parts by points and by
+tangent vectors are measured in the Riemannian norm, and together as the root of their squares.
+"""
+
+import numpy as np
+import torch
+
+from .contract import POINTS, VECTORS, Trial, call, rounded, to_tensor
+from .textbook import Ball, dot, exact, length, mp
+
+STEP = mp.mpf(10) ** -45
+NOISE = mp.mpf(10) ** -40  # what the differences leave of an exact zero
+
+# Where these are exactly zero they have a kink, and so no gradient.
+_KINKED = {"dist", "dist0", "cdist", "norm", "lca_depth", "pairwise_lca_depth"}
+_NEED_A_LINE = {
+    "project_to_geodesic",
+    "project_to_segment",
+    "lca",
+    "lca_depth",
+    "pairwise_lca_depth",
+}
+
+
+class GradientTrial(Trial):
+    """A :class:`Trial` whose answer is the gradient, as one flat array."""
+
+    def __init__(self, manifold, name, case, dtype, seed=0):
+        self.value = Trial(manifold, name, case, dtype)
+        noise = np.random.default_rng(seed).standard_normal(np.shape(self.value.answer))
+        self.covector = rounded(noise, dtype)
+        super().__init__(manifold, name, case, dtype, seed)
+
+    def exists(self):
+        if self.name in _NEED_A_LINE and (self.case["x"] == self.case["y"]).all():
+            return False
+        if self.name == "lca" and not (length(self.case["x"]) and length(self.case["y"])):
+            return False  # the foot sits exactly on the segment's end
+        return not (self.name in _KINKED and self.value.answer < NOISE)
+
+    def evaluate(self, inputs):
+        def product(place, index, step):
+            moved = [value.copy() for value in inputs]
+            moved[place][index] += step
+            return np.sum(self.value.evaluate(moved) * self.covector)
+
+        return np.array(
+            [
+                (product(place, index, STEP) - product(place, index, -STEP)) / (2 * STEP)
+                for place, value in enumerate(inputs)
+                for index in np.ndindex(value.shape)
+            ]
+        )
+
+    def run(self, function=None):
+        inputs = [x.requires_grad_() for x in self.tensors()]
+        result = function(*inputs) if function else call(self.manifold, self.name, *inputs)
+        weights = to_tensor(self.covector, self.dtype)
+        parts = torch.autograd.grad(
+            self.without_time(result), inputs, weights, materialize_grads=True
+        )
+        return torch.cat(
+            [self._by_space(*named).flatten() for named in zip(self.names, parts, strict=True)]
+        )
+
+    def _by_space(self, name, part):
+        timed = self.manifold.store_time and name in (*POINTS, *VECTORS, "g")
+        return part[..., 1:] if timed else part
+
+    def error(self, result):
+        return self.deviation(exact(result.double().numpy())) if result.isfinite().all() else mp.inf
+
+    def deviation(self, other):
+        sizes = np.cumsum([value.size for value in self.inputs])[:-1]
+        total = mp.zero
+        for name, value, part in zip(
+            self.names, self.inputs, np.split(other - self.answer, sizes), strict=True
+        ):
+            if name in POINTS or name in VECTORS:
+                bases = np.atleast_2d(value if name in POINTS else self.case[VECTORS[name]])
+                total += sum(map(self._dual_square, bases, part.reshape(bases.shape)))
+            else:
+                total += dot(part, part)
+        return mp.sqrt(total)
+
+    def _dual_square(self, x, g):
+        if isinstance(self.geometry, Ball):
+            return dot(g, g) / self.geometry.factor(x) ** 2
+        return dot(g, g) + self.geometry.c * dot(x, g) ** 2
+
+    def floors(self):
+        return (floor + NOISE for floor in super().floors())

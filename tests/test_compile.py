@@ -1,0 +1,83 @@
+"""torch.compile and torch.export."""
+
+import pytest
+import torch
+from torch import nn
+from torch._dynamo.testing import CompileCounter
+
+import hypermath as hm
+
+from .support import ARGUMENTS, LAYER_CASES, MODELS, arguments, close, layer_and_input
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("model", ["ball", "lorentz"])
+def test_every_operation_is_one_graph_that_outlives_a_change_of_c(model):
+    manifold, counter = MODELS[model](0.7), CompileCounter()
+
+    def everything(inputs):
+        return {name: getattr(manifold, name)(*given) for name, given in inputs.items()}
+
+    compiled = torch.compile(everything, backend=counter, fullgraph=True)
+    for c in (0.7, 2.0):
+        manifold.c = c
+        inputs = {name: arguments(manifold, name) for name in ARGUMENTS}
+        with hm.validate():
+            torch.testing.assert_close(compiled(inputs), everything(inputs))
+    assert counter.frame_count == 1
+
+
+def test_every_layer_is_one_graph_that_outlives_a_change_of_c():
+    manifolds, counter = (
+        {name: make(0.7, learnable=True) for name, make in MODELS.items()},
+        CompileCounter(),
+    )
+    cases = [
+        layer_and_input(name, manifolds[model]) for name, model in LAYER_CASES if model != "space"
+    ]
+    cases.append((hm.nn.Embedding(4, 2, manifold=manifolds["ball"]), torch.arange(3)))
+
+    def everything():
+        return [layer(x) for layer, x in cases]
+
+    compiled = torch.compile(everything, backend=counter, fullgraph=True)
+    for _ in range(2):
+        torch.testing.assert_close(compiled(), everything())
+        for manifold in manifolds.values():
+            manifold.raw_c.data -= 0.1
+    assert counter.frame_count == 1
+
+
+def test_compiled_kernels_keep_float32_accuracy_and_gradients():
+    lorentz, ball = hm.Lorentz(), hm.PoincareBall()
+    x = lorentz.from_euclidean(torch.tensor([[0.0, 0], [1e-4, 0], [3, 4]]))
+    y = lorentz.mobius_add(x, lorentz.from_euclidean(torch.tensor([1e-3, 1e-3])))
+
+    def distances(x, y):
+        return lorentz.dist(x, y) + ball.dist0(x[:, 1:] / 100)
+
+    found, expected = (
+        torch.compile(distances, fullgraph=True)(x.requires_grad_(), y),
+        distances(x, y),
+    )
+    torch.testing.assert_close(found, expected, rtol=1e-6, atol=0)
+    close(*(torch.autograd.grad(d.sum(), x)[0] for d in (found, expected)), 1e-4)
+
+
+def test_a_trained_model_exports(tmp_path):
+    cnn = nn.Sequential(
+        nn.Conv2d(1, 3, 3), nn.BatchNorm2d(3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    )
+    lorentz, ball = hm.Lorentz(0.1, store_time=False), hm.PoincareBall(0.3, learnable=True)
+    head = [hm.nn.LogMap(lorentz), hm.nn.ExpMap(ball), hm.nn.PoincareMLR(3, 2, manifold=ball)]
+    model, x = nn.Sequential(hm.nn.to_lorentz(cnn, lorentz), *head), torch.randn(4, 1, 6, 6)
+    model(x).sum().backward()
+    torch.optim.SGD(model.parameters(), 0.1).step()
+    program = torch.export.export(
+        model.eval(), (x,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}]
+    )
+    close(program.module()(2 * x[:3]), model(2 * x[:3]), 1e-6)
