@@ -6,16 +6,22 @@ curvature into the dot products, so no coordinate is ever rescaled and rounded. 
 formula as ordinary tensor code; ``_tape.Tape`` runs the same formula with few temporaries.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from .._checks import cast
+from .._checks import cast, working_dtype
 from .._scalars import wide_dtype, with_value
 
 Term = tuple[Tensor | float, Tensor]
 """A coefficient of shape ``(..., 1)`` and a vector of shape ``(..., n)``."""
+
+Pullback = Callable[["Algebra", Tensor], Sequence[Sequence[Term]]]
+"""Takes the gradient of a formula's result to that of each input vector, as a combination.
+
+It is handed the algebra. Closing over that would make a cycle, which would keep tensors alive.
+"""
 
 
 class Algebra:
@@ -24,10 +30,13 @@ class Algebra:
     def __init__(self, c: Tensor, dtype: torch.dtype) -> None:
         self.c = c
         self.dtype = dtype
+        self.pullback: Pullback | None = None  # a formula may leave its gradient in closed form
+        self._working_c = cast(c, working_dtype(dtype))
 
     def dot(self, u: Tensor, v: Tensor) -> Tensor:
         """c u·v, of shape ``(..., 1)``."""
-        return self._product(u, v, u.dtype) * self.c
+        c = self._working_c if self._working_c.dtype == u.dtype else self.c
+        return self._product(u, v, u.dtype) * c
 
     def square(self, v: Tensor) -> Tensor:
         """c v·v in the widest dtype: float32 neither overflows nor rounds on the way."""
@@ -68,6 +77,24 @@ class Algebra:
         if time is None:
             return vector
         return torch.cat([cast(time, vector.dtype).expand(*vector.shape[:-1], 1), vector], -1)
+
+    def along_ray(
+        self, v: Tensor, square: Tensor, ratio: Tensor, slope: Callable[[], Tensor]
+    ) -> Tensor:
+        """``ratio * v``, a map that changes only the length of v, and that at the rate ``slope``."""
+
+        def pullback(s: Algebra, grad: Tensor) -> Sequence[Sequence[Term]]:
+            grad = grad[..., -v.shape[-1] :]
+            divisor = square.clamp_min(torch.finfo(square.dtype).tiny)
+            return [[(ratio, grad), ((slope() - ratio) / divisor * s.dot(grad, v), v)]]
+
+        self.pullback = pullback
+        return self.combine((ratio, v))
+
+    def chain(self, slope: Callable[[], Tensor]) -> None:
+        """Extend the pullback through a scalar function with this derivative."""
+        if (inner := self.pullback) is not None:
+            self.pullback = lambda s, grad: inner(s, grad * slope())
 
     def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
         return row_product(u, v, dtype)

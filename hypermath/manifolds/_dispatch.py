@@ -1,4 +1,4 @@
-"""Choose how a row-wise formula runs: as plain tensor code, or on the tape."""
+"""Choose how a row-wise formula runs: as plain tensor code, on the tape, or by its pullback."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from torch import Tensor
 from .. import _modes
 from .._checks import cast, result_dtype, working_dtype
 from ._algebra import Algebra
-from ._tape import Tape
+from ._tape import Tape, write_gradient
 
 TAPE_ELEMENTS = 1 << 17
 """From this input size on, the tape's bookkeeping costs less than the temporaries it saves."""
@@ -39,30 +39,58 @@ def evaluate(
     timed: Sequence[bool],
     timed_result: bool = False,
     scalars: Sequence[Tensor] = (),
+    has_pullback: bool = False,
 ) -> Tensor:
-    """Run ``formula(algebra, *space parts of vectors, *scalars)`` under the dtype rules."""
+    """Run ``formula(algebra, *space parts of vectors, *scalars)`` under the dtype rules.
+
+    A formula that ``has_pullback`` leaves its gradient on the algebra, and then needs no autograd.
+    """
     dtype = result_dtype(*vectors)
     work = working_dtype(dtype)
     call = Call(formula, timed, timed_result, dtype)
-    vectors = [cast(vector, work) for vector in vectors]
-    if not _tape_pays(vectors, (*scalars, c)):
-        return cast(call.plain(*vectors, *scalars, c), dtype)
-    rows = torch.broadcast_shapes(*(t.shape[:-1] for t in (*vectors, *scalars)))
-    inputs = [*(t.expand(*rows, -1) for t in (*vectors, *scalars)), c]
-    if _modes.needs_grad(*inputs):
-        return cast(_Taped.apply(call, *inputs), dtype)
+    inputs = [*(cast(vector, work) for vector in vectors), *scalars, c]
+    if not _modes.allows_custom_backward(*inputs):
+        return cast(call.plain(*inputs), dtype)
+    large, differentiated = _tape_pays(inputs[: len(vectors)], inputs), _modes.needs_grad(*inputs)
+    closed_form = has_pullback and differentiated and not c.requires_grad
+    if not (large or closed_form):
+        return cast(call.plain(*inputs), dtype)
+    if any(x.shape[:-1] != inputs[0].shape[:-1] for x in inputs[1:-1]):
+        rows = torch.broadcast_shapes(*(x.shape[:-1] for x in inputs[:-1]))
+        inputs[:-1] = [x.expand(*rows, -1) for x in inputs[:-1]]
+    if differentiated:
+        return cast(
+            _OnePass.apply(call, _ClosedForm if closed_form else _Recording, *inputs), dtype
+        )
     with torch.no_grad():
-        tape = Tape(c, dtype, timed_result)
-        return cast(formula(tape, *call.strip(inputs)), dtype)
+        return cast(formula(Tape(c, dtype, timed_result), *call.strip(inputs)), dtype)
 
 
-def _tape_pays(vectors: Sequence[Tensor], scalars: Sequence[Tensor]) -> bool:
-    return (
-        not _modes.is_traced()
-        and any(x.numel() >= TAPE_ELEMENTS and x.dim() > 1 and x.shape[-1] > 4 for x in vectors)
-        and all(x.is_cpu and x.numel() > 0 for x in (*vectors, *scalars))
-        and _modes.allows_custom_backward(*vectors, *scalars)
-    )
+def _tape_pays(vectors: Sequence[Tensor], inputs: Sequence[Tensor]) -> bool:
+    """With few coordinates, a vector costs no more than the scalars that the tape leaves alone."""
+    large = any(x.numel() >= TAPE_ELEMENTS and x.dim() > 1 and x.shape[-1] > 4 for x in vectors)
+    return large and all(x.is_cpu and x.numel() > 0 for x in inputs)
+
+
+class _ClosedForm:
+    """One forward pass without a graph, kept for one backward pass by the formula's pullback."""
+
+    def __init__(self, call: Call, inputs: Sequence[Tensor], needed: Sequence[bool]) -> None:
+        self.call, self.needed, self.vectors = call, needed, call.strip(inputs)
+        c, large = inputs[-1], _tape_pays(self.vectors, inputs)
+        s = Tape(c, call.dtype, call.timed_result) if large else Algebra(c, call.dtype)
+        self.algebra, self.result = s, call.formula(s, *self.vectors)
+
+    def backward(self, grad: Tensor) -> list[Tensor | None]:
+        pullback = self.algebra.pullback
+        assert pullback is not None
+        each = zip(
+            self.vectors, self.call.timed, pullback(self.algebra, grad), self.needed, strict=False
+        )
+        found = [
+            write_gradient(x, timed, terms) if need else None for x, timed, terms, need in each
+        ]
+        return [*found, None]
 
 
 class _Recording:
@@ -77,7 +105,6 @@ class _Recording:
         # The hooks hide the inner graph from any that the caller set, such as checkpointing's.
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(_detach, _detach):
             self.result = call.formula(self.tape, *self.arguments[:-1])
-        self.version = _modes.version(self.result)
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:
         count = len(self.call.timed)
@@ -92,21 +119,23 @@ def _detach(tensor: Tensor) -> Tensor:
     return tensor.detach()
 
 
-class _Taped(torch.autograd.Function):
+class _OnePass(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: Call, *inputs: Tensor) -> Tensor:
-        ctx.call, ctx.recording = call, _Recording(call, inputs, ctx.needs_input_grad[1:])
+    def forward(
+        ctx: Any, call: Call, kind: type[_ClosedForm | _Recording], *inputs: Tensor
+    ) -> Tensor:
+        ctx.call, ctx.kind, ctx.kept = call, kind, kind(call, inputs, ctx.needs_input_grad[2:])
+        ctx.version = _modes.version(ctx.kept.result)
         ctx.save_for_backward(*inputs)
-        result: Tensor = ctx.recording.result.detach()
-        return result
+        return ctx.kept.result.detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         inputs = ctx.saved_tensors
         if _modes.needs_plain_backward(grad):
-            return None, *_modes.plain_backward(ctx.call.plain, inputs, grad)
+            return None, None, *_modes.plain_backward(ctx.call.plain, inputs, grad)
         # Let go of the temporaries now. A retained graph, or a result changed in place, reruns.
-        recording, ctx.recording = ctx.recording, None
-        if recording is None or recording.version != _modes.version(recording.result):
-            recording = _Recording(ctx.call, inputs, ctx.needs_input_grad[1:])
-        return None, *recording.backward(grad)
+        kept, ctx.kept = ctx.kept, None
+        if kept is None or ctx.version != _modes.version(kept.result):
+            kept = ctx.kind(ctx.call, inputs, ctx.needs_input_grad[2:])
+        return None, None, *kept.backward(grad)

@@ -8,7 +8,7 @@ from torch import Tensor
 from .._checks import check_floating, result_dtype
 from .._scalars import asinhc, sinhc, wide_dtype
 from . import _hyperboloid as hyperboloid
-from ._algebra import Algebra
+from ._algebra import Algebra, Term
 from ._manifold import Manifold
 from ._rotation import Rotation
 
@@ -143,10 +143,7 @@ class Lorentz(Manifold):
     def _lower(self, s: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
         square = s.square(z)
         limit = math.sinh(self._max_radius(s.dtype))
-        return self._scaled(s, z, square, 1 / (square / limit**2).clamp_min(h * h).sqrt())
-
-    def _scaled(self, s: Algebra, z: Tensor, square: Tensor, factor: Tensor) -> Tensor:
-        """The point ``factor * z``, given the square of z."""
+        factor = 1 / (square / limit**2).clamp_min(h * h).sqrt()
         time = _time(s, square * factor * factor) if self.store_time else None
         return s.output(s.combine((factor, z)), time)
 
@@ -166,17 +163,40 @@ class Lorentz(Manifold):
         return s.square(x)
 
     def _spread(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-        return hyperboloid.pair(s, x, y).spread
+        p = hyperboloid.pair(s, x, y)
+
+        def pullback(s: Algebra, grad: Tensor) -> list[list[Term]]:
+            # cosh d has the gradient y0 x / x0 - y by x, and -x0 / y0 times that by y.
+            by_x, along = grad * (s.c / -2), hyperboloid.heading(p).slack / -p.base.time2
+            by_y = by_x * -(p.base.time2 / (1 + p.y_square)).sqrt()
+            return [[(weight, p.rest), (weight * along, x)] for weight in (by_x, by_y)]
+
+        s.pullback = pullback
+        return p.spread
 
     def _offset(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
         return hyperboloid.offset(s, x, y)
 
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:
-        square = s.square(v)  # scale is always 1 in this model
-        return self._scaled(s, v, square, sinhc(square, stop=self._max_radius(s.dtype)))
+        square, stop = s.square(v), self._max_radius(s.dtype)  # scale is always 1 in this model
+        ratio = sinhc(square, stop)
+        cosh = (1 + square * ratio * ratio).sqrt()
+        space = s.along_ray(v, square, ratio, lambda: cosh.masked_fill(square > stop**2, 0))
+        if not self.store_time:
+            return s.output(space)
+
+        def pullback(s: Algebra, grad: Tensor) -> list[list[Term]]:
+            assert of_space is not None
+            across, (radial, _) = of_space(s, grad)[0]
+            by_time = (grad[..., :1] * ratio * s.c.sqrt()).masked_fill(square > stop**2, 0)
+            return [[across, (radial + by_time, v)]]
+
+        of_space, s.pullback = s.pullback, pullback
+        return s.output(space, s.length(cosh))
 
     def _log0(self, s: Algebra, x: Tensor, scale: float) -> Tensor:
-        return s.combine((asinhc(s.square(x)), x))
+        square = s.square(x)
+        return s.along_ray(x, square, asinhc(square), lambda: (1 + square).rsqrt())
 
     def _expmap(self, s: Algebra, x: Tensor, v: Tensor) -> Tensor:
         return self._lower(s, *hyperboloid.expmap(s, x, v))

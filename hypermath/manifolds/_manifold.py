@@ -1,6 +1,7 @@
 """The operations that both models offer."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -63,7 +64,11 @@ class Manifold(Model):
     def from_euclidean(self, v: Tensor) -> Tensor:
         """The point at distance ‖v‖ from the origin, in the direction of the n-vector v."""
         return self._run(
-            "from_euclidean", lambda s, v: self._exp0(s, v, 1.0), {}, euclidean={"v": v}
+            "from_euclidean",
+            partial(self._exp0, scale=1.0),
+            {},
+            euclidean={"v": v},
+            has_pullback=True,
         )
 
     def to_euclidean(self, x: Tensor) -> Tensor:
@@ -72,15 +77,19 @@ class Manifold(Model):
         def formula(s: Algebra, x: Tensor) -> Tensor:
             return s.output(self._log0(s, x, 1.0))
 
-        return self._run("to_euclidean", formula, {"x": x}, timed_result=False)
+        return self._run("to_euclidean", formula, {"x": x}, timed_result=False, has_pullback=True)
 
     def dist(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
         """The geodesic distance. Between equal points it is 0, with the gradient 0."""
 
         def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-            return s.length(2 * root(self._spread(s, x, y)).asinh())
+            spread, c = self._spread(s, x, y), s.c
+            s.chain(lambda: (spread * (1 + spread) * c).rsqrt().masked_fill(spread <= 0, 0))
+            return s.length(2 * root(spread).asinh())
 
-        return self._measure("dist", formula, keepdim, {"x": x, "y": y})
+        points = {"x": x, "y": y}
+        result = self._run("dist", formula, points, timed_result=False, has_pullback=True)
+        return result if keepdim else result.squeeze(-1)
 
     def dist2(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
         """The squared geodesic distance, smooth also between equal points."""
@@ -115,7 +124,8 @@ class Manifold(Model):
 
     def expmap0(self, v: Tensor) -> Tensor:
         """:meth:`expmap` at the origin. In the ball it reaches the distance 2‖v‖."""
-        return self._run("expmap0", lambda s, v: self._exp0(s, v, self._origin_scale), {}, {"v": v})
+        formula = partial(self._exp0, scale=self._origin_scale)
+        return self._run("expmap0", formula, {}, {"v": v}, has_pullback=True)
 
     def logmap(self, x: Tensor, y: Tensor) -> Tensor:
         """The vector at x that :meth:`expmap` takes to y."""
@@ -127,7 +137,7 @@ class Manifold(Model):
         def formula(s: Algebra, x: Tensor) -> Tensor:
             return self._finish_vector(s, None, self._log0(s, x, self._origin_scale))
 
-        return self._run("logmap0", formula, {"x": x})
+        return self._run("logmap0", formula, {"x": x}, has_pullback=True)
 
     def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
         """Parallel transport of v along the geodesic from x to y."""

@@ -42,6 +42,7 @@ class Model(Curved, ABC):
         euclidean: Arguments | None = None,
         scalars: Sequence[Tensor] = (),
         timed_result: bool | None = None,
+        has_pullback: bool = False,
     ) -> Tensor:
         """Check the arguments and run ``formula(s, *points, *vectors, *euclidean, *scalars)``."""
         vectors, euclidean = vectors or {}, euclidean or {}
@@ -49,7 +50,7 @@ class Model(Curved, ABC):
         timed = [self.store_time] * (len(points) + len(vectors)) + [False] * len(euclidean)
         tensors = [*points.values(), *vectors.values(), *euclidean.values()]
         timed_result = self.store_time if timed_result is None else timed_result
-        return evaluate(formula, self.c, tensors, timed, timed_result, scalars)
+        return evaluate(formula, self.c, tensors, timed, timed_result, scalars, has_pullback)
 
     def _measure(
         self,
@@ -140,7 +141,7 @@ class Model(Curved, ABC):
 
     @abstractmethod
     def _spread(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-        """sinh² of half the distance."""
+        """sinh² of half the distance. It leaves its pullback."""
 
     @abstractmethod
     def _offset(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
@@ -148,11 +149,11 @@ class Model(Curved, ABC):
 
     @abstractmethod
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:
-        """The point in the direction of v at the radius ``scale`` ‖v‖."""
+        """The point in the direction of v at the radius ``scale`` ‖v‖. It leaves its pullback."""
 
     @abstractmethod
     def _log0(self, s: Algebra, x: Tensor, scale: float) -> Tensor:
-        """The inverse of :meth:`_exp0`."""
+        """The inverse of :meth:`_exp0`. It leaves its pullback."""
 
     @abstractmethod
     def _expmap(self, s: Algebra, x: Tensor, v: Tensor) -> Tensor: ...

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._checks import cast, working_dtype
 from .._scalars import asinhc, tanhc, tanhc_sech
-from ._algebra import Algebra
+from ._algebra import Algebra, Term
 from ._hyperboloid import log_factor
 from ._manifold import Manifold
 from ._rotation import Rotation
@@ -90,20 +90,38 @@ class PoincareBall(Manifold):
         return 4 * s.square(x) / _gap(s, x).square()
 
     def _spread(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-        return _pair(s, x, y).spread
+        p = _pair(s, x, y)
+
+        def pullback(s: Algebra, grad: Tensor) -> list[list[Term]]:
+            grad = grad * (2 * s.c)
+            apart, outward = grad / (p.x_gap * p.y_gap), grad * p.spread
+            return [
+                [(-apart, p.difference), (outward / p.x_gap, x)],
+                [(apart, p.difference), (outward / p.y_gap, y)],
+            ]
+
+        s.pullback = pullback
+        return p.spread
 
     def _offset(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
         p = _pair(s, x, y)
         return s.combine((2 / p.y_gap, p.difference), (-2 * p.spread, x))
 
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:
-        ratio = tanhc(s.square(v) * (scale / 2) ** 2, stop=self._max_radius(s.dtype) / 2)
-        return s.output(s.combine((ratio * (scale / 2), v)))
+        square, half, stop = s.square(v), scale / 2, self._max_radius(s.dtype) / 2
+        ratio = tanhc(square, stop) if half == 1 else tanhc(square * half**2, stop) * half
+
+        def slope() -> Tensor:
+            stopped = square > (stop / half) ** 2
+            return (half - half * square * ratio * ratio).masked_fill(stopped, 0)
+
+        return s.output(s.along_ray(v, square, ratio, slope))
 
     def _log0(self, s: Algebra, x: Tensor, scale: float) -> Tensor:
-        # atanh ‖x‖ = asinh √(1 / gap - 1), and near the rim the gap is known better than the norm.
-        inverse_gap = _gap(s, x).reciprocal()
-        return s.combine((asinhc(inverse_gap - 1) * inverse_gap.sqrt() * (2 / scale), x))
+        # atanh ‖x‖ = asinh √(‖x‖² / gap), and near the rim the gap is known better than the norm.
+        gap = _gap(s, x)
+        square, slope = 1 - gap, (2 / scale) / gap
+        return s.along_ray(x, square, asinhc(square / gap) * gap.sqrt() * slope, lambda: slope)
 
     def _expmap(self, s: Algebra, x: Tensor, v: Tensor) -> Tensor:
         x_gap = _gap(s, x)

@@ -125,7 +125,7 @@ class Tape(Algebra):
                         parts = [factor * self._recall(d, vector) for factor, d in incoming]
                         seeds.append((weight, sum(parts[1:], parts[0])))
 
-        written = [_write_gradient(v, timed, gradients[id(v)]) for v, timed in vectors]
+        written = [write_gradient(v, timed, [*gradients[id(v)].values()]) for v, timed in vectors]
         return written + _differentiate(seeds, scalars)
 
     def _recall(self, u: Tensor, v: Tensor) -> Tensor:
@@ -181,11 +181,11 @@ def _constant(weight: Tensor | float, like: Tensor) -> Tensor:
     return like.new_full((), weight)
 
 
-def _write_gradient(vector: Tensor, timed: bool, terms: dict[int, Term]) -> Tensor | None:
+def write_gradient(vector: Tensor, timed: bool, terms: Sequence[Term]) -> Tensor | None:
     if not terms:
         return None
     padded, space = _allocate(vector, timed)
-    _write_terms(space, list(terms.values()))
+    _write_terms(space, terms)
     if timed:
-        padded[..., 0] = 0
+        padded.select(-1, 0).zero_()
     return padded

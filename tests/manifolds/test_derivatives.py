@@ -60,6 +60,17 @@ def test_fast_paths_equal_the_plain_formula(name, manifold, request):
         close(fast, plain, 1e-12)
 
 
+@pytest.mark.parametrize("name", ["dist", "expmap0", "logmap0", "from_euclidean", "to_euclidean"])
+@pytest.mark.parametrize("std", [0, 1e-9, 0.5, 3, 300])
+def test_closed_form_gradients_equal_autograds(name, std, manifold):
+    inputs = arguments(manifold, name, std=std if name.startswith(("exp", "from")) else min(std, 3))
+    inputs[0] = inputs[0][0]
+    expected, pullback = torch.func.vjp(getattr(manifold, name), *inputs)
+    weights, inputs = torch.randn_like(expected), [x.requires_grad_() for x in inputs]
+    found = torch.autograd.grad(getattr(manifold, name)(*inputs), inputs, weights)
+    torch.testing.assert_close(found, pullback(weights), rtol=1e-9, atol=1e-12)
+
+
 @EVERY
 def test_func_transforms_give_second_derivatives(name, manifold, fast_paths):
     inputs = arguments(manifold, name)
