@@ -69,9 +69,7 @@ class Bench:
             1 / r["ratios"][r["fastest peer"]]["median"] for r in rows if "fastest peer" in r
         ]:
             mean = statistics.geometric_mean(gains)
-            print(
-                f"Times as fast as the fastest eager peer: {mean:.2f}, and at least {min(gains):.2f}"
-            )
+            print(f"Speed over the fastest eager peer: {mean:.2f}; the least {min(gains):.2f}")
             rows.append({"name": "speed-up", "geometric mean": mean, "least": min(gains)})
         return rows
 
@@ -102,7 +100,7 @@ class Bench:
         x = hm.Lorentz().random_normal(5000 // self.shrink, 128, std=0.2, device=self.device)
         peak = peak_bytes(workloads.call(hm.Lorentz().cdist, [x], True), self.device)
         print(
-            f"cdist of {len(x):,} x 128 with backward holds {peak / 4 / len(x) ** 2:.1f} times its result"
+            f"cdist, {len(x):,} x 128, with backward: {peak / 4 / len(x) ** 2:.1f} times its result"
         )
         return [*rows, {"name": "cdist with backward", "peak bytes": peak}]
 
@@ -139,7 +137,8 @@ class Bench:
         for key in models:
             step, kept = ratio(times[key], times["Euclidean"]), saved[key] / saved["Euclidean"]
             print(
-                f"{key:<24}{statistics.median(times[key]):7.2f} s  step {show(step)}  activations {kept:.2f}"
+                f"{key:<24}{statistics.median(times[key]):7.2f} s  "
+                f"step {show(step)}  activations {kept:.2f}"
             )
             rows.append({"name": key, "step": step, "activations": kept})
         return rows

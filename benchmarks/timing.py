@@ -2,6 +2,7 @@
 
 import platform
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -82,6 +83,15 @@ def peak_bytes(job: Job, device: str) -> int:
             held += event.nbytes()
             peak = max(peak, held)
     return peak
+
+
+def peak_resident_bytes() -> int:
+    """The most memory that this process has held, Python and torch included."""
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
 
 
 def saved_bytes(model: torch.nn.Module, x: torch.Tensor) -> int:

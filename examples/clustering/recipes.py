@@ -113,7 +113,7 @@ def train_best(run: Run, model: Autoencoder, items: Items) -> None:
 
 
 def _stress(points: Tensor, rows: Tensor, model: Autoencoder, args: argparse.Namespace) -> Tensor:
-    """Keep a table's distances too. Contrast alone evens out the sizes of small and large groups."""
+    """Keep a table's distances too. Contrast alone spreads large groups and squeezes outliers."""
     flat = args.geometry == "euclidean"
     distances = (
         torch.cdist(points, points) if flat else model.manifold.cdist(points) * args.curvature**0.5

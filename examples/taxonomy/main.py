@@ -64,6 +64,9 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     )
     manifold = cli.make_manifold(args.manifold, args.curvature)
     table = hm.nn.Embedding(len(graph.names), args.dim, manifold=manifold, sparse=True)
+    with torch.no_grad():
+        unit = cli.make_manifold(args.manifold, 1.0)
+        table.weight.copy_(unit.from_euclidean(embedding.smooth_start(links, args.dim)))
 
     def loss(model: nn.Module, batch: Tensor) -> Tensor:
         return embedding.ranking_loss(model, manifold, links, linked[batch])

@@ -41,7 +41,7 @@ def _sample(x: Tensor, size: int, pairs: int, generator: np.random.Generator) ->
 
 
 def search(x: Tensor, first: Tensor, project: Projection, generator: np.random.Generator) -> Tensor:
-    """The best of several L-BFGS runs, from ``first`` and at random: there are many local optima."""
+    """The best of several L-BFGS runs, from ``first`` and at random, as local optima abound."""
     others = x.new_tensor(generator.standard_normal((_STARTS - 1, *first.shape)))
     with torch.inference_mode(False), torch.enable_grad():
         x = x.clone()  # autograd cannot save a tensor that was made in inference mode

@@ -81,7 +81,7 @@ class Algebra:
     def along_ray(
         self, v: Tensor, square: Tensor, ratio: Tensor, slope: Callable[[], Tensor]
     ) -> Tensor:
-        """``ratio * v``, a map that changes only the length of v, and that at the rate ``slope``."""
+        """``ratio * v``, a map that changes only the length of v, at the rate ``slope``."""
 
         def pullback(s: Algebra, grad: Tensor) -> Sequence[Sequence[Term]]:
             grad = grad[..., -v.shape[-1] :]

@@ -61,7 +61,7 @@ def _convolve(
 def _pooled_sum(
     kernel: tuple[int, ...], stride: Size, padding: Size | str, dilation: Size
 ) -> Callable[[Tensor], Tensor] | None:
-    """The box sum as pooling, where that has the window. It beats one-channel convolution tenfold."""
+    """The box sum as pooling, where that has the window. One-channel convolution is far slower."""
     if isinstance(padding, str) or as_pair(dilation) != (1, 1):
         return None
     if any(2 * pad > size for pad, size in zip(as_pair(padding), kernel, strict=True)):

@@ -27,6 +27,7 @@ import hypermath as hm
 from ..support import F64, close
 
 COLUMNS = "--name-column id --label-column kind"
+SHORT = "--epochs 4 --batch-size 16 --lr 0.03"
 
 
 def test_clustering_images_writes_what_it_scored(bars, tmp_path):
@@ -121,7 +122,7 @@ def test_a_bad_flag_is_one_line_before_any_output(tmp_path):
 
 @pytest.mark.parametrize("model", classifiers.MODELS)
 def test_each_classifier_learns(model, bars, tmp_path):
-    flags = f"--data {bars} --out {tmp_path} --model {model} --epochs 4 --batch-size 16 --lr 0.03 --embedding-dim 8"
+    flags = f"--data {bars} --out {tmp_path} --model {model} --embedding-dim 8 {SHORT}"
     assert classify(flags.split())["accuracy"] == 1
     if model == "hecnn":
         metrics = classify(f"{flags} --attacks --hyperbolicity".split())
@@ -145,7 +146,7 @@ def test_an_attack_finds_the_worst_corner_of_its_box(steps):
 
 @pytest.mark.parametrize("model", vaes.MODELS)
 def test_each_vae_trains_and_draws(model, bars, tmp_path):
-    flags = f"--data {bars} --out {tmp_path} --model {model} --width 2 --epochs 2 --batch-size 16 --lr 0.03 --fid-images 3"
+    flags = f"--data {bars} --out {tmp_path} --model {model} --width 2 --fid-images 3 {SHORT}"
     metrics = generate(flags.split())
     assert metrics["reconstruction_mse"] < 0.1 and np.isfinite(metrics["elbo"])  # grey scores 0.24
     assert len(list(tmp_path.glob("fid/*/*.png"))) == 9 and len(list(tmp_path.glob("*.png"))) == 3
@@ -177,12 +178,13 @@ def test_reconstruction_scores_by_hand():
     ("example", "flags", "score"),
     [
         ("clustering", "--epochs 15", "nmi"),
-        ("classification", "--epochs 4 --batch-size 16 --lr 0.03", "accuracy"),
+        ("classification", SHORT, "accuracy"),
     ],
 )
 def test_under_torchrun(example, flags, score, bars, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
-    launch = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+    launch = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d"
+    launch += " --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
     command = f"{launch} -m hypermath.examples.{example} --data {bars} --out {tmp_path} {flags}"
     subprocess.run([sys.executable, *command.split()], check=True, timeout=300)
     assert json.loads((tmp_path / "metrics.json").read_text())[score] == 1

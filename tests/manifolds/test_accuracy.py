@@ -1,5 +1,7 @@
 """Every operation against mpmath, on the whole grid of the accuracy contract."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ import hypermath as hm
 from hypermath.manifolds import _dispatch
 
 from ..oracle.contract import OPERATIONS, PAIRS, RADII, Trial, call, geometry_of, make_case
+from ..oracle.gradients import GradientTrial
 
 LIMIT = 16
 MODELS = pytest.mark.parametrize("model", [hm.PoincareBall, hm.Lorentz])
@@ -62,6 +65,17 @@ def test_points_on_an_axis_keep_their_finer_floor(model, monkeypatch):
 def test_high_dimensions(model, dtype, monkeypatch):
     names, radii = ["dist", "dist0", "expmap0", "cdist"], RADII[dtype][-3:-2]
     assert misses(model(3), dtype, monkeypatch, names, radii, dimension=512) == []
+
+
+@MODELS
+@DTYPES
+@pytest.mark.parametrize("name", ["dist", "cdist", "expmap", "logmap", "transp", "geodesic"])
+def test_gradients_are_within_16_floors(model, dtype, name):
+    manifold, rng = model(3), np.random.default_rng(0)
+    for radius, pair in product(RADII[dtype][::4], PAIRS):
+        case = make_case(geometry_of(manifold), dtype, radius, pair, rng, dimension=2)
+        if (trial := GradientTrial(manifold, name, case, dtype)).exists():
+            assert trial.ratio(trial.error(trial.run()), LIMIT) <= LIMIT, (radius, pair)
 
 
 def test_the_measure_catches_a_textbook_formula():

@@ -165,8 +165,12 @@ class Trial:
     def tensors(self):
         return [stored(self.manifold, self.geometry, self.case, n, self.dtype) for n in self.names]
 
-    def run(self):
-        return call(self.manifold, self.name, *self.tensors())
+    def run(self, function=None):
+        return (
+            function(*self.tensors())
+            if function
+            else call(self.manifold, self.name, *self.tensors())
+        )
 
     def evaluate(self, inputs):
         geometry = self.geometry

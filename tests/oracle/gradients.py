@@ -38,7 +38,12 @@ class GradientTrial(Trial):
             return False
         if self.name == "lca" and not (length(self.case["x"]) and length(self.case["y"])):
             return False  # the foot sits exactly on the segment's end
-        return not (self.name in _KINKED and self.value.answer < NOISE)
+        if self.name == "project_to_segment" and any(
+            (self.case["p"] == self.case[end]).all() for end in "xy"
+        ):
+            return False
+        # Within a few floors of zero, the inputs' rounding decides which side of the kink this is.
+        return not (self.name in _KINKED and self.value.answer < 4 * self.value.floor())
 
     def evaluate(self, inputs):
         def product(place, index, step):
