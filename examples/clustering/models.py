@@ -57,7 +57,7 @@ class Autoencoder(nn.Module):
         if settings["recipe"] == "paper":
             self.encoder = nn.Sequential(
                 nn.Flatten(),
-                *_perceptron([size, *_PAPER_WIDTHS]),
+                *_perceptron([size, *_PAPER_WIDTHS], deep=True),
                 hm.nn.ExpMap(self.manifold),
                 _hyperbolic_linear(_PAPER_WIDTHS[-1], dimension, self.manifold),
             )
@@ -73,7 +73,9 @@ class Autoencoder(nn.Module):
             widths = [dimension, 128, size]
         flat = settings["geometry"] == "euclidean"
         door = nn.Identity() if flat else hm.nn.LogMap(self.manifold)
-        self.decoder = nn.Sequential(door, *_perceptron(widths), nn.Unflatten(1, tuple(shape)))
+        self.decoder = nn.Sequential(
+            door, *_perceptron(widths, len(widths) > 3), nn.Unflatten(1, tuple(shape))
+        )
         if len(shape) == 3:
             self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -101,10 +103,13 @@ class _Bounded(nn.Module):
         return self.map(self.radius * self.squash.from_euclidean(v))  # v to tanh(‖v‖ / 2)
 
 
-def _perceptron(widths: Sequence[int]) -> list[nn.Module]:
+def _perceptron(widths: Sequence[int], deep: bool) -> list[nn.Module]:
     layers: list[nn.Module] = []
     for before, after in pairwise(widths):
-        layers += [nn.Linear(before, after), nn.SiLU()]
+        linear = nn.Linear(before, after)
+        if deep:  # torch's default would shrink the signal to nothing, and plain SGD would stall
+            nn.init.kaiming_normal_(linear.weight)
+        layers += [linear, nn.SiLU()]
     return layers[:-1]
 
 

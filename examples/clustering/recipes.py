@@ -35,7 +35,7 @@ def choose_defaults(args: argparse.Namespace, items: Items) -> None:
     if paper:
         fill_defaults(args, epochs=1200, pretrain_epochs=1000, batch_size=512, lr=1e-2)
         dimension = 6 if args.dataset == "fashion-mnist" else 4
-        fill_defaults(args, dim=dimension, curvature=0.1, temperature=0.01, lca_weight=1.0)
+        fill_defaults(args, dim=dimension, curvature=0.1, temperature=0.01, lca_weight=10.0)
         return
     count = len(items.inputs)
     fill_defaults(args, batch_size=256, lr=3e-3, dim=16, curvature=1.0, radius=3.0, temperature=1.0)

@@ -13,7 +13,6 @@ import hypermath as hm
 from .edges import Graph
 
 _CANDIDATES = 2048  # non-neighbours that a step looks at
-_SMOOTHING = 10  # steps of a lazy random walk
 _SHARPNESS = 2.0  # margins then need only half the radius, where points can still change branch
 
 
@@ -27,19 +26,6 @@ def adjacency(graph: Graph, closure: bool, undirected: bool) -> sparse.csr_array
         links = wider
     links = links + links.T if undirected else links
     return sparse.csr_array(sparse.triu(links, 1) + sparse.tril(links, -1))
-
-
-def smooth_start(links: sparse.csr_array, dimension: int) -> Tensor:
-    """Small features in which a branch shares a direction, so that few nodes start astray."""
-    both = (links + links.T).astype(np.float64)
-    degrees, x = (
-        both.sum(1).clip(1)[:, None],
-        torch.randn(links.shape[0], dimension).double().numpy(),
-    )
-    for _ in range(_SMOOTHING):
-        x = (x + both @ x / degrees) / 2
-        x -= x.mean(0)
-    return torch.from_numpy(x / (x.std() or 1)) * 0.02 + 1e-3 * torch.randn(x.shape)
 
 
 def ranking_loss(

@@ -51,10 +51,11 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
         graph = read_graph(args.edges, args)
     links = embedding.adjacency(graph, args.closure, args.undirected)
     linked = torch.from_numpy(np.flatnonzero(np.diff(links.indptr)))
-    cli.fill_defaults(args, dim=5 if args.edges else 2, curvature=1.0, batch_size=200, lr=0.02)
-    steps = 1500 if len(linked) <= args.batch_size else 3500
+    cli.fill_defaults(args, dim=5 if args.edges else 2, curvature=1.0, batch_size=200)
+    # A graph that fits in one batch has no sampling noise, and takes longer steps.
+    steps, lr = (1500, 0.1) if len(linked) <= args.batch_size else (3500, 0.02)
     cli.fill_defaults(
-        args, epochs=max(100, math.ceil(steps / max(1, len(linked) // args.batch_size)))
+        args, lr=lr, epochs=max(100, math.ceil(steps / max(1, len(linked) // args.batch_size)))
     )
     run = Run(EXAMPLE, args, fingerprint(graph.edges, graph.names), _FILES, started)
     if run.finished:
@@ -64,9 +65,6 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     )
     manifold = cli.make_manifold(args.manifold, args.curvature)
     table = hm.nn.Embedding(len(graph.names), args.dim, manifold=manifold, sparse=True)
-    with torch.no_grad():
-        unit = cli.make_manifold(args.manifold, 1.0)
-        table.weight.copy_(unit.from_euclidean(embedding.smooth_start(links, args.dim)))
 
     def loss(model: nn.Module, batch: Tensor) -> Tensor:
         return embedding.ranking_loss(model, manifold, links, linked[batch])

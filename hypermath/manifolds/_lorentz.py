@@ -62,20 +62,36 @@ class Lorentz(Manifold):
         return super().extra_repr() + ("" if self.store_time else ", store_time=False")
 
     def space(self, x: Tensor) -> Tensor:
-        """The n space coordinates of points or vectors, as a view."""
+        """The n space coordinates of points or vectors, as a view.
+
+        >>> hm.Lorentz().space(torch.tensor([1.25, 0.75]))
+        tensor([0.7500])
+        """
         self._check_shapes("space", {"x": x})
         return x[..., 1:] if self.store_time else x
 
     def time(self, x: Tensor, keepdim: bool = False) -> Tensor:
-        """The time coordinate √(1/c + ‖space‖²) of points."""
+        """The time coordinate √(1/c + ‖space‖²) of points.
+
+        >>> hm.Lorentz(store_time=False).time(torch.tensor([0.75]))
+        tensor(1.2500)
+        """
         return self._measure("time", lambda s, x: _time(s, s.square(x)), keepdim, {"x": x})
 
     def from_space(self, space: Tensor) -> Tensor:
-        """The points with these n space coordinates."""
+        """The points with these n space coordinates.
+
+        >>> hm.Lorentz().from_space(torch.tensor([0.75]))
+        tensor([1.2500, 0.7500])
+        """
         return self._run("from_space", self._lower, {}, euclidean={"space": space})
 
     def minkowski_inner(self, x: Tensor, y: Tensor | None = None, keepdim: bool = False) -> Tensor:
-        """-x0 y0 + Σ xi yi of any ambient vectors. Without stored time, x and y are points."""
+        """-x0 y0 + Σ xi yi of any ambient vectors. Without stored time, x and y are points.
+
+        >>> hm.Lorentz().minkowski_inner(torch.tensor([1.25, 0.75]))
+        tensor(-1.)
+        """
         arguments = {"x": x, "y": x if y is None else y}
         if not self.store_time:
 
@@ -95,7 +111,11 @@ class Lorentz(Manifold):
         return result if keepdim else result.squeeze(-1)
 
     def lorentzian_dist2(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
-        """The squared Lorentzian distance ⟨x - y, x - y⟩ = 4 sinh²(√c d / 2) / c."""
+        """The squared Lorentzian distance ⟨x - y, x - y⟩ = 4 sinh²(√c d / 2) / c.
+
+        >>> hm.Lorentz(store_time=False).lorentzian_dist2(x, -x)
+        tensor(1.0000)
+        """
 
         def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
             return 4 * self._spread(s, x, y) / s.c
@@ -103,11 +123,19 @@ class Lorentz(Manifold):
         return self._measure("lorentzian_dist2", formula, keepdim, {"x": x, "y": y})
 
     def boost(self, x: Tensor, y: Tensor) -> Tensor:
-        """Apply to y the boost that takes the origin to x. It equals ``mobius_add(x, y)``."""
+        """Apply to y the boost that takes the origin to x. It equals ``mobius_add(x, y)``.
+
+        >>> hm.Lorentz(store_time=False).boost(x, y)
+        tensor([0.5590, 0.5000])
+        """
         return self._run("boost", self._mobius_add, {"x": x, "y": y})
 
     def rotate(self, rotation: Tensor, x: Tensor) -> Tensor:
-        """Turn points about the time axis by orthogonal matrices of shape ``(..., n, n)``."""
+        """Turn points about the time axis by orthogonal matrices of shape ``(..., n, n)``.
+
+        >>> hm.Lorentz(store_time=False).rotate(torch.eye(2).flip(0), x)
+        tensor([0.0000, 0.5000])
+        """
         self._check("rotate", {"x": x})
         check_floating("rotate", "rotation", rotation, 2)
         if rotation.shape[-2] != rotation.shape[-1]:

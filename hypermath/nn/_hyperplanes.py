@@ -117,6 +117,10 @@ class _MLR(_Hyperplanes):
         super().__init__(in_features, out_features, bias, device, dtype, manifold=manifold)
         self.scale = check_positive(type(self).__name__, "scale", scale)
 
+    def _offsets(self) -> Tensor | None:
+        # Undivided, a step of the bias would move the logits scale² times as far, and oscillate.
+        return None if self.bias is None else self.bias / self.scale
+
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, scale={self.scale:g}"
 
@@ -128,8 +132,8 @@ class LorentzMLR(_MLR):
         \hat z \cdot x_s - \sinh(\sqrt c\,a)\,x_0\right)
 
     This is Theorem 2 of Bdeir et al. (2024), with z a row of ``weight`` and a its ``bias``. The
-    constant ``scale`` multiplies the logits. Points ``(..., in_features)``, with their time if it
-    is stored, give ``(..., out_features)``.
+    constant ``scale`` multiplies the logits and divides the bias. Points ``(..., in_features)``,
+    with their time if it is stored, give ``(..., out_features)``.
 
     >>> lorentz = hm.Lorentz()
     >>> hm.nn.LorentzMLR(4, 10, manifold=lorentz)(lorentz.origin(8, 4)).shape
@@ -140,7 +144,7 @@ class LorentzMLR(_MLR):
     manifold: Lorentz
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.scale * lorentz_mlr(x, self.weight, self.bias, manifold=self.manifold)
+        return self.scale * lorentz_mlr(x, self.weight, self._offsets(), manifold=self.manifold)
 
 
 class PoincareMLR(_MLR):
@@ -155,7 +159,7 @@ class PoincareMLR(_MLR):
     manifold: PoincareBall
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.scale * poincare_mlr(x, self.weight, self.bias, manifold=self.manifold)
+        return self.scale * poincare_mlr(x, self.weight, self._offsets(), manifold=self.manifold)
 
 
 class PoincareLinear(_Hyperplanes):

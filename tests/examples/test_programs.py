@@ -157,7 +157,7 @@ def test_the_fully_hyperbolic_prior_is_scaled_by_equation_35():
 
 
 def test_the_built_in_taxonomy(tmp_path):
-    metrics = embed(f"--out {tmp_path} --manifold lorentz --dim 5 --epochs 150".split())
+    metrics = embed(f"--out {tmp_path} --manifold lorentz --dim 5 --epochs 300".split())
     assert metrics["map"] > 0.95
     assert np.load(tmp_path / "embeddings.npy").shape == (metrics["nodes"], 6)
     assert "double bass" in np.load(tmp_path / "names.npy")

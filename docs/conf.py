@@ -1,0 +1,36 @@
+import hypermath
+
+project = "hypermath"
+copyright = "2026, the hypermath maintainers"
+release = hypermath.__version__
+
+extensions = [
+    "sphinx.ext.autodoc",
+    "sphinx.ext.doctest",
+    "sphinx.ext.napoleon",
+    "sphinx.ext.viewcode",
+    "sphinx-mathjax-offline",
+]
+exclude_patterns = ["_build"]
+html_theme = "furo"
+html_title = "hypermath"
+autodoc_member_order = "bysource"
+autodoc_inherit_docstrings = False
+napoleon_use_ivar = True
+doctest_global_setup = """
+import matplotlib
+import torch
+from torch import nn
+
+import hypermath as hm
+
+matplotlib.use("Agg")
+torch.manual_seed(0)
+ball = hm.PoincareBall()
+x, y = torch.tensor([0.5, 0.0]), torch.tensor([0.0, 0.5])
+"""
+doctest_global_cleanup = """
+from matplotlib import pyplot
+
+pyplot.close("all")
+"""

@@ -1,0 +1,85 @@
+"""Programs written against a release keep working, and what they stored keeps loading."""
+
+import json
+import lzma
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypermath.examples.clustering.main import main as cluster
+from hypermath.examples.taxonomy.main import main as embed
+
+import hypermath as hm
+
+from ..support import close
+from . import snapshot, stored
+
+FOLDERS = pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda f: f.name
+)
+
+
+def test_nothing_public_is_removed_or_changed():
+    recorded, current = json.loads(snapshot.RECORD.read_text()), snapshot.current()
+    assert snapshot.breaks(recorded, current) == []
+    assert recorded == current, "record the additions: python -m tests.compatibility.snapshot"
+
+
+@pytest.mark.parametrize(
+    ("new", "compatible"),
+    [
+        (lambda x, k=1, extra=2: 0, True),
+        (lambda y, k=1: 0, False),
+        (lambda x, k=2: 0, False),
+        (lambda x, extra=2, k=1: 0, False),
+        (lambda x, k=1, *, extra: 0, False),
+    ],
+)
+def test_the_guard_tells_additions_from_breaks(new, compatible):
+    assert (
+        snapshot.is_compatible(snapshot.parameters(lambda x, k=1: 0), snapshot.parameters(new))
+        == compatible
+    )
+
+
+@FOLDERS
+@pytest.mark.parametrize("name", stored.OPTIMIZERS)
+def test_a_model_and_its_optimizer_continue(folder, name):
+    saved, network = torch.load(folder / f"{name}.pt", weights_only=True), stored.model()
+    optimizer = stored.OPTIMIZERS[name](network)
+    network.load_state_dict(saved["model"])
+    optimizer.load_state_dict(saved["optimizer"])
+    close(stored.step_and_predict(network, optimizer), saved["after one more step"], 1e-7)
+
+
+@FOLDERS
+def test_pickled_estimators_and_parameters(folder):
+    saved = pickle.loads((folder / "objects.pickle").read_bytes())
+    for estimator, expected in saved["reductions"]:
+        np.testing.assert_allclose(estimator.transform(saved["points"]), expected, atol=1e-12)
+    assert (
+        hm.cluster.dasgupta_cost(saved["hyphc"].linkage_, np.ones((4, 4))) == saved["hyphc"].cost_
+    )
+    close(saved["table"](torch.arange(3)).data, saved["rows"], 1e-6)
+    assert type(saved["table"].weight) is hm.ManifoldParameter
+
+
+@FOLDERS
+def test_a_clustering_checkpoint_embeds_the_same(folder, tmp_path):
+    (tmp_path / "model.pt").write_bytes(lzma.decompress((folder / "clustering.pt.xz").read_bytes()))
+    cluster(f"--model {tmp_path}/model.pt --input {folder}/rows.npy --out {tmp_path}/out".split())
+    np.testing.assert_allclose(
+        np.load(tmp_path / "out/embeddings.npy"), np.load(folder / "embeddings.npy"), atol=1e-5
+    )
+
+
+@FOLDERS
+def test_an_interrupted_run_still_resumes(folder, tmp_path):
+    shutil.copy(folder / "taxonomy.pt", tmp_path / "checkpoint.pt")
+    embed(f"--epochs 3 --out {tmp_path}".split())
+    np.testing.assert_allclose(
+        np.load(tmp_path / "embeddings.npy"), np.load(folder / "taxonomy.npy"), atol=1e-5
+    )

@@ -1,0 +1,48 @@
+"""The README's code, and the example commands in the README and the manual.
+
+``make docs`` runs the manual's Python.
+"""
+
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = "\n".join(
+    path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.rst"))]
+)
+COMMANDS = re.findall(
+    r"^\s*(?:\$ )?python -m hypermath\.examples\.(\S+)([^#\n]*)", PAGES, re.MULTILINE
+)
+
+
+def test_the_readmes_python_runs():
+    (code,) = re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL)
+    names = {}
+    exec(code, names)
+    assert names["tree"].shape == (99, 4)
+
+
+def test_the_commands_run_on_small_data(bars, blobs, tmp_path, monkeypatch):
+    """In order, since one may use the model of another."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HYPERMATH_DATA", str(bars))
+    for name in ("animals.csv", "new.csv"):
+        Path(name).write_text(blobs.read_text().replace("id,", "name,", 1))
+    Path("edges.tsv").write_text("cat\tmammal\ndog\tmammal\nmammal\tanimal\n")
+    assert len(COMMANDS) >= 6
+    for program, flags in COMMANDS:
+        module = importlib.import_module(f"hypermath.examples.{program}.main")
+        shorter = ["--epochs", "1", *["--pretrain-epochs", "1"] * ("paper" in flags)]
+        assert module.main([*flags.split(), *shorter])["seconds"] > 0
+
+
+@pytest.mark.parametrize("flag", sorted(set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", PAGES))))
+def test_every_flag_in_the_docs_exists(flag):
+    sources = [*ROOT.glob("examples/**/*.py"), *ROOT.glob("benchmarks/*.py")]
+    assert flag in ("--help", "--nproc-per-node") or any(
+        f'"{flag}"' in s.read_text("utf-8") for s in sources
+    )

@@ -1,0 +1,88 @@
+"""The package as a whole: its imports, its packaging, and its agreement with the peers."""
+
+import ast
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import geoopt
+import pytest
+import torch
+from hypll.manifolds.poincare_ball import Curvature, PoincareBall
+from hypll.tensors import TangentTensor
+
+import hypermath as hm
+from hypermath import _extras
+
+from .support import arguments, close
+
+ROOT = Path(__file__).parent.parent
+ORDER = [
+    *("_scalars", "_modes", "_checks", "_extras", "_memory", "manifolds", "_data", "_estimator"),
+    *("linalg", "neighbors", "stats", "optim", "distributions", "cluster", "decomposition"),
+    *("nn", "plot", "examples", "__init__"),
+]
+
+
+def test_imports_point_one_way():
+    for path in (ROOT / "hypermath").rglob("*.py"):
+        parts = path.relative_to(ROOT / "hypermath").with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
+                for target in [node.module] if node.module else [name.name for name in node.names]:
+                    assert ORDER.index(target.split(".")[0]) < ORDER.index(parts[0]), (path, target)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                assert "hypermath" not in ast.unparse(node), path
+
+
+def test_the_import_is_light_and_leaves_torch_alone():
+    program = """
+import sys, torch
+def state():
+    return torch.get_default_dtype(), torch.get_num_threads(), torch.get_rng_state().tolist()
+before = state()
+import hypermath
+assert state() == before
+print(sorted({"scipy", "sklearn", "matplotlib", "torch._dynamo"} & sys.modules.keys()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+def test_a_missing_extra_is_named_with_its_command(monkeypatch):
+    monkeypatch.setattr(_extras, "find_spec", lambda name: None)
+    with pytest.raises(ModuleNotFoundError, match=r'matplotlib.*pip install "\.\[plot\]"'):
+        hm.plot.disk(torch.zeros(1, 2), hm.PoincareBall())
+
+
+def test_the_wheel_lists_every_package():
+    found = {
+        ".".join(path.parent.relative_to(ROOT).parts).replace("examples", "hypermath.examples")
+        for folder in ("hypermath", "examples")
+        for path in (ROOT / folder).rglob("__init__.py")
+    }
+    assert (
+        set(tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"])
+        == found
+    )
+
+
+@pytest.mark.parametrize("name", ["dist", "expmap", "expmap0", "logmap", "transp"])
+def test_geoopts_curvatures_convert_as_documented(name):
+    pairs = (
+        (hm.PoincareBall(2), geoopt.PoincareBall(2.0)),
+        (hm.Lorentz(c=1 / 4), geoopt.Lorentz(k=4.0)),
+    )
+    for ours, theirs in pairs:
+        inputs = arguments(ours, name)
+        close(getattr(ours, name)(*inputs), getattr(theirs, name)(*inputs), 1e-5)
+
+
+def test_hyplls_curvature_converts_as_documented():
+    theirs, v = PoincareBall(Curvature(1.0)), torch.tensor([[0.3, -0.4]])
+    ours = hm.PoincareBall(torch.nn.functional.softplus(torch.tensor(1.0)))
+    close(
+        ours.from_euclidean(2 * v),
+        theirs.expmap(TangentTensor(v, manifold=theirs, man_dim=1)).tensor,
+        1e-6,
+    )
