@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..common.cli import InputError, say
-from ..common.delimited import Row, Sheet, read_sheet
+from ..common.delimited import Row, Sheet, read_sheet, warn_of_lookalikes
 
 _MISSING = {"", "na", "n/a", "nan", "null", "none", "?", "-", "#n/a"}
-_TIDY = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"})
+_TIDY = str.maketrans({"−": "-", "\u202f": " ", "’": "'"})
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
@@ -44,6 +44,7 @@ def read_table(path: Path, args: argparse.Namespace) -> Table:
     for line, cells in rows:
         if label is not None and not cells[label]:
             raise InputError(f"{path}, line {line}, column {label + 1}: the label is missing")
+    warn_of_lookalikes(() if label is None else (row.cells[label] for row in rows))
     return Table(
         _parse_numbers(path, rows, kept, header, args.decimal),
         header and [header[i] for i in kept],

@@ -1,6 +1,7 @@
 """The flags that the examples share, and errors that fit on one line."""
 
 import argparse
+import io
 import math
 import os
 import sys
@@ -26,6 +27,8 @@ class Parser(argparse.ArgumentParser):
 
 
 def launch(main: Callable[[], object]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         main()
     except (InputError, OSError, MemoryError) as error:

@@ -4,7 +4,9 @@ import argparse
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +32,16 @@ class Sheet(NamedTuple):
 
 def looks_numeric(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
+
+
+def warn_of_lookalikes(names: Iterable[str]) -> None:
+    """Say so if two names differ only in case, width or a final period. They stay two."""
+    seen: dict[str, str] = {}
+    for name in sorted(set(names)):
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            say(f"Warning: {first!r} and {name!r} look alike, but count as two.")
+            return
 
 
 def read_sheet(path: Path, args: argparse.Namespace) -> Sheet:
@@ -70,6 +82,7 @@ def _read_lines(path: Path, encoding: str) -> list[str]:
         ) from None
     if "\0" in text:
         raise InputError(f"{path} holds zero bytes, so it is binary or UTF-16; {remedy}")
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ")  # these look alike on any screen
     return io.StringIO(text.lstrip("\ufeff").rstrip("\x1a")).readlines()
 
 

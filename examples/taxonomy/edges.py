@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..common.cli import InputError, say
-from ..common.delimited import Row, looks_numeric, read_sheet
+from ..common.delimited import Row, looks_numeric, read_sheet, warn_of_lookalikes
 
 _LOWER = {"child", "descendant", "hyponym", "subclass", "subcategory", "narrower"}
 _UPPER = {"parent", "ancestor", "hypernym", "superclass", "supercategory", "broader"}
@@ -55,7 +54,7 @@ def read_graph(path: Path, args: argparse.Namespace) -> Graph:
             f"{path} can be split at {sheet.rivals[0]!r} and at another mark; pass --separator"
         )
     rows = sheet.rows
-    if _has_header(path, rows, args.header):
+    if headed := _has_header(path, rows, args.header):
         first, second = (_words(cell) for cell in rows[0].cells[:2])
         rows = rows[1:]
         if first & _UPPER or second & _LOWER:
@@ -64,15 +63,15 @@ def read_graph(path: Path, args: argparse.Namespace) -> Graph:
     for line, cells in rows:
         if "" in cells[:2]:
             raise InputError(f"{path}, line {line}: a name is missing")
-        if not all(map(looks_numeric, cells[2:])):
+        if not (headed or all(map(looks_numeric, cells[2:]))):
             raise InputError(
                 f"{path}, line {line}: an edge is two names, but there are {len(cells)} columns; "
                 "part names that hold spaces by a tab or a comma"
             )
     if rows and len(rows[0].cells) > 2:
         say("The columns after the second are ignored.")
-    pairs = [tuple(unicodedata.normalize("NFC", cell) for cell in row.cells[:2]) for row in rows]
-    graph = _graph([(a, b) for a, b in pairs])
+    graph = _graph([(row.cells[0], row.cells[1]) for row in rows])
+    warn_of_lookalikes(graph.names)
     if not len(graph.edges):
         raise InputError(f"{path} holds no edge between two different names")
     return graph
@@ -96,10 +95,10 @@ def _has_header(path: Path, rows: list[Row], header: str | None) -> bool:
     first, others = rows[0].cells, {cell for row in rows[1:] for cell in row.cells[:2]}
     if others & set(first[:2]):
         return False
-    if all(_words(cell) & _HEADINGS for cell in first[:2]) or not all(
-        map(looks_numeric, first[2:])
-    ):
-        return len(rows) > 1 or len(first) == 2
+    if all(_words(cell) & _HEADINGS for cell in first[:2]):
+        return True
+    if not all(map(looks_numeric, first[2:])):  # a heading above a column of weights
+        return bool(others) and all(map(looks_numeric, rows[1].cells[2:]))
     if not others or all(map(looks_numeric, first)):
         return False
     if all(map(looks_numeric, others)):

@@ -1,7 +1,6 @@
 """Programs written against a release keep working, and what they stored keeps loading."""
 
 import json
-import lzma
 import pickle
 import shutil
 from pathlib import Path
@@ -69,8 +68,8 @@ def test_pickled_estimators_and_parameters(folder):
 
 @FOLDERS
 def test_a_clustering_checkpoint_embeds_the_same(folder, tmp_path):
-    (tmp_path / "model.pt").write_bytes(lzma.decompress((folder / "clustering.pt.xz").read_bytes()))
-    cluster(f"--model {tmp_path}/model.pt --input {folder}/rows.npy --out {tmp_path}/out".split())
+    model, rows = str(folder / "clustering.pt"), str(folder / "rows.npy")
+    cluster(["--model", model, "--input", rows, "--out", str(tmp_path / "out")])
     np.testing.assert_allclose(
         np.load(tmp_path / "out/embeddings.npy"), np.load(folder / "embeddings.npy"), atol=1e-5
     )

@@ -19,7 +19,8 @@ COMMANDS = re.findall(
 )
 
 
-def test_the_readmes_python_runs():
+def test_the_readmes_python_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (code,) = re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL)
     names = {}
     exec(code, names)

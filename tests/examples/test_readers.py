@@ -65,6 +65,12 @@ def test_edges_read_the_same_however_they_were_saved(read, way, header):
     assert graph.edges.tolist() == [[0, 1], [2, 0], [3, 0]]
 
 
+def test_names_that_look_alike(read, capsys):
+    graph = read(read_graph, "child,parent,note\nsea\xa0lion,e\u0301,x\nsea lion,é,y\nÉ,é,z")
+    assert graph.names == ["sea lion", "É", "é"]
+    assert "'É' and 'é' look alike" in capsys.readouterr().out
+
+
 def test_other_layouts(read):
     assert read(read_table, "a;b\n1.234,5;2\n3;4").values[0, 0] == 1234.5
     assert read(read_table, "1,234;2\n3;4", "--decimal ,").values[0, 0] == 1.234
