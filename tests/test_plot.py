@@ -62,8 +62,8 @@ def test_regions_show_the_predicted_class(ax):
     mlr = hm.nn.LorentzMLR(2, 2, manifold=hm.Lorentz(3))
     mlr.weight.data = torch.tensor([[0.0, -1], [0, 1]])
     image = hm.plot.regions(mlr, ax, resolution=20).images[0].get_array()
-    hm.plot.disk(mlr.manifold.origin(2, 2), mlr.manifold, [0, 1], ax)
-    np.testing.assert_allclose(image[[5, 15], 10, :3], ax.collections[0].get_facecolors()[:, :3])
+    hm.plot.disk(mlr.manifold.origin(1, 2), mlr.manifold, [1], ax)
+    np.testing.assert_allclose(image[[15], 10, :3], ax.collections[0].get_facecolors()[:, :3])
     assert image[0, 0, 3] == 0
 
 

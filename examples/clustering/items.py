@@ -33,6 +33,8 @@ def load_items(args: argparse.Namespace) -> Items:
     if args.input is not None and not args.input.is_dir():
         if not args.input.exists():
             raise InputError(f"{args.input} does not exist")
+        if args.limit or args.validate:
+            raise InputError("--limit and --validate have no meaning with a table")
         table = read_table(args.input, args)
         if not table.values.size:
             raise InputError(f"{args.input} leaves no numbers to cluster")
@@ -47,6 +49,7 @@ def load_items(args: argparse.Namespace) -> Items:
         train, test = datasets.load(args)
     else:
         train, test = datasets.load_folder(args.input, args.image_size)
+        train, test = train and train.sample(args.limit), test.sample(args.limit)
     if args.validate:
         if train is None:
             raise InputError("--validate needs a training split, and this data has none")

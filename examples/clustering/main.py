@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from hypermath.cluster._linkage import require_matrix_fits
+
 from ..common import cli
 from ..common.cli import InputError
 from ..common.run import CHECKPOINT, Run, fingerprint, load_checkpoint
@@ -18,6 +20,14 @@ from .outputs import FILES, write_outputs
 
 EXAMPLE = "clustering"
 _LEAST_ITEMS = 8
+_SHAPING = (
+    *("recipe", "manifold", "curvature", "learn_curvature", "dim"),
+    *("radius", "geometry", "dtype", "image_size"),
+)
+_TRAINING = (
+    *("epochs", "pretrain_epochs", "batch_size", "lr"),
+    *("temperature", "neighbors", "walk", "lca_weight"),
+)
 
 
 def build_parser() -> cli.Parser:
@@ -77,8 +87,10 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
         raise InputError(f"there are only {len(items.inputs)} items; training needs {_LEAST_ITEMS}")
     else:
         recipes.choose_defaults(args, items)
-    classes = 10 if items.labels is None else len(np.unique(items.labels))
-    cli.fill_defaults(args, clusters=min(classes, items.scored))
+    classes = 0 if items.labels is None else len(np.unique(items.labels))
+    cli.fill_defaults(args, clusters=min(classes if classes > 1 else 10, items.scored))
+    if args.linkage in ("ward", "average", "complete"):
+        require_matrix_fits(args.linkage, items.scored)
     if args.clusters > items.scored:
         raise InputError(f"--clusters must be at most the number of items, {items.scored}")
     if args.linkage not in (None, "ward") and args.geometry == "euclidean":
@@ -100,9 +112,8 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
         model.scaler.fit(items.inputs)
     with run.started(model):
         if saved is None:
-            (recipes.train_paper if args.recipe == "paper" else recipes.train_best)(
-                run, model, items
-            )
+            train = recipes.train_paper if args.recipe == "paper" else recipes.train_best
+            train(run, model, items)
         else:
             model.load_state_dict(saved["model"])
             run.save(model)
@@ -117,8 +128,14 @@ def _load_model(args: argparse.Namespace) -> dict[str, Any]:
     if path.resolve() == (args.out / CHECKPOINT).resolve():
         raise InputError(f"--out {args.out} holds the model itself; choose another folder")
     saved = load_checkpoint(path, EXAMPLE)
-    shaping = "recipe manifold curvature learn_curvature dim radius geometry dtype image_size"
-    vars(args).update({name: saved["settings"][name] for name in shaping.split()})
+    settings, defaults = saved["settings"], build_parser().parse_args([])
+    if saved["epochs"].get("clustering", 0) < (settings["epochs"] or 0):
+        raise InputError(f"{path} is from an interrupted run; resume that run first")
+    for name in (*_SHAPING, *_TRAINING):
+        given = getattr(args, name)
+        if given != getattr(defaults, name) and (name in _TRAINING or given != settings[name]):
+            raise InputError(f"--{name.replace('_', '-')} cannot change the saved --model")
+    vars(args).update({name: settings[name] for name in _SHAPING})
     return saved
 
 

@@ -47,8 +47,8 @@ def _flat_scores(labels: Array, clusters: Array) -> dict[str, float]:
 
 
 def tree_scores(tree: Array, labels: Array | None, clusters: int) -> dict[str, Any]:
-    """Without labels, or without two alike, there is nothing to score against."""
-    if labels is None or len(np.unique(labels)) == len(labels):
+    """Without labels, or with all alike or all different, there is nothing to score against."""
+    if labels is None or len(np.unique(labels)) in (1, len(labels)):
         return dict.fromkeys(["dendrogram_purity", "nmi", "ari"])
     purity = hm.cluster.dendrogram_purity(tree, labels)
     return {"dendrogram_purity": purity, **_flat_scores(labels, cut(tree, clusters))}
@@ -63,7 +63,7 @@ def paper_scores(
     similarities = 1 / (1 + manifold.cdist(sample))
     cost = hm.cluster.dasgupta_cost(hm.cluster.linkage(sample, manifold, "ward"), similarities)
     scores: dict[str, Any] = {"dasgupta_cost": cost}
-    if labels is None:
+    if labels is None or clusters >= len(points) - 1:
         return scores
     if len(points) <= _MATRIX_POINTS:
         for method in ("single", "average", "complete"):

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,9 +38,9 @@ def read_table(path: Path, args: argparse.Namespace) -> Table:
     header, rows = _split_header(path, sheet, args)
     width = len(rows[0].cells)
     label, name, ignored = _roles(args, header, width)
-    if name is None and header and not header[0] and 0 not in (label, *ignored):
+    if name is None and header and header[0] in ("", "#") and 0 not in (label, *ignored):
         name = 0  # the row names that pandas and R write under an empty heading
-        say("Column 1 has no heading, so it is taken to name the rows.")
+        say("Column 1 has no name of its own, so it is taken to name the rows.")
     kept = [i for i in range(width) if i not in (label, name, *ignored)]
     for line, cells in rows:
         if label is not None and not cells[label]:
@@ -127,20 +128,28 @@ def _split_header(
     if named or (text and len(text) == len(numeric)):
         return first.cells, rest
     ask = "pass --header yes if that line names the columns"
-    if text:
-        cell = first.cells[text[0]]
+    if cell := next((first.cells[i] for i in text if first.cells[i]), None):
+        column = first.cells.index(cell) + 1
         raise InputError(
-            f"{path}, line {first.line}, column {text[0] + 1}: {cell!r} is no number; "
-            f"mend it, or {ask}"
+            f"{path}, line {first.line}, column {column}: {cell!r} is no number; mend it, or {ask}"
         )
-    counting = [[str(i) for i in range(start, start + len(numeric))] for start in (0, 1)]
-    if len(numeric) > 2 and [first.cells[i] for i in numeric] in counting:
+    if _rises_evenly([first.cells[i] for i in numeric]) and not any(
+        _rises_evenly([row.cells[i] for i in numeric]) for row in rest[:2]
+    ):
         raise InputError(
-            f"{path}, line {first.line} counts the columns; {ask}, or else --header no"
+            f"{path}, line {first.line} rises evenly, as years or column numbers do; {ask}, or "
+            "else --header no"
         )
-    if sheet.above and len(sheet.above.cells) == len(first.cells) - 1 > 1:
+    if sheet.above and sheet.above.filled == len(sheet.above.cells) == len(first.cells) - 1 > 1:
         return ["", *sheet.above.cells], sheet.rows  # R leaves out the first heading
     return None, sheet.rows
+
+
+def _rises_evenly(cells: list[str]) -> bool:
+    if len(cells) < 3 or not all(cell.isdecimal() for cell in cells):
+        return False
+    steps = {int(after) - int(before) for before, after in pairwise(cells)}
+    return len(steps) == 1 and steps.pop() > 0
 
 
 def _parse_numbers(

@@ -34,7 +34,7 @@ def launch(main: Callable[[], object]) -> None:
     except (InputError, OSError, MemoryError) as error:
         sys.exit(f"error: {' '.join(str(error).splitlines())}")
     except KeyboardInterrupt:
-        print("interrupted; run the same command again to resume", file=sys.stderr)
+        print("interrupted; to resume, run the same command without --overwrite", file=sys.stderr)
         sys.exit(130)
 
 

@@ -101,6 +101,8 @@ def _locate(data: Path, name: str) -> Path:
     for folder in (name, name.replace("-", "_"), _ARCHIVE_FOLDERS.get(name, name)):
         if (data / folder).is_dir():
             return _locate(data / folder, name)
+    if (other := data.resolve().name.replace("_", "-")) in SOURCES and other != name:
+        raise InputError(f"{data} is the folder of {other}, not of {name}; check --data")
     return data
 
 

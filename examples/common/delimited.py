@@ -13,13 +13,18 @@ from typing import NamedTuple
 from .cli import InputError, say
 
 _SEPARATORS = "\t", ";", "|", ",", " "  # where two fit, the earlier is less likely part of a cell
-_COMMENT = re.compile(r"\s*(#+(\s|$)|%+\s|//|;;;+ \S)")
+_COMMENT = re.compile(r"\s*(#+( |$)|%+ |//|;;;+ \S)")
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 
 
 class Row(NamedTuple):
     line: int
     cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        """The width without empty cells at the end."""
+        return max(i for i, cell in enumerate(self.cells, 1) if cell)
 
 
 class Sheet(NamedTuple):
@@ -53,7 +58,7 @@ def read_sheet(path: Path, args: argparse.Namespace) -> Sheet:
     if given is not None and len(given) != 1:
         raise InputError(f"--separator must be one character, 'tab' or 'space'; got {given!r}")
     splits = {mark: _split(path, lines, mark) for mark in ([given] if given else _SEPARATORS)}
-    fits = {mark: _fit(rows) for mark, rows in splits.items()}
+    fits = {mark: len(_typical(rows)) for mark, rows in splits.items()}
     most = max(fits.values())
     if not most:
         found = any(splits.values())
@@ -65,7 +70,11 @@ def read_sheet(path: Path, args: argparse.Namespace) -> Sheet:
     rivals = [
         other for other, fit in fits.items() if fit == fits[mark] and other not in (mark, " ")
     ]
-    return _trimmed(path, splits[mark], [] if mark == "\t" else rivals)
+    sheet = _trimmed(path, splits[mark], [] if mark == "\t" else rivals)
+    for number, line in enumerate(lines, 1):
+        if _COMMENT.match(line) and line.count(mark) == len(sheet.rows[0].cells) - 1:
+            say(f"Line {number} of {path} is taken for a comment; if it is data, quote it.")
+    return sheet
 
 
 def _read_lines(path: Path, encoding: str) -> list[str]:
@@ -95,9 +104,7 @@ def _split(path: Path, lines: list[str], mark: str) -> list[Row]:
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
+            if any(cells):
                 rows.append(Row(line, cells))
             line = reader.line_num + 1
     except csv.Error as error:
@@ -105,41 +112,41 @@ def _split(path: Path, lines: list[str], mark: str) -> list[Row]:
     return rows
 
 
-def _width(rows: list[Row]) -> int:
-    """The commonest width above one, and of two as common, the one that the file ends with."""
-    widths = Counter(len(row.cells) for row in reversed(rows) if len(row.cells) > 1)
-    return widths.most_common(1)[0][0] if widths else 0
-
-
-def _fit(rows: list[Row]) -> int:
-    width = _width(rows)
-    return sum(len(row.cells) == width for row in rows)
+def _typical(rows: list[Row]) -> list[Row]:
+    """The rows of the commonest width above one. Of two as common, the one that comes last."""
+    widths = Counter(len(row.cells) for row in reversed(rows) if row.filled > 1)
+    width = widths.most_common(1)[0][0] if widths else 0
+    return [row for row in rows if len(row.cells) == width]
 
 
 def _trimmed(path: Path, rows: list[Row], rivals: list[str]) -> Sheet:
-    width = _width(rows)
-    rows = [row for row in rows if len(row.cells) == width or not row.cells[0].startswith("#")]
+    width = max(row.filled for row in _typical(rows))
+
+    def fits(row: Row) -> bool:
+        return row.filled <= width <= len(row.cells)
+
+    rows = [row for row in rows if fits(row) or not row.cells[0].startswith("#")]
     titles = []
-    while len(rows[0].cells) != width and _is_title(rows[0]):
+    while len(rows) > 1 and _is_title(rows[0], fits(rows[0]), width):
         titles.append(rows.pop(0))
-    for line, cells in rows:
-        if len(cells) < width:
+    for row in rows:
+        if not fits(row):
+            short, column = len(row.cells) < width, min(len(row.cells), width) + 1
+            cause = "the value is missing" if short else "quote a cell that holds the separator"
             raise InputError(
-                f"{path}, line {line}, column {len(cells) + 1}: the value is missing; this row has "
-                f"{len(cells)} of {width} columns"
-            )
-        if len(cells) > width:
-            raise InputError(
-                f"{path}, line {line}, column {width + 1}: this row has {len(cells)} columns, and "
-                f"others have {width}; fill their gaps, or quote a cell that holds the separator"
+                f"{path}, line {row.line}, column {column}: {cause}; this row has {len(row.cells)} "
+                f"columns, and others have {width}"
             )
     for title in titles:
         say(f"Line {title.line} of {path} is not data: {' '.join(title.cells)[:60]}")
     margin = min(next(i for i, cell in enumerate(row.cells) if cell) for row in rows)
-    rows = [Row(line, cells[margin:]) for line, cells in rows]
+    rows = [Row(line, cells[margin:width]) for line, cells in rows]
     return Sheet(rows, titles[-1] if titles else None, rivals)
 
 
-def _is_title(row: Row) -> bool:
-    """A row that is mostly numbers is data with a fault, and must not vanish."""
-    return 2 * sum(map(looks_numeric, row.cells)) <= len(row.cells)
+def _is_title(row: Row, fits: bool, width: int) -> bool:
+    """Spreadsheets pad a title with empty cells. A row that is mostly numbers is faulty data."""
+    texts = [cell for cell in row.cells if cell]
+    return (not fits or 2 * row.filled <= width) and 2 * sum(map(looks_numeric, texts)) <= len(
+        texts
+    )

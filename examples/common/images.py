@@ -2,8 +2,10 @@
 
 import gzip
 import math
+import os
 import struct
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from .cli import InputError
+from .cli import InputError, say
 
 _IMAGE_SUFFIXES = {
     ".bmp",
@@ -95,28 +97,44 @@ def read_cifar(paths: list[Path], classes: int) -> Images:
 
 
 def read_folder(folder: Path, size: int) -> Images:
-    """All images below ``folder``, cropped square. If each is in a subfolder, that is its class."""
+    """All images below ``folder``, cropped square. The first subfolders that differ are classes."""
     if not folder.is_dir():
         raise InputError(f"{folder} is no folder")
-    found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    paths = sorted(
-        path
-        for path in found
-        if path.suffix.lower() in _IMAGE_SUFFIXES
-        and not any(part.startswith((".", "__MACOSX")) for part in path.parts)
-    )
+    found = sorted(_visible_files(folder))
+    paths = [path for path in found if path.suffix.lower() in _IMAGE_SUFFIXES]
     if not paths:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(_IMAGE_SUFFIXES))})")
     pixels = torch.from_numpy(np.stack([_read_image(folder / path, size) for path in paths]))
-    labelled = all(len(path.parts) > 1 for path in paths)
-    labels = np.array([path.parts[0] for path in paths]) if labelled else None
+    depth = len(Path(os.path.commonpath([path.parent for path in paths])).parts)
+    labelled = all(len(path.parts) > depth + 1 for path in paths)
+    labels = np.array([path.parts[depth] for path in paths]) if labelled else None
+    classes = "not all in class folders" if labels is None else f"in {len(set(labels))} classes"
+    say(
+        f"Read {len(paths):,} images from {folder}, {classes}; "
+        f"other files: {len(found) - len(paths)}."
+    )
     return Images(pixels.permute(0, 3, 1, 2).contiguous(), labels, [p.as_posix() for p in paths])
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """Paths within ``folder``. Links are followed, each to one visit, so that a loop ends."""
+    visited = set()
+    for place, subfolders, names in os.walk(folder, followlinks=True):
+        visited.add(Path(place).resolve())
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if not name.startswith((".", "__MACOSX")) and Path(place, name).resolve() not in visited
+        ]
+        yield from (Path(place, name).relative_to(folder) for name in names if name[0] != ".")
 
 
 def _read_image(path: Path, size: int) -> NDArray[np.uint8]:
     try:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
+            if image.mode == "F" or (image.mode == "I" and file.format == "TIFF"):
+                raise ValueError("32-bit pixels have no fixed range; save it with 8 or 16 bits")
             if image.mode.startswith("I"):  # 16 bits, which convert would clip and not scale
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             white = Image.new("RGBA", image.size, "white")

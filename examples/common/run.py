@@ -32,7 +32,7 @@ _INCIDENTAL = {"out", "overwrite", "device", "data", "download", "input", "edges
 def load_checkpoint(path: Path, example: str) -> dict[str, Any]:
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, KeyError, IndexError, ValueError, pickle.UnpicklingError):
+    except (RuntimeError, EOFError, LookupError, OSError, ValueError, pickle.UnpicklingError):
         raise InputError(f"{path} is damaged, or is no checkpoint") from None
     if not isinstance(checkpoint, dict) or checkpoint.get("example") != example:
         raise InputError(f"{path} is no checkpoint of the {example} example")
@@ -94,6 +94,10 @@ class Run:
         if self.out.exists() and not self.out.is_dir():
             raise InputError(f"--out {self.out} is a file; it must be a folder")
         present = [path for path in self._outputs if path.exists()]
+        sources = [vars(self.args).get(name) for name in ("input", "edges")]
+        for path in present:
+            if any(source and path.samefile(source) for source in sources):
+                raise InputError(f"{path} is both the input and an output; choose another --out")
         if self.args.overwrite or not present:
             return {}
         remedy = "choose another --out, or pass --overwrite"
@@ -106,6 +110,8 @@ class Run:
         # Only what the checkpoint knows is compared, so that a later flag does not orphan it.
         changed = [k for k, v in saved["settings"].items() if self.settings.get(k) != v]
         if changed:
+            if set(changed) <= {"clusters", "linkage"}:
+                remedy = f"for another tree of its model, pass --model {self.out} and another --out"
             raise InputError(f"{self.out} holds a run with another {', '.join(changed)}; {remedy}")
         return saved
 
@@ -123,7 +129,7 @@ class Run:
         if self.rank == 0:
             self.out.mkdir(parents=True, exist_ok=True)
             for path in self._outputs if self.args.overwrite else ():
-                _remove(path)
+                remove_output(path)
         try:
             yield
         finally:
@@ -220,7 +226,7 @@ def _replacing(path: Path) -> Iterator[Path]:
     partial.replace(path)
 
 
-def _remove(path: Path) -> None:
+def remove_output(path: Path) -> None:
     """Remove an output. In a folder of images, only the numbered ones are ours."""
     if path.is_dir():
         for image in path.glob("[0-9]" * 6 + ".png"):

@@ -17,7 +17,7 @@ import hypermath as hm
 from ..common import cli, datasets
 from ..common.images import Images
 from ..common.report import picture
-from ..common.run import Run, fingerprint
+from ..common.run import Run, fingerprint, remove_output
 from .models import MODELS, VAE
 
 EXAMPLE = "generation"
@@ -142,6 +142,7 @@ def _write_fid_folders(out: Path, vae: VAE, real: Tensor, count: int) -> None:
         (vae.decode(batch) for batch in latents.split(_BATCH)),
     ]
     for name, batches in zip(_FID_FOLDERS, sources, strict=True):
+        remove_output(out / name)
         (out / name).mkdir(parents=True, exist_ok=True)
         for number, image in enumerate(image for batch in batches for image in batch):
             _save(image, out / name / f"{number:06}.png")

@@ -54,23 +54,24 @@ def read_graph(path: Path, args: argparse.Namespace) -> Graph:
             f"{path} can be split at {sheet.rivals[0]!r} and at another mark; pass --separator"
         )
     rows = sheet.rows
-    if headed := _has_header(path, rows, args.header):
-        first, second = (_words(cell) for cell in rows[0].cells[:2])
-        rows = rows[1:]
-        if first & _UPPER or second & _LOWER:
-            say("The header puts the parent first, so the columns are swapped.")
-            rows = [Row(line, [cells[1], cells[0], *cells[2:]]) for line, cells in rows]
+    columns = 0, 1
+    if _has_header(path, rows, args.header):
+        columns, rows = _edge_columns(path, rows[0]), rows[1:]
+    elif odd := next((row for row in rows if not all(map(looks_numeric, row.cells[2:]))), None):
+        raise InputError(
+            f"{path}, line {odd.line}: an edge is two names, but there are "
+            f"{len(odd.cells)} columns; head them child and parent, or part names that hold "
+            "spaces by a tab or a comma"
+        )
+    if len(sheet.rows[0].cells) > 2:
+        say(f"Reading edges from the columns {columns[0] + 1} and {columns[1] + 1} alone.")
+    pairs = []
     for line, cells in rows:
-        if "" in cells[:2]:
-            raise InputError(f"{path}, line {line}: a name is missing")
-        if not (headed or all(map(looks_numeric, cells[2:]))):
-            raise InputError(
-                f"{path}, line {line}: an edge is two names, but there are {len(cells)} columns; "
-                "part names that hold spaces by a tab or a comma"
-            )
-    if rows and len(rows[0].cells) > 2:
-        say("The columns after the second are ignored.")
-    graph = _graph([(row.cells[0], row.cells[1]) for row in rows])
+        child, parent = (cells[column] for column in columns)
+        if not child:
+            raise InputError(f"{path}, line {line}, column {columns[0] + 1}: the name is missing")
+        pairs.append((child, parent or child))  # a root has no parent, and loops are dropped
+    graph = _graph(pairs)
     warn_of_lookalikes(graph.names)
     if not len(graph.edges):
         raise InputError(f"{path} holds no edge between two different names")
@@ -89,13 +90,29 @@ def _words(cell: str) -> set[str]:
     return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower()))
 
 
+def _edge_columns(path: Path, header: Row) -> tuple[int, int]:
+    """The child's column and the parent's: by their headings, or else the first two."""
+    lower, upper = (
+        [i for i, cell in enumerate(header.cells) if _words(cell) & known]
+        for known in (_LOWER, _UPPER)
+    )
+    if len(lower) == len(upper) == 1 and lower != upper:
+        return lower[0], upper[0]
+    if max([*lower, *upper, 0]) > 1:
+        raise InputError(
+            f"{path}, line {header.line}: cannot tell which two columns hold the edges; head them "
+            "child and parent"
+        )
+    return (1, 0) if 0 in upper or 1 in lower else (0, 1)
+
+
 def _has_header(path: Path, rows: list[Row], header: str | None) -> bool:
     if header is not None:
         return header == "yes"
     first, others = rows[0].cells, {cell for row in rows[1:] for cell in row.cells[:2]}
     if others & set(first[:2]):
         return False
-    if all(_words(cell) & _HEADINGS for cell in first[:2]):
+    if sum(bool(_words(cell) & _HEADINGS) for cell in first) >= 2:
         return True
     if not all(map(looks_numeric, first[2:])):  # a heading above a column of weights
         return bool(others) and all(map(looks_numeric, rows[1].cells[2:]))

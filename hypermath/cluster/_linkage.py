@@ -47,15 +47,19 @@ def linkage(x: Data, manifold: Manifold, method: str = "average") -> Floats:
     return tree
 
 
-def _by_matrix(space: Tensor, method: str) -> Floats:
-    from scipy.cluster import hierarchy
-
-    count = len(space)
+def require_matrix_fits(method: str, count: int) -> None:
     require_memory(  # SciPy copies the condensed matrix once
         f"linkage: method={method!r} on {count:,} points",
         8 * count * count,
         "use method='lorentz_ward', 'single' or 'lca', which need no distance matrix",
     )
+
+
+def _by_matrix(space: Tensor, method: str) -> Floats:
+    from scipy.cluster import hierarchy
+
+    count = len(space)
+    require_matrix_fits(method, count)
     condensed, filled = np.empty(count * (count - 1) // 2), 0
     step = max(1, _BLOCK_PAIRS // count)
     for start in range(0, count, step):

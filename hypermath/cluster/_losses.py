@@ -29,8 +29,8 @@ def dasgupta_loss(
 
     Args:
         x: the leaves, ``(count, n)``.
-        similarities: the symmetric ``(count, count)`` matrix w. By default it is 1 / (1 + d) of the
-            leaves themselves, as a constant.
+        similarities: the ``(count, count)`` matrix w, at least 0, symmetric or triangular. By
+            default it is 1 / (1 + d) of the leaves themselves, as a constant.
         triplets: how many to draw uniformly, or a ``(T, 3)`` tensor of indices. If there are no
             more than that many, all are used. The sum is scaled to estimate the one over all.
         normalize: map the least and the greatest cost that these triplets allow to 0 and 1.
@@ -50,11 +50,12 @@ def dasgupta_loss(
     if similarities is None:
         similarities = 1 / (1 + manifold.cdist(x).detach())
     check_floating(name, "similarities", similarities)
-    if similarities.shape != (count, count):
+    if similarities.shape != (count, count) or similarities.layout != torch.strided:
         raise ValueError(
-            f"{name}: similarities must have the shape ({count}, {count}), got "
-            f"{tuple(similarities.shape)}"
+            f"{name}: similarities must be dense, of shape ({count}, {count}); got "
+            f"{similarities.layout} of shape {tuple(similarities.shape)}"
         )
+    similarities = torch.maximum(similarities, similarities.mT)  # one triangle will do
     first, second = triplet_pairs(_triplets(triplets, count, generator, x.device))
     if count * count <= 8 * first.numel():  # a matrix product then beats gathering the rows
         depths = manifold.pairwise_lca_depth(x)[first, second]

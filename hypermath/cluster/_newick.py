@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from torch import Tensor
+
 from .._data import Data
 from ._trees import read_tree
 
@@ -23,6 +25,7 @@ def to_newick(tree: Data, names: Iterable[object] | None = None) -> str:
     "(owl:3.0,(cat:1.0,'sea lion':1.0):2.0);"
     """
     nodes = read_tree("to_newick", tree)
+    names = names.tolist() if isinstance(names, Tensor) else names
     labels = [str(name) for name in (range(nodes.leaves) if names is None else names)]
     if len(labels) != nodes.leaves:
         raise ValueError(f"to_newick: the tree has {nodes.leaves} leaves, got {len(labels)} names")

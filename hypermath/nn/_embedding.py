@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .._checks import cast, check_count, check_positive, result_dtype
+from .._data import as_table
 from .._scalars import wide_dtype
 from ..manifolds import Lorentz, Manifold, PoincareBall
 from ..manifolds._convert import check_manifold
@@ -69,6 +70,20 @@ class Embedding(nn.Embedding):  # DistributedDataParallel expects sparse gradien
         origins = unit.origin(num_embeddings, embedding_dim, device=device, dtype=dtype)
         self.weight: nn.Parameter = ManifoldParameter(origins, unit)
         self.reset_parameters()
+
+    @classmethod
+    def from_pretrained(  # type: ignore[override]
+        cls, embeddings: Tensor, freeze: bool = True, *, manifold: Manifold, **options: Any
+    ) -> Self:
+        """A table that gives these points of ``manifold``. ``options`` are the constructor's."""
+        points = as_table("Embedding.from_pretrained", "embeddings", embeddings, manifold)
+        size = len(points), points.shape[1] - manifold.store_time
+        table = cls(*size, manifold=manifold, device=points.device, dtype=points.dtype, **options)
+        with torch.no_grad():
+            unit = table._unit_manifold()
+            table.weight.copy_(unit._from_unit_space(manifold._unit_space(points), points.dtype))
+        table.weight.requires_grad_(not freeze)
+        return table
 
     def _unit_manifold(self) -> Manifold:
         if isinstance(self.manifold, Lorentz):

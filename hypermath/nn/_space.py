@@ -5,9 +5,24 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from .._checks import check_floating
 from ..manifolds import Lorentz
 from ..manifolds._convert import check_manifold
 from ._features import points_of, space_of
+
+
+def _coordinate_axis(layer: str, x: Tensor, manifold: Lorentz, dim: int | None) -> int:
+    """Axis 1 by default. With three axes and a stored time, a guess could be silently wrong."""
+    if dim is not None:
+        return dim
+    check_manifold(layer, "manifold", manifold, Lorentz)
+    check_floating(layer, "x", x)
+    if x.dim() == 3 and manifold.store_time:
+        raise ValueError(
+            f"{layer}: for x of shape {tuple(x.shape)}, pass dim=1 if it is (N, C, L), or dim=-1 "
+            "if the coordinates come last"
+        )
+    return min(1, x.dim() - 1)
 
 
 def lorentz_activation(
@@ -15,13 +30,14 @@ def lorentz_activation(
     activation: Callable[[Tensor], Tensor] = torch.relu,
     *,
     manifold: Lorentz,
-    dim: int = 1,
+    dim: int | None = None,
 ) -> Tensor:
     """:class:`~hypermath.nn.LorentzActivation`."""
+    dim = _coordinate_axis("LorentzActivation", x, manifold, dim)
     return points_of(activation(space_of("LorentzActivation", x, manifold, dim)), manifold, dim)
 
 
-def lorentz_add(x: Tensor, y: Tensor, *, manifold: Lorentz, dim: int = 1) -> Tensor:
+def lorentz_add(x: Tensor, y: Tensor, *, manifold: Lorentz, dim: int | None = None) -> Tensor:
     """The residual connection: add the space coordinates, which lie on the axis ``dim`` of x.
 
     >>> lorentz = hm.Lorentz()
@@ -29,13 +45,14 @@ def lorentz_add(x: Tensor, y: Tensor, *, manifold: Lorentz, dim: int = 1) -> Ten
     >>> hm.nn.functional.lorentz_add(x, x, manifold=lorentz)
     tensor([[1.2500, 0.7500]])
     """
+    dim = _coordinate_axis("lorentz_add", x, manifold, dim)
     first = space_of("lorentz_add", x, manifold, dim)
     dim = dim - x.dim() if dim >= 0 else dim  # counted from the end, as broadcasting does
     second = space_of("lorentz_add", y, manifold, dim, first.shape[dim])
     return points_of(first + second, manifold, dim)
 
 
-def lorentz_cat(tensors: Sequence[Tensor], dim: int = 1, *, manifold: Lorentz) -> Tensor:
+def lorentz_cat(tensors: Sequence[Tensor], dim: int | None = None, *, manifold: Lorentz) -> Tensor:
     """Join points into one of a higher dimension. Their coordinates lie on the axis ``dim``.
 
     >>> lorentz = hm.Lorentz()
@@ -43,6 +60,7 @@ def lorentz_cat(tensors: Sequence[Tensor], dim: int = 1, *, manifold: Lorentz) -
     >>> hm.nn.functional.lorentz_cat(parts, manifold=lorentz).shape
     torch.Size([4, 6])
     """
+    dim = _coordinate_axis("lorentz_cat", tensors[0], manifold, dim)
     spaces = [space_of("lorentz_cat", x, manifold, dim) for x in tensors]
     return points_of(torch.cat(spaces, dim), manifold, dim)
 
@@ -84,6 +102,7 @@ class LorentzActivation(LorentzModule):
     """Apply a function, ReLU by default, to the space coordinates on the axis ``dim``.
 
     This is Equation 13 of Bdeir et al. (2024). Dropout and max pooling can be wrapped alike.
+    ``dim`` is 1 by default, but must be given for three axes with a stored time.
 
     >>> lorentz = hm.Lorentz()
     >>> hm.nn.LorentzActivation(manifold=lorentz)(lorentz.from_space(torch.tensor([[0.75, -1.0]])))
@@ -95,7 +114,7 @@ class LorentzActivation(LorentzModule):
         activation: Callable[[Tensor], Tensor] | None = None,
         *,
         manifold: Lorentz,
-        dim: int = 1,
+        dim: int | None = None,
     ) -> None:
         super().__init__(manifold)
         if isinstance(activation, type) or not (activation is None or callable(activation)):

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 import warnings
 from typing import Any, NoReturn
 
@@ -47,7 +48,7 @@ _UNCHANGED = {
 }
 _CONTAINERS = {nn.Sequential, nn.ModuleList, nn.ModuleDict}
 # A forward method that calls one of these would stay Euclidean without a sign.
-_EUCLIDEAN_CALLS = ("mean", "avg_pool", "conv", "linear", "_norm", "normalize", "cubic")
+_EUCLIDEAN_CALLS = re.compile(r"mean|^sum$|avg_pool|conv|linear|norm|cubic|area")
 _PART = "convert only the other parts, as in model.layer1 = to_lorentz(model.layer1)"
 
 
@@ -64,7 +65,8 @@ def to_lorentz(
     Args:
         model: it is left unchanged.
         manifold: a ``Lorentz(store_time=False)`` for all layers to share; c = 1 by default.
-        head: the name of the ``nn.Linear`` that becomes a :class:`LorentzMLR`.
+        head: the name of the ``nn.Linear`` that becomes a :class:`LorentzMLR`. Its weight
+            carries over. Its bias, which is now a distance, starts at zero.
 
     Raises:
         ValueError: for a module that has no faithful Lorentz form, with its name and a remedy.
@@ -169,14 +171,14 @@ def _check_container(module: nn.Module, name: str) -> None:
     if kind in _CONTAINERS:
         return
     if kind.__module__.startswith("torch."):
-        remedy = "replace it by a convolution, linear, batch norm, pooling or activation layer"
+        remedy = f"replace it by an activation or one of {', '.join(k.__name__ for k in _TWINS)}"
         _refuse(module, name, "it has no Lorentz form", f"{remedy}, or {_PART}")
     if next(module.parameters(recurse=False), None) is not None:
         _refuse(module, name, "it has parameters of its own", f"move them into layers, or {_PART}")
     if kind.forward is nn.Module.forward:
         return
     for call in _own_calls(module, name):
-        if any(word in call for word in _EUCLIDEAN_CALLS):
+        if _EUCLIDEAN_CALLS.search(call):
             remedy = "use the module instead, such as nn.AdaptiveAvgPool2d for a mean over pixels"
             _refuse(module, name, f"its forward calls {call}, which would stay Euclidean", remedy)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..manifolds import Manifold
 from . import _frame
-from ._parameter import check_holds_points
+from ._parameter import ManifoldParameter, check_holds_points
 
 Group = dict[str, Any]
 
@@ -64,7 +64,8 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
         if group.get("manifold") is not None:
             try:
                 for parameter in group["params"]:
-                    check_holds_points(type(self).__name__, parameter, group["manifold"])
+                    if not isinstance(parameter, ManifoldParameter):
+                        check_holds_points(type(self).__name__, parameter, group["manifold"])
             except (TypeError, ValueError):
                 self.param_groups.pop()
                 raise
@@ -79,7 +80,8 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
                 for parameter in group["params"]:
                     if parameter.grad is None:
                         continue
-                    manifold = group.get("manifold") or getattr(parameter, "manifold", None)
+                    # Its own comes first: an Embedding stores its points at c = 1.
+                    manifold = getattr(parameter, "manifold", group.get("manifold"))
                     if isinstance(manifold, Manifold):
                         self._step_points(Rows(parameter, parameter.grad, manifold, group), group)
                     else:

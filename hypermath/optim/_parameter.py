@@ -26,7 +26,8 @@ class ManifoldParameter(nn.Parameter):
 
     ``to("meta")``, ``to_empty``, ``load_state_dict(assign=True)`` and FSDP replace any parameter by
     a plain one. :class:`~hypermath.nn.Embedding` restores its own; for others, name the
-    ``manifold`` in the optimizer's parameter group.
+    ``manifold`` in the optimizer's parameter group. A cast to a narrower dtype can round a far
+    point onto the ball's rim, and ``manifold.projx`` pulls it back.
 
     >>> ball = hm.PoincareBall()
     >>> hm.ManifoldParameter(ball.random_normal(10, 2), ball).manifold

@@ -61,10 +61,12 @@ def in_disk(space: Tensor, manifold: Manifold) -> NDArray[np.float64]:
     return as_array(_BALL._from_unit_space(space, space.dtype)) * rim_radius(manifold)
 
 
-def palette(count: int) -> NDArray[np.float64]:
-    """One RGBA colour for each of ``count`` classes."""
+def class_colors(classes: NDArray[Any]) -> NDArray[np.float64]:
+    """An RGBA colour for each sorted class. Small integers keep theirs in every picture."""
     from matplotlib import colormaps
 
-    if count <= 20:
-        return colormaps["tab10" if count <= 10 else "tab20"](np.arange(count))
-    return colormaps["turbo"](np.linspace(0.03, 0.97, count))
+    numbered = classes.dtype.kind in "iu" and classes[0] >= 0 and classes[-1] < 20
+    if not numbered and len(classes) > 20:
+        return colormaps["turbo"](np.linspace(0.03, 0.97, len(classes)))
+    numbers = classes if numbered else np.arange(len(classes))
+    return colormaps["tab20"](numbers % 10 * 2 + numbers // 10)  # the ten strong shades first

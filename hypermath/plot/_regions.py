@@ -9,7 +9,7 @@ from .._checks import check_count
 from .._data import as_array
 from ..manifolds import PoincareBall
 from ..nn import LorentzMLR, PoincareMLR
-from ._canvas import canvas, palette, rim_radius
+from ._canvas import canvas, class_colors, rim_radius
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,7 +41,7 @@ def regions(
         classes = as_array(torch.cat([mlr(block).argmax(-1) for block in points.split(1 << 15)]))
     ax = canvas(ax, mlr.manifold)
     image = np.zeros((resolution, resolution, 4))
-    image[inside] = palette(mlr.out_features)[classes] * [1, 1, 1, 0.25]
+    image[inside] = class_colors(np.arange(mlr.out_features))[classes] * [1, 1, 1, 0.25]
     rim, limits = rim_radius(mlr.manifold), {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
     ax.imshow(image, origin="lower", extent=(-rim, rim, -rim, rim), zorder=0)
     ax.set(**limits)

@@ -10,7 +10,7 @@ from torch import Tensor
 from .._checks import check_choice
 from .._data import UNIT, Data, as_array
 from ..manifolds import Manifold
-from ._canvas import canvas, caption, in_disk, in_plane, palette, rim_radius
+from ._canvas import canvas, caption, class_colors, in_disk, in_plane, rim_radius
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -103,8 +103,10 @@ def draw_points(
     style = {"s": size, "linewidths": 0, "zorder": 3, "rasterized": count > 2000} | style
     if labels is not None:
         classes, codes = np.unique(as_array(labels), return_inverse=True)
-        colors = palette(len(classes))
-        style = style if "c" in style or "color" in style else style | {"c": colors[codes]}
+        colors = class_colors(classes)
+        if "c" in style or "color" in style:
+            raise ValueError("disk: labels choose the colours, so pass either them or a color")
+        style["c"] = colors[codes]
         if legend and len(classes) <= _LEGEND_ENTRIES:
             handles = [Line2D([], [], marker="o", linestyle="", color=color) for color in colors]
             entries = [_literal(str(name)) for name in classes]

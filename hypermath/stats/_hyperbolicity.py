@@ -58,6 +58,8 @@ def delta_hyperbolicity(
     diameter = float(matrix.max())
     if float((matrix - matrix.mT).abs_().max()) > 1e-3 * diameter:
         raise ValueError(f"{_NAME}: distances must be symmetric; pass cdist(x), not the points x")
+    if float(matrix.diagonal().max()) > 0.01 * diameter:
+        raise ValueError(f"{_NAME}: distances must have a zero diagonal; are they similarities?")
     delta = _largest_defect((matrix[base] + matrix[base, :, None]).sub_(matrix).div_(2))
     return 2 * delta / diameter if relative and diameter else delta
 

@@ -24,7 +24,7 @@ def test_dasgupta_loss_is_equations_1_and_4(manifold):
     found = dasgupta_loss(x, manifold, temperature=0.3, normalize=False)
     close(found, total)
     close(*(torch.autograd.grad(loss, x)[0] for loss in (found, total)))
-    close(dasgupta_loss(x, manifold, w, temperature=0.3), (total - least) / (most - least))
+    close(dasgupta_loss(x, manifold, w.tril(), temperature=0.3), (total - least) / (most - least))
 
 
 def test_sampled_triplets_are_distinct_uniform_and_seeded():

@@ -37,7 +37,8 @@ def test_the_commands_run_on_small_data(bars, blobs, tmp_path, monkeypatch):
     assert len(COMMANDS) >= 6
     for program, flags in COMMANDS:
         module = importlib.import_module(f"hypermath.examples.{program}.main")
-        shorter = ["--epochs", "1", *["--pretrain-epochs", "1"] * ("paper" in flags)]
+        shorter = ["--epochs", "1"] * (program != "clustering" or "--model" not in flags)
+        shorter += ["--pretrain-epochs", "1"] * ("paper" in flags)
         assert module.main([*flags.split(), *shorter])["seconds"] > 0
 
 

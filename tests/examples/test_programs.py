@@ -81,6 +81,12 @@ def test_a_broken_run_resumes_exactly_and_no_run_destroys_another(blobs, tmp_pat
         for _ in range(3):
             with pytest.raises(KeyboardInterrupt):
                 cluster(f"{flags}/broken".split())
+    with pytest.raises(InputError, match="interrupted run"):
+        cluster(f"--input {blobs} {COLUMNS} --model {tmp_path}/broken --out {tmp_path}/new".split())
+    with pytest.raises(InputError, match="both the input and an output"):
+        cluster(
+            f"--input {tmp_path}/whole/embeddings.npy --out {tmp_path}/whole --overwrite".split()
+        )
     cluster(f"{flags}/broken".split())
     assert np.array_equal(
         *(np.load(tmp_path / f"{name}/embeddings.npy") for name in ("whole", "broken"))

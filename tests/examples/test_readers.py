@@ -72,6 +72,9 @@ def test_names_that_look_alike(read, capsys):
 
 
 def test_other_layouts(read):
+    notes = read(read_table, "#\ta\tb\tnotes\n1\t5\t6\t\n2\t7\t8\t", "--ignore-column notes")
+    assert (notes.columns, notes.names) == (["a", "b"], ["1", "2"])
+    assert read(read_graph, "child,relation,parent\nb,,\na,is,b").edges.tolist() == [[0, 1]]
     assert read(read_table, "a;b\n1.234,5;2\n3;4").values[0, 0] == 1234.5
     assert read(read_table, "1,234;2\n3;4", "--decimal ,").values[0, 0] == 1.234
     assert read(read_table, " 1   2\n30  4").values.tolist() == [[1, 2], [30, 4]]
@@ -90,9 +93,12 @@ def test_other_layouts(read):
         (read_table, "1,2\n3,1e999\n5,6", "line 2, column 2"),
         (read_table, "x,1\ny,2", "column 1.*--label-column"),
         (read_table, "x,1\n2,2\n3,3", "line 1, column 1.*--header"),
-        (read_table, "0,1,2\n5,5,5\n3,3,3", "counts the columns"),
+        (read_table, "0,1,2\n5,5,5\n3,3,3", "rises evenly"),
         (read_table, "1,234;2\n3;4", "line 1, column 1.*--decimal"),
+        (read_table, "2019,2020,2021\n5,7,5\n3,3,3", "rises evenly"),
+        (read_table, "7,x,\n3,4,5\n6,7,8", "line 1"),
         (read_table, "\n\n", "is empty"),
+        (read_graph, "id,name,parent_id\n2,dog,1", "head them child and parent"),
         (read_graph, "left\tright\na\tb", "--header yes or --header no"),
         (read_graph, "a,b;c\nd,e;c", "--separator"),
         (read_graph, "sea lion mammal\nred fox mammal", "3 columns"),
@@ -187,6 +193,11 @@ def test_folders_of_mixed_images(tmp_path):
         (tmp_path / junk).write_text("junk")
     found = load("--dataset", "folder", "--data", tmp_path).test
     assert found.labels.tolist() == ["a", "a", "b"] and found.pixels.unique().tolist() == [100]
+    (tmp_path / "a/loop").symlink_to(tmp_path)
+    (tmp_path / ".wrapper").mkdir()
+    (tmp_path / ".wrapper/all").symlink_to(tmp_path)
+    wrapped = load("--dataset", "folder", "--data", tmp_path / ".wrapper").test
+    assert wrapped.labels.tolist() == ["a", "a", "b"]
     (tmp_path / "b/broken.jpg").write_text("junk")
     with pytest.raises(InputError, match=r"broken\.jpg"):
         load("--dataset", "folder", "--data", tmp_path)

@@ -59,13 +59,20 @@ def test_the_weight_keeps_its_manifold(manifold, change):
     assert type(other.weight) is hm.ManifoldParameter
     close(other(ROWS).float(), table(ROWS), 1e-6)
     manifold.dist0(other(ROWS)).sum().backward()
-    hm.optim.RiemannianSGD(other.parameters(), 0.1).step()
+    hm.optim.RiemannianSGD([{"params": other.parameters(), "manifold": manifold}], 0.1).step()
     close(manifold.dist0(other(ROWS)).float(), manifold.dist0(table(ROWS)) - 0.1 / 0.7, 1e-5)
 
 
 def test_casting_down_keeps_far_points_inside_the_ball():
     table = hm.nn.Embedding(6, 3, manifold=hm.PoincareBall(), std=20, dtype=torch.float64)
     assert table.manifold.check_point(table.float()(ROWS)).all()
+
+
+def test_from_pretrained_gives_back_its_points(manifold):
+    points = manifold.random_normal(6, 3)
+    table = hm.nn.Embedding.from_pretrained(points, manifold=manifold)
+    close(table(ROWS), points, 1e-6)
+    assert not table.weight.requires_grad
 
 
 def test_padding_and_refused_arguments(manifold):

@@ -38,6 +38,7 @@ def test_tiles_give_the_definition_and_samples_a_lower_bound(monkeypatch):
     ("matrix", "message"),
     [
         (np.ones((2, 3)), "square"),
+        (np.eye(2), "zero diagonal"),
         ([[0, np.inf], [np.inf, 0]], "finite"),
         ([[0, 1], [2, 0]], "symmetric"),
     ],
