@@ -54,6 +54,9 @@ def operations(
         twin = geoopt_twin(manifold, dtype).to(device)
         names = _SHARED.split() + ball * _BALL_ONLY.split()
         peers["geoopt"] = {name: getattr(twin, name) for name in names}
+        if not ball:  # its norm takes no point, and its egrad2rgrad overwrites the gradient
+            peers["geoopt"]["norm"] = lambda x, v: twin.norm(v)
+            peers["geoopt"]["egrad2rgrad"] = lambda x, g: twin.egrad2rgrad(x, g.clone())
     if ball and find_spec("hypll") is not None:
         # Its plain functions, which spare it the cost of its tensor wrappers.
         from hypll.manifolds.poincare_ball.math import diffgeom

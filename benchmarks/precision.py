@@ -48,10 +48,15 @@ class Place(NamedTuple):
 
 
 def measure(place: Place, operations: list[str], dimension: int) -> list[Record]:
-    """Each contender's error on each pair, and the floor."""
+    """Each contender's error on each pair, and the floor.
+
+    A gradient's floor is dear, so its tries stop once all are within 4. That can only overstate.
+    """
     torch.set_num_threads(1)
     manifold, dtype = MODELS[place.model](place.c), getattr(torch, place.dtype)
     others = {"textbook": naive.operations(manifold), **peers.operations(manifold, dtype)}
+    if place.gradients and manifold.store_time:
+        others = {}  # they differentiate by the ambient coordinates, which is another gradient
     rng = np.random.default_rng(list(f"{place.c} {place.radius}".encode()))
     records = []
     for pair in contract.PAIRS:
@@ -73,7 +78,7 @@ def measure(place: Place, operations: list[str], dimension: int) -> list[Record]
             facts = {
                 "operation": name,
                 "pair": pair,
-                "floor": float(trial.floor()),
+                "floor": float(trial.floor(max(errors.values()) / 4 if place.gradients else None)),
                 "size": float(size),
             }
             records.append(
@@ -194,7 +199,7 @@ def main() -> None:
         job: Callable[[Place], list[Record]] = partial(run, args=args)
         records = [record for part in pool.map(job, places(args)) for record in part]
     print_report(records, args.tolerance)
-    accumulated = buildup.measure(100 if args.quick else 1000)
+    accumulated = buildup.measure(30 if args.quick else 200)
     print("\nErrors that build up in float32:")
     for row in accumulated:
         print(

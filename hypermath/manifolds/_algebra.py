@@ -97,15 +97,11 @@ class Algebra:
             self.pullback = lambda s, grad: inner(s, grad * slope())
 
     def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
-        return row_product(u, v, dtype)
+        left = cast(u, dtype)
+        return (left * (left if v is u else cast(v, dtype))).sum(-1, keepdim=True)
 
     def _by_rows(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         return function(x)
-
-
-def row_product(u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
-    left = cast(u, dtype)
-    return (left * (left if v is u else cast(v, dtype))).sum(-1, keepdim=True)
 
 
 def _exact_gap(x: Tensor, c: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import threshold
+from torch.nn.functional import pad, threshold
 
 from .._checks import cast
 from .._scalars import root, with_value
@@ -40,9 +40,7 @@ def _versine(u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
     u, v = u.detach(), v.detach()
     if u.dtype == dtype:
         return torch.cdist(u, v, compute_mode="donot_use_mm_for_euclid_dist").square() / 2
-    if u.dim() == v.dim() == 2:
-        return torch.addmm(u.new_ones(()), u, v.mT, alpha=-1)
-    return 1 - u @ v.mT
+    return pad(u, (0, 1), value=1.0) @ pad(-v, (0, 1), value=1.0).mT
 
 
 def _narrow(versine: Tensor, dtype: torch.dtype, dimension: int) -> Tensor:
@@ -58,11 +56,11 @@ def _squared_differences(u: Tensor, v: Tensor) -> Tensor:
     return (u * u).sum(-1, keepdim=True) + (v * v).sum(-1).unsqueeze(-2) - (2 * u) @ v.mT
 
 
-def _twice_asinh_root(q: Tensor, smooth: bool) -> Tensor:
-    """2 asinh √q. On the CPU, log1p takes a tenth of the time of asinh."""
+def _twice_asinh_root(q: Tensor, scale: Tensor, smooth: bool) -> Tensor:
+    """2 asinh √q, times ``scale``. On the CPU, log1p takes a tenth of the time of asinh."""
     if smooth:
-        return (2 * (q + root(q) * (1 + q).sqrt())).log1p()
-    return torch.addcmul(q, q, q).sqrt_().add_(q).mul_(2).log1p_()
+        return (2 * (q + root(q) * (1 + q).sqrt())).log1p() * scale
+    return torch.addcmul(q, q, q).sqrt_().add_(q).mul_(2).log1p_().mul_(scale)
 
 
 def _distance_features(x: Tensor, dtype: torch.dtype) -> Sequence[Tensor]:
@@ -70,6 +68,9 @@ def _distance_features(x: Tensor, dtype: torch.dtype) -> Sequence[Tensor]:
     cosh = (1 + (x * x).sum(-1, keepdim=True)).sqrt()
     growth = sinh + sinh * sinh / (1 + cosh.detach())  # exp(r) - 1
     radial, angular = (2 * (1 + growth)).rsqrt().to(dtype), (sinh / math.sqrt(2)).to(dtype)
+    if dtype != x.dtype:  # as a head and a tail, whose differences are as exact and far cheaper
+        head = growth.to(dtype)
+        growth = torch.cat([head, (growth - head).to(dtype)], -1)
     return direction, growth, radial, angular, x / (1 + cosh), (1 + cosh) / 2
 
 
@@ -78,7 +79,12 @@ def spread_from_versine(
 ) -> Tensor:
     """sinh²(d/2) = sinh²((r1 - r2) / 2) + sinh r1 sinh r2 (1 - cos θ) / 2. Overwrites 1 - cos θ."""
     (u_growth, u_radial, u_angular), (v_growth, v_radial, v_angular) = rows[1:4], columns[1:4]
-    radial = cast(u_growth - v_growth.mT, versine.dtype).mul_(u_radial).mul_(v_radial.mT)
+    if u_growth.shape[-1] == 1:
+        radial = u_growth - v_growth.mT
+    else:
+        heads, tails = v_growth.mT.contiguous().split(1, -2)
+        radial = (u_growth[..., :1] - heads).add_(u_growth[..., 1:]).sub_(tails)
+    radial.mul_(u_radial).mul_(v_radial.mT)
     return versine.mul_(u_angular).mul_(v_angular.mT).add_(radial.mul_(radial))
 
 
@@ -95,7 +101,7 @@ def _distance_tile(
         (u, u_inverse_gap), (v, v_inverse_gap) = rows[4:], columns[4:]
         weights = u_inverse_gap * v_inverse_gap.mT
         spread = with_value(_squared_differences(u, v), spread / weights) * weights
-    return cast(_twice_asinh_root(spread, smooth) * scale, dtype)
+    return cast(_twice_asinh_root(spread, scale, smooth), dtype)
 
 
 def _depth_features(x: Tensor, dtype: torch.dtype) -> Sequence[Tensor]:
@@ -116,12 +122,12 @@ def sinh2_depth_from_versine(
     formula gives the nearer point's radius. So holding a there rectifies the LCA.
     """
     first, second = cast(rows[1], versine.dtype), cast(columns[1], versine.dtype).mT
-    difference = (first - second).abs()
-    bound = difference / torch.maximum(1 + first, 1 + second)
-    versine = torch.maximum(versine, bound).clamp_min(torch.finfo(versine.dtype).tiny)
-    divisor = torch.addcmul(versine + 2 * first, 2 + 2 * first, second)
-    divisor = torch.addcmul(divisor, difference, difference / versine)
-    return torch.minimum(opposite, 2 - bound) / divisor * rows[2] * columns[2].mT
+    difference = first - second
+    bound = torch.minimum(1 / (1 + first), 1 / (1 + second)).mul_(difference).abs_()
+    versine = torch.maximum(versine, bound).clamp_min_(torch.finfo(versine.dtype).tiny)
+    divisor = (difference / versine).mul_(difference).add_(versine)
+    divisor = torch.addcmul(divisor.add_(2 * first), 2 + 2 * first, second)
+    return torch.minimum(opposite, 2 - bound).mul_(rows[2]).mul_(columns[2].mT).div_(divisor)
 
 
 def _depth_tile(
@@ -133,13 +139,17 @@ def _depth_tile(
 ) -> Tensor:
     u, v = rows[0], columns[0]
     versine = _versine(u, v, dtype)
-    opposite = 2 - versine if u.dtype != dtype else _versine(u, -v, dtype)
-    versine, opposite = _narrow(versine, dtype, u.shape[-1]), _narrow(opposite, dtype, u.shape[-1])
+    if u.dtype == dtype:
+        opposite = _versine(u, -v, dtype)
+    else:
+        wide, versine = versine, _narrow(versine, dtype, u.shape[-1])
+        opposite = _narrow(wide.neg_().add_(2), dtype, u.shape[-1])
+        del wide  # the fewer tiles are alive at once, the more of them stay in the cache
     if smooth:
         versine = with_value(_squared_differences(u, v) / 2, versine)
         opposite = with_value(_squared_differences(u, -v) / 2, opposite)
     square = sinh2_depth_from_versine(rows, columns, versine, opposite)
-    return cast(_twice_asinh_root(square, smooth) * (scale / 2), dtype)
+    return cast(_twice_asinh_root(square, scale / 2, smooth), dtype)
 
 
 DISTANCE = Kernel(_distance_features, _distance_tile)

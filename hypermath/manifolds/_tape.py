@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 
 from .._checks import cast
-from ._algebra import Algebra, Term, row_product
+from .._memory import empty
+from ._algebra import Algebra, Term
 
-_BLOCK_ELEMENTS = 1 << 19  # temporaries of this size stay in the cache and in the allocator's pool
+_BLOCK_ELEMENTS = 1 << 19  # temporaries of this size stay in the cache
 
 
 class _Product(NamedTuple):
@@ -76,14 +77,15 @@ class Tape(Algebra):
         return padded
 
     def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
-        value = _in_blocks(lambda a, b: row_product(a, a if u is v else b, dtype), u, v)
+        value = _row_product(u, v, dtype)
         self._known_products[frozenset((id(u), id(v)))] = value
         leaf = value.detach().requires_grad_(torch.is_grad_enabled())
         self._stages[-1].products.append(_Product(u, v, leaf))
         return leaf
 
     def _by_rows(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        return _in_blocks(function, x)
+        axis, step = _blocking(x)
+        return torch.cat([function(block) for block in x.split(step, axis)], axis)
 
     def backward(
         self,
@@ -131,7 +133,7 @@ class Tape(Algebra):
     def _recall(self, u: Tensor, v: Tensor) -> Tensor:
         key = frozenset((id(u), id(v)))
         if key not in self._known_products:
-            self._known_products[key] = _in_blocks(lambda a, b: row_product(a, b, u.dtype), u, v)
+            self._known_products[key] = _row_product(u, v, u.dtype)
         return self._known_products[key]
 
 
@@ -145,18 +147,31 @@ def _differentiate(
     return list(torch.autograd.grad(values, leaves, grads, retain_graph=True, allow_unused=True))
 
 
-def _in_blocks(function: Callable[..., Tensor], *vectors: Tensor) -> Tensor:
-    """Apply a function of rows to slices of the longest leading axis."""
-    shape = vectors[0].shape
-    axis = max(range(len(shape) - 1), key=lambda i: shape[i])
-    step = max(1, _BLOCK_ELEMENTS * shape[axis] // shape.numel())
-    blocks = zip(*(vector.split(step, axis) for vector in vectors), strict=True)
-    return torch.cat([function(*block) for block in blocks], axis)
+def _blocking(x: Tensor) -> tuple[int, int]:
+    """The longest leading axis, and the length of a block along it."""
+    axis = max(range(x.dim() - 1), key=x.size)
+    return axis, max(1, _BLOCK_ELEMENTS * x.shape[axis] // x.numel())
+
+
+def _row_product(u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
+    """All blocks share one buffer: the allocator may hand each freed one back to the system."""
+    axis, step = _blocking(u)
+    result = u.new_empty((*u.shape[:-1], 1), dtype=dtype)
+    blocks = [x.split(step, axis) for x in (u, v, result)]
+    buffer = u.new_empty(blocks[0][0].shape, dtype=dtype)
+    for left, right, out in zip(*blocks, strict=True):
+        products = buffer.narrow(axis, 0, left.shape[axis])
+        if dtype == u.dtype:
+            torch.mul(left, right, out=products)
+        else:
+            products.copy_(left).mul_(products if u is v else right)
+        torch.sum(products, -1, keepdim=True, out=out)
+    return result
 
 
 def _allocate(like: Tensor, timed: bool) -> tuple[Tensor, Tensor]:
     """An empty tensor, with room for time if asked, and its space part."""
-    padded = like.new_empty(*like.shape[:-1], like.shape[-1] + timed)
+    padded = empty((*like.shape[:-1], like.shape[-1] + timed), like)
     return padded, padded[..., 1:] if timed else padded
 
 

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from .. import _modes
+from .._memory import empty
 from ._pairwise import Kernel
 
-TILE_PAIRS = 1 << 18
+TILE_PAIRS = 1 << 19
 
 
 class _Job(NamedTuple):
@@ -76,7 +77,7 @@ class _Tiled(torch.autograd.Function):
     def forward(ctx: Any, job: _Job, *inputs: Tensor) -> Tensor:
         ctx.job = job
         ctx.save_for_backward(*inputs)
-        result = inputs[0].new_empty(_result_shape(inputs), dtype=job.dtype)
+        result = empty(_result_shape(inputs), inputs[0], job.dtype)
         for rows, columns in _tiles(result.shape, result.is_cpu):
             if job.symmetric and columns.start < rows.start:
                 result[..., rows, columns] = result[..., columns, rows].mT

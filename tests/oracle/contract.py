@@ -181,7 +181,7 @@ class Trial:
 
     def without_time(self, result):
         timed = self.manifold.store_time and self.operation.result not in ("number", "features")
-        return result[..., 1:] if timed else result
+        return result[..., 1:] if timed else result.squeeze()  # some peers keep a reduced axis
 
     def error(self, result):
         if not result.isfinite().all():
@@ -212,12 +212,13 @@ class Trial:
             rounding = max(rounding, self.deviation(self.nudged(self.answer)))
             yield moved + rounding + NEGLIGIBLE
 
-    def floor(self):
-        return max(self.floors())
-
-    def ratio(self, error, enough=0):
-        """The error in floors. Stops trying once that is ``enough``, as it can only fall."""
+    def floor(self, enough=None):
+        """Stops trying once the floor is ``enough``, as it can only rise."""
         for floor in self.floors():
-            if error <= enough * floor:
+            if enough is not None and floor >= enough:
                 break
-        return float(error / floor)
+        return floor
+
+    def ratio(self, error, limit=None):
+        """The error in floors. Under ``limit``, it may be overstated."""
+        return float(error / self.floor(limit and error / limit))

@@ -43,7 +43,7 @@ class GradientTrial(Trial):
         ):
             return False
         # Within a few floors of zero, the inputs' rounding decides which side of the kink this is.
-        return not (self.name in _KINKED and self.value.answer < 4 * self.value.floor())
+        return not (self.name in _KINKED and self.value.answer < 4 * self.value.floor(0))
 
     def evaluate(self, inputs):
         def product(place, index, step):
