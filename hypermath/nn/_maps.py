@@ -24,8 +24,8 @@ class ExpMap(nn.Module):
         dim: the axis of the n features; 1 for a feature map.
 
     >>> ball = hm.PoincareBall()
-    >>> ball.dist0(hm.nn.ExpMap(manifold=ball, max_norm=2.0)(torch.tensor([30.0, 40.0])))
-    tensor(2.)
+    >>> ball.dist0(hm.nn.ExpMap(manifold=ball, max_norm=2.5)(torch.tensor([30.0, 40.0])))
+    tensor(2.5000)
     """
 
     def __init__(self, manifold: Manifold, max_norm: float | None = None, dim: int = -1) -> None:
