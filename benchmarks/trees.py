@@ -98,7 +98,7 @@ def linkage(args: argparse.Namespace) -> None:
     """Ten clusters in 8 dimensions. Each run has a process, and so a peak memory, of its own."""
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for count in args.sizes:
-            for method in ("single", "lca", "lorentz_ward"):
+            for method in args.methods:
                 cost = pool.submit(_timed_linkage, method, count).result()
                 print(f"{method:<14}{count:>7,} points {cost}", flush=True)
 
@@ -128,6 +128,7 @@ def main() -> None:
     )
     add("--seeds", type=int, default=3, help="for tables and umap (%(default)s)")
     add("--sizes", type=int, nargs="+", default=[7000, 70_000], help="for linkage")
+    add("--methods", nargs="+", default=["single", "lca", "lorentz_ward"], help="for linkage")
     add("--dataset", default="kmnist", help="for umap (%(default)s)")
     args = parser.parse_args()
     if args.data is None and args.part != "linkage":

@@ -74,3 +74,9 @@ def asinhc(q: Tensor) -> Tensor:
     """asinh(t) / t for t = √q."""
     small, t = _series_range(q)
     return torch.where(small, 1 - q / 6, t.asinh() / t)
+
+
+def asinh_square(q: Tensor) -> Tensor:
+    """asinh(t)² for t = √q."""
+    small, t = _series_range(q)
+    return torch.where(small, q * (1 - q / 3), t.asinh().square())

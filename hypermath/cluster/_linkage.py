@@ -8,8 +8,9 @@ from .._checks import check_choice
 from .._data import UNIT, Data, as_table
 from .._memory import require_memory
 from ..manifolds import Manifold
-from ._agglomerate import lca_linkage, lorentz_ward_linkage, single_linkage
+from ._single import lca_linkage, single_linkage
 from ._trees import Floats
+from ._ward import lorentz_ward_linkage
 
 _BLOCK_PAIRS = 1 << 23
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._scalars import asinhc, nonnegative, root, sinhc_long_series, tanhc_sech
+from .._scalars import asinh_square, asinhc, nonnegative, root, sinhc_long_series, tanhc_sech
 from ._algebra import Algebra
 
 
@@ -124,7 +124,7 @@ def log_factor(spread: Tensor) -> Tensor:
 
 def squared_distance(spread: Tensor) -> Tensor:
     """d², smooth where d = 0."""
-    return 4 * spread * asinhc(spread).square()
+    return 4 * asinh_square(spread)
 
 
 def to_origin(s: Algebra, at: Base, v: Tangent) -> Tensor:
@@ -255,8 +255,8 @@ def _view(s: Algebra, p: Tensor, start: Tensor, end: Tensor) -> _View:
 def _mix(s: Algebra, x: Tensor, y: Tensor, from_x: _View, from_y: _View) -> tuple[Tensor, Tensor]:
     """The foot on the segment: each end is weighted by the lean at the other."""
     a, b = from_y.lean.clamp_min(0), from_x.lean.clamp_min(0)
-    equal = a + b == 0
-    a, b = a.masked_fill(equal, 1), b.masked_fill(equal, 1)
+    # Past an end the weights are constants; a / a would leave rounding in the gradient.
+    a, b = a.masked_fill((from_x.lean < 0) | (a + b == 0), 1), b.masked_fill(from_y.lean < 0, 1)
     a, b = a / (a + b), b / (a + b)
     return s.combine((a, x), (b, y)), (1 + 4 * a * b * from_x.spread).sqrt()
 

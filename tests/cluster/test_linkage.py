@@ -48,6 +48,13 @@ def test_lorentz_ward_equals_brute_force(manifold):
     np.testing.assert_allclose(linkage(x, manifold, "lorentz_ward"), rows, rtol=1e-8)
 
 
+def test_lorentz_ward_is_the_same_far_from_the_origin():
+    lorentz = hm.Lorentz()
+    x = lorentz.random_normal(40, 3, dtype=F64)
+    far = lorentz.mobius_add(lorentz.from_euclidean(tensor([10, 10, 10])), x)
+    np.testing.assert_allclose(*(linkage(z, lorentz, "lorentz_ward") for z in (far, x)), rtol=1e-5)
+
+
 def test_heights_rise_where_wards_cost_falls():
     angles = torch.arange(3, dtype=F64) * 2 * torch.pi / 3
     x = hm.Lorentz().from_euclidean(2 * torch.stack([angles.cos(), angles.sin()], 1))

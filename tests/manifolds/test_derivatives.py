@@ -116,6 +116,11 @@ def test_derivatives_are_right_at_the_origin_and_between_equal_points(name, at_o
     assert gradgradcheck(getattr(manifold, name), inputs, fast_mode=True)
 
 
+def test_projection_is_smooth_where_it_passes_an_end(manifold):
+    x, y = arguments(manifold, "dist")
+    assert gradcheck(lambda p: manifold.project_to_geodesic(p, x, y), x.clone().requires_grad_())
+
+
 @pytest.mark.parametrize("name", ["dist", "cdist"])
 def test_distance_from_the_origin_has_its_gradient(name, manifold):
     inputs = [manifold.origin(3, 5, dtype=F64), arguments(manifold, "dist0")[0]]

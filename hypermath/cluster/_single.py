@@ -1,6 +1,5 @@
-"""Exact agglomeration in O(n) memory, on float64 space coordinates at c = 1."""
+"""Exact single linkage in O(n) memory, on float64 space coordinates at c = 1."""
 
-import heapq
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -52,10 +51,6 @@ def _shallowness(pool: _Pool, slot: int, count: int) -> Floats:
     return pairwise.sinh2_depth_from_versine(own, others, versine, 2 - versine).neg_().numpy()[0]
 
 
-def _distance_features(x: Tensor) -> Sequence[Tensor]:
-    return pairwise.DISTANCE.features(x, torch.float64)[:4]
-
-
 def _spanning_edges(pool: _Pool, weights: Callable[[_Pool, int, int], Floats]) -> Integers:
     """The minimum spanning tree, by Prim's algorithm. The pool holds the points not yet reached."""
     points = np.arange(pool.size)
@@ -77,7 +72,7 @@ def _from_edges(edges: Integers, heights: Tensor) -> Floats:
 
 
 def single_linkage(x: Tensor) -> Floats:
-    edges = _spanning_edges(_Pool(_distance_features(x)), _spreads)
+    edges = _spanning_edges(_Pool(pairwise.DISTANCE.features(x, torch.float64)[:4]), _spreads)
     return _from_edges(edges, UNIT.dist(x[edges[:, 0]], x[edges[:, 1]]))
 
 
@@ -85,65 +80,3 @@ def lca_linkage(x: Tensor) -> Floats:
     edges = _spanning_edges(_Pool(pairwise.LCA_DEPTH.features(x, torch.float64)), _shallowness)
     depths = UNIT.lca_depth(x[edges[:, 0]], x[edges[:, 1]])
     return _from_edges(edges, (UNIT.dist0(x).max() - depths).clamp_min(0))
-
-
-def lorentz_ward_linkage(x: Tensor) -> Floats:
-    """Ward's rule is not reducible here, so nearest-neighbour chains would not be exact.
-
-    Instead each cluster remembers its cheapest merge among those alive when it last looked. That
-    covers every pair, through whichever of the two looked later. An entry whose partner is gone is
-    still a lower bound, so it is renewed only once it comes first.
-    """
-    count = len(x)
-    pool, centroids = _Pool(_distance_features(x)), x.numpy().copy()
-    norms = np.ones(count)  # the Minkowski norm of each cluster's ambient sum
-    nodes, leaves = (
-        np.arange(count),
-        np.arange(count),
-    )  # by slot: the cluster, and one of its leaves
-    slots = dict(enumerate(range(count)))
-
-    def cheapest(slot: int, among: int) -> tuple[float, int, int]:
-        costs = _ward_costs(norms[slot], norms[:among], _spreads(pool, slot, among))
-        costs[slot : slot + 1] = np.inf
-        partner = int(costs.argmin())
-        return float(costs[partner]), int(nodes[slot]), int(nodes[partner])
-
-    queue = [cheapest(slot, slot) for slot in range(1, count)]
-    heapq.heapify(queue)
-    merges, costs = [], []
-    while pool.size > 1:
-        cost, node, partner = heapq.heappop(queue)
-        if node not in slots:
-            continue
-        if partner not in slots:
-            heapq.heappush(queue, cheapest(slots[node], pool.size))
-            continue
-        kept, gone = sorted((slots.pop(node), slots.pop(partner)))
-        merges.append((int(leaves[kept]), int(leaves[gone])))
-        costs.append(cost)
-        total = norms[kept] * centroids[kept] + norms[gone] * centroids[gone]
-        norms[kept] += norms[gone] + cost / 2
-        centroids[kept], nodes[kept] = total / norms[kept], count + len(merges)
-        features = _distance_features(torch.from_numpy(centroids[kept]))
-        pool.table[:, kept] = torch.cat(list(features))
-        slots[int(nodes[kept])] = kept
-        pool.swap_out(gone, centroids, norms, nodes, leaves)
-        if gone < pool.size:
-            slots[int(nodes[gone])] = gone
-        if pool.size > 1:
-            heapq.heappush(queue, cheapest(kept, pool.size))
-    return from_merges(merges, np.maximum.accumulate(costs))
-
-
-def _ward_costs(a: float, b: Floats, spreads: Floats) -> Floats:
-    """2 (‖Σa + Σb‖ - ‖Σa‖ - ‖Σb‖), by its conjugate, which does not cancel. Overwrites spreads."""
-    total = b + a
-    spreads *= b
-    spreads *= 4 * a
-    divisor = np.square(total)
-    divisor += spreads
-    np.sqrt(divisor, out=divisor)
-    divisor += total
-    spreads /= divisor
-    return np.multiply(spreads, 2, out=spreads)
