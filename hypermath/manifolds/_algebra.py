@@ -17,7 +17,8 @@ from .._scalars import wide_dtype, with_value
 Term = tuple[Tensor | float, Tensor]
 """A coefficient of shape ``(..., 1)`` and a vector of shape ``(..., n)``."""
 
-Pullback = Callable[["Algebra", Tensor], Sequence[Sequence[Term]]]
+Gradients = Sequence[Sequence[Term]]  # named, as torch.compile cannot subscript a type
+Pullback = Callable[["Algebra", Tensor], Gradients]
 """Takes the gradient of a formula's result to that of each input vector, as a combination.
 
 It is handed the algebra. Closing over that would make a cycle, which would keep tensors alive.
@@ -83,7 +84,7 @@ class Algebra:
     ) -> Tensor:
         """``ratio * v``, a map that changes only the length of v, at the rate ``slope``."""
 
-        def pullback(s: Algebra, grad: Tensor) -> Sequence[Sequence[Term]]:
+        def pullback(s: Algebra, grad: Tensor) -> Gradients:
             grad = grad[..., -v.shape[-1] :]
             divisor = square.clamp_min(torch.finfo(square.dtype).tiny)
             return [[(ratio, grad), ((slope() - ratio) / divisor * s.dot(grad, v), v)]]

@@ -227,11 +227,11 @@ def project_to_line(s: Algebra, p: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor
     terms = [(between.to(x.dtype), inside)]
     for chosen, view in ((before, from_x), (after, from_y)):
         # Past an end, the foot has sinh t = along / cosh(height). Weights on x and y would cancel.
-        sinh2 = s.dot(view.to_end, view.to_end)
-        height = (1 + across_square(s, view.to_end, sinh2, view.to_p)).sqrt()
-        sinh = sinh2.masked_fill(~chosen, 1).sqrt()
-        along = view.lean.masked_fill(~chosen, 0) / sinh / height
-        foot = s.combine((along / sinh, view.to_end))
+        size = s.square(view.to_end).detach().masked_fill(~chosen, 1).sqrt()
+        axis = s.combine((chosen / size, view.to_end))  # near unit length, so nothing overflows
+        square = s.dot(axis, axis).masked_fill(~chosen, 1)
+        height = (1 + across_square(s, axis, square, view.to_p)).sqrt()
+        foot = s.combine((s.dot(axis, view.to_p) / square / height, axis))
         terms.append((chosen.to(x.dtype), offset(s, s.combine((-1.0, view.start)), foot)))
     return s.combine(*terms), h.masked_fill(~between, 1)
 

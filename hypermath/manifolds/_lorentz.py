@@ -8,7 +8,7 @@ from torch import Tensor
 from .._checks import check_floating, result_dtype
 from .._scalars import asinhc, sinhc, wide_dtype
 from . import _hyperboloid as hyperboloid
-from ._algebra import Algebra, Term
+from ._algebra import Algebra, Gradients
 from ._manifold import Manifold
 from ._rotation import Rotation
 
@@ -193,7 +193,7 @@ class Lorentz(Manifold):
     def _spread(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
         p = hyperboloid.pair(s, x, y)
 
-        def pullback(s: Algebra, grad: Tensor) -> list[list[Term]]:
+        def pullback(s: Algebra, grad: Tensor) -> Gradients:
             # cosh d has the gradient y0 x / x0 - y by x, and -x0 / y0 times that by y.
             by_x, along = grad * (s.c / -2), hyperboloid.heading(p).slack / -p.base.time2
             by_y = by_x * -(p.base.time2 / (1 + p.y_square)).sqrt()
@@ -213,7 +213,7 @@ class Lorentz(Manifold):
         if not self.store_time:
             return s.output(space)
 
-        def pullback(s: Algebra, grad: Tensor) -> list[list[Term]]:
+        def pullback(s: Algebra, grad: Tensor) -> Gradients:
             assert of_space is not None
             across, (radial, _) = of_space(s, grad)[0]
             by_time = (grad[..., :1] * ratio * s.c.sqrt()).masked_fill(square > stop**2, 0)

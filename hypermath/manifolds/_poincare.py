@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._checks import cast, working_dtype
 from .._scalars import asinhc, tanhc, tanhc_sech
-from ._algebra import Algebra, Term
+from ._algebra import Algebra, Gradients
 from ._hyperboloid import log_factor
 from ._manifold import Manifold
 from ._rotation import Rotation
@@ -92,7 +92,7 @@ class PoincareBall(Manifold):
     def _spread(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
         p = _pair(s, x, y)
 
-        def pullback(s: Algebra, grad: Tensor) -> list[list[Term]]:
+        def pullback(s: Algebra, grad: Tensor) -> Gradients:
             grad = grad * (2 * s.c)
             apart, outward = grad / (p.x_gap * p.y_gap), grad * p.spread
             return [

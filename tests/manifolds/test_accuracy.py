@@ -73,7 +73,7 @@ def test_high_dimensions(model, dtype, monkeypatch):
 def test_gradients_are_within_16_floors(model, dtype, name):
     manifold, rng = model(3), np.random.default_rng(0)
     for radius, pair in product(RADII[dtype][::4], PAIRS):
-        case = make_case(geometry_of(manifold), dtype, radius, pair, rng, dimension=2)
+        case = make_case(geometry_of(manifold), dtype, radius, pair, rng, dimension=3)
         if (trial := GradientTrial(manifold, name, case, dtype)).exists():
             assert trial.ratio(trial.error(trial.run()), LIMIT) <= LIMIT, (radius, pair)
 

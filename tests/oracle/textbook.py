@@ -124,8 +124,8 @@ class Hyperboloid(Geometry):
         return max(mp.one, -self.c * minkowski(self.ambient(x), self.ambient(y)))
 
     def dist(self, x, y):
-        d = mp.acosh(self.cosh(x, y)) / self.k
-        return d if d > NEGLIGIBLE else mp.zero
+        t = mp.acosh(self.cosh(x, y))
+        return t / self.k if t > NEGLIGIBLE else mp.zero
 
     def inner(self, x, u, v):
         return minkowski(self.tangent(x, u), self.tangent(x, v))
