@@ -60,6 +60,7 @@ def _orthonormal(rows: Tensor) -> Tensor:
 
 def _ascend(sample: _Sample, start: Tensor, project: Projection) -> Tensor:
     from scipy.optimize import minimize  # torch's optimizers take seconds to load their compiler
+    from threadpoolctl import threadpool_limits
 
     size = UNIT.dist0(sample.points).square().mean().clamp_min(torch.finfo(start.dtype).tiny)
 
@@ -70,5 +71,7 @@ def _ascend(sample: _Sample, start: Tensor, project: Projection) -> Tensor:
 
     options = {"maxiter": _STEPS, "ftol": 1e-6}
     flat = as_array(_orthonormal(start)).ravel()
-    found = minimize(loss, flat, method="L-BFGS-B", jac=True, options=options).x
+    # SciPy's idle BLAS threads would spin against torch's, and slow a fit several times over.
+    with threadpool_limits(1, user_api="blas"):
+        found = minimize(loss, flat, method="L-BFGS-B", jac=True, options=options).x
     return _orthonormal(start.new_tensor(found).view(start.shape))
