@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._data import UNIT
 from ..manifolds import _pairwise as pairwise
+from ..manifolds._tiling import Tile
 from ._trees import Floats, Integers, from_merges
 
 _NEAR = 1e-5  # under this versine, the product's rounding would pass 1e-11 of it
@@ -21,7 +22,7 @@ class _Pool:
         self.columns = self.table.numpy()  # the same memory, cheaper to index
         self.dimension, self.size = features[0].shape[-1], len(features[0])
 
-    def query(self, slot: int, count: int) -> tuple[list[Tensor], list[Tensor], Tensor]:
+    def query(self, slot: int, count: int) -> tuple[Tile, Tensor]:
         """The features of one point and of the first ``count``, and the versines between them."""
         n, columns = self.dimension, self.columns
         own, others = self.table[:, slot : slot + 1], self.table[:, :count]
@@ -30,7 +31,7 @@ class _Pool:
         near = np.flatnonzero(values < _NEAR)
         values[near] = np.square(columns[:n, near] - columns[:n, slot, None]).sum(0) / 2
         sizes = [n] + [1] * (len(columns) - n)
-        return list(own.mT.split(sizes, 1)), list(others.mT.split(sizes, 1)), versine
+        return Tile(own.mT.split(sizes, 1), others.mT.split(sizes, 1), own.dtype), versine
 
     def swap_out(self, slot: int, *arrays: Floats | Integers) -> None:
         """Exchange ``slot`` with the last, here and in ``arrays``, and leave it past the end."""
@@ -47,8 +48,8 @@ def _spreads(pool: _Pool, slot: int, count: int) -> Floats:
 
 
 def _shallowness(pool: _Pool, slot: int, count: int) -> Floats:
-    own, others, versine = pool.query(slot, count)
-    return pairwise.sinh2_depth_from_versine(own, others, versine, 2 - versine).neg_().numpy()[0]
+    tile, versine = pool.query(slot, count)
+    return pairwise.sinh2_depth_from_versine(tile, versine, 2 - versine).neg_().numpy()[0]
 
 
 def _spanning_edges(pool: _Pool, weights: Callable[[_Pool, int, int], Floats]) -> Integers:
@@ -72,11 +73,11 @@ def _from_edges(edges: Integers, heights: Tensor) -> Floats:
 
 
 def single_linkage(x: Tensor) -> Floats:
-    edges = _spanning_edges(_Pool(pairwise.DISTANCE.features(x, torch.float64)[:4]), _spreads)
+    edges = _spanning_edges(_Pool(pairwise.DISTANCE.features(x, 1.0, x.dtype)[:4]), _spreads)
     return _from_edges(edges, UNIT.dist(x[edges[:, 0]], x[edges[:, 1]]))
 
 
 def lca_linkage(x: Tensor) -> Floats:
-    edges = _spanning_edges(_Pool(pairwise.LCA_DEPTH.features(x, torch.float64)), _shallowness)
+    edges = _spanning_edges(_Pool(pairwise.LCA_DEPTH.features(x, 1.0, x.dtype)), _shallowness)
     depths = UNIT.lca_depth(x[edges[:, 0]], x[edges[:, 1]])
     return _from_edges(edges, (UNIT.dist0(x).max() - depths).clamp_min(0))

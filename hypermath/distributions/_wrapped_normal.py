@@ -123,9 +123,10 @@ class WrappedNormal(Distribution):
         dtype = result_dtype(value, self.loc, self.scale)
         work = working_dtype(dtype)
         s = Algebra(manifold.c, work)
-        offset = manifold._offset(
+        seen = manifold._view(
             s, *[cast(x[..., manifold.store_time :], work) for x in points.values()]
         )
+        offset = s.combine((1 / (seen.x_divisor * seen.y_divisor), seen.vector))
         shrink = asinhc(s.square(offset))  # r / sinh r
         v, scale = s.combine((shrink, offset)), cast(self.scale, work)
         if self._full:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._scalars import asinh_square, asinhc, nonnegative, root, sinhc_long_series, tanhc_sech
+from .._scalars import asinh_square, asinhc, nonnegative, sinhc_long_series, tanhc_sech
 from ._algebra import Algebra
 
 
@@ -159,7 +159,10 @@ def centroid(s: Algebra, x: Tensor, weights: Tensor, dim: int) -> tuple[Tensor, 
 
 def offset(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
     """Where y lands when the boost along x takes x to the origin."""
-    p = pair(s, x, y)
+    return pair_offset(s, pair(s, x, y))
+
+
+def pair_offset(s: Algebra, p: Pair) -> Tensor:
     return to_origin(s, p.base, heading(p))
 
 
@@ -212,56 +215,7 @@ def geodesic(s: Algebra, x: Tensor, y: Tensor, t: Tensor) -> tuple[Tensor, Tenso
     return s.combine((from_x * h, x), (from_y * h, y)), h
 
 
-def project_to_segment(s: Algebra, p: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """The point ``z / h`` of the segment from x to y that is nearest p."""
-    return _mix(s, x, y, _view(s, p, x, y), _view(s, p, y, x))
-
-
-def project_to_line(s: Algebra, p: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """The point ``z / h`` of the whole geodesic through x and y that is nearest p."""
-    from_x, from_y = _view(s, p, x, y), _view(s, p, y, x)
-    inside, h = _mix(s, x, y, from_x, from_y)
-    before = from_x.lean < 0
-    after = (from_y.lean < 0) & ~before
-    between = ~(before | after)
-    terms = [(between.to(x.dtype), inside)]
-    for chosen, view in ((before, from_x), (after, from_y)):
-        # Past an end, the foot has sinh t = along / cosh(height). Weights on x and y would cancel.
-        size = s.square(view.to_end).detach().masked_fill(~chosen, 1).sqrt()
-        axis = s.combine((chosen / size, view.to_end))  # near unit length, so nothing overflows
-        square = s.dot(axis, axis).masked_fill(~chosen, 1)
-        height = (1 + across_square(s, axis, square, view.to_p)).sqrt()
-        foot = s.combine((s.dot(axis, view.to_p) / square / height, axis))
-        terms.append((chosen.to(x.dtype), offset(s, s.combine((-1.0, view.start)), foot)))
-    return s.combine(*terms), h.masked_fill(~between, 1)
-
-
-class _View(NamedTuple):
-    """A point and the far end of a segment, as seen from its start."""
-
-    start: Tensor
-    to_p: Tensor
-    to_end: Tensor
-    spread: Tensor
-    lean: Tensor  # to_p·to_end: negative if the foot of p lies behind the start
-
-
-def _view(s: Algebra, p: Tensor, start: Tensor, end: Tensor) -> _View:
-    ends = pair(s, start, end)
-    to_p, to_end = offset(s, start, p), to_origin(s, ends.base, heading(ends))
-    return _View(start, to_p, to_end, ends.spread, s.dot(to_p, to_end))
-
-
-def _mix(s: Algebra, x: Tensor, y: Tensor, from_x: _View, from_y: _View) -> tuple[Tensor, Tensor]:
-    """The foot on the segment: each end is weighted by the lean at the other."""
-    a, b = from_y.lean.clamp_min(0), from_x.lean.clamp_min(0)
-    # Past an end the weights are constants; a / a would leave rounding in the gradient.
-    a, b = a.masked_fill((from_x.lean < 0) | (a + b == 0), 1), b.masked_fill(from_y.lean < 0, 1)
-    a, b = a / (a + b), b / (a + b)
-    return s.combine((a, x), (b, y)), (1 + 4 * a * b * from_x.spread).sqrt()
-
-
-def lca_depth(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+def sinh2_depth(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
     """sinh(depth) = ‖x ∧ y‖ / sinh d if the foot of the origin is on the segment."""
     p = pair(s, x, y)
     x_square = p.base.square
@@ -271,7 +225,7 @@ def lca_depth(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
     inside = inside & (p.spread > 0)
     spread = p.spread.masked_fill(~inside, 1)
     foot = x_square / (1 + spread) * (across_square(s, x, x_square, p.rest) / (4 * spread))
-    return root(torch.where(inside, foot, torch.minimum(x_square, p.y_square))).asinh()
+    return torch.where(inside, foot, torch.minimum(x_square, p.y_square))
 
 
 def horospherical(time: Tensor, along: Tensor, across_square: Tensor) -> Tensor:

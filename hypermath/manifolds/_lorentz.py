@@ -10,6 +10,7 @@ from .._scalars import asinhc, sinhc, wide_dtype
 from . import _hyperboloid as hyperboloid
 from ._algebra import Algebra, Gradients
 from ._manifold import Manifold
+from ._projection import View
 from ._rotation import Rotation
 
 
@@ -165,8 +166,8 @@ class Lorentz(Manifold):
         size = x[..., 0].to(wide) * torch.linalg.vector_norm(v.to(wide), dim=-1)
         return residual.abs() <= _time_tolerance(v.dtype) * size
 
-    def _lift(self, s: Algebra, x: Tensor) -> Tensor:
-        return x
+    def _divisor(self, s: Algebra, x: Tensor) -> float:
+        return 1.0
 
     def _lower(self, s: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
         square = s.square(z)
@@ -202,8 +203,12 @@ class Lorentz(Manifold):
         s.pullback = pullback
         return p.spread
 
-    def _offset(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-        return hyperboloid.offset(s, x, y)
+    def _view(self, s: Algebra, x: Tensor, y: Tensor) -> View:
+        p = hyperboloid.pair(s, x, y)
+        return View(hyperboloid.pair_offset(s, p), p.spread, 1.0, 1.0)
+
+    def _sinh2_depth(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        return hyperboloid.sinh2_depth(s, x, y)
 
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:
         square, stop = s.square(v), self._max_radius(s.dtype)  # scale is always 1 in this model

@@ -16,11 +16,12 @@ from .._checks import (
 )
 from .._scalars import root, wide_dtype
 from . import _hyperboloid as hyperboloid
+from . import _projection as projection
 from ._algebra import Algebra
 from ._arguments import as_row_scalar, as_shape, as_weights
 from ._model import Model
-from ._pairwise import DISTANCE, LCA_DEPTH, Kernel
-from ._tiling import all_pairs
+from ._pairwise import DISTANCE, LCA_DEPTH
+from ._tiling import Kernel, all_pairs
 from ._validation import is_validating, require
 
 
@@ -340,10 +341,10 @@ class Manifold(Model):
         >>> ball.project_to_geodesic(ball.origin(2), x, y)
         tensor([0.2192, 0.2192])
         """
-        project = hyperboloid.project_to_segment if segment else hyperboloid.project_to_line
+        project = projection.to_segment if segment else projection.to_line
 
         def formula(s: Algebra, *points: Tensor) -> Tensor:
-            return self._lower(s, *project(s, *[self._lift(s, point) for point in points]))
+            return self._lower(s, *project(s, self._view, *points))
 
         return self._run("project_to_geodesic", formula, {"p": p, "x": x, "y": y})
 
@@ -355,8 +356,7 @@ class Manifold(Model):
         """
 
         def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-            x, y = self._lift(s, x), self._lift(s, y)
-            return self._lower(s, *hyperboloid.project_to_segment(s, torch.zeros_like(x), x, y))
+            return self._lower(s, *projection.lca(s, self._view, x, y))
 
         return self._run("lca", formula, {"x": x, "y": y})
 
@@ -368,7 +368,7 @@ class Manifold(Model):
         """
 
         def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-            return s.length(hyperboloid.lca_depth(s, self._lift(s, x), self._lift(s, y)))
+            return s.length(root(self._sinh2_depth(s, x, y)).asinh())
 
         return self._measure("lca_depth", formula, keepdim, {"x": x, "y": y})
 
@@ -418,7 +418,8 @@ class Manifold(Model):
 
         def formula(s: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
             normal = self._transp0back(s, p, a)
-            sinh = s.dot(self._offset(s, p, x), normal) / s.square(normal).sqrt()
+            seen, size = self._view(s, p, x), s.square(normal).sqrt()
+            sinh = s.dot(seen.vector, normal) / (size * seen.x_divisor * seen.y_divisor)
             return s.length((sinh if signed else sinh.abs()).asinh())
 
         result = self._measure("dist2plane", formula, keepdim, {"x": x, "p": p}, {"a": a})
@@ -518,8 +519,17 @@ class Manifold(Model):
         points = {"x": x} if y is None else {"x": x, "y": y}
         self._check(operation, points, trailing=2)
         dtype = result_dtype(*points.values())
-        rows, columns = self._unit_space(x), None if y is None else self._unit_space(y)
-        return cast(all_pairs(kernel, rows, columns, self.c.rsqrt(), working_dtype(dtype)), dtype)
+        s, work = Algebra(self.c, dtype), working_dtype(dtype)
+
+        def features(x: Tensor) -> Sequence[Tensor]:
+            x = cast(x[..., self.store_time :], work)
+            return kernel.features(
+                x.to(wide_dtype(x.device)) * s.c.sqrt(), self._divisor(s, x), work
+            )
+
+        rows, columns = features(x), None if y is None else features(y)
+        scale = kernel.unit * s.c.rsqrt()
+        return cast(all_pairs(kernel.formula, rows, columns, scale, work), dtype)
 
     @staticmethod
     def _matvec(operation: str, name: str, m: Tensor, v: Tensor) -> Tensor:

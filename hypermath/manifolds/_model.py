@@ -10,6 +10,7 @@ from .._checks import check_broadcast, check_floating, describe_shapes
 from ._algebra import Algebra
 from ._curvature import Curved
 from ._dispatch import evaluate
+from ._projection import View
 from ._rotation import Rotation
 from ._validation import is_validating, require, require_finite
 
@@ -124,8 +125,13 @@ class Model(Curved, ABC):
         """Whether each stored finite vector is tangent at its valid point."""
 
     @abstractmethod
+    def _divisor(self, s: Algebra, x: Tensor) -> Tensor | float:
+        """What divides x to give its space coordinates on the hyperboloid."""
+
     def _lift(self, s: Algebra, x: Tensor) -> Tensor:
         """The point's space coordinates on the hyperboloid."""
+        divisor = self._divisor(s, x)
+        return s.combine((divisor.reciprocal(), x)) if isinstance(divisor, Tensor) else x
 
     @abstractmethod
     def _lower(self, s: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
@@ -144,8 +150,12 @@ class Model(Curved, ABC):
         """sinh² of half the distance. It leaves its pullback."""
 
     @abstractmethod
-    def _offset(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    def _view(self, s: Algebra, x: Tensor, y: Tensor) -> View:
         """The lifted point (-x) ⊕ y, however far out."""
+
+    @abstractmethod
+    def _sinh2_depth(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        """sinh² of the distance from the origin to the segment."""
 
     @abstractmethod
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:

@@ -6,8 +6,7 @@ differences.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -15,40 +14,33 @@ from torch.nn.functional import pad, threshold
 
 from .._checks import cast
 from .._scalars import root, with_value
+from ._tiling import Kernel, Tile
 
 
-class Kernel(NamedTuple):
-    """An all-pairs function, as features of single points and a formula on a tile of pairs.
-
-    ``features(x, dtype)`` takes space coordinates at c = 1, in the widest dtype.
-    ``tile(rows, columns, scale, dtype, smooth)`` must be differentiable only if ``smooth``.
-    """
-
-    features: Callable[[Tensor, torch.dtype], Sequence[Tensor]]
-    tile: Callable[[Sequence[Tensor], Sequence[Tensor], Tensor, torch.dtype, bool], Tensor]
-
-
-def _polar(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _polar(x: Tensor, divisor: Tensor | float) -> tuple[Tensor, Tensor, Tensor]:
     """The direction, sinh and cosh of the radius. The origin's direction is zero."""
     square = (x * x).sum(-1, keepdim=True)
-    sinh = root(square)
-    return x / sinh.masked_fill(sinh == 0, 1), sinh, (1 + square).sqrt()
+    norm = root(square)
+    return x / norm.masked_fill(norm == 0, 1), norm / divisor, (1 + square / divisor**2).sqrt()
 
 
-def _versine(u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
-    """1 - u·v for unit vectors, in their dtype, with the precision that ``dtype`` needs."""
+def _versine(tile: Tile, u: Tensor, v: Tensor) -> Tensor:
+    """1 - u·v for unit vectors, in their dtype, with the precision that the tile needs."""
     u, v = u.detach(), v.detach()
-    if u.dtype == dtype:
+    if u.dtype == tile.dtype:
         return torch.cdist(u, v, compute_mode="donot_use_mm_for_euclid_dist").square() / 2
-    return pad(u, (0, 1), value=1.0) @ pad(-v, (0, 1), value=1.0).mT
+    left, right = pad(u, (0, 1), value=1.0), pad(-v, (0, 1), value=1.0)
+    return torch.matmul(left, right.mT, out=tile.spare("product", u.dtype))
 
 
-def _narrow(versine: Tensor, dtype: torch.dtype, dimension: int) -> Tensor:
+def _narrow(tile: Tile, versine: Tensor, name: str) -> Tensor:
     """Cast a versine, and zero the product's rounding noise so that equal directions are equal."""
-    if versine.dtype == dtype:
+    if versine.dtype == tile.dtype:
         return versine
-    noise = max(4, math.sqrt(dimension) / 2) * torch.finfo(versine.dtype).eps
-    return threshold(versine.to(dtype), noise, 0.0, inplace=True)
+    noise = max(4, math.sqrt(tile.rows[0].shape[-1]) / 2) * torch.finfo(versine.dtype).eps
+    out = tile.spare(name)
+    narrow = versine.to(tile.dtype) if out is None else out.copy_(versine)
+    return threshold(narrow, noise, 0.0, inplace=True)
 
 
 def _squared_differences(u: Tensor, v: Tensor) -> Tensor:
@@ -56,64 +48,54 @@ def _squared_differences(u: Tensor, v: Tensor) -> Tensor:
     return (u * u).sum(-1, keepdim=True) + (v * v).sum(-1).unsqueeze(-2) - (2 * u) @ v.mT
 
 
-def _twice_asinh_root(q: Tensor, scale: Tensor, smooth: bool) -> Tensor:
-    """2 asinh √q, times ``scale``. On the CPU, log1p takes a tenth of the time of asinh."""
-    if smooth:
-        return (2 * (q + root(q) * (1 + q).sqrt())).log1p() * scale
-    return torch.addcmul(q, q, q).sqrt_().add_(q).mul_(2).log1p_().mul_(scale)
+def _twice_asinh_root(tile: Tile, q: Tensor) -> Tensor:
+    """2 asinh √q. On the CPU, log1p takes a tenth of the time of asinh."""
+    if tile.smooth:
+        return (2 * (q + root(q) * (1 + q).sqrt())).log1p()
+    return torch.addcmul(q, q, q, out=tile.spare("a")).sqrt_().add_(q).mul_(2).log1p_()
 
 
-def _distance_features(x: Tensor, dtype: torch.dtype) -> Sequence[Tensor]:
-    direction, sinh, _ = _polar(x.detach())
-    cosh = (1 + (x * x).sum(-1, keepdim=True)).sqrt()
-    growth = sinh + sinh * sinh / (1 + cosh.detach())  # exp(r) - 1
+def _distance_features(x: Tensor, divisor: Tensor | float, dtype: torch.dtype) -> Sequence[Tensor]:
+    direction, sinh, cosh = _polar(x, divisor)
+    sinh, rise = sinh.detach(), 1 + cosh
+    growth = sinh + sinh * sinh / rise.detach()  # exp(r) - 1
     radial, angular = (2 * (1 + growth)).rsqrt().to(dtype), (sinh / math.sqrt(2)).to(dtype)
     if dtype != x.dtype:  # as a head and a tail, whose differences are as exact and far cheaper
         head = growth.to(dtype)
         growth = torch.cat([head, (growth - head).to(dtype)], -1)
-    return direction, growth, radial, angular, x / (1 + cosh), (1 + cosh) / 2
+    return direction.detach(), growth, radial, angular, x / (divisor * rise), rise / 2
 
 
-def spread_from_versine(
-    rows: Sequence[Tensor], columns: Sequence[Tensor], versine: Tensor
-) -> Tensor:
+def spread_from_versine(tile: Tile, versine: Tensor) -> Tensor:
     """sinh²(d/2) = sinh²((r1 - r2) / 2) + sinh r1 sinh r2 (1 - cos θ) / 2. Overwrites 1 - cos θ."""
-    (u_growth, u_radial, u_angular), (v_growth, v_radial, v_angular) = rows[1:4], columns[1:4]
-    if u_growth.shape[-1] == 1:
-        radial = u_growth - v_growth.mT
-    else:
-        heads, tails = v_growth.mT.contiguous().split(1, -2)
-        radial = (u_growth[..., :1] - heads).add_(u_growth[..., 1:]).sub_(tails)
-    radial.mul_(u_radial).mul_(v_radial.mT)
-    return versine.mul_(u_angular).mul_(v_angular.mT).add_(radial.mul_(radial))
+    u_growth, u_radial, u_angular = tile.rows[1:4]
+    v_growth, v_radial, v_angular = (feature.mT.contiguous() for feature in tile.columns[1:4])
+    radial = torch.sub(u_growth[..., :1], v_growth[..., :1, :], out=tile.spare("a"))
+    if u_growth.shape[-1] == 2:
+        radial.add_(u_growth[..., 1:].contiguous()).sub_(v_growth[..., 1:, :])
+    radial.mul_(u_radial).mul_(v_radial)
+    angular = versine.mul_(u_angular).mul_(v_angular)
+    return torch.addcmul(angular, radial, radial, out=tile.spare("versine"))
 
 
-def _distance_tile(
-    rows: Sequence[Tensor],
-    columns: Sequence[Tensor],
-    scale: Tensor,
-    dtype: torch.dtype,
-    smooth: bool,
-) -> Tensor:
-    versine = _narrow(_versine(rows[0], columns[0], dtype), dtype, rows[0].shape[-1])
-    spread = spread_from_versine(rows, columns, versine)
-    if smooth:  # the polar form has no derivative at the origin, and the ball's form has
-        (u, u_inverse_gap), (v, v_inverse_gap) = rows[4:], columns[4:]
+def _distances(tile: Tile) -> Tensor:
+    versine = _narrow(tile, _versine(tile, tile.rows[0], tile.columns[0]), "versine")
+    spread = spread_from_versine(tile, versine)
+    if tile.smooth:  # the polar form has no derivative at the origin, and the ball's form has
+        (u, u_inverse_gap), (v, v_inverse_gap) = tile.rows[4:], tile.columns[4:]
         weights = u_inverse_gap * v_inverse_gap.mT
         spread = with_value(_squared_differences(u, v), spread / weights) * weights
-    return cast(_twice_asinh_root(spread, scale, smooth), dtype)
+    return _twice_asinh_root(tile, spread)
 
 
-def _depth_features(x: Tensor, dtype: torch.dtype) -> Sequence[Tensor]:
-    direction, sinh, cosh = _polar(x)
+def _depth_features(x: Tensor, divisor: Tensor | float, dtype: torch.dtype) -> Sequence[Tensor]:
+    direction, sinh, cosh = _polar(x, divisor)
     origin = sinh < torch.finfo(x.dtype).tiny ** 0.25  # any nearer, coth⁴ overflows the gradient
     excess = 1 / (sinh.masked_fill(origin, 1) * (sinh + cosh))  # coth r - 1
     return direction, excess, (~origin).to(dtype)
 
 
-def sinh2_depth_from_versine(
-    rows: Sequence[Tensor], columns: Sequence[Tensor], versine: Tensor, opposite: Tensor
-) -> Tensor:
+def sinh2_depth_from_versine(tile: Tile, versine: Tensor, opposite: Tensor) -> Tensor:
     """With a = 1 - cos θ, its opposite 2 - a, and k = coth r, the geodesic passes the origin at
 
     sinh² h = (2 - a) / ((k1 - k2)² / a + 2 (k1 k2 - 1) + a).
@@ -121,36 +103,35 @@ def sinh2_depth_from_versine(
     Its foot leaves the segment when a falls under |k1 - k2| / max(k1, k2), and at that bound the
     formula gives the nearer point's radius. So holding a there rectifies the LCA.
     """
-    first, second = cast(rows[1], versine.dtype), cast(columns[1], versine.dtype).mT
-    difference = first - second
-    bound = torch.minimum(1 / (1 + first), 1 / (1 + second)).mul_(difference).abs_()
-    versine = torch.maximum(versine, bound).clamp_min_(torch.finfo(versine.dtype).tiny)
-    divisor = (difference / versine).mul_(difference).add_(versine)
-    divisor = torch.addcmul(divisor.add_(2 * first), 2 + 2 * first, second)
-    return torch.minimum(opposite, 2 - bound).mul_(rows[2]).mul_(columns[2].mT).div_(divisor)
+    first, second = cast(tile.rows[1], versine.dtype), cast(tile.columns[1], versine.dtype).mT
+    difference = torch.sub(first, second, out=tile.spare("a"))
+    bound = torch.minimum(1 / (1 + first), 1 / (1 + second), out=tile.spare("b"))
+    bound.mul_(difference).abs_()
+    versine = torch.maximum(versine, bound, out=tile.spare("versine"))
+    versine.clamp_min_(torch.finfo(versine.dtype).tiny)
+    bound = torch.sub(bound.new_full((), 2), bound, out=tile.spare("b"))
+    opposite = torch.minimum(opposite, bound, out=tile.spare("opposite"))
+    divisor = torch.div(difference, versine, out=tile.spare("b"))
+    divisor = torch.addcmul(versine, divisor, difference, out=tile.spare("b")).add_(2 * first)
+    divisor = torch.addcmul(divisor, 2 + 2 * first, second, out=tile.spare("b"))
+    return opposite.mul_(tile.rows[2]).mul_(tile.columns[2].mT).div_(divisor)
 
 
-def _depth_tile(
-    rows: Sequence[Tensor],
-    columns: Sequence[Tensor],
-    scale: Tensor,
-    dtype: torch.dtype,
-    smooth: bool,
-) -> Tensor:
-    u, v = rows[0], columns[0]
-    versine = _versine(u, v, dtype)
-    if u.dtype == dtype:
-        opposite = _versine(u, -v, dtype)
+def _depths(tile: Tile) -> Tensor:
+    u, v = tile.rows[0], tile.columns[0]
+    wide = _versine(tile, u, v)
+    versine = _narrow(tile, wide, "versine")
+    if u.dtype == tile.dtype:
+        opposite = _versine(tile, u, -v)
     else:
-        wide, versine = versine, _narrow(versine, dtype, u.shape[-1])
-        opposite = _narrow(wide.neg_().add_(2), dtype, u.shape[-1])
-        del wide  # the fewer tiles are alive at once, the more of them stay in the cache
-    if smooth:
+        wide = torch.sub(wide.new_full((), 2), wide, out=tile.spare("product", wide.dtype))
+        opposite = _narrow(tile, wide, "opposite")
+    if tile.smooth:
         versine = with_value(_squared_differences(u, v) / 2, versine)
         opposite = with_value(_squared_differences(u, -v) / 2, opposite)
-    square = sinh2_depth_from_versine(rows, columns, versine, opposite)
-    return cast(_twice_asinh_root(square, scale / 2, smooth), dtype)
+    square = sinh2_depth_from_versine(tile, versine, opposite)
+    return _twice_asinh_root(tile, square)
 
 
-DISTANCE = Kernel(_distance_features, _distance_tile)
-LCA_DEPTH = Kernel(_depth_features, _depth_tile)
+DISTANCE = Kernel(_distance_features, _distances, unit=1.0)
+LCA_DEPTH = Kernel(_depth_features, _depths, unit=0.5)

@@ -9,8 +9,9 @@ from torch import Tensor
 from .._checks import cast, working_dtype
 from .._scalars import asinhc, tanhc, tanhc_sech
 from ._algebra import Algebra, Gradients
-from ._hyperboloid import log_factor
+from ._hyperboloid import across_square, log_factor
 from ._manifold import Manifold
+from ._projection import View
 from ._rotation import Rotation
 
 
@@ -72,8 +73,8 @@ class PoincareBall(Manifold):
     def _is_tangent(self, x: Tensor, v: Tensor) -> Tensor:
         return x.new_ones((), dtype=torch.bool)
 
-    def _lift(self, s: Algebra, x: Tensor) -> Tensor:
-        return s.combine((2 / _gap(s, x), x))
+    def _divisor(self, s: Algebra, x: Tensor) -> Tensor:
+        return _gap(s, x) / 2
 
     def _lower(self, s: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
         return s.output(s.combine((self._lowering(s, s.square(z), h), z)))
@@ -103,9 +104,21 @@ class PoincareBall(Manifold):
         s.pullback = pullback
         return p.spread
 
-    def _offset(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    def _view(self, s: Algebra, x: Tensor, y: Tensor) -> View:
         p = _pair(s, x, y)
-        return s.combine((2 / p.y_gap, p.difference), (-2 * p.spread, x))
+        vector = s.combine((p.x_gap / 2, p.difference), (p.square / -2, x))
+        return View(vector, p.square / 4, p.x_gap / 2, p.y_gap / 2)
+
+    def _sinh2_depth(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        """sinh(depth) = 2 h / √(‖y - x‖² + gx gy), where the straight chord passes 0 at h."""
+        p, x_square, y_square = _pair(s, x, y), s.square(x), s.square(y)
+        inside = s.dot(x, p.difference) * p.x_gap < p.square * x_square
+        inside = inside & (-s.dot(y, p.difference) * p.y_gap < p.square * y_square)
+        x_nearer = x_square <= y_square
+        nearer = s.combine((x_nearer.to(x.dtype), x), ((~x_nearer).to(x.dtype), y))
+        foot = across_square(s, p.difference, p.square, nearer) / (p.square + p.x_gap * p.y_gap)
+        end = torch.minimum(x_square / p.x_gap.square(), y_square / p.y_gap.square())
+        return 4 * torch.where(inside, foot, end)
 
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:
         square, half, stop = s.square(v), scale / 2, self._max_radius(s.dtype) / 2
