@@ -30,7 +30,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))  # the oracle li
 from tests.oracle import contract
 from tests.oracle.gradients import GradientTrial
 
-OURS, LIMIT = "hypermath", 16
+OURS, LIMIT, LONG = "hypermath", 16, 64
 MODELS = {"ball": hm.PoincareBall, "lorentz": hm.Lorentz}
 CORE = ["dist", "expmap", "logmap", "transp", "norm"]
 BEYOND = {("ball", "float32"): [14], ("lorentz", "float32"): [14, 16, 19]}
@@ -50,13 +50,17 @@ class Place(NamedTuple):
 def measure(place: Place, operations: list[str], dimension: int) -> list[Record]:
     """Each contender's error on each pair, and the floor.
 
-    A gradient's floor is dear, so its tries stop once all are within 4. That can only overstate.
+    The floor of a gradient or of a long vector is dear, so its tries stop once all contenders are
+    within 4. That can only overstate. Long vectors have no other contender.
     """
     torch.set_num_threads(1)
     manifold, dtype = MODELS[place.model](place.c), getattr(torch, place.dtype)
     others = {"textbook": naive.operations(manifold), **peers.operations(manifold, dtype)}
     if place.gradients and manifold.store_time:
         others = {}  # they differentiate by the ambient coordinates, which is another gradient
+    if dimension > LONG:
+        others = {}
+    dear = place.gradients or dimension > LONG
     rng = np.random.default_rng(list(f"{place.c} {place.radius}".encode()))
     records = []
     for pair in contract.PAIRS:
@@ -78,7 +82,7 @@ def measure(place: Place, operations: list[str], dimension: int) -> list[Record]
             facts = {
                 "operation": name,
                 "pair": pair,
-                "floor": float(trial.floor(max(errors.values()) / 4 if place.gradients else None)),
+                "floor": float(trial.floor(max(errors.values()) / 4 if dear else None)),
                 "size": float(size),
             }
             records.append(
@@ -163,13 +167,14 @@ def draw(records: list[Record], dtype: str, gradients: bool, path: Path) -> None
 def places(args: argparse.Namespace) -> Iterable[Place]:
     for model, dtype in product(MODELS, ("float32", "float64")):
         radii = contract.RADII[getattr(torch, dtype)]
-        for c, radius in product(
-            args.curvatures, args.radii or (radii[::2] if args.quick else radii)
-        ):
+        last = float(MODELS[model]().max_radius(getattr(torch, dtype)))
+        given = [radius for radius in args.radii or () if radius < last]
+        grid = given if args.radii else radii[:: 2 if args.quick else 1]
+        for c, radius in product(args.curvatures, grid):
             yield Place(model, dtype, c, radius, radius <= radii[-1], False)
         for radius in () if args.quick or args.radii else BEYOND[model, dtype]:
             yield Place(model, dtype, 1, radius, False, False)
-        for radius in (args.radii or radii[:: 4 if args.quick else 2]) if args.gradients else ():
+        for radius in (given if args.radii else grid[::2]) if args.gradients else ():
             yield Place(model, dtype, args.curvatures[-1], radius, radius <= radii[-1], True)
 
 
@@ -185,7 +190,7 @@ def main() -> None:
     add("--operations", nargs="+", choices=list(contract.OPERATIONS), metavar="NAME")
     add("--tolerance", type=float, default=1e-4, help="the error that you accept (%(default)s)")
     add("--curvatures", nargs="+", type=float, help="0.125, 1 and 3 by default")
-    add("--radii", nargs="+", type=float, help="in place of the grid's")
+    add("--radii", nargs="+", type=float, help="in place of the grid's, where the dtype reaches")
     add("--dimension", type=int, default=5, help="(%(default)s)")
     add("--no-gradients", dest="gradients", action="store_false")
     add("--jobs", type=int, default=2, help="processes (%(default)s)")
@@ -193,8 +198,10 @@ def main() -> None:
     args = parser.parse_args()
     args.operations = args.operations or (CORE if args.quick else list(contract.OPERATIONS))
     args.curvatures = args.curvatures or ([1] if args.quick else [0.125, 1, 3])
-    if args.radii and max(args.radii) > 15:
-        parser.error("--radii must be at most 15, where the float32 ball ends")
+    if args.radii and not 0 <= min(args.radii) <= 12:
+        parser.error("--radii must be at least 0, and include one up to 12")
+    if min(args.curvatures) <= 0 or min(args.dimension, args.jobs) < 1:
+        parser.error("--curvatures, --dimension and --jobs must be positive")
     with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
         job: Callable[[Place], list[Record]] = partial(run, args=args)
         records = [record for part in pool.map(job, places(args)) for record in part]

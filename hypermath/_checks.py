@@ -79,4 +79,4 @@ def result_dtype(first: Tensor, *others: Tensor) -> torch.dtype:
 
 def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """``tensor.to(dtype)``, without the cost of the call when nothing changes."""
-    return tensor if tensor.dtype == dtype else tensor.to(dtype)
+    return tensor if tensor.dtype == dtype else tensor.type(dtype)

@@ -18,7 +18,16 @@ def is_traced() -> bool:
 
 def allows_custom_backward(*tensors: Tensor) -> bool:
     """Whether an ``autograd.Function`` without ``jvp`` or ``vmap`` rules gives right answers."""
-    return not is_traced() and all(forward_ad.unpack_dual(t).tangent is None for t in tensors)
+    if is_traced():
+        return False
+    return forward_ad._current_level < 0 or all(
+        forward_ad.unpack_dual(tensor).tangent is None for tensor in tensors
+    )
+
+
+def is_differentiable(tensor: Tensor) -> bool:
+    """Whether derivatives of any kind may be taken through this tensor."""
+    return tensor.requires_grad or not allows_custom_backward(tensor)
 
 
 def needs_plain_backward(grad: Tensor) -> bool:

@@ -1,13 +1,16 @@
 """Scalar functions of a squared length.
 
 Taking the square as the argument keeps each function smooth at zero, so that derivatives of every
-order are right at the origin and at a zero vector.
+order are right at the origin and at a zero vector. Where none can be taken, that care is skipped.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
+
+from ._modes import is_differentiable
 
 
 def wide_dtype(device: torch.device) -> torch.dtype:
@@ -17,6 +20,8 @@ def wide_dtype(device: torch.device) -> torch.dtype:
 
 def root(q: Tensor) -> Tensor:
     """√q, with the subgradient 0 at 0."""
+    if not is_differentiable(q):
+        return q.relu().sqrt()
     zero = q <= 0
     return q.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
 
@@ -28,20 +33,35 @@ def with_value(smooth: Tensor, value: Tensor) -> Tensor:
 
 def nonnegative(square: Tensor) -> Tensor:
     """A square that rounding may have taken below 0. A clamp would lose its second derivative."""
-    return square - square.detach().clamp_max(0)
+    return square - square.detach().clamp_max(0) if is_differentiable(square) else square.relu()
 
 
-def _series_range(q: Tensor) -> tuple[Tensor, Tensor]:
-    """Where two Taylor terms are exact to rounding, and √q, kept off zero, for the rest."""
-    limit = math.sqrt(torch.finfo(q.dtype).eps) / 2
-    # q - q makes an overflowed square NaN, where a ratio to it would be a plausible zero.
-    return q < limit, q.clamp_min(limit).sqrt() + (q.detach() - q.detach())
+def ratio_slope(slope: Tensor, ratio: Tensor, q: Tensor) -> Tensor:
+    """Twice the derivative by q of ratio = f(t) / t, from the slope of f at t = √q.
+
+    Its error is eps / q, which is harmless where it multiplies two vectors of length t.
+    """
+    return (slope - ratio) / q.clamp_min(torch.finfo(q.dtype).tiny)
+
+
+def _series_limit(q: Tensor) -> float:
+    """Under this, two Taylor terms are exact to rounding."""
+    return math.sqrt(torch.finfo(q.dtype).eps) / 2
+
+
+def _even(q: Tensor, function: Callable[[Tensor], Tensor], slope: float) -> Tensor:
+    """A function of t = √q that starts as 1 + slope q."""
+    if not is_differentiable(q):
+        # Adding 0 q makes an overflowed square NaN, where a ratio to it would be a plausible zero.
+        return function(q.clamp_min(torch.finfo(q.dtype).tiny).sqrt().add(q, alpha=0))
+    limit = _series_limit(q)
+    t = q.clamp_min(limit).sqrt() + (q.detach() - q.detach())
+    return torch.where(q < limit, q * slope + 1.0, function(t))
 
 
 def sinhc(q: Tensor, stop: float) -> Tensor:
     """sinh(t) / t for t = √q. The numerator stops growing at t = ``stop``."""
-    small, t = _series_range(q)
-    return torch.where(small, 1 + q / 6, t.clamp_max(stop).sinh() / t)
+    return _even(q, lambda t: t.clamp_max(stop).sinh() / t, 1 / 6)
 
 
 def sinhc_long_series(q: Tensor) -> Tensor:
@@ -57,26 +77,28 @@ def sinhc_long_series(q: Tensor) -> Tensor:
     return torch.where(q < 1, series, t.sinh() / t)
 
 
-def tanhc(q: Tensor, stop: float) -> Tensor:
+def _tanh(t: Tensor) -> Tensor:
+    """Autograd's slope 1 - tanh² cancels for a large t, and the sigmoid's does not."""
+    return with_value(-2 * torch.sigmoid(-2 * t), t.tanh()) if is_differentiable(t) else t.tanh()
+
+
+def tanhc(q: Tensor, stop: float | None = None) -> Tensor:
     """tanh(t) / t for t = √q. The numerator stops growing at t = ``stop``."""
-    small, t = _series_range(q)
-    return torch.where(small, 1 - q / 3, t.clamp_max(stop).tanh() / t)
+    return _even(q, lambda t: _tanh(t if stop is None else t.clamp_max(stop)) / t, -1 / 3)
 
 
-def tanhc_sech(q: Tensor) -> tuple[Tensor, Tensor]:
-    """tanh(t) / t and 1 / cosh(t) for t = √q, which no t overflows."""
-    small, t = _series_range(q)
-    sech = t.clamp_max(math.log(torch.finfo(q.dtype).max) / 2).cosh().reciprocal()
-    return torch.where(small, 1 - q / 3, t.tanh() / t), torch.where(small, 1 - q / 2, sech)
+def sech(q: Tensor) -> Tensor:
+    """1 / cosh(t) for t = √q, which no t overflows."""
+    stop = math.log(torch.finfo(q.dtype).max) / 2
+    return _even(q, lambda t: t.clamp_max(stop).cosh().reciprocal(), -1 / 2)
 
 
 def asinhc(q: Tensor) -> Tensor:
     """asinh(t) / t for t = √q."""
-    small, t = _series_range(q)
-    return torch.where(small, 1 - q / 6, t.asinh() / t)
+    return _even(q, lambda t: t.asinh() / t, -1 / 6)
 
 
 def asinh_square(q: Tensor) -> Tensor:
     """asinh(t)² for t = √q."""
-    small, t = _series_range(q)
-    return torch.where(small, q * (1 - q / 3), t.asinh().square())
+    small = q < _series_limit(q)
+    return torch.where(small, q * (1 - q / 3), q.masked_fill(small, 1).sqrt().asinh().square())

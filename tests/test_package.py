@@ -19,7 +19,7 @@ from .support import arguments, close
 
 ROOT = Path(__file__).parent.parent
 ORDER = [
-    *("_scalars", "_modes", "_checks", "_extras", "_memory", "manifolds", "_data", "_estimator"),
+    *("_modes", "_scalars", "_checks", "_extras", "_memory", "manifolds", "_data", "_estimator"),
     *("linalg", "neighbors", "stats", "optim", "distributions", "cluster", "decomposition"),
     *("nn", "plot", "examples", "__init__"),
 ]

@@ -7,12 +7,13 @@ formula as ordinary tensor code; ``_tape.Tape`` runs the same formula with few t
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._checks import cast, working_dtype
-from .._scalars import wide_dtype, with_value
+from .._scalars import ratio_slope, wide_dtype, with_value
 
 Term = tuple[Tensor | float, Tensor]
 """A coefficient of shape ``(..., 1)`` and a vector of shape ``(..., n)``."""
@@ -23,6 +24,19 @@ Pullback = Callable[["Algebra", Tensor], Gradients]
 
 It is handed the algebra. Closing over that would make a cycle, which would keep tensors alive.
 """
+
+
+class Landing(NamedTuple):
+    """How the point z / h of the hyperboloid is stored: as ``factor`` times z."""
+
+    factor: Tensor
+    square: Tensor  # ‖z‖²
+    least: Tensor  # the least h² that keeps it within the last radius
+    own: Tensor | float  # h²
+
+    @property
+    def stopped(self) -> Tensor:
+        return self.least > self.own
 
 
 class Algebra:
@@ -43,9 +57,9 @@ class Algebra:
         """c v·v in the widest dtype: float32 neither overflows nor rounds on the way."""
         return self._product(v, v, wide_dtype(v.device)) * self.c
 
-    def gap(self, x: Tensor) -> Tensor:
+    def gap(self, x: Tensor, square: Tensor | None = None) -> Tensor:
         """1 - c x·x, accurate to its own size however close x is to the rim."""
-        gap = 1 - self.square(x)
+        gap = 1.0 - (self.square(x) if square is None else square)
         if x.dtype != torch.float64:
             return gap
         c = self.c.detach()
@@ -77,7 +91,14 @@ class Algebra:
         """A combination as the formula's result, behind its time coordinate if it has one."""
         if time is None:
             return vector
-        return torch.cat([cast(time, vector.dtype).expand(*vector.shape[:-1], 1), vector], -1)
+        if time.shape[:-1] != vector.shape[:-1]:
+            time = time.expand(*vector.shape[:-1], 1)
+        return torch.cat([cast(time, vector.dtype), vector], -1)
+
+    def gradient(self, terms: Sequence[Term], timed: bool) -> Tensor:
+        """A combination as the gradient of an input, whose time coordinate has none."""
+        space = self.combine(*terms)
+        return torch.nn.functional.pad(space, (1, 0)) if timed else space
 
     def along_ray(
         self, v: Tensor, square: Tensor, ratio: Tensor, slope: Callable[[], Tensor]
@@ -85,9 +106,8 @@ class Algebra:
         """``ratio * v``, a map that changes only the length of v, at the rate ``slope``."""
 
         def pullback(s: Algebra, grad: Tensor) -> Gradients:
-            grad = grad[..., -v.shape[-1] :]
-            divisor = square.clamp_min(torch.finfo(square.dtype).tiny)
-            return [[(ratio, grad), ((slope() - ratio) / divisor * s.dot(grad, v), v)]]
+            grad = grad if grad.shape[-1] == v.shape[-1] else grad[..., 1:]
+            return [[(ratio, grad), (ratio_slope(slope(), ratio, square) * s.dot(grad, v), v)]]
 
         self.pullback = pullback
         return self.combine((ratio, v))
@@ -103,6 +123,20 @@ class Algebra:
 
     def _by_rows(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         return function(x)
+
+
+class Aligned(Algebra):
+    """For the compiler: vectors keep their time column, as a zero.
+
+    Slicing it off would shift every index, and the backward pass would then not fuse.
+    """
+
+    @staticmethod
+    def with_time(vector: Tensor, time: Tensor | float) -> Tensor:
+        return torch.where(torch.arange(vector.shape[-1], device=vector.device) == 0, time, vector)
+
+    def output(self, vector: Tensor, time: Tensor | None = None) -> Tensor:
+        return vector[..., 1:] if time is None else self.with_time(vector, cast(time, vector.dtype))
 
 
 def _exact_gap(x: Tensor, c: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from .. import _modes
 from .._checks import cast, result_dtype, working_dtype
-from ._algebra import Algebra
-from ._tape import Tape, write_gradient
+from ._algebra import Algebra, Aligned
+from ._tape import Tape
 
 TAPE_ELEMENTS = 1 << 17
 """From this input size on, the tape's bookkeeping costs less than the temporaries it saves."""
@@ -24,6 +24,10 @@ class Call(NamedTuple):
     dtype: torch.dtype
 
     def plain(self, *inputs: Tensor) -> Tensor:
+        if torch.compiler.is_compiling() and all(self.timed):
+            vectors = [Aligned.with_time(x, 0.0) for x in inputs[: len(self.timed)]]
+            scalars = inputs[len(vectors) : -1]
+            return self.formula(Aligned(inputs[-1], self.dtype), *vectors, *scalars)
         return self.formula(Algebra(inputs[-1], self.dtype), *self.strip(inputs))
 
     def strip(self, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -76,21 +80,16 @@ class _ClosedForm:
     """One forward pass without a graph, kept for one backward pass by the formula's pullback."""
 
     def __init__(self, call: Call, inputs: Sequence[Tensor], needed: Sequence[bool]) -> None:
-        self.call, self.needed, self.vectors = call, needed, call.strip(inputs)
-        c, large = inputs[-1], _tape_pays(self.vectors, inputs)
+        self.call, self.needed = call, needed
+        c, large = inputs[-1], _tape_pays(inputs[:-1], inputs)
         s = Tape(c, call.dtype, call.timed_result) if large else Algebra(c, call.dtype)
-        self.algebra, self.result = s, call.formula(s, *self.vectors)
+        self.algebra, self.result = s, call.formula(s, *call.strip(inputs))
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:
-        pullback = self.algebra.pullback
-        assert pullback is not None
-        each = zip(
-            self.vectors, self.call.timed, pullback(self.algebra, grad), self.needed, strict=False
-        )
-        found = [
-            write_gradient(x, timed, terms) if need else None for x, timed, terms, need in each
-        ]
-        return [*found, None]
+        s = self.algebra
+        assert s.pullback is not None
+        each = zip(s.pullback(s, grad), self.call.timed, self.needed, strict=False)
+        return [*(s.gradient(terms, timed) if need else None for terms, timed, need in each), None]
 
 
 class _Recording:

@@ -13,7 +13,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._scalars import asinh_square, asinhc, nonnegative, sinhc_long_series, tanhc_sech
+from .._scalars import (
+    asinh_square,
+    asinhc,
+    nonnegative,
+    ratio_slope,
+    sech,
+    sinhc_long_series,
+    tanhc,
+)
 from ._algebra import Algebra
 
 
@@ -51,6 +59,30 @@ class Pair(NamedTuple):
     overlap: Tensor  # x·rest
     rest_square: Tensor
     spread: Tensor  # sinh²(d / 2)
+    times: Tensor  # x0 y0
+
+
+class Step(NamedTuple):
+    """The point ``z / sech`` that a vector of the squared length ``square`` reaches."""
+
+    z: Tensor
+    sech: Tensor
+    base: Base
+    split: Tangent
+    square: Tensor
+    ratio: Tensor  # tanh t / t
+
+
+class Transport(NamedTuple):
+    """A transported vector, ``split.rest + from_x * x + from_y * y``."""
+
+    vector: Tensor
+    pair: Pair
+    way: Tangent
+    split: Tangent
+    from_x: Tensor
+    from_y: Tensor
+    scale: Tensor  # 1 / (1 + cosh d)
 
 
 def base(s: Algebra, x: Tensor) -> Base:
@@ -66,21 +98,22 @@ def tangent(s: Algebra, at: Base, v: Tensor) -> Tangent:
 
 def inner(s: Algebra, at: Base, u: Tangent, v: Tangent) -> Tensor:
     """The metric. The textbook u·v - u0 v0 cancels for radial vectors; the split has no time."""
-    return s.dot(u.rest, v.rest) + u.along * v.along - u.slack / at.time2 * v.slack
+    flat = torch.addcmul(s.dot(u.rest, v.rest), u.along, v.along)
+    return torch.addcmul(flat, u.slack / at.time2, v.slack, value=-1)
 
 
 def norm_square(s: Algebra, at: Base, v: Tangent) -> tuple[Tensor, Tensor]:
     """‖v‖² in the widest dtype, and its excess over ``v.along``²."""
     rest_square = s.square(v.rest)
-    along, slack = v.along.to(rest_square.dtype), v.slack.to(rest_square.dtype)
-    excess = rest_square - slack / at.time2 * slack
+    along, slack = v.along.type(rest_square.dtype), v.slack.type(rest_square.dtype)
+    excess = torch.addcmul(rest_square, slack / at.time2, slack, value=-1)
     return torch.addcmul(excess, along, along), excess
 
 
 def pair(s: Algebra, x: Tensor, y: Tensor) -> Pair:
     at, y_square = base(s, x), s.dot(y, y)
     # Subtracting x is exact for a near pair, but would drown a much shorter y.
-    whole = (4 * y_square.detach() > at.square).to(x.dtype)
+    whole = (4 * y_square.detach() > at.square).type(x.dtype)
     difference = s.combine((1.0, y), (-whole, x))
     part = s.dot(x, difference).detach() / at.time2.detach()
     rest = s.combine((1.0, difference), (-part, x), overwrite=True)
@@ -102,24 +135,30 @@ def relate(
     The textbook cosh d = x0 y0 - x·y cancels whenever the angle at the origin is small. Its
     conjugate gives sinh²(d/2) = (‖y - x‖² + ‖x ∧ y‖²) / (2 (1 + x0 y0 + x·y)), which does not.
     """
-    chord = torch.addcmul(rest_square, step, torch.addcmul(2 * overlap, step, at.square))
+    chord = torch.addcmul(rest_square, step, torch.addcmul(overlap + overlap, step, at.square))
     wedge = nonnegative(torch.addcmul(at.square * rest_square, overlap, overlap, value=-1))
     shifted = torch.addcmul(overlap, along, at.square) + 1  # 1 + x·y
     times = torch.addcmul(at.time2, at.time2, y_square).sqrt()
     acute = (chord + wedge) / (times + shifted.clamp_min(0))
-    spread = torch.where(shifted < 0, times - shifted, acute) / 2
-    return Pair(at, y_square, along, step, rest, overlap, rest_square, spread)
+    spread = torch.where(shifted.signbit(), times - shifted, acute) / 2
+    return Pair(at, y_square, along, step, rest, overlap, rest_square, spread, times)
 
 
 def heading(p: Pair) -> Tangent:
     """The vector at x that points to y and has length sinh d."""
-    along = p.step - 2 * p.spread
+    along = p.step.sub(p.spread, alpha=2)
     return Tangent(along, p.rest, p.overlap - along)
 
 
 def log_factor(spread: Tensor) -> Tensor:
     """d / sinh d."""
-    return asinhc(spread) / (1 + spread).sqrt()
+    return asinhc(spread) / (spread + 1.0).sqrt()
+
+
+def log_factor_slope(spread: Tensor, factor: Tensor) -> Tensor:
+    """The derivative of log(d / sinh d) by sinh²(d/2), with the error of ``ratio_slope``."""
+    cosh = 1.0 + (spread + spread)
+    return ratio_slope(factor.reciprocal(), cosh, spread) / (1.0 + cosh)
 
 
 def squared_distance(spread: Tensor) -> Tensor:
@@ -166,28 +205,31 @@ def pair_offset(s: Algebra, p: Pair) -> Tensor:
     return to_origin(s, p.base, heading(p))
 
 
-def expmap(s: Algebra, x: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-    """The point ``z / h`` that v reaches. Dividing by cosh‖v‖ keeps z and h finite."""
+def expmap(s: Algebra, x: Tensor, v: Tensor) -> Step:
+    """x cosh t + v sinh t / t. Dividing by cosh t keeps it finite."""
     at = base(s, x)
     split = tangent(s, at, v)
     square, excess = norm_square(s, at, split)
-    ratio, sech = tanhc_sech(square)
+    ratio = tanhc(square)
     # On a long step inwards, 1 + ratio * along cancels. It is (1 - tanh t) + ratio (t + along).
-    length, inward = square.clamp_min(1).sqrt(), split.along.clamp_max(-1)
-    returning = 2 * torch.sigmoid(-2 * length) + ratio * excess / (length - inward)
-    weight = torch.where(split.along < -1, returning, 1 + ratio * split.along)
-    return s.combine((weight, x), (ratio, split.rest)), sech
+    length, along = square.clamp_min(1.0).sqrt(), split.along.type(square.dtype)
+    returning = ratio * excess / (length - along.clamp_max(-1.0))
+    returning = returning.add(torch.sigmoid(length * -2.0), alpha=2)
+    weight = torch.where(along < -1.0, returning, ratio * along + 1.0)
+    return Step(s.combine((weight, x), (ratio, split.rest)), sech(square), at, split, square, ratio)
 
 
-def transp(s: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+def transp(s: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Transport:
     """v + ⟨y, v⟩ (x + y) / (1 + cosh d), with the radial part of v cancelled by hand."""
     p = pair(s, x, y)
-    split = tangent(s, p.base, v)
-    across = inner(s, p.base, heading(p)._replace(along=p.along), split)
-    cosh = 1 + 2 * p.spread
-    scale = (1 + cosh).reciprocal()
-    from_x, from_y = (split.along + across) * scale, across * scale - split.along * (cosh * scale)
-    return s.combine((1.0, split.rest), (from_x, x), (from_y, y))
+    way, split = heading(p), tangent(s, p.base, v)
+    across = inner(s, p.base, Tangent(p.along, p.rest, way.slack), split)
+    cosh = p.spread + p.spread + 1
+    scale = (cosh + 1).reciprocal()
+    from_x = (split.along + across) * scale
+    from_y = torch.addcmul(across * scale, split.along, cosh * scale, value=-1)
+    vector = s.combine((1.0, split.rest), (from_x, x), (from_y, y))
+    return Transport(vector, p, way, split, from_x, from_y, scale)
 
 
 def across_square(s: Algebra, axis: Tensor, axis_square: Tensor, v: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The Lorentz model."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -8,7 +9,8 @@ from torch import Tensor
 from .._checks import check_floating, result_dtype
 from .._scalars import asinhc, sinhc, wide_dtype
 from . import _hyperboloid as hyperboloid
-from ._algebra import Algebra, Gradients
+from . import _hyperboloid_pullbacks as pullbacks
+from ._algebra import Algebra, Landing
 from ._manifold import Manifold
 from ._projection import View
 from ._rotation import Rotation
@@ -170,10 +172,15 @@ class Lorentz(Manifold):
         return 1.0
 
     def _lower(self, s: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
-        square = s.square(z)
-        limit = math.sinh(self._max_radius(s.dtype))
-        factor = 1 / (square / limit**2).clamp_min(h * h).sqrt()
-        time = _time(s, square * factor * factor) if self.store_time else None
+        return self._land(s, z, self._landing(s, s.square(z), h))
+
+    def _landing(self, s: Algebra, square: Tensor, h: Tensor | float) -> Landing:
+        least, own = square / math.sinh(self._max_radius(s.dtype)) ** 2, h * h
+        return Landing(least.clamp_min(own).sqrt().reciprocal(), square, least, own)
+
+    def _land(self, s: Algebra, z: Tensor, landing: Landing) -> Tensor:
+        factor = landing.factor
+        time = _time(s, landing.square * factor * factor) if self.store_time else None
         return s.output(s.combine((factor, z)), time)
 
     def _finish_vector(self, s: Algebra, x: Tensor | None, v: Tensor) -> Tensor:
@@ -181,26 +188,19 @@ class Lorentz(Manifold):
             return s.output(v)
         if x is None:
             return s.output(v, v.new_zeros(1))
-        return self._with_time(s, hyperboloid.base(s, x), v)
+        return self._with_time(s, x, hyperboloid.base(s, x).time2, v)
 
-    def _with_time(self, s: Algebra, at: hyperboloid.Base, v: Tensor) -> Tensor:
+    def _with_time(self, s: Algebra, x: Tensor, time2: Tensor, v: Tensor) -> Tensor:
         if not self.store_time:
             return s.output(v)
-        return s.output(v, s.dot(at.x, v) / (at.time2 * s.c).sqrt())
+        return s.output(v, s.dot(x, v) / (time2 * s.c).sqrt())
 
     def _sinh2_radius(self, s: Algebra, x: Tensor) -> Tensor:
         return s.square(x)
 
     def _spread(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
         p = hyperboloid.pair(s, x, y)
-
-        def pullback(s: Algebra, grad: Tensor) -> Gradients:
-            # cosh d has the gradient y0 x / x0 - y by x, and -x0 / y0 times that by y.
-            by_x, along = grad * (s.c / -2), hyperboloid.heading(p).slack / -p.base.time2
-            by_y = by_x * -(p.base.time2 / (1 + p.y_square)).sqrt()
-            return [[(weight, p.rest), (weight * along, x)] for weight in (by_x, by_y)]
-
-        s.pullback = pullback
+        s.pullback = partial(pullbacks.spread, p)
         return p.spread
 
     def _view(self, s: Algebra, x: Tensor, y: Tensor) -> View:
@@ -213,35 +213,31 @@ class Lorentz(Manifold):
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:
         square, stop = s.square(v), self._max_radius(s.dtype)  # scale is always 1 in this model
         ratio = sinhc(square, stop)
-        cosh = (1 + square * ratio * ratio).sqrt()
-        space = s.along_ray(v, square, ratio, lambda: cosh.masked_fill(square > stop**2, 0))
-        if not self.store_time:
-            return s.output(space)
-
-        def pullback(s: Algebra, grad: Tensor) -> Gradients:
-            assert of_space is not None
-            across, (radial, _) = of_space(s, grad)[0]
-            by_time = (grad[..., :1] * ratio * s.c.sqrt()).masked_fill(square > stop**2, 0)
-            return [[across, (radial + by_time, v)]]
-
-        of_space, s.pullback = s.pullback, pullback
-        return s.output(space, s.length(cosh))
+        cosh = (square * ratio * ratio + 1.0).sqrt()
+        s.pullback = partial(pullbacks.exp0, v, square, ratio, cosh, stop)
+        return s.output(s.combine((ratio, v)), s.length(cosh) if self.store_time else None)
 
     def _log0(self, s: Algebra, x: Tensor, scale: float) -> Tensor:
         square = s.square(x)
-        return s.along_ray(x, square, asinhc(square), lambda: (1 + square).rsqrt())
+        return s.along_ray(x, square, asinhc(square), lambda: (square + 1.0).rsqrt())
 
     def _expmap(self, s: Algebra, x: Tensor, v: Tensor) -> Tensor:
-        return self._lower(s, *hyperboloid.expmap(s, x, v))
+        step = hyperboloid.expmap(s, x, v)
+        landing = self._landing(s, s.square(step.z), step.sech)
+        s.pullback = partial(pullbacks.expmap, step, v, landing)
+        return self._land(s, step.z, landing)
 
     def _logmap(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
         p = hyperboloid.pair(s, x, y)
-        factor = hyperboloid.log_factor(p.spread)
-        vector = s.combine((factor * hyperboloid.heading(p).along, x), (factor, p.rest))
-        return self._with_time(s, p.base, vector)
+        way, factor = hyperboloid.heading(p), hyperboloid.log_factor(p.spread)
+        vector = s.combine((factor * way.along, x), (factor, p.rest))
+        s.pullback = partial(pullbacks.logmap, p, way, factor, vector)
+        return self._with_time(s, x, p.base.time2, vector)
 
     def _transp(self, s: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
-        return hyperboloid.transp(s, x, y, v)
+        moved = hyperboloid.transp(s, x, y, v)
+        s.pullback = partial(pullbacks.transp, moved, y)
+        return self._with_time(s, y, 1 + moved.pair.y_square, moved.vector)
 
     def _transp0(self, s: Algebra, y: Tensor, v: Tensor) -> Tensor:
         return s.combine((1.0, v), (s.dot(y, v) / (1 + (1 + s.dot(y, y)).sqrt()), y))
@@ -276,8 +272,9 @@ class Lorentz(Manifold):
         p = hyperboloid.pair(s, x, y)
         x_rise, y_rise = 1 + p.base.time2.sqrt(), 1 + (1 + p.y_square).sqrt()
         adjacent, hypotenuse2 = x_rise + y_rise + 2 * p.spread, 4 * x_rise * y_rise * (1 + p.spread)
-        return Rotation(x, p.rest, p.base.square, p.overlap, p.rest_square, adjacent, hypotenuse2)
+        ahead, behind = p.overlap + adjacent, p.overlap - adjacent
+        return Rotation(x, p.rest, p.base.square, p.rest_square, ahead, behind, hypotenuse2)
 
 
 def _time(s: Algebra, square: Tensor) -> Tensor:
-    return ((1 + square) / s.c).sqrt()
+    return ((square + 1.0) / s.c).sqrt()

@@ -167,7 +167,7 @@ class Manifold(Model):
         >>> ball.expmap(x, y)
         tensor([0.6174, 0.4029])
         """
-        return self._run("expmap", self._expmap, {"x": x}, {"v": v})
+        return self._run("expmap", self._expmap, {"x": x}, {"v": v}, has_pullback=True)
 
     def expmap0(self, v: Tensor) -> Tensor:
         """:meth:`expmap` at the origin. In the ball it reaches the distance 2‖v‖.
@@ -186,7 +186,7 @@ class Manifold(Model):
         >>> ball.logmap(x, y)
         tensor([-0.5404,  0.3243])
         """
-        return self._run("logmap", self._logmap, {"x": x, "y": y})
+        return self._run("logmap", self._logmap, {"x": x, "y": y}, has_pullback=True)
 
     def logmap0(self, x: Tensor) -> Tensor:
         """:meth:`logmap` at the origin.
@@ -208,11 +208,7 @@ class Manifold(Model):
         >>> ball.transp(x, y, x)
         tensor([ 0.4412, -0.2353])
         """
-
-        def formula(s: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
-            return self._finish_vector(s, y, self._transp(s, x, y, v))
-
-        return self._run("transp", formula, {"x": x, "y": y}, {"v": v})
+        return self._run("transp", self._transp, {"x": x, "y": y}, {"v": v}, has_pullback=True)
 
     def transp0(self, y: Tensor, v: Tensor) -> Tensor:
         """Parallel transport of v from the origin to y.

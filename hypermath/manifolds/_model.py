@@ -166,14 +166,16 @@ class Model(Curved, ABC):
         """The inverse of :meth:`_exp0`. It leaves its pullback."""
 
     @abstractmethod
-    def _expmap(self, s: Algebra, x: Tensor, v: Tensor) -> Tensor: ...
+    def _expmap(self, s: Algebra, x: Tensor, v: Tensor) -> Tensor:
+        """It leaves its pullback."""
 
     @abstractmethod
     def _logmap(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-        """The finished vector."""
+        """The finished vector. It leaves its pullback."""
 
     @abstractmethod
-    def _transp(self, s: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor: ...
+    def _transp(self, s: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+        """The finished vector. It leaves its pullback."""
 
     @abstractmethod
     def _transp0(self, s: Algebra, y: Tensor, v: Tensor) -> Tensor: ...

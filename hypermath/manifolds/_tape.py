@@ -76,6 +76,13 @@ class Tape(Algebra):
             padded[..., :1] = time.detach()
         return padded
 
+    def gradient(self, terms: Sequence[Term], timed: bool) -> Tensor:
+        padded, space = _allocate(terms[0][1], timed)
+        _write_terms(space, terms)
+        if timed:
+            padded.select(-1, 0).zero_()
+        return padded
+
     def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
         value = _row_product(u, v, dtype)
         self._known_products[frozenset((id(u), id(v)))] = value
@@ -127,7 +134,8 @@ class Tape(Algebra):
                         parts = [factor * self._recall(d, vector) for factor, d in incoming]
                         seeds.append((weight, sum(parts[1:], parts[0])))
 
-        written = [write_gradient(v, timed, [*gradients[id(v)].values()]) for v, timed in vectors]
+        found = [([*gradients[id(v)].values()], timed) for v, timed in vectors]
+        written = [self.gradient(terms, timed) if terms else None for terms, timed in found]
         return written + _differentiate(seeds, scalars)
 
     def _recall(self, u: Tensor, v: Tensor) -> Tensor:
@@ -194,13 +202,3 @@ def _constant(weight: Tensor | float, like: Tensor) -> Tensor:
     if isinstance(weight, Tensor):
         return cast(weight.detach(), like.dtype)
     return like.new_full((), weight)
-
-
-def write_gradient(vector: Tensor, timed: bool, terms: Sequence[Term]) -> Tensor | None:
-    if not terms:
-        return None
-    padded, space = _allocate(vector, timed)
-    _write_terms(space, terms)
-    if timed:
-        padded.select(-1, 0).zero_()
-    return padded

@@ -11,6 +11,8 @@ import hypermath as hm
 from ..support import ARGUMENTS, F64, MODELS, arguments, close
 
 EVERY = pytest.mark.parametrize("name", ARGUMENTS)
+CLOSED_FORMS = ["dist", "expmap", "logmap", "transp"]
+CLOSED_FORMS += ["expmap0", "logmap0", "from_euclidean", "to_euclidean"]
 
 
 class Call(torch.nn.Module):
@@ -60,10 +62,12 @@ def test_fast_paths_equal_the_plain_formula(name, manifold, request):
         close(fast, plain, 1e-12)
 
 
-@pytest.mark.parametrize("name", ["dist", "expmap0", "logmap0", "from_euclidean", "to_euclidean"])
+@pytest.mark.parametrize("name", CLOSED_FORMS)
 @pytest.mark.parametrize("std", [0, 1e-9, 0.5, 3, 300])
 def test_closed_form_gradients_equal_autograds(name, std, manifold):
-    inputs = arguments(manifold, name, std=std if name.startswith(("exp", "from")) else min(std, 3))
+    inputs = arguments(manifold, name, std=min(std, 1.5))
+    if name.startswith(("exp", "from")):  # long enough to stop at the last radius
+        inputs[-1] *= max(1, std / 1.5)
     inputs[0] = inputs[0][0]
     expected, pullback = torch.func.vjp(getattr(manifold, name), *inputs)
     weights, inputs = torch.randn_like(expected), [x.requires_grad_() for x in inputs]
