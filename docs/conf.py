@@ -1,3 +1,6 @@
+import inspect
+from typing import Any
+
 import hypermath
 
 project = "hypermath"
@@ -34,3 +37,18 @@ from matplotlib import pyplot
 
 pyplot.close("all")
 """
+
+
+def twin_signature(
+    app: Any, kind: str, name: str, subject: Any, *_: Any
+) -> tuple[str, None] | None:
+    """The convolutions pass their arguments on to torch's, so show those."""
+    if kind != "class" or "LorentzConv" not in name:
+        return None
+    parameters = inspect.signature(subject.__bases__[-1]).parameters.values()
+    shown = ", ".join(str(p.replace(annotation=p.empty)) for p in parameters)
+    return f"({shown}, *, manifold)", None
+
+
+def setup(app: Any) -> None:
+    app.connect("autodoc-process-signature", twin_signature)

@@ -1,6 +1,7 @@
 """The package as a whole: its imports, its packaging, and its agreement with the peers."""
 
 import ast
+import importlib
 import subprocess
 import sys
 import tomllib
@@ -34,6 +35,13 @@ def test_imports_point_one_way():
                     assert ORDER.index(target.split(".")[0]) < ORDER.index(parts[0]), (path, target)
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 assert "hypermath" not in ast.unparse(node), path
+
+
+@pytest.mark.parametrize("module", ["", *ORDER[8:-2], "nn.functional"])
+def test_every_public_name_has_an_example(module):
+    holder = importlib.import_module(f"hypermath.{module}".rstrip("."))
+    public = [getattr(holder, name) for name in holder.__all__]
+    assert [item for item in public if callable(item) and ">>>" not in item.__doc__] == []
 
 
 def test_the_import_is_light_and_leaves_torch_alone():

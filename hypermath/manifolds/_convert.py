@@ -36,7 +36,7 @@ def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
 
     def formula(s: Algebra, x: Tensor) -> Tensor:
         if type(source) is type(target) and not source.store_time and not target.store_time:
-            return s.output(source._proju(s, x, x))  # a copy, with NaN for invalid points
+            return s.output(source._where_valid(s, x, x))
         return target._lower(s, source._lift(s, x))
 
     result = source._run("convert", formula, {"x": x}, timed_result=target.store_time)

@@ -210,6 +210,12 @@ class Lorentz(Manifold):
     def _sinh2_depth(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
         return hyperboloid.sinh2_depth(s, x, y)
 
+    def _sinh_height(self, s: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
+        pair = hyperboloid.pair(s, p, x)
+        normal = hyperboloid.tangent(s, pair.base, a)
+        size = hyperboloid.norm_square(s, pair.base, normal)[0].sqrt()
+        return hyperboloid.inner(s, pair.base, hyperboloid.heading(pair), normal) / size
+
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:
         square, stop = s.square(v), self._max_radius(s.dtype)  # scale is always 1 in this model
         ratio = sinhc(square, stop)
@@ -260,10 +266,9 @@ class Lorentz(Manifold):
         return self._lower(s, x)
 
     def _proju(self, s: Algebra, x: Tensor, v: Tensor, *time: Tensor) -> Tensor:
-        square = s.square(x)
         if not time:
-            return s.combine((square * 0 + 1, v))  # v itself, and NaN at an invalid x
-        return s.combine((1.0, v), (s.dot(x, v) - s.c * _time(s, square) * time[0], x))
+            return self._where_valid(s, x, v)
+        return s.combine((1.0, v), (s.dot(x, v) - s.c * _time(s, s.square(x)) * time[0], x))
 
     def _mobius_add(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
         return self._lower(s, hyperboloid.offset(s, s.combine((-1.0, x)), y))

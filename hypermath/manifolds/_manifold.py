@@ -8,20 +8,18 @@ from torch import Tensor
 
 from .._checks import (
     cast,
-    check_broadcast,
     check_floating,
     check_positive,
     result_dtype,
     working_dtype,
 )
-from .._scalars import root, wide_dtype
+from .._scalars import root
 from . import _hyperboloid as hyperboloid
 from . import _projection as projection
 from ._algebra import Algebra
 from ._arguments import as_row_scalar, as_shape, as_weights
 from ._model import Model
 from ._pairwise import DISTANCE, LCA_DEPTH
-from ._tiling import Kernel, all_pairs
 from ._validation import is_validating, require
 
 
@@ -33,6 +31,9 @@ class Manifold(Model):
 
     Formulas are given on the hyperboloid, with the Minkowski product. The examples use the unit
     ``ball``, and its points x = (0.5, 0) and y = (0, 0.5).
+
+    >>> isinstance(ball, hm.Manifold)
+    True
     """
 
     def max_radius(self, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -413,9 +414,7 @@ class Manifold(Model):
         """
 
         def formula(s: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
-            normal = self._transp0back(s, p, a)
-            seen, size = self._view(s, p, x), s.square(normal).sqrt()
-            sinh = s.dot(seen.vector, normal) / (size * seen.x_divisor * seen.y_divisor)
+            sinh = self._sinh_height(s, x, p, a)
             return s.length((sinh if signed else sinh.abs()).asinh())
 
         result = self._measure("dist2plane", formula, keepdim, {"x": x, "p": p}, {"a": a})
@@ -497,43 +496,3 @@ class Manifold(Model):
         check_floating("gyration", "v", v)
         points = {"a": a, "b": b}
         return self._run("gyration", formula, points, {"v": v}, scalars=self._stored_time(v))
-
-    def _stored_time(self, v: Tensor) -> list[Tensor]:
-        return [cast(v[..., :1], working_dtype(v.dtype))] if self.store_time else []
-
-    def _unit_space(self, x: Tensor) -> Tensor:
-        """Space coordinates on the hyperboloid of c = 1, in the widest dtype."""
-        x, c = x.to(wide_dtype(x.device)), self.c
-        return self._lift(Algebra(c, x.dtype), x[..., 1:] if self.store_time else x) * c.sqrt()
-
-    def _from_unit_space(self, z: Tensor, dtype: torch.dtype) -> Tensor:
-        """The inverse of :meth:`_unit_space`, stored as ``dtype``."""
-        c = self.c
-        return self._lower(Algebra(c, dtype), z / c.sqrt()).to(dtype)
-
-    def _all_pairs(self, operation: str, kernel: Kernel, x: Tensor, y: Tensor | None) -> Tensor:
-        points = {"x": x} if y is None else {"x": x, "y": y}
-        self._check(operation, points, trailing=2)
-        dtype = result_dtype(*points.values())
-        s, work = Algebra(self.c, dtype), working_dtype(dtype)
-
-        def features(x: Tensor) -> Sequence[Tensor]:
-            x = cast(x[..., self.store_time :], work)
-            return kernel.features(
-                x.to(wide_dtype(x.device)) * s.c.sqrt(), self._divisor(s, x), work
-            )
-
-        rows, columns = features(x), None if y is None else features(y)
-        scale = kernel.unit * s.c.rsqrt()
-        return cast(all_pairs(kernel.formula, rows, columns, scale, work), dtype)
-
-    @staticmethod
-    def _matvec(operation: str, name: str, m: Tensor, v: Tensor) -> Tensor:
-        if m.shape[-1] != v.shape[-1]:
-            raise ValueError(
-                f"{operation}: {name} must have {v.shape[-1]} columns, the dimension of x; got "
-                f"shape {tuple(m.shape)}"
-            )
-        check_broadcast(operation, {f"the rows of {name}": m[..., 0], "x": v})
-        wide = wide_dtype(v.device)  # also out of the reach of autocast
-        return (v.to(wide).unsqueeze(-2) @ m.to(wide).mT).squeeze(-2)

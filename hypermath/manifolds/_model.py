@@ -6,12 +6,21 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from .._checks import check_broadcast, check_floating, describe_shapes
+from .._checks import (
+    cast,
+    check_broadcast,
+    check_floating,
+    describe_shapes,
+    result_dtype,
+    working_dtype,
+)
+from .._scalars import wide_dtype
 from ._algebra import Algebra
 from ._curvature import Curved
 from ._dispatch import evaluate
 from ._projection import View
 from ._rotation import Rotation
+from ._tiling import Kernel, all_pairs
 from ._validation import is_validating, require, require_finite
 
 Arguments = dict[str, Tensor]
@@ -112,6 +121,50 @@ class Model(Curved, ABC):
         require_finite(operation, name, x)
         require(operation, name, self._contains(x.detach()), self._off_manifold)
 
+    def _stored_time(self, v: Tensor) -> list[Tensor]:
+        return [cast(v[..., :1], working_dtype(v.dtype))] if self.store_time else []
+
+    def _unit_space(self, x: Tensor) -> Tensor:
+        """Space coordinates on the hyperboloid of c = 1, in the widest dtype."""
+        x, c = x.to(wide_dtype(x.device)), self.c
+        return self._lift(Algebra(c, x.dtype), x[..., 1:] if self.store_time else x) * c.sqrt()
+
+    def _from_unit_space(self, z: Tensor, dtype: torch.dtype) -> Tensor:
+        """The inverse of :meth:`_unit_space`, stored as ``dtype``."""
+        c = self.c
+        return self._lower(Algebra(c, dtype), z / c.sqrt()).to(dtype)
+
+    def _all_pairs(self, operation: str, kernel: Kernel, x: Tensor, y: Tensor | None) -> Tensor:
+        points = {"x": x} if y is None else {"x": x, "y": y}
+        self._check(operation, points, trailing=2)
+        dtype = result_dtype(*points.values())
+        s, work = Algebra(self.c, dtype), working_dtype(dtype)
+
+        def features(x: Tensor) -> Sequence[Tensor]:
+            x = cast(x[..., self.store_time :], work)
+            return kernel.features(
+                x.to(wide_dtype(x.device)) * s.c.sqrt(), self._divisor(s, x), work
+            )
+
+        rows, columns = features(x), None if y is None else features(y)
+        scale = kernel.unit * s.c.rsqrt()
+        return cast(all_pairs(kernel.formula, rows, columns, scale, work), dtype)
+
+    @staticmethod
+    def _matvec(operation: str, name: str, m: Tensor, v: Tensor) -> Tensor:
+        if m.shape[-1] != v.shape[-1]:
+            raise ValueError(
+                f"{operation}: {name} must have {v.shape[-1]} columns, the dimension of x; got "
+                f"shape {tuple(m.shape)}"
+            )
+        check_broadcast(operation, {f"the rows of {name}": m[..., 0], "x": v})
+        wide = wide_dtype(v.device)  # also out of the reach of autocast
+        return (v.to(wide).unsqueeze(-2) @ m.to(wide).mT).squeeze(-2)
+
+    def _where_valid(self, s: Algebra, x: Tensor, v: Tensor) -> Tensor:
+        """A copy of v, with NaN in the rows where x is no point."""
+        return s.combine((self._sinh2_radius(s, x) * 0 + 1, v))
+
     @abstractmethod
     def _max_radius(self, dtype: torch.dtype) -> float:
         """The last radius, at c = 1."""
@@ -156,6 +209,10 @@ class Model(Curved, ABC):
     @abstractmethod
     def _sinh2_depth(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
         """sinh² of the distance from the origin to the segment."""
+
+    @abstractmethod
+    def _sinh_height(self, s: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
+        """sinh of the signed distance from the hyperplane through p with the normal a."""
 
     @abstractmethod
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:

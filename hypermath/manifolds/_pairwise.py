@@ -57,13 +57,20 @@ def _twice_asinh_root(tile: Tile, q: Tensor) -> Tensor:
 
 def _distance_features(x: Tensor, divisor: Tensor | float, dtype: torch.dtype) -> Sequence[Tensor]:
     direction, sinh, cosh = _polar(x, divisor)
-    sinh, rise = sinh.detach(), 1 + cosh
-    growth = sinh + sinh * sinh / rise.detach()  # exp(r) - 1
+    rise = 1 + cosh
+    growth = sinh + sinh * sinh / rise  # exp(r) - 1
+    # For derivatives, the point of the ball is (1 - deficit) arrow. Far out the arrow is the unit
+    # direction, which keeps the tiny radial part apart; that would not be smooth at the origin.
+    far = growth > 1
+    deficit = far * (2 / (2 + growth))
+    arrow = torch.where(far, direction, x / (divisor * rise))
+    smooth = arrow, deficit, torch.where(far, deficit, 2 / rise), rise / 2
+    growth, sinh = growth.detach(), sinh.detach()
     radial, angular = (2 * (1 + growth)).rsqrt().to(dtype), (sinh / math.sqrt(2)).to(dtype)
     if dtype != x.dtype:  # as a head and a tail, whose differences are as exact and far cheaper
         head = growth.to(dtype)
         growth = torch.cat([head, (growth - head).to(dtype)], -1)
-    return direction.detach(), growth, radial, angular, x / (divisor * rise), rise / 2
+    return direction.detach(), growth, radial, angular, *smooth
 
 
 def spread_from_versine(tile: Tile, versine: Tensor) -> Tensor:
@@ -81,10 +88,13 @@ def spread_from_versine(tile: Tile, versine: Tensor) -> Tensor:
 def _distances(tile: Tile) -> Tensor:
     versine = _narrow(tile, _versine(tile, tile.rows[0], tile.columns[0]), "versine")
     spread = spread_from_versine(tile, versine)
-    if tile.smooth:  # the polar form has no derivative at the origin, and the ball's form has
-        (u, u_inverse_gap), (v, v_inverse_gap) = tile.rows[4:], tile.columns[4:]
-        weights = u_inverse_gap * v_inverse_gap.mT
-        spread = with_value(_squared_differences(u, v), spread / weights) * weights
+    if tile.smooth:  # ‖u - v‖² / (gu gv) for the points u and v of the ball
+        u_arrow, u_deficit, u_slack, u_weight = tile.rows[4:]
+        v_deficit, v_slack, v_weight = (feature.mT for feature in tile.columns[5:])
+        angular = _squared_differences(u_arrow, tile.columns[4]) * (1 - u_deficit) * (1 - v_deficit)
+        chord = torch.addcmul(angular, u_deficit - v_deficit, u_slack - v_slack)
+        weights = u_weight * v_weight
+        spread = with_value(chord, spread / weights) * weights
     return _twice_asinh_root(tile, spread)
 
 

@@ -87,6 +87,10 @@ class PoincareBall(Manifold):
     def _sinh2_depth(self, s: Algebra, x: Tensor, y: Tensor) -> Tensor:
         return ball.sinh2_depth(s, x, y)
 
+    def _sinh_height(self, s: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
+        seen = self._view(s, p, x)
+        return s.dot(seen.vector, a) / (s.square(a).sqrt() * seen.x_divisor * seen.y_divisor)
+
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:
         square, half, stop = s.square(v), scale / 2, self._max_radius(s.dtype) / 2
         half_square = square if half == 1 else square * half**2
@@ -164,4 +168,4 @@ class PoincareBall(Manifold):
         return s.output(s.combine((factor.masked_fill(inside, 1), x)))
 
     def _proju(self, s: Algebra, x: Tensor, v: Tensor, *time: Tensor) -> Tensor:
-        return s.combine((ball.gap(s, x) * 0 + 1, v))  # v itself, and NaN at an invalid x
+        return self._where_valid(s, x, v)

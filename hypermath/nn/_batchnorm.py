@@ -12,7 +12,8 @@ from .._data import UNIT
 from .._scalars import wide_dtype
 from ..manifolds import Lorentz
 from ..manifolds._convert import check_manifold
-from ._features import points_of, space_of, without_autocast
+from ._channels import without_autocast
+from ._features import points_of, space_of
 from ._normalize import Statistics, normalize
 
 
@@ -31,8 +32,14 @@ def lorentz_batch_norm(
 ) -> Tensor:
     """:class:`~hypermath.nn.LorentzBatchNorm2d` on ``(N, C, ...)``.
 
-    In training it updates the running statistics in place. With a ``process_group``, the batch is
-    that of all its processes.
+    ``running_mean`` and ``bias`` have the shape ``(C,)``, and ``running_var`` and ``weight``
+    ``(1,)``. In training it updates the running statistics in place. With a ``process_group``, the
+    batch is that of all its processes.
+
+    >>> lorentz = hm.Lorentz(store_time=False)
+    >>> x = torch.randn(4, 8, 5, 5)
+    >>> hm.nn.functional.lorentz_batch_norm(x, None, None, training=True, manifold=lorentz).shape
+    torch.Size([4, 8, 5, 5])
     """
     layer = "LorentzBatchNorm"
     sizes = [len(t) for t in (running_mean, bias) if t is not None]

@@ -16,15 +16,8 @@ from torch import Tensor, nn
 from .._checks import cast, result_dtype
 from ..manifolds import Lorentz
 from ..manifolds._convert import check_manifold
-from ._features import (
-    add_vectors,
-    as_pair,
-    points_of,
-    refuse,
-    space_of,
-    square_norm,
-    without_autocast,
-)
+from ._channels import add_vectors, square_norm, without_autocast
+from ._features import as_pair, points_of, refuse, space_of
 
 Size = int | tuple[int, ...]
 
@@ -80,7 +73,15 @@ def lorentz_conv1d(
     *,
     manifold: Lorentz,
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzConv1d`. ``time_weight`` has a number an output channel."""
+    """:class:`~hypermath.nn.LorentzConv1d`, with ``weight`` ``(out, in, k)``.
+
+    ``time_weight`` and ``bias`` have the shape ``(out,)``.
+
+    >>> lorentz = hm.Lorentz(store_time=False)
+    >>> x, weight = torch.randn(2, 3, 9), torch.randn(8, 3, 3)
+    >>> hm.nn.functional.lorentz_conv1d(x, weight, torch.zeros(8), manifold=lorentz).shape
+    torch.Size([2, 8, 7])
+    """
     convolution = partial(torch.conv1d, stride=stride, padding=padding, dilation=dilation)
     return _convolve(
         "LorentzConv1d", convolution, x, weight, time_weight, bias, manifold, weight.shape[1]
@@ -98,7 +99,15 @@ def lorentz_conv2d(
     *,
     manifold: Lorentz,
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzConv2d`. ``time_weight`` has a number an output channel."""
+    """:class:`~hypermath.nn.LorentzConv2d`, with ``weight`` ``(out, in, kH, kW)``.
+
+    ``time_weight`` and ``bias`` have the shape ``(out,)``.
+
+    >>> lorentz = hm.Lorentz(store_time=False)
+    >>> x, weight = torch.randn(2, 3, 9, 9), torch.randn(8, 3, 3, 3)
+    >>> hm.nn.functional.lorentz_conv2d(x, weight, torch.zeros(8), manifold=lorentz).shape
+    torch.Size([2, 8, 7, 7])
+    """
     convolution = partial(torch.conv2d, stride=stride, padding=padding, dilation=dilation)
     box_sum = _pooled_sum(tuple(weight.shape[2:]), stride, padding, dilation)
     layer, channels = "LorentzConv2d", weight.shape[1]
@@ -117,7 +126,15 @@ def lorentz_conv_transpose2d(
     *,
     manifold: Lorentz,
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzConvTranspose2d`, with ``weight`` laid out as in torch."""
+    """:class:`~hypermath.nn.LorentzConvTranspose2d`, with ``weight`` ``(in, out, kH, kW)``.
+
+    ``time_weight`` and ``bias`` have the shape ``(out,)``.
+
+    >>> lorentz = hm.Lorentz(store_time=False)
+    >>> x, w = torch.randn(2, 3, 7, 7), torch.randn(3, 8, 3, 3)
+    >>> hm.nn.functional.lorentz_conv_transpose2d(x, w, torch.zeros(8), manifold=lorentz).shape
+    torch.Size([2, 8, 9, 9])
+    """
     convolution = partial(
         torch.conv_transpose2d,
         stride=stride,

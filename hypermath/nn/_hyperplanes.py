@@ -40,7 +40,13 @@ def _plane_distances(
 def lorentz_mlr(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: Lorentz
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzMLR`, with the normals as rows of ``weight``."""
+    """:class:`~hypermath.nn.LorentzMLR`, with ``weight`` ``(out, in)`` and ``bias`` ``(out,)``.
+
+    >>> lorentz = hm.Lorentz()
+    >>> x = lorentz.random_normal(8, 4)
+    >>> hm.nn.functional.lorentz_mlr(x, torch.randn(10, 4), manifold=lorentz).shape
+    torch.Size([8, 10])
+    """
     distances = _plane_distances("LorentzMLR", x, weight, bias, manifold, Lorentz)
     return cast(distances / manifold.c.sqrt(), result_dtype(x))
 
@@ -48,7 +54,13 @@ def lorentz_mlr(
 def poincare_mlr(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: PoincareBall
 ) -> Tensor:
-    """:class:`~hypermath.nn.PoincareMLR`, with the normals as rows of ``weight``."""
+    """:class:`~hypermath.nn.PoincareMLR`, with ``weight`` ``(out, in)`` and ``bias`` ``(out,)``.
+
+    >>> ball = hm.PoincareBall()
+    >>> x = ball.random_normal(8, 4)
+    >>> hm.nn.functional.poincare_mlr(x, torch.randn(10, 4), manifold=ball).shape
+    torch.Size([8, 10])
+    """
     distances = _plane_distances("PoincareMLR", x, weight, bias, manifold, PoincareBall)
     return cast(distances / manifold.c.sqrt(), result_dtype(x))
 
@@ -56,7 +68,13 @@ def poincare_mlr(
 def poincare_linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: PoincareBall
 ) -> Tensor:
-    """:class:`~hypermath.nn.PoincareLinear`, with the normals as rows of ``weight``."""
+    """:class:`~hypermath.nn.PoincareLinear`, with ``weight`` ``(out, in)`` and ``bias`` ``(out,)``.
+
+    >>> ball = hm.PoincareBall()
+    >>> x = ball.random_normal(8, 4)
+    >>> hm.nn.functional.poincare_linear(x, torch.randn(10, 4), manifold=ball).shape
+    torch.Size([8, 10])
+    """
     distances = _plane_distances("PoincareLinear", x, weight, bias, manifold, PoincareBall)
     # A row that lies past the rim needs only its direction, so it may shrink to stay finite.
     near = distances.clamp(-_PAST_THE_RIM, _PAST_THE_RIM)

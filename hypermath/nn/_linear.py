@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from .._checks import cast, check_count, result_dtype
 from ..manifolds import Lorentz
 from ..manifolds._convert import check_manifold
-from ._features import space_of, square_norm
+from ._channels import square_norm
+from ._features import space_of
 
 _INITIAL_RANGE = 10.0
 
@@ -22,7 +23,16 @@ def lorentz_linear(
     manifold: Lorentz,
     scale: Tensor | None = None,
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzLinear`. With ``scale``, which is λ, row 0 is the gate."""
+    """:class:`~hypermath.nn.LorentzLinear`, with ``weight`` ``(out, in)``.
+
+    ``time_weight`` and ``bias`` have the shape ``(out,)``. With ``scale``, which is λ, each has one
+    more row, the first, for the gate.
+
+    >>> lorentz = hm.Lorentz()
+    >>> x, weight = lorentz.random_normal(8, 4), torch.randn(2, 4)
+    >>> hm.nn.functional.lorentz_linear(x, weight, torch.zeros(2), manifold=lorentz).shape
+    torch.Size([8, 3])
+    """
     space = space_of("LorentzLinear", x, manifold, -1, weight.shape[-1])
     time = (square_norm(space, -1) + 1 / manifold.c).sqrt()
     affine = nn.functional.linear(space, weight, bias) + time_weight * time

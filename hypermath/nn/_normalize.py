@@ -16,7 +16,7 @@ from torch import Tensor
 from .. import _modes
 from .._scalars import sinhc, wide_dtype
 from ..manifolds import _hyperboloid as hyperboloid
-from ._features import add_vectors, channel_dots, square_norm
+from ._channels import add_vectors, channel_dots, square_norm
 
 Average = Callable[[Tensor], Tensor]
 """The mean over the batch and the pixels, keeping both axes."""

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from ..manifolds import Lorentz
-from ._features import as_pair, is_channels_last, refuse, space_of
+from ._channels import is_channels_last
+from ._features import as_pair, refuse, space_of
 from ._space import LorentzModule
 
 _Windows = tuple[Tensor, Tensor]
@@ -32,7 +33,13 @@ def lorentz_avg_pool2d(
     *,
     manifold: Lorentz,
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzAvgPool2d`."""
+    """:class:`~hypermath.nn.LorentzAvgPool2d` on ``(N, C, H, W)`` or ``(C, H, W)``.
+
+    >>> lorentz = hm.Lorentz(store_time=False)
+    >>> x = torch.randn(2, 3, 8, 8)
+    >>> hm.nn.functional.lorentz_avg_pool2d(x, 2, manifold=lorentz).shape
+    torch.Size([2, 3, 4, 4])
+    """
     space = space_of("LorentzAvgPool2d", x, manifold, -3, axes=(3, 4))
     kernels, strides, pads = as_pair(kernel_size), as_pair(stride or kernel_size), as_pair(padding)
     # The twin, on an empty batch, checks the arguments and knows the output's size.
@@ -54,7 +61,13 @@ def lorentz_avg_pool2d(
 def lorentz_adaptive_avg_pool2d(
     x: Tensor, output_size: int | Sequence[int | None] | None, *, manifold: Lorentz
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzAdaptiveAvgPool2d`."""
+    """:class:`~hypermath.nn.LorentzAdaptiveAvgPool2d` on ``(N, C, H, W)`` or ``(C, H, W)``.
+
+    >>> lorentz = hm.Lorentz(store_time=False)
+    >>> x = torch.randn(2, 3, 8, 8)
+    >>> hm.nn.functional.lorentz_adaptive_avg_pool2d(x, 1, manifold=lorentz).shape
+    torch.Size([2, 3, 1, 1])
+    """
     space = space_of("LorentzAdaptiveAvgPool2d", x, manifold, -3, axes=(3, 4))
 
     def windows(axis: int) -> _Windows:

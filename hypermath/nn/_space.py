@@ -32,7 +32,13 @@ def lorentz_activation(
     manifold: Lorentz,
     dim: int | None = None,
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzActivation`."""
+    """:class:`~hypermath.nn.LorentzActivation`, on the coordinates along ``dim``.
+
+    >>> lorentz = hm.Lorentz()
+    >>> x = lorentz.random_normal(8, 4)
+    >>> hm.nn.functional.lorentz_activation(x, torch.tanh, manifold=lorentz).shape
+    torch.Size([8, 5])
+    """
     dim = _coordinate_axis("LorentzActivation", x, manifold, dim)
     return points_of(activation(space_of("LorentzActivation", x, manifold, dim)), manifold, dim)
 
@@ -68,7 +74,13 @@ def lorentz_cat(tensors: Sequence[Tensor], dim: int | None = None, *, manifold: 
 def lorentz_flatten(
     x: Tensor, start_dim: int = 1, end_dim: int = -1, *, manifold: Lorentz
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzFlatten`."""
+    """:class:`~hypermath.nn.LorentzFlatten` on ``(N, C, ...)``.
+
+    >>> lorentz = hm.Lorentz(store_time=False)
+    >>> x = torch.randn(2, 3, 8, 8)
+    >>> hm.nn.functional.lorentz_flatten(x, manifold=lorentz).shape
+    torch.Size([2, 192])
+    """
     space = space_of("LorentzFlatten", x, manifold, 1)
     if start_dim % x.dim() == 0:
         raise ValueError(
@@ -79,7 +91,13 @@ def lorentz_flatten(
 
 
 def lorentz_unflatten(x: Tensor, dim: int, sizes: Sequence[int], *, manifold: Lorentz) -> Tensor:
-    """:class:`~hypermath.nn.LorentzUnflatten`."""
+    """:class:`~hypermath.nn.LorentzUnflatten` on ``(N, C, ...)``.
+
+    >>> lorentz = hm.Lorentz(store_time=False)
+    >>> x = torch.randn(2, 192)
+    >>> hm.nn.functional.lorentz_unflatten(x, 1, (3, 8, 8), manifold=lorentz).shape
+    torch.Size([2, 3, 8, 8])
+    """
     space = space_of("LorentzUnflatten", x, manifold, 1)
     if dim % x.dim() == 0:
         raise ValueError(

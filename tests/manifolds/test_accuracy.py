@@ -13,6 +13,8 @@ from ..oracle.contract import OPERATIONS, PAIRS, RADII, Trial, call, geometry_of
 from ..oracle.gradients import GradientTrial
 
 LIMIT = 16
+GRADIENTS = ["dist", "cdist", "expmap", "expmap0", "logmap", "transp", "geodesic", "dist2plane"]
+GRADIENTS += ["lca", "lca_depth", "pairwise_lca_depth"]
 MODELS = pytest.mark.parametrize("model", [hm.PoincareBall, hm.Lorentz])
 DTYPES = pytest.mark.parametrize("dtype", RADII, ids=str)
 
@@ -69,11 +71,11 @@ def test_high_dimensions(model, dtype, monkeypatch):
 
 @MODELS
 @DTYPES
-@pytest.mark.parametrize("name", ["dist", "cdist", "expmap", "logmap", "transp", "geodesic"])
+@pytest.mark.parametrize("name", GRADIENTS)
 def test_gradients_are_within_16_floors(model, dtype, name):
     manifold, rng = model(3), np.random.default_rng(0)
     for radius, pair in product(RADII[dtype][::4], PAIRS):
-        case = make_case(geometry_of(manifold), dtype, radius, pair, rng, dimension=3)
+        case = make_case(geometry_of(manifold), dtype, radius, pair, rng, dimension=2)
         if (trial := GradientTrial(manifold, name, case, dtype)).exists():
             assert trial.ratio(trial.error(trial.run()), LIMIT) <= LIMIT, (radius, pair)
 

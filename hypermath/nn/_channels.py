@@ -1,0 +1,60 @@
+"""Products along the channels of a feature map, with few full-size temporaries."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _modes
+from .._checks import cast, working_dtype
+
+
+def is_channels_last(x: Tensor) -> bool:
+    return x.dim() > 2 and x.stride(1) < x.stride(-1)
+
+
+def channel_dots(basis: Tensor, x: Tensor) -> Tensor:
+    """``(K, C)`` times ``(N, C, L)``, such that the gradient has the memory format of x."""
+    stacked = basis.expand(x.shape[0], -1, -1)
+    return torch.bmm(x.mT, stacked.mT).mT if is_channels_last(x) else torch.bmm(stacked, x)
+
+
+def add_vectors(x: Tensor, basis: Tensor, weights: Tensor, overwrite: bool = False) -> Tensor:
+    """``(N, C, L)`` plus the rows of ``(K, C)`` weighted by ``(N, K, L)``, in the format of x.
+
+    As a matrix product, its backward pass needs no full-size temporary.
+    """
+    stacked = basis.expand(x.shape[0], -1, -1)
+    if is_channels_last(x):
+        return torch.baddbmm(x.mT, weights.mT, stacked).mT
+    if overwrite and not _modes.is_traced():
+        return x.baddbmm_(stacked.mT, weights)
+    return torch.baddbmm(x, stacked.mT, weights)
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    return (
+        torch.autocast(device.type, enabled=False) if _modes.is_autocast(device) else nullcontext()
+    )
+
+
+def square_norm(x: Tensor, dim: int) -> Tensor:
+    """Σ x² along ``dim``, which is kept, in at least float32."""
+    x = cast(x, working_dtype(x.dtype))
+    if _modes.allows_custom_backward(x) and _modes.needs_grad(x):
+        return _SquareNorm.apply(x, dim)
+    return (x * x).sum(dim, keepdim=True)
+
+
+class _SquareNorm(torch.autograd.Function):
+    """Its backward pass is one product, where autograd's takes three full-size temporaries."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, dim: int) -> Tensor:
+        ctx.save_for_backward(x)
+        return (x * x).sum(dim, keepdim=True)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.saved_tensors[0] * (2 * grad), None
