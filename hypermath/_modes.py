@@ -41,13 +41,26 @@ def needs_plain_backward(grad: Tensor) -> bool:
 
 def plain_backward(
     formula: Callable[..., Tensor], inputs: Sequence[Tensor], grad: Tensor
-) -> tuple[Tensor, ...]:
+) -> Sequence[Tensor | None]:
     """The gradients of ``formula``, themselves differentiable."""
-    return tuple(torch.func.vjp(formula, *inputs)[1](grad))
+    if not has_saving_hooks():  # which torch.func refuses
+        return tuple(torch.func.vjp(formula, *inputs)[1](grad))
+    with torch.enable_grad():
+        inputs = [x.view_as(x) for x in inputs]  # partial, not total, derivatives
+        result = formula(*inputs)
+    wanted = [x for x in inputs if x.requires_grad]
+    found = iter(torch.autograd.grad(result, wanted, grad, create_graph=True, allow_unused=True))
+    return [next(found) if x.requires_grad else None for x in inputs]
+
+
+def has_saving_hooks() -> bool:
+    """Whether something, such as checkpointing, manages the tensors saved for the backward pass."""
+    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
 
 
 def needs_grad(*tensors: Tensor) -> bool:
-    return torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
+    recording = torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
+    return recording and any(t.requires_grad for t in tensors)
 
 
 def is_autocast(device: torch.device) -> bool:

@@ -26,6 +26,12 @@ def root(q: Tensor) -> Tensor:
     return q.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
 
 
+def finite_root(q: Tensor) -> Tensor:
+    """√q, and NaN for an overflowed q, where a ratio to the root would be a plausible zero."""
+    constant = q.detach()
+    return q.sqrt() + (constant - constant)
+
+
 def with_value(smooth: Tensor, value: Tensor) -> Tensor:
     """Join two forms of one function: the derivatives of one and the value of the other."""
     return value.detach() + (smooth - smooth.detach())
@@ -52,11 +58,9 @@ def _series_limit(q: Tensor) -> float:
 def _even(q: Tensor, function: Callable[[Tensor], Tensor], slope: float) -> Tensor:
     """A function of t = √q that starts as 1 + slope q."""
     if not is_differentiable(q):
-        # Adding 0 q makes an overflowed square NaN, where a ratio to it would be a plausible zero.
-        return function(q.clamp_min(torch.finfo(q.dtype).tiny).sqrt().add(q, alpha=0))
+        return function(finite_root(q.clamp_min(torch.finfo(q.dtype).tiny)))
     limit = _series_limit(q)
-    t = q.clamp_min(limit).sqrt() + (q.detach() - q.detach())
-    return torch.where(q < limit, q * slope + 1.0, function(t))
+    return torch.where(q < limit, q * slope + 1.0, function(finite_root(q.clamp_min(limit))))
 
 
 def sinhc(q: Tensor, stop: float) -> Tensor:

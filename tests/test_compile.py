@@ -27,7 +27,8 @@ def test_every_operation_is_one_graph_that_outlives_a_change_of_c(model):
         manifold.c = c
         inputs = {name: arguments(manifold, name) for name in ARGUMENTS}
         with hm.validate():
-            torch.testing.assert_close(compiled(inputs), everything(inputs))
+            found, expected = compiled(inputs), everything(inputs)
+        torch.testing.assert_close(found, expected, check_stride=True)
     assert counter.frame_count == 1
 
 

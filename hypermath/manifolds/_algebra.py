@@ -136,7 +136,9 @@ class Aligned(Algebra):
         return torch.where(torch.arange(vector.shape[-1], device=vector.device) == 0, time, vector)
 
     def output(self, vector: Tensor, time: Tensor | None = None) -> Tensor:
-        return vector[..., 1:] if time is None else self.with_time(vector, cast(time, vector.dtype))
+        if time is None:
+            return vector[..., 1:].contiguous()
+        return self.with_time(vector, cast(time, vector.dtype))
 
 
 def _exact_gap(x: Tensor, c: Tensor) -> Tensor:

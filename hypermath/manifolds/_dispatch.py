@@ -123,10 +123,11 @@ class _OnePass(torch.autograd.Function):
     def forward(
         ctx: Any, call: Call, kind: type[_ClosedForm | _Recording], *inputs: Tensor
     ) -> Tensor:
-        ctx.call, ctx.kind, ctx.kept = call, kind, kind(call, inputs, ctx.needs_input_grad[2:])
-        ctx.version = _modes.version(ctx.kept.result)
+        done = kind(call, inputs, ctx.needs_input_grad[2:])
+        ctx.call, ctx.kind, ctx.version = call, kind, _modes.version(done.result)
+        ctx.kept = None if _modes.has_saving_hooks() else done  # hooks would not see its tensors
         ctx.save_for_backward(*inputs)
-        return ctx.kept.result.detach()
+        return done.result.detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

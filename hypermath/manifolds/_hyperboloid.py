@@ -263,11 +263,11 @@ def sinh2_depth(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
     x_square = p.base.square
     x_outward = p.step * x_square + p.overlap  # x·(y - x)
     y_outward = p.along * x_outward + p.step * p.overlap + p.rest_square  # y·(y - x)
-    inside = (x_outward < 2 * p.spread * x_square) & (-y_outward < 2 * p.spread * p.y_square)
-    inside = inside & (p.spread > 0)
-    spread = p.spread.masked_fill(~inside, 1)
+    at_end = (x_outward >= 2 * p.spread * x_square) | (-y_outward >= 2 * p.spread * p.y_square)
+    at_end = (at_end | (p.spread <= 0)) & p.spread.isfinite()
+    spread = p.spread.masked_fill(at_end, 1)
     foot = x_square / (1 + spread) * (across_square(s, x, x_square, p.rest) / (4 * spread))
-    return torch.where(inside, foot, torch.minimum(x_square, p.y_square))
+    return torch.where(at_end, torch.minimum(x_square, p.y_square), foot)
 
 
 def horospherical(time: Tensor, along: Tensor, across_square: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from ._hyperboloid import Base, Pair, Step, Tangent, Transport, log_factor_slope
 
 
 def _lowered(s: Algebra, at: Base, v: Tangent) -> Tensor:
-    """It takes the place of ``v.rest``."""
+    """v - x v0 / x0, which may overwrite ``v.rest``. Of the heading to y, it is ``toward``."""
     return s.combine((1.0, v.rest), (-v.slack / at.time2, at.x), overwrite=True)
 
 

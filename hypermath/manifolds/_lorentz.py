@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._checks import check_floating, result_dtype
-from .._scalars import asinhc, sinhc, wide_dtype
+from .._scalars import asinhc, finite_root, sinhc, wide_dtype
 from . import _hyperboloid as hyperboloid
 from . import _hyperboloid_pullbacks as pullbacks
 from ._algebra import Algebra, Landing
@@ -213,7 +213,7 @@ class Lorentz(Manifold):
     def _sinh_height(self, s: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
         pair = hyperboloid.pair(s, p, x)
         normal = hyperboloid.tangent(s, pair.base, a)
-        size = hyperboloid.norm_square(s, pair.base, normal)[0].sqrt()
+        size = finite_root(hyperboloid.norm_square(s, pair.base, normal)[0])
         return hyperboloid.inner(s, pair.base, hyperboloid.heading(pair), normal) / size
 
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:

@@ -79,7 +79,9 @@ class Manifold(Model):
         return self.from_euclidean(check_positive("random_normal", "std", std, zero=True) * noise)
 
     def from_euclidean(self, v: Tensor) -> Tensor:
-        """The point at distance ‖v‖ from the origin, in the direction of the n-vector v.
+        r"""The point at distance ‖v‖ from the origin, in the direction of the n-vector v.
+
+        .. math:: x_s = \frac{\sinh t}{t}\,v, \qquad t = \sqrt c\,\|v\|
 
         >>> ball.from_euclidean(torch.tensor([1.0, 0.0]))
         tensor([0.4621, 0.0000])
@@ -118,9 +120,7 @@ class Manifold(Model):
             s.chain(lambda: (spread * (1 + spread) * c).rsqrt().masked_fill(spread <= 0, 0))
             return s.length(2 * root(spread).asinh())
 
-        points = {"x": x, "y": y}
-        result = self._run("dist", formula, points, timed_result=False, has_pullback=True)
-        return result if keepdim else result.squeeze(-1)
+        return self._measure("dist", formula, keepdim, {"x": x, "y": y}, has_pullback=True)
 
     def dist2(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
         """The squared geodesic distance, smooth also between equal points.
@@ -236,7 +236,10 @@ class Manifold(Model):
         return self._run("transp0back", formula, {"x": x}, {"v": v})
 
     def inner(self, x: Tensor, u: Tensor, v: Tensor | None = None, keepdim: bool = False) -> Tensor:
-        """The Riemannian inner product at x, of u with itself if v is left out.
+        r"""The Riemannian inner product at x, of u with itself if v is left out.
+
+        .. math:: \langle u, v \rangle, \qquad
+            \text{in the ball } \frac{4\,u \cdot v}{(1 - c\|x\|^2)^2}
 
         >>> ball.inner(x, y)
         tensor(1.7778)
@@ -282,7 +285,9 @@ class Manifold(Model):
         return self._run("projx", self._projx, {}, {"x": x})
 
     def proju(self, x: Tensor, v: Tensor) -> Tensor:
-        """Project v onto the tangent space at x. Without stored time, every vector is tangent.
+        r"""Project v onto the tangent space at x. Without stored time, every vector is tangent.
+
+        .. math:: v + c \langle x, v \rangle\,x
 
         >>> hm.Lorentz().proju(hm.Lorentz().origin(2), torch.ones(3))
         tensor([0., 1., 1.])
@@ -314,9 +319,12 @@ class Manifold(Model):
         return self._contains(x) & v.isfinite().all(-1) & self._is_tangent(x, v)
 
     def geodesic(self, t: float | Tensor, x: Tensor, y: Tensor) -> Tensor:
-        """The point at time t on the geodesic that passes x at 0 and y at 1.
+        r"""The point at time t on the geodesic that passes x at 0 and y at 1.
 
         t is a number or a tensor of leading axes, with or without a last axis of size 1.
+
+        .. math:: \frac{\sinh((1 - t)\,\delta)\,x + \sinh(t\,\delta)\,y}{\sinh \delta},
+            \qquad \delta = \sqrt c\,d(x, y)
 
         >>> ball.geodesic(0.5, x, y)
         tensor([0.2192, 0.2192])
@@ -358,7 +366,10 @@ class Manifold(Model):
         return self._run("lca", formula, {"x": x, "y": y})
 
     def lca_depth(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
-        """The distance of :meth:`lca` from the origin.
+        r"""The distance of :meth:`lca` from the origin.
+
+        .. math:: \sinh(\sqrt c\,h) = \frac{c\,\|x_s \wedge y_s\|}{\sinh(\sqrt c\,d(x, y))}
+            \quad \text{if it lies between x and y}
 
         >>> ball.lca_depth(x, y)
         tensor(0.6412)
@@ -447,7 +458,9 @@ class Manifold(Model):
         return result
 
     def mobius_add(self, x: Tensor, y: Tensor) -> Tensor:
-        """x ⊕ y: where y goes under the translation that takes the origin to x.
+        r"""x ⊕ y: where y goes under the translation that takes the origin to x.
+
+        .. math:: \exp_x P_{0 \to x} \log_0 y
 
         >>> ball.mobius_add(x, y)
         tensor([0.5882, 0.3529])

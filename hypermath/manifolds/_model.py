@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -30,7 +31,8 @@ class Model(Curved, ABC):
     """The private half of :class:`Manifold`.
 
     Formulas take an :class:`Algebra` and tensors without time. They return lengths for c = 1,
-    and vectors that ``_finish_vector`` has yet to give a time. Those that return a point finish it.
+    and vectors that ``_finish_vector`` has yet to give a time. Points come finished, and so does
+    a vector where the formula says so.
     """
 
     store_time: bool
@@ -69,13 +71,10 @@ class Model(Curved, ABC):
         keepdim: bool,
         points: Arguments,
         vectors: Arguments | None = None,
-        *,
-        euclidean: Arguments | None = None,
+        **options: Any,
     ) -> Tensor:
         """:meth:`_run` for a formula that gives one number a row."""
-        result = self._run(
-            operation, formula, points, vectors, euclidean=euclidean, timed_result=False
-        )
+        result = self._run(operation, formula, points, vectors, timed_result=False, **options)
         return result if keepdim else result.squeeze(-1)
 
     def _check(

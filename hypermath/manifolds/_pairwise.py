@@ -64,13 +64,13 @@ def _distance_features(x: Tensor, divisor: Tensor | float, dtype: torch.dtype) -
     far = growth > 1
     deficit = far * (2 / (2 + growth))
     arrow = torch.where(far, direction, x / (divisor * rise))
-    smooth = arrow, deficit, torch.where(far, deficit, 2 / rise), rise / 2
+    for_slopes = arrow, deficit, torch.where(far, deficit, 2 / rise), rise / 2
     growth, sinh = growth.detach(), sinh.detach()
     radial, angular = (2 * (1 + growth)).rsqrt().to(dtype), (sinh / math.sqrt(2)).to(dtype)
     if dtype != x.dtype:  # as a head and a tail, whose differences are as exact and far cheaper
         head = growth.to(dtype)
         growth = torch.cat([head, (growth - head).to(dtype)], -1)
-    return direction.detach(), growth, radial, angular, *smooth
+    return direction.detach(), growth, radial, angular, *for_slopes
 
 
 def spread_from_versine(tile: Tile, versine: Tensor) -> Tensor:

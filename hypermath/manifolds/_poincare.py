@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._checks import cast, working_dtype
-from .._scalars import asinhc, sech, tanhc
+from .._scalars import asinhc, finite_root, sech, tanhc
 from . import _ball as ball
 from . import _ball_pullbacks as pullbacks
 from ._algebra import Algebra, Landing
@@ -89,7 +89,7 @@ class PoincareBall(Manifold):
 
     def _sinh_height(self, s: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
         seen = self._view(s, p, x)
-        return s.dot(seen.vector, a) / (s.square(a).sqrt() * seen.x_divisor * seen.y_divisor)
+        return s.dot(seen.vector, a) / (finite_root(s.square(a)) * seen.x_divisor * seen.y_divisor)
 
     def _exp0(self, s: Algebra, v: Tensor, scale: float) -> Tensor:
         square, half, stop = s.square(v), scale / 2, self._max_radius(s.dtype) / 2
@@ -114,7 +114,7 @@ class PoincareBall(Manifold):
         ratio = tanhc(half_square)
         y_square, y_gap = half_square * ratio.square(), sech(half_square).square()
         moved = ball.translate(s, x, x_gap, v, ratio / x_gap, y_square, y_gap)
-        landing = self._land(s, moved, y_gap)
+        landing = self._arrival(s, moved, y_gap)
         s.pullback = partial(pullbacks.expmap, moved, v, (half_square, ratio, y_gap), landing)
         return s.output(s.combine((landing.factor, moved.z)))
 
@@ -122,9 +122,9 @@ class PoincareBall(Manifold):
         y_square = s.square(y)
         y_gap = ball.gap(s, y, y_square)
         moved = ball.translate(s, x, ball.gap(s, x), y, 1.0, y_square, y_gap)
-        return s.output(s.combine((self._land(s, moved, y_gap).factor, moved.z)))
+        return s.output(s.combine((self._arrival(s, moved, y_gap).factor, moved.z)))
 
-    def _land(self, s: Algebra, moved: ball.Translation, y_gap: Tensor) -> Landing:
+    def _arrival(self, s: Algebra, moved: ball.Translation, y_gap: Tensor) -> Landing:
         """After a long step, the gap in closed form sets the radius better than the sum does."""
         square = s.square(moved.z)
         landing = self._landing(s, square, moved.share * y_gap * 0.5)

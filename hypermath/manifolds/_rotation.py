@@ -12,7 +12,7 @@ class Turn(NamedTuple):
     """A rotation's work on one vector v: the result is ``scale v + from_x x + from_e e``."""
 
     scale: Tensor | float
-    factor: Tensor  # 2 scale / hypotenuse², which multiplies the next two
+    factor: Tensor  # 2 scale / hypotenuse², which xv and ev include
     xv: Tensor
     ev: Tensor
     from_x: Tensor

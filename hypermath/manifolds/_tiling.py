@@ -62,11 +62,11 @@ class _Job(NamedTuple):
         half = len(inputs) // 2
         return self.formula(Tile(inputs[:half], inputs[half:-1], self.dtype, buffers))
 
-    def smooth(self, inputs: Sequence[Tensor]) -> Tensor:
+    def scaled(self, inputs: Sequence[Tensor]) -> Tensor:
         return cast(self.unscaled(inputs) * inputs[-1], self.dtype)
 
     def plain(self, *inputs: Tensor) -> Tensor:
-        result = self.smooth(inputs)
+        result = self.scaled(inputs)
         return _mirror(result) if self.symmetric else result
 
 
@@ -109,7 +109,7 @@ def _tiles(shape: Sequence[int], pairs: int, aspect: int = 1) -> Iterator[tuple[
     *batch, height, width = shape
     pairs = max(1, pairs // max(1, math.prod(batch)))
     side = max(1, math.isqrt(pairs // aspect))
-    tall = pairs // max(1, width) if width < side else side * aspect
+    tall = pairs // max(1, width) if width < side else min(side * aspect, pairs)
     wide = pairs // max(1, height) if height < tall else side
     for top in range(0, height, tall):
         for left in range(0, width, wide):
@@ -153,7 +153,7 @@ class _Tiled(torch.autograd.Function):
             cuts = zip(_cut(inputs, rows, columns), needed, strict=True)
             leaves = [cut.detach().requires_grad_(need) for cut, need in cuts]
             with torch.enable_grad():
-                tile = ctx.job.smooth(leaves)
+                tile = ctx.job.scaled(leaves)
             found = torch.autograd.grad(tile, [leaves[i] for i in wanted], grad[..., rows, columns])
             targets = _cut(totals, rows, columns)
             for i, part in zip(wanted, found, strict=True):

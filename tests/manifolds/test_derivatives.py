@@ -1,5 +1,7 @@
 """First and second derivatives, on the plain path and on the fast ones."""
 
+import weakref
+
 import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
@@ -184,3 +186,36 @@ def test_all_pairs_save_nothing_of_the_results_size():
     ):
         hm.Lorentz().cdist(x, x)
     assert sum(sizes) < 1000 * 1000 / 2
+
+
+@pytest.mark.parametrize("name", ["dist", "expmap", "logmap", "transp", "mobius_add"])
+def test_checkpointing_lets_go_of_an_operations_inputs(name, manifold, fast_paths):
+    leaves, seen = [x.requires_grad_() for x in arguments(manifold, name)], []
+
+    def block(*inputs):
+        copies = [x * 1 for x in inputs]
+        seen.extend(weakref.ref(x.untyped_storage()) for x in copies)
+        return getattr(manifold, name)(*copies)
+
+    result = checkpoint(block, *leaves, use_reentrant=False)
+    assert result.requires_grad and [storage() for storage in seen] == [None] * len(leaves)
+
+
+@pytest.mark.parametrize("name", ["dist", "expmap", "mobius_add", "cdist"])
+def test_second_derivatives_under_saving_hooks(name, manifold, fast_paths):
+    inputs = [x.requires_grad_() for x in arguments(manifold, name)]
+
+    def penalty():
+        result = getattr(manifold, name)(*inputs)
+        return torch.autograd.grad(result.sum(), inputs[0], create_graph=True)[0].square().sum()
+
+    expected = torch.autograd.grad(penalty(), inputs)
+    with torch.autograd.graph.save_on_cpu():
+        torch.testing.assert_close(torch.autograd.grad(penalty(), inputs), expected)
+
+
+def test_inference_mode_builds_no_graph_even_with_grad_enabled(manifold):
+    x, v = arguments(manifold, "expmap")
+    expected = manifold.expmap(x.requires_grad_(), v)
+    with torch.inference_mode(), torch.enable_grad():
+        close(manifold.expmap(x, v), expected)

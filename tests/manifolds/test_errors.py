@@ -98,3 +98,17 @@ def test_validate_leaves_other_threads_and_transforms_alone():
 def test_bad_arguments_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("bad", [torch.inf, -torch.inf, torch.nan])
+@pytest.mark.parametrize("name", ["dist", "lca_depth", "cdist", "pairwise_lca_depth"])
+def test_a_point_that_is_not_finite_gives_no_plausible_length(name, bad, manifold):
+    x, y = arguments(manifold, "dist", rows=8)
+    x[:, -1] = bad
+    for pair in ((x, y), (y, x)):
+        assert not getattr(manifold, name)(*pair).isfinite().any()
+
+
+def test_a_normal_whose_square_overflows_gives_nan(manifold):
+    x, p, normal = arguments(manifold, "dist2plane")
+    assert manifold.dist2plane(x, p, 1e160 * normal).isnan().all()

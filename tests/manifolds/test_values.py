@@ -186,3 +186,11 @@ def test_stored_time_is_read_only_where_it_carries_information():
     close(lorentz.proju(x, v + 3 * x), v)
     close(lorentz.inner(x, lorentz.egrad2rgrad(x, spoil), v), v @ spoil)
     assert not lorentz.check_vector(x, v * spoil).any()
+
+
+@pytest.mark.parametrize("sizes", [(3, 1), (1, 3), (2, 2), (9, 5)])
+@pytest.mark.parametrize("batch", [1, 2, 3, 9])
+def test_tiles_cover_every_pair_of_every_batch(sizes, batch, fast_paths):
+    ball = hm.PoincareBall()
+    x, y = (ball.random_normal(batch, size, 2, dtype=F64) for size in sizes)
+    close(ball.cdist(x, y), ball.dist(x[:, :, None], y[:, None]))
