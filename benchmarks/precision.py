@@ -107,13 +107,14 @@ def enough_up_to(records: list[Record], tolerance: float) -> str:
     last = "-"
     for (radius,), rows in sorted(grouped(records, "radius").items()):
         if any(r["errors"][OURS] > tolerance * max(1, r["size"]) for r in rows):
-            break
+            return last
         last = f"{radius:g}"
-    return last
+    return last if last == "-" else f"{last}+"
 
 
 def print_report(records: list[Record], tolerance: float) -> None:
-    print(f"Worst errors in floors, and the radius up to which float32 is within {tolerance:g}.")
+    print(f"Worst errors in floors, and the radius up to which float32 is within {tolerance:g}")
+    print("at c = 1. A + marks the last radius that was tried.")
     titles = "float32", "float64", "gradient 32", "gradient 64", "radius"
     print(f"{'':<30}" + "".join(f"{title:>12}" for title in titles))
     for (model, name), rows in grouped(records, "model", "operation").items():
@@ -130,12 +131,11 @@ def print_report(records: list[Record], tolerance: float) -> None:
         ratios, kind = floors(rows), "Gradients" if gradients else "Values"
         beyond = sum(ratio > LIMIT for ratio in ratios)
         print(f"\n{kind}: {beyond} of {len(ratios):,} beyond {LIMIT}; worst {max(ratios):.3g}")
+        core = ", ".join(name for name in CORE if any(r["operation"] == name for r in rows))
         for contender in (OURS, "textbook", "geoopt", "HypLL"):
             if ratios := floors((r for r in rows if r["operation"] in CORE), contender):
                 share = np.mean(np.array(ratios) <= LIMIT)
-                print(
-                    f"  {contender:<10} {share:7.1%} within {LIMIT} floors, over {', '.join(CORE)}"
-                )
+                print(f"  {contender:<10} {share:7.1%} within {LIMIT} floors, over {core}")
 
 
 def draw(records: list[Record], dtype: str, gradients: bool, path: Path) -> None:

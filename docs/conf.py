@@ -18,6 +18,7 @@ exclude_patterns = ["_build"]
 html_theme = "furo"
 html_title = "hypermath"
 autodoc_member_order = "bysource"
+autodoc_typehints = "none"  # the aliases for arrays expand to whole paragraphs
 autodoc_inherit_docstrings = False
 napoleon_use_ivar = True
 doctest_global_setup = """

@@ -24,7 +24,8 @@ def as_tensor(operation: str, name: str, x: Data) -> Tensor:
         return x
     array = np.asarray(x)
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"{operation}: {name} must hold numbers, got the dtype {array.dtype}")
+        came = f"the dtype {array.dtype}" if array.ndim else type(x).__name__
+        raise TypeError(f"{operation}: {name} must hold numbers, got {came}")
     # A copy, since torch takes no read-only, reversed or byte-swapped array.
     return torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
 

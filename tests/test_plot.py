@@ -75,3 +75,19 @@ def test_bad_input(ax):
         hm.plot.disk(x, ball, [0], ax)
     with pytest.raises(ValueError, match="index the 3 points"):
         hm.plot.graph(x, [[0, 3]], ball, ax=ax)
+
+
+def test_equidistant_arcs_end_at_their_points():
+    ball = hm.PoincareBall(4)
+    x = ball.from_euclidean(torch.tensor([[1.0, 0], [0, 4]]))
+    ax = hm.plot.graph(x, [[0, 1]], ball, [0, 1], view="equidistant", legend=False)
+    arcs, points = ax.collections
+    np.testing.assert_allclose(points.get_offsets(), [[0.49 / 4, 0], [0, 0.49]], atol=1e-5)
+    np.testing.assert_allclose(arcs.get_segments()[0][[0, -1]], points.get_offsets(), atol=1e-9)
+    assert ax.get_legend() is None
+
+
+def test_names_try_each_side_and_the_rest_are_counted():
+    ax = hm.plot.disk(torch.zeros(9, 2), hm.PoincareBall(), names=["wide name"] * 9)
+    *names, note = ax.texts
+    assert 2 <= len(names) <= 4 and note.get_text().startswith(f"{9 - len(names)} of 9 names")

@@ -47,22 +47,26 @@ def build_parser() -> cli.Parser:
     )
     cli.add_text_flags(parser)
     cli.add_manifold_flags(parser)
-    add = parser.add_argument_group("the method").add_argument
+    add = parser.add_argument_group(
+        "the method", "Defaults are those of --recipe best; the paper recipe has the paper's."
+    ).add_argument
     add("--recipe", choices=["best", "paper"], default="best", help="(%(default)s)")
     add("--learn-curvature", action="store_true", help="train c, starting from --curvature")
-    add("--dim", type=cli.at_least(2), help="latent dimension")
-    add("--temperature", type=cli.positive, help="divides the LCA depths in the loss")
-    add("--radius", type=cli.positive, help="best: the greatest radius, in units of 1/sqrt(c)")
-    add("--neighbors", type=cli.at_least(1), help="best: neighbours of an item in the graph")
-    add("--walk", type=cli.at_least(1), help="best: random steps in the graph to an item's partner")
+    add("--dim", type=cli.at_least(2), help="latent dimension (16)")
+    add("--temperature", type=cli.positive, help="divides the LCA depths in the loss (1)")
+    add = parser.add_argument_group("--recipe best alone").add_argument
+    add("--radius", type=cli.positive, help="the greatest radius, in units of 1/sqrt(c) (3)")
+    add("--neighbors", type=cli.at_least(1), help="neighbours of an item in the graph (10)")
+    add("--walk", type=cli.at_least(1), help="random steps in the graph to an item's partner (3)")
     add(
         "--geometry",
         choices=["rectified", "unrectified", "euclidean"],
         default="rectified",
-        help="best: the latent space and its LCA, for ablations (%(default)s)",
+        help="the latent space and its LCA, for ablations (%(default)s)",
     )
-    add("--pretrain-epochs", type=cli.at_least(0), help="paper: epochs of reconstruction alone")
-    add("--lca-weight", type=cli.nonnegative, help="paper: the weight of the LCA loss")
+    add = parser.add_argument_group("--recipe paper alone").add_argument
+    add("--pretrain-epochs", type=cli.at_least(0), help="epochs of reconstruction alone (1000)")
+    add("--lca-weight", type=cli.nonnegative, help="the weight of the LCA loss (10)")
     add = parser.add_argument_group("the tree").add_argument
     methods = ["ward", "average", "complete", "single", "lca", "lorentz_ward"]
     add("--linkage", choices=methods, help="ward, or above 20,000 items lorentz_ward")
@@ -83,6 +87,7 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     items = load_items(args)
     if saved is not None:
         items = _aligned(items, saved)
+        cli.say("The tree and its cluster numbers will be those of these items alone.")
     elif len(items.inputs) < _LEAST_ITEMS:
         raise InputError(f"there are only {len(items.inputs)} items; training needs {_LEAST_ITEMS}")
     else:

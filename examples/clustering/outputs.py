@@ -81,6 +81,7 @@ def _draw_dendrogram(ax: Axes, tree: Array, groups: Array, legend: str) -> None:
             10 * branch + 5, row[held], 8.5, row[held].cumsum() - row[held], color=colors[held]
         )
     bars.invert_yaxis()
+    bars.locator_params("y", integer=True, nbins=3)
     bars.set(ylabel="items", xticks=[], yticks=bars.get_yticks()[1:-1])
     bars.spines[["top", "right", "bottom"]].set_visible(False)
     ax.set(ylabel="merge height", title=f"The top {branches} branches, and what each holds")

@@ -184,6 +184,6 @@ def _parse_numbers(
                 )
             hint = f" with the decimal mark {decimal!r}" if _is_number(cell) else ""
             if not any(_is_number(row.cells[column]) for row in rows):
-                hint = f"; pass --label-column, --name-column or --ignore-column with {column + 1}"
+                hint = f"; pass --name-column {column + 1}, or --label-column or --ignore-column"
             raise InputError(f"{where}: {cell[:40]!r} is no number{hint}")
     return np.array([[numbers[row.cells[i]] for i in kept] for row in rows], dtype=np.float64)

@@ -112,7 +112,9 @@ class Run:
         if changed:
             if set(changed) <= {"clusters", "linkage"}:
                 remedy = f"for another tree of its model, pass --model {self.out} and another --out"
-            raise InputError(f"{self.out} holds a run with another {', '.join(changed)}; {remedy}")
+            raise InputError(
+                f"{self.out} holds a run that differs in {', '.join(changed)}; {remedy}"
+            )
         return saved
 
     @contextmanager

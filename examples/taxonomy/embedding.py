@@ -79,3 +79,10 @@ def skeleton(graph: Graph) -> np.ndarray:
     if csgraph.connected_components(links, connection="strong")[0] < links.shape[0]:
         return graph.edges
     return np.stack((links > links @ links).nonzero(), 1)
+
+
+def from_the_top(graph: Graph) -> np.ndarray:
+    """The nodes, those first that have the most others within two edges below them."""
+    children, parents = graph.edges.T
+    below = np.bincount(parents, minlength=len(graph.names))
+    return np.argsort(-below - np.bincount(parents, below[children], len(below)), kind="stable")

@@ -63,6 +63,8 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     cli.say(
         f"Embedding {len(graph.names):,} nodes and {links.nnz:,} links in {args.dim} dimensions."
     )
+    if not args.undirected:
+        cli.say(_describe_ends(graph))
     manifold = cli.make_manifold(args.manifold, args.curvature)
     table = hm.nn.Embedding(len(graph.names), args.dim, manifold=manifold, sparse=True)
 
@@ -81,6 +83,16 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     return run.finish(scores | {"nodes": len(graph.names), "edges": links.nnz})
 
 
+def _describe_ends(graph: Graph) -> str:
+    """More roots than leaves betray swapped columns."""
+    roots, leaves = (np.setdiff1d(np.arange(len(graph.names)), side) for side in graph.edges.T)
+    shown = ", ".join(graph.names[node] for node in roots[:3]) + ", ..." * (len(roots) > 3)
+    text = f"Roots: {len(roots):,}{f' ({shown})' if shown else ''}. Leaves: {len(leaves):,}."
+    if len(roots) > len(leaves):
+        text += " If the parents come first, head the columns parent and child."
+    return text
+
+
 def _write(out: Path, graph: Graph, points: Tensor, manifold: hm.Manifold) -> None:
     np.save(out / "embeddings.npy", points.numpy())
     np.save(out / "names.npy", np.array(graph.names))
@@ -88,7 +100,7 @@ def _write(out: Path, graph: Graph, points: Tensor, manifold: hm.Manifold) -> No
     rows = ([name, *point] for name, point in zip(graph.names, points.tolist(), strict=True))
     write_csv(out / "embeddings.csv", ["name", *axes], rows)
     # The most general nodes come first, and so keep their names where names would overlap.
-    order = np.argsort(-np.bincount(graph.edges[:, 1], minlength=len(points)), kind="stable")
+    order = embedding.from_the_top(graph)
     names = [graph.names[node] if place < _NAMED else "" for place, node in enumerate(order)]
     edges = order.argsort()[embedding.skeleton(graph)]
     with picture(out / "disk.png", 8, 8) as ax:

@@ -33,13 +33,13 @@ class Tree(NamedTuple):
 
 
 def read_tree(operation: str, tree: Data) -> Tree:
-    matrix = np.asarray(as_array(tree), dtype=np.float64)
+    matrix = as_array(tree)
     if matrix.ndim != 2 or matrix.shape[1] != 4 or not len(matrix):
         raise ValueError(
             f"{operation}: tree must be a SciPy linkage matrix of shape (leaves - 1, 4), got "
             f"{matrix.shape}"
         )
-    leaves = len(matrix) + 1
+    matrix, leaves = matrix.astype(np.float64), len(matrix) + 1
     once_each = np.array_equal(np.sort(matrix[:, :2], axis=None), np.arange(2 * leaves - 2))
     if not once_each or (matrix[:, :2].max(1) >= np.arange(leaves, 2 * leaves - 1)).any():
         raise ValueError(

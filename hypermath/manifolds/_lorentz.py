@@ -40,8 +40,9 @@ class Lorentz(Manifold):
 
     _origin_scale = 1.0
     _off_manifold = (
-        "is off the hyperboloid: its time is not sqrt(1/c + |space|^2); check c, recompute the "
-        "time with projx, or map features with from_euclidean"
+        "is off the hyperboloid: its time is not sqrt(1/c + |space|^2); check c, map features "
+        "with from_euclidean, train free points with an optimizer from hm.optim, or recompute the "
+        "time with projx"
     )
 
     def __init__(

@@ -39,7 +39,7 @@ class PoincareBall(Manifold):
     _origin_scale = 2.0
     _off_manifold = (
         "lies outside the ball of radius 1/sqrt(c); map features into it with from_euclidean, "
-        "or pull strays back with projx"
+        "train free points with an optimizer from hm.optim, or pull strays back with projx"
     )
 
     def __init__(self, c: float | Tensor = 1.0, learnable: bool = False) -> None:

@@ -33,11 +33,16 @@ def check_features(
         raise ValueError(f"{layer}: x has no axis dim={dim}; it has the shape {tuple(x.shape)}")
     dimension = x.shape[dim] - manifold.store_time
     if dimension < 1 or (size is not None and dimension != size):
-        count = "at least 1" if size is None else size
-        time = " and a time coordinate" if manifold.store_time else ""
+        least = 1 if size is None else size
+        wanted = f"{'at least ' * (size is None)}{least} space coordinates"
+        if manifold.store_time:
+            wanted += f" and a time coordinate, {least + 1} numbers,"
+        channels, hint = "" if dim in (-1, x.dim() - 1) else " (the channels)", ""
+        if manifold.store_time and x.shape[dim] == size:
+            hint = "; send features through ExpMap first, and count no time in a layer's sizes"
         raise ValueError(
-            f"{layer}: x must have {count} space coordinates{time} on axis {dim}, got shape "
-            f"{tuple(x.shape)}"
+            f"{layer}: x must have {wanted} on axis {dim}{channels}, got shape "
+            f"{tuple(x.shape)}{hint}"
         )
     if is_validating():
         manifold._require_points(layer, "x", x.movedim(dim, -1))

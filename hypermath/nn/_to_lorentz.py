@@ -53,7 +53,7 @@ _PART = "convert only the other parts, as in model.layer1 = to_lorentz(model.lay
 
 
 def to_lorentz(
-    model: nn.Module, manifold: Lorentz | None = None, head: str | None = None
+    model: nn.Module, manifold: Lorentz | None = None, head: str | int | None = None
 ) -> nn.Module:
     """A fully hyperbolic copy of an ordinary CNN, or of a part of one.
 
@@ -65,8 +65,9 @@ def to_lorentz(
     Args:
         model: it is left unchanged.
         manifold: a ``Lorentz(store_time=False)`` for all layers to share; c = 1 by default.
-        head: the name of the ``nn.Linear`` that becomes a :class:`LorentzMLR`. Its weight
-            carries over. Its bias, which is now a distance, starts at zero.
+        head: the ``nn.Linear`` that becomes a :class:`LorentzMLR`, by its name in
+            ``named_modules`` or its place in a ``Sequential``. Its weight carries over. Its bias,
+            which is now a distance, starts at zero.
 
     Raises:
         ValueError: for a module that has no faithful Lorentz form, with its name and a remedy.
@@ -78,6 +79,9 @@ def to_lorentz(
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"to_lorentz: model must be an nn.Module, got {type(model).__name__}")
+    if isinstance(manifold, str):
+        raise TypeError(f"to_lorentz: manifold must be a Lorentz object; pass head={manifold!r}")
+    head = str(head) if isinstance(head, int) else head
     manifold = Lorentz(store_time=False) if manifold is None else manifold
     check_manifold("to_lorentz", "manifold", manifold, Lorentz)
     if manifold.store_time:

@@ -1,5 +1,6 @@
 """The disk that every picture is drawn on, and the way from points to it."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from ..manifolds import Manifold, PoincareBall
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Chart = Callable[[Tensor], NDArray[np.float64]]
+"""From two space coordinates at c = 1 to the page."""
+
+FILL = 0.98  # the share of the radius that a stretched view takes
 _BALL = PoincareBall()
 _RIM = "hypermath-rim"
 
@@ -59,6 +64,15 @@ def in_plane(operation: str, x: Data, manifold: Manifold) -> tuple[Tensor, list[
 
 def in_disk(space: Tensor, manifold: Manifold) -> NDArray[np.float64]:
     return as_array(_BALL._from_unit_space(space, space.dtype)) * rim_radius(manifold)
+
+
+def chart(space: Tensor, manifold: Manifold, view: str, notes: list[str]) -> Chart:
+    """The Poincaré view, or the equidistant one that just holds ``space``."""
+    if view == "poincare":
+        return lambda points: in_disk(points, manifold)
+    farthest, rim = float(UNIT.dist0(space).max()), rim_radius(manifold)
+    notes.append(f"radius proportional to distance, up to {farthest * rim:.3g}")
+    return lambda points: as_array(UNIT.to_euclidean(points)) * (FILL * rim / (farthest or 1))
 
 
 def class_colors(classes: NDArray[Any]) -> NDArray[np.float64]:

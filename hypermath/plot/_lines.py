@@ -8,20 +8,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._checks import check_choice
 from .._data import UNIT, Data, as_array, as_points
 from ..cluster._trees import Tree, read_tree
 from ..manifolds import Manifold
-from ._canvas import canvas, caption, in_disk, in_plane
+from ._canvas import Chart, canvas, caption, chart, in_plane
 from ._scatter import check_annotations, draw_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SAMPLES = 49
+_VIEWS = "poincare", "equidistant"  # ranks say nothing of where an arc runs
 
 
 def _draw_arcs(
-    ax: "Axes", starts: Tensor, ends: Tensor, manifold: Manifold, style: dict[str, Any]
+    ax: "Axes", starts: Tensor, ends: Tensor, to_page: Chart, style: dict[str, Any]
 ) -> None:
     """Sample each arc evenly on the page. Even steps in distance would bunch at the rim."""
     from matplotlib.collections import LineCollection
@@ -31,7 +33,7 @@ def _draw_arcs(
     shares = torch.stack([1 + angles.cos(), 1 - angles.cos()], 1)
     arcs = UNIT.centroid(pairs.unsqueeze(1), shares / UNIT.time(pairs).unsqueeze(1))
     width = float(np.clip(8 / math.sqrt(max(1, len(pairs))), 0.3, 1.2))
-    lines = LineCollection(list(in_disk(arcs, manifold)), color="0.45", linewidth=width, zorder=2)
+    lines = LineCollection(list(to_page(arcs)), color="0.45", linewidth=width, zorder=2)
     lines.set(**style)
     ax.add_collection(lines, autolim=False)
 
@@ -54,7 +56,7 @@ def geodesic(
     space, notes = in_plane("geodesic", both.flatten(0, -2), manifold)
     ax = canvas(ax, manifold)
     starts, ends = space.chunk(2)
-    _draw_arcs(ax, starts, ends, manifold, style)
+    _draw_arcs(ax, starts, ends, chart(space, manifold, "poincare", notes), style)
     caption(ax, notes)
     return ax
 
@@ -67,16 +69,20 @@ def graph(
     ax: "Axes | None" = None,
     *,
     names: Iterable[object] | None = None,
+    view: str = "poincare",
+    legend: bool = True,
     **style: Any,
 ) -> "Axes":
     """:func:`disk`, with an arc for each row of ``edges``, an ``(E, 2)`` array of indices.
 
-    ``style`` is that of the arcs.
+    ``view`` is ``"poincare"`` or ``"equidistant"``, and ``style`` is that of the arcs.
 
     >>> ball = hm.PoincareBall()
     >>> ax = hm.plot.graph(ball.random_normal(3, 2), [[0, 1], [0, 2]], ball, names="abc")
     """
+    check_choice("graph", "view", view, _VIEWS)
     space, notes = in_plane("graph", x, manifold)
+    to_page = chart(space, manifold, view, notes)
     texts = check_annotations("graph", len(space), labels, names)
     pairs = as_array(edges)
     pairs = pairs if pairs.size else np.empty((0, 2), dtype=np.int64)
@@ -88,9 +94,8 @@ def graph(
         raise ValueError(f"graph: edges must index the {len(space)} points, from 0")
     ax = canvas(ax, manifold)
     starts, ends = space[torch.tensor(pairs.T.astype(np.int64))]
-    _draw_arcs(ax, starts, ends, manifold, style)
-    draw_points(ax, in_disk(space, manifold), labels, texts, True, {})
-    caption(ax, notes)
+    _draw_arcs(ax, starts, ends, to_page, style)
+    draw_points(ax, to_page(space), labels, texts, legend, {}, notes)
     return ax
 
 
@@ -102,17 +107,21 @@ def tree(
     ax: "Axes | None" = None,
     *,
     names: Iterable[object] | None = None,
+    view: str = "poincare",
+    legend: bool = True,
     **style: Any,
 ) -> "Axes":
     """:func:`disk`, with a linkage matrix over the points. A merge sits at its children's LCA.
 
-    ``style`` is that of the arcs.
+    ``view`` is ``"poincare"`` or ``"equidistant"``, and ``style`` is that of the arcs.
 
     >>> ball = hm.PoincareBall()
     >>> x = ball.random_normal(20, 2)
     >>> ax = hm.plot.tree(x, hm.cluster.linkage(x, ball, method="lca"), ball)
     """
+    check_choice("tree", "view", view, _VIEWS)
     space, notes = in_plane("tree", x, manifold)
+    to_page = chart(space, manifold, view, notes)
     texts = check_annotations("tree", len(space), labels, names)
     nodes = read_tree("tree", linkage)
     if nodes.leaves != len(space):
@@ -120,9 +129,8 @@ def tree(
     ax = canvas(ax, manifold)
     places = _node_places(space, nodes)
     parents = places[nodes.leaves :].repeat_interleave(2, 0)
-    _draw_arcs(ax, parents, places[nodes.children.ravel()], manifold, style)
-    draw_points(ax, in_disk(space, manifold), labels, texts, True, {})
-    caption(ax, notes)
+    _draw_arcs(ax, parents, places[nodes.children.ravel()], to_page, style)
+    draw_points(ax, to_page(space), labels, texts, legend, {}, notes)
     return ax
 
 

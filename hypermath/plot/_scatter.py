@@ -10,12 +10,19 @@ from torch import Tensor
 from .._checks import check_choice
 from .._data import UNIT, Data, as_array
 from ..manifolds import Manifold
-from ._canvas import canvas, caption, class_colors, in_disk, in_plane, rim_radius
+from ._canvas import FILL, canvas, caption, chart, class_colors, in_plane, rim_radius
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LEGEND_ENTRIES = 30
+_SIDES = (  # a text's offset from its point, and its alignment
+    ((0, 3), "center", "baseline"),
+    ((0, -4), "center", "top"),
+    ((4, 0), "left", "center"),
+    ((-4, 0), "right", "center"),
+)
+_MOST_TRIES = 500  # measuring a text is slow, so after so many only the likeliest place is tried
 
 
 def disk(
@@ -35,8 +42,8 @@ def disk(
 
     Args:
         labels: a class for each point, shown by colour, and for up to 30 classes by a legend.
-        names: a text for each point, or ``None`` or ``""`` for none. A text that would cover an
-            earlier one is left out.
+        names: a text for each point, or ``None`` or ``""`` for none. A text that finds no room
+            beside the earlier ones is left out, and the caption counts those.
         view: ``"poincare"``, where far points crowd the rim; ``"equidistant"``, where the radius
             is proportional to the distance from the origin; or ``"spread"``, which keeps only the
             order of those distances, so that even a ring opens into sectors. All keep the angles
@@ -50,28 +57,23 @@ def disk(
     space, notes = in_plane("disk", x, manifold)
     texts = check_annotations("disk", len(space), labels, names)
     ax = canvas(ax, manifold)
-    places = (
-        in_disk(space, manifold) if view == "poincare" else _opened(space, manifold, view, notes)
-    )
-    draw_points(ax, places, labels, texts, legend, style)
-    caption(ax, notes)
+    if view == "spread":
+        places = _spread(space, manifold, notes)
+    else:
+        places = chart(space, manifold, view, notes)(space)
+    draw_points(ax, places, labels, texts, legend, style, notes)
     return ax
 
 
-def _opened(space: Tensor, manifold: Manifold, view: str, notes: list[str]) -> NDArray[np.float64]:
-    vectors, rim = as_array(UNIT.to_euclidean(space)), rim_radius(manifold)
+def _spread(space: Tensor, manifold: Manifold, notes: list[str]) -> NDArray[np.float64]:
+    """Equal areas hold equal numbers of points. Near-equal radii fall into a fixed random order."""
+    vectors = as_array(UNIT.to_euclidean(space))
     radii = np.linalg.norm(vectors, axis=1)
-    if view == "equidistant":
-        shown = radii / (radii.max() or 1)
-        notes.append(f"radius proportional to distance, up to {radii.max() * rim:.3g}")
-    else:
-        # Radii that differ only by rounding fall into a fixed random order. Equal areas then hold
-        # equal numbers of points.
-        shuffled = np.random.default_rng(0).permutation(len(radii))
-        ranks = np.lexsort((shuffled, (radii / (radii.max() or 1)).round(3))).argsort()
-        shown = np.sqrt((ranks + 1) / len(radii))
-        notes.append("radius shows the rank of the distance")
-    return vectors * (0.98 * rim * shown / np.where(radii > 0, radii, 1))[:, None]
+    shuffled = np.random.default_rng(0).permutation(len(radii))
+    ranks = np.lexsort((shuffled, (radii / (radii.max() or 1)).round(3))).argsort()
+    shown = FILL * rim_radius(manifold) * np.sqrt((ranks + 1) / len(radii))
+    notes.append("radius shows the rank of the distance")
+    return vectors * (shown / np.where(radii > 0, radii, 1))[:, None]
 
 
 def check_annotations(
@@ -95,6 +97,7 @@ def draw_points(
     texts: list[str],
     legend: bool,
     style: dict[str, Any],
+    notes: list[str],
 ) -> None:
     from matplotlib.lines import Line2D
 
@@ -112,34 +115,36 @@ def draw_points(
             entries = [_literal(str(name)) for name in classes]
             ax.legend(handles, entries, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     ax.scatter(places[:, 0], places[:, 1], **style)
-    _draw_texts(ax, places, texts)
+    if hidden := _draw_texts(ax, places, texts):
+        notes = [*notes, f"{hidden} of {sum(map(bool, texts))} names left out for lack of room"]
+    caption(ax, notes)
 
 
 def _literal(text: str) -> str:
     return text.replace("$", r"\$")  # two of them would start a formula
 
 
-def _draw_texts(ax: "Axes", places: NDArray[np.float64], texts: list[str]) -> None:
+def _draw_texts(ax: "Axes", places: NDArray[np.float64], texts: list[str]) -> int:
+    """Put each text on the first free side of its point, and count those that find none."""
     from matplotlib.patheffects import withStroke
     from matplotlib.transforms import Bbox
 
     ax.apply_aspect()
     taken: list[Bbox] = []
+    halo, tries = [withStroke(linewidth=2, foreground="white")], 0
     for place, text in zip(places, texts, strict=False):
-        if not text or any(box.contains(*ax.transData.transform(place)) for box in taken):
+        spot = ax.transData.transform(place)
+        if not text or (tries > _MOST_TRIES and any(box.contains(*spot) for box in taken)):
             continue
         label = ax.annotate(
-            _literal(text),
-            tuple(place),
-            (0, 3),
-            textcoords="offset points",
-            ha="center",
-            fontsize=7,
-            zorder=4,
-            path_effects=[withStroke(linewidth=2, foreground="white")],
+            _literal(text), tuple(place), (0, 0), textcoords="offset points", path_effects=halo
         )
-        box = label.get_window_extent().padded(1)
-        if box.count_overlaps(taken):
-            label.remove()
+        for offset, across, up in _SIDES[: 1 if tries > _MOST_TRIES else None]:
+            label.set(position=offset, ha=across, va=up, fontsize=7, zorder=4)
+            box, tries = label.get_window_extent().padded(1), tries + 1
+            if not box.count_overlaps(taken):
+                taken.append(box)
+                break
         else:
-            taken.append(box)
+            label.remove()
+    return sum(map(bool, texts)) - len(taken)

@@ -92,7 +92,7 @@ def test_a_broken_run_resumes_exactly_and_no_run_destroys_another(blobs, tmp_pat
         *(np.load(tmp_path / f"{name}/embeddings.npy") for name in ("whole", "broken"))
     )
     assert cluster(f"{flags}/whole".split()) == metrics
-    with pytest.raises(InputError, match=r"another seed.*--overwrite"):
+    with pytest.raises(InputError, match=r"differs in seed.*--overwrite"):
         cluster(f"{flags}/whole --seed 1".split())
     assert (
         cluster(f"{flags}/whole --seed 1 --manifold lorentz --overwrite".split())["manifold"]
@@ -194,3 +194,9 @@ def test_under_torchrun(example, flags, score, bars, tmp_path, monkeypatch):
     command = f"{launch} -m hypermath.examples.{example} --data {bars} --out {tmp_path} {flags}"
     subprocess.run([sys.executable, *command.split()], check=True, timeout=300)
     assert json.loads((tmp_path / "metrics.json").read_text())[score] == 1
+
+
+def test_swapped_columns_of_a_taxonomy_are_pointed_out(tmp_path, capsys):
+    (tmp_path / "edges.csv").write_text("animal,cat\nanimal,dog\n")
+    embed(f"{tmp_path}/edges.csv --out {tmp_path}/out --dim 2 --epochs 1".split())
+    assert "Roots: 2 (cat, dog). Leaves: 1. If the parents come first" in capsys.readouterr().out

@@ -86,3 +86,8 @@ def test_max_norm_is_a_distance_and_leaves_short_features_alone(manifold):
     close(hm.nn.LogMap(manifold=manifold)(x), [[0, 0], [0.3, 0.4], [1.2, 1.6]])
     maps = torch.randn(2, 3, 4, 5, dtype=F64)
     close(hm.nn.LogMap(manifold, dim=1)(hm.nn.ExpMap(manifold, dim=1)(maps)), maps)
+
+
+def test_features_without_a_time_are_sent_to_expmap():
+    with pytest.raises(ValueError, match=r"9 numbers, on axis -1, got shape \(5, 8\); .*ExpMap"):
+        hm.nn.LorentzMLR(8, 3, manifold=hm.Lorentz())(torch.zeros(5, 8))

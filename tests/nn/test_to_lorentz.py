@@ -112,3 +112,10 @@ def test_bad_arguments_and_unreadable_forwards():
         hm.nn.to_lorentz(ResNet(), hm.Lorentz())
     with pytest.warns(UserWarning, match="could not read the forward"):
         hm.nn.to_lorentz(Branching())
+
+
+def test_the_head_of_a_sequential_may_be_a_number():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    assert isinstance(hm.nn.to_lorentz(model, head=1)[1], hm.nn.LorentzMLR)
+    with pytest.raises(TypeError, match="pass head='1'"):
+        hm.nn.to_lorentz(model, "1")
