@@ -130,9 +130,11 @@ class Manifold(Model):
         """
 
         def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-            return hyperboloid.squared_distance(self._spread(s, x, y)) / s.c
+            spread, c = self._spread(s, x, y), s.c
+            s.chain(lambda: hyperboloid.log_factor(spread) * (4 / c))
+            return hyperboloid.squared_distance(spread) / c
 
-        return self._measure("dist2", formula, keepdim, {"x": x, "y": y})
+        return self._measure("dist2", formula, keepdim, {"x": x, "y": y}, has_pullback=True)
 
     def dist0(self, x: Tensor, keepdim: bool = False) -> Tensor:
         """The distance from the origin.

@@ -13,7 +13,7 @@ import hypermath as hm
 from ..support import ARGUMENTS, F64, MODELS, arguments, close
 
 EVERY = pytest.mark.parametrize("name", ARGUMENTS)
-CLOSED_FORMS = ["dist", "expmap", "logmap", "transp"]
+CLOSED_FORMS = ["dist", "dist2", "expmap", "logmap", "transp"]
 CLOSED_FORMS += ["expmap0", "logmap0", "from_euclidean", "to_euclidean"]
 
 
