@@ -140,6 +140,7 @@ def print_report(records: list[Record], tolerance: float) -> None:
 
 def draw(records: list[Record], dtype: str, gradients: bool, path: Path) -> None:
     chosen = [r for r in records if (r["dtype"], r["gradients"]) == (dtype, gradients)]
+    chosen.sort(key=lambda r: (r["model"], r["operation"]))
     panels = grouped((r for r in chosen if r["operation"] in CORE[:4]), "model", "operation")
     if not panels:
         return

@@ -138,16 +138,14 @@ class Model(Curved, ABC):
         self._check(operation, points, trailing=2)
         dtype = result_dtype(*points.values())
         s, work = Algebra(self.c, dtype), working_dtype(dtype)
+        unit = s.c.rsqrt()
 
         def features(x: Tensor) -> Sequence[Tensor]:
             x = cast(x[..., self.store_time :], work)
-            return kernel.features(
-                x.to(wide_dtype(x.device)) * s.c.sqrt(), self._divisor(s, x), work
-            )
+            return kernel.features(x.to(wide_dtype(x.device)), self._divisor(s, x) * unit, work)
 
         rows, columns = features(x), None if y is None else features(y)
-        scale = kernel.unit * s.c.rsqrt()
-        return cast(all_pairs(kernel.formula, rows, columns, scale, work), dtype)
+        return cast(all_pairs(kernel.formula, rows, columns, kernel.unit * unit, work), dtype)
 
     @staticmethod
     def _matvec(operation: str, name: str, m: Tensor, v: Tensor) -> Tensor:
