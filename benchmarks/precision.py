@@ -112,19 +112,24 @@ def enough_up_to(records: list[Record], tolerance: float) -> str:
     return last if last == "-" else f"{last}+"
 
 
+def nearest_one(curvatures: Iterable[float]) -> float:
+    return min(curvatures, key=lambda c: abs(math.log(c)))
+
+
 def print_report(records: list[Record], tolerance: float) -> None:
     print(f"Worst errors in floors, and the radius up to which float32 is within {tolerance:g}")
-    print("at c = 1. A + marks the last radius that was tried.")
+    c = nearest_one(r["c"] for r in records)
+    print(f"at c = {c:g}. A + marks the last radius that was tried.")
     titles = "float32", "float64", "gradient 32", "gradient 64", "radius"
     print(f"{'':<30}" + "".join(f"{title:>12}" for title in titles))
     for (model, name), rows in grouped(records, "model", "operation").items():
         parts = grouped((r for r in rows if r["in_contract"]), "gradients", "dtype")
         columns = product((False, True), ("float32", "float64"))
         cells = [f"{max(floors(parts[key])):.3g}" if key in parts else "-" for key in columns]
-        unit = [r for r in rows if r["dtype"] == "float32" and not r["gradients"] and r["c"] == 1]
+        unit = [r for r in rows if r["dtype"] == "float32" and not r["gradients"] and r["c"] == c]
         print(
             f"{model:<8}{name:<22}"
-            + "".join(f"{c:>12}" for c in [*cells, enough_up_to(unit, tolerance)])
+            + "".join(f"{cell:>12}" for cell in [*cells, enough_up_to(unit, tolerance)])
         )
     on_grid = [r for r in records if r["in_contract"]]
     for (gradients,), rows in grouped(on_grid, "gradients").items():
@@ -174,7 +179,7 @@ def places(args: argparse.Namespace) -> Iterable[Place]:
         for c, radius in product(args.curvatures, grid):
             yield Place(model, dtype, c, radius, radius <= radii[-1], False)
         for radius in () if args.quick or args.radii else BEYOND[model, dtype]:
-            yield Place(model, dtype, 1, radius, False, False)
+            yield Place(model, dtype, nearest_one(args.curvatures), radius, False, False)
         for radius in (given if args.radii else grid[::2]) if args.gradients else ():
             yield Place(model, dtype, args.curvatures[-1], radius, radius <= radii[-1], True)
 
