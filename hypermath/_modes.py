@@ -1,6 +1,7 @@
 """What torch is doing to the running code. Every private torch call lives here."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor
@@ -51,6 +52,11 @@ def plain_backward(
     wanted = [x for x in inputs if x.requires_grad]
     found = iter(torch.autograd.grad(result, wanted, grad, create_graph=True, allow_unused=True))
     return [next(found) if x.requires_grad else None for x in inputs]
+
+
+def below_autograd() -> AbstractContextManager[None]:
+    """Like ``no_grad``, but calls skip autograd's layer, which is felt on small tensors."""
+    return torch._C._AutoDispatchBelowADInplaceOrView()
 
 
 def has_saving_hooks() -> bool:

@@ -83,13 +83,16 @@ class _ClosedForm:
         self.call, self.needed = call, needed
         c, large = inputs[-1], _tape_pays(inputs[:-1], inputs)
         s = Tape(c, call.dtype, call.timed_result) if large else Algebra(c, call.dtype)
-        self.algebra, self.result = s, call.formula(s, *call.strip(inputs))
+        with _modes.below_autograd():
+            self.algebra, self.result = s, call.formula(s, *call.strip(inputs))
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:
         s = self.algebra
         assert s.pullback is not None
-        each = zip(s.pullback(s, grad), self.call.timed, self.needed, strict=False)
-        return [*(s.gradient(terms, timed) if need else None for terms, timed, need in each), None]
+        with _modes.below_autograd():
+            each = zip(s.pullback(s, grad), self.call.timed, self.needed, strict=False)
+            found = [s.gradient(terms, timed) if need else None for terms, timed, need in each]
+        return [*found, None]
 
 
 class _Recording:

@@ -100,7 +100,7 @@ def _pairs_shape(rows: Tensor, columns: Tensor) -> tuple[int, ...]:
 
 
 def _tile_pairs(like: Tensor) -> int:
-    """The size of a smooth tile. Accelerators want larger ones."""
+    """The size of a tile. Accelerators want larger ones."""
     return TILE_PAIRS * (1 if like.is_cpu else 64)
 
 
@@ -130,8 +130,8 @@ class _Tiled(torch.autograd.Function):
         result = empty(_pairs_shape(inputs[0], inputs[-2]), inputs[0], job.dtype)
         buffers: dict[str, Tensor] = {}
         # BLAS splits a tall product by rows, as the later passes do, so threads keep their data.
-        aspect = 1 if job.symmetric else 4
-        for rows, columns in _tiles(result.shape, 2 * _tile_pairs(result), aspect):
+        aspect = 1 if job.symmetric else 8
+        for rows, columns in _tiles(result.shape, _tile_pairs(result), aspect):
             if job.symmetric and columns.start < rows.start:
                 result[..., rows, columns] = result[..., columns, rows].mT
                 continue
