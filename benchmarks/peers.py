@@ -64,8 +64,15 @@ def operations(
         c = manifold.c.to(device, dtype)
 
         def with_c(function: Operation) -> Operation:
-            return lambda *arguments: function(*arguments, c)
+            return lambda *arguments, **options: function(*arguments, c, **options)
 
         own = "dist expmap expmap0 logmap logmap0 transp inner mobius_add gyration"
         peers["HypLL"] = {name: with_c(getattr(diffgeom, name)) for name in own.split()}
+    for known in peers.values() if ball else ():
+        known["inner"] = _by_row(known["inner"])
     return peers
+
+
+def _by_row(inner: Operation) -> Operation:
+    """Without ``keepdim``, both peers' ``inner`` in the ball broadcasts n rows to n x n."""
+    return lambda x, u, v: inner(x, u, v, keepdim=True).squeeze(-1)
