@@ -78,7 +78,7 @@ class Geometry:
         return add(-add(a, b), add(a, add(b, v)))
 
     def project_to_geodesic(self, p, x, y):
-        if self.dist(x, y) == 0:
+        if (x == y).all():
             return x
         p, x, y = map(self.ambient, (p, x, y))
         xx, xy, px, py = minkowski(x, x), minkowski(x, y), minkowski(p, x), minkowski(p, y)
@@ -182,7 +182,7 @@ class Ball(Geometry):
         return self.mobius_add(x, v * (mp.tanh(self.factor(x) * size / 2) / size)) if size else x
 
     def logmap(self, x, y):
-        if self.dist(x, y) == 0:
+        if (x == y).all():
             return x * 0
         w = self.mobius_add(-x, y)
         size = self.k * length(w)
