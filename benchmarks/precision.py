@@ -160,7 +160,7 @@ def draw(records: list[Record], dtype: str, gradients: bool, path: Path) -> None
             if contender in rows[0]["errors"]:
                 worst = [min(1e2, max(r["errors"][contender] for r in group)) for group in groups]
                 ax.plot(radii, worst, style, markersize=3, label=contender)
-        lowest = torch.finfo(getattr(torch, dtype)).eps / 10
+        lowest = torch.finfo(getattr(torch, dtype)).eps / (1e4 if gradients else 10)
         ax.set(yscale="log", ylim=(lowest, 3e2), title=f"{model}: {name}")
     figure.supxlabel("distance from the origin, in units of 1/√c")
     figure.supylabel(f"worst {dtype} error{' of the gradient' * gradients} (NaN at the top)")
