@@ -47,7 +47,7 @@ def fast_paths(monkeypatch):
     monkeypatch.setattr(_tiling, "TILE_PAIRS", 4)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")  # set up before the examples' tests hide the variable
 def data():
     if not os.environ.get("HYPERMATH_DATA"):
         pytest.skip("needs the full data sets; set HYPERMATH_DATA")

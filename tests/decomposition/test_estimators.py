@@ -81,6 +81,7 @@ def test_degenerate_and_bad_data(kind, few_starts):
 
 def test_table_1_on_the_phylogenetic_tree(data):
     x = torch.from_numpy(np.load(data / "tree-embeddings" / "phylo-tree_10_poincare.npy"))
-    y = HoroPCA(2, BALL, random_state=0).fit_transform(x)
-    assert hm.stats.distortion(BALL.cdist(x), BALL.cdist(y)) < 0.125
-    assert hm.stats.frechet_variance(y, BALL) > 70
+    # The table gives means of five seeds: single ones end in different local optima.
+    fits = [HoroPCA(2, BALL, random_state=seed).fit_transform(x) for seed in range(5)]
+    assert np.mean([hm.stats.distortion(BALL.cdist(x), BALL.cdist(y)) for y in fits]) < 0.125
+    assert np.mean([hm.stats.frechet_variance(y, BALL) for y in fits]) > 70
