@@ -30,7 +30,7 @@ class Pair(NamedTuple):
 
 
 class Translation(NamedTuple):
-    """z = x ⊕ y = from_x x + share y. Its gap is ``share`` times that of y."""
+    """z = x ⊕ y = (1 + share ‖y‖²) x + share y. Its gap is ``share`` times that of y."""
 
     x: Tensor
     x_gap: Tensor
@@ -46,8 +46,11 @@ def gap(s: Algebra, x: Tensor, square: Tensor | None = None) -> Tensor:
     return torch.threshold(s.gap(x, square), 0.0, torch.nan)
 
 
-def pair(s: Algebra, x: Tensor, y: Tensor) -> Pair:
-    x_gap, y_gap, difference = gap(s, x), gap(s, y), s.combine((1.0, y), (-1.0, x))
+def pair(
+    s: Algebra, x: Tensor, y: Tensor, x_square: Tensor | None = None, y_square: Tensor | None = None
+) -> Pair:
+    x_gap, y_gap = gap(s, x, x_square), gap(s, y, y_square)
+    difference = s.combine((1.0, y), (-1.0, x))
     square = s.dot(difference, difference).type(x_gap.dtype)
     return Pair(x, y, x_gap, y_gap, difference, square, x_gap * y_gap)
 
@@ -80,7 +83,8 @@ def rotation(p: Pair) -> Rotation:
 
 def sinh2_depth(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
     """sinh(depth) = 2 h / √(‖y - x‖² + gx gy), where the straight chord passes the origin at h."""
-    p, x_square, y_square = pair(s, x, y), s.square(x), s.square(y)
+    x_square, y_square = s.square(x), s.square(y)
+    p = pair(s, x, y, x_square, y_square)
     inside = s.dot(x, p.difference) * p.x_gap < p.square * x_square
     inside = inside & (-s.dot(y, p.difference) * p.y_gap < p.square * y_square)
     x_nearer = x_square <= y_square

@@ -1,6 +1,5 @@
 """The Lorentz model."""
 
-import math
 from functools import partial
 
 import torch
@@ -175,9 +174,8 @@ class Lorentz(Manifold):
     def _lower(self, s: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
         return self._land(s, z, self._landing(s, s.square(z), h))
 
-    def _landing(self, s: Algebra, square: Tensor, h: Tensor | float) -> Landing:
-        least, own = square / math.sinh(self._max_radius(s.dtype)) ** 2, h * h
-        return Landing(least.clamp_min(own).sqrt().reciprocal(), square, least, own)
+    def _lowering(self, square: Tensor, h_square: Tensor) -> Tensor:
+        return h_square.sqrt().reciprocal()
 
     def _land(self, s: Algebra, z: Tensor, landing: Landing) -> Tensor:
         factor = landing.factor

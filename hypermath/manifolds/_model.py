@@ -1,5 +1,6 @@
 """What a model of hyperbolic space must supply, and how its formulas are called."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from .._checks import (
     working_dtype,
 )
 from .._scalars import wide_dtype
-from ._algebra import Algebra
+from ._algebra import Algebra, Landing
 from ._curvature import Curved
 from ._dispatch import evaluate
 from ._projection import View
@@ -186,6 +187,14 @@ class Model(Curved, ABC):
     @abstractmethod
     def _lower(self, s: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
         """The point with space coordinates ``z / h``, stopped at the last radius."""
+
+    def _landing(self, s: Algebra, square: Tensor, h: Tensor | float) -> Landing:
+        least, own = square / math.sinh(self._max_radius(s.dtype)) ** 2, h * h
+        return Landing(self._lowering(square, least.clamp_min(own)), square, least, own)
+
+    @abstractmethod
+    def _lowering(self, square: Tensor, h_square: Tensor) -> Tensor:
+        """The factor that takes z to the stored point ``z / h``, from ‖z‖² and h²."""
 
     @abstractmethod
     def _finish_vector(self, s: Algebra, x: Tensor | None, v: Tensor) -> Tensor:

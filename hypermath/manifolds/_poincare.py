@@ -60,11 +60,8 @@ class PoincareBall(Manifold):
     def _lower(self, s: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
         return s.output(s.combine((self._landing(s, s.square(z), h).factor, z)))
 
-    def _landing(self, s: Algebra, square: Tensor, h: Tensor | float) -> Landing:
-        least, own = square / math.sinh(self._max_radius(s.dtype)) ** 2, h * h
-        h_square = least.clamp_min(own)
-        factor = (h_square.sqrt() + (h_square + square).sqrt()).reciprocal()
-        return Landing(factor, square, least, own)
+    def _lowering(self, square: Tensor, h_square: Tensor) -> Tensor:
+        return (h_square.sqrt() + (h_square + square).sqrt()).reciprocal()
 
     def _finish_vector(self, s: Algebra, x: Tensor | None, v: Tensor) -> Tensor:
         return s.output(v)

@@ -99,14 +99,10 @@ def _pairs_shape(rows: Tensor, columns: Tensor) -> tuple[int, ...]:
     return *batch, rows.shape[-2], columns.shape[-2]
 
 
-def _tile_pairs(like: Tensor) -> int:
-    """The size of a tile. Accelerators want larger ones."""
-    return TILE_PAIRS * (1 if like.is_cpu else 64)
-
-
-def _tiles(shape: Sequence[int], pairs: int, aspect: int = 1) -> Iterator[tuple[slice, slice]]:
+def _tiles(matrix: Tensor, aspect: int = 1) -> Iterator[tuple[slice, slice]]:
     """Tiles ``aspect`` times as tall as wide, stretched where one side is short."""
-    *batch, height, width = shape
+    *batch, height, width = matrix.shape
+    pairs = TILE_PAIRS * (1 if matrix.is_cpu else 64)  # accelerators want larger tiles
     pairs = max(1, pairs // max(1, math.prod(batch)))
     side = max(1, math.isqrt(pairs // aspect))
     tall = pairs // max(1, width) if width < side else min(side * aspect, pairs)
@@ -131,7 +127,7 @@ class _Tiled(torch.autograd.Function):
         buffers: dict[str, Tensor] = {}
         # BLAS splits a tall product by rows, as the later passes do, so threads keep their data.
         aspect = 1 if job.symmetric else 8
-        for rows, columns in _tiles(result.shape, _tile_pairs(result), aspect):
+        for rows, columns in _tiles(result, aspect):
             if job.symmetric and columns.start < rows.start:
                 result[..., rows, columns] = result[..., columns, rows].mT
                 continue
@@ -149,7 +145,7 @@ class _Tiled(torch.autograd.Function):
             return None, *_modes.plain_backward(ctx.job.plain, inputs, grad)
         totals = [torch.zeros_like(x) for x in inputs]
         wanted = [i for i, need in enumerate(needed) if need]
-        for rows, columns in _tiles(grad.shape, _tile_pairs(grad)):
+        for rows, columns in _tiles(grad):
             cuts = zip(_cut(inputs, rows, columns), needed, strict=True)
             leaves = [cut.detach().requires_grad_(need) for cut, need in cuts]
             with torch.enable_grad():

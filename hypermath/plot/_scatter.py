@@ -133,8 +133,10 @@ def _draw_texts(ax: "Axes", places: NDArray[np.float64], texts: list[str]) -> in
     taken: list[Bbox] = []
     halo, tries = [withStroke(linewidth=2, foreground="white")], 0
     for place, text in zip(places, texts, strict=False):
+        if not text:
+            continue
         spot = ax.transData.transform(place)
-        if not text or (tries > _MOST_TRIES and any(box.contains(*spot) for box in taken)):
+        if tries > _MOST_TRIES and any(box.contains(*spot) for box in taken):
             continue
         label = ax.annotate(
             _literal(text), tuple(place), (0, 0), textcoords="offset points", path_effects=halo
