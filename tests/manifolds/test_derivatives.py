@@ -67,9 +67,9 @@ def test_fast_paths_equal_the_plain_formula(name, manifold, request):
 @pytest.mark.parametrize("name", CLOSED_FORMS)
 @pytest.mark.parametrize("std", [0, 1e-9, 0.5, 3, 300])
 def test_closed_form_gradients_equal_autograds(name, std, manifold):
-    inputs = arguments(manifold, name, std=min(std, 1.5))
+    inputs = arguments(manifold, name, std=min(std, 3))
     if name.startswith(("exp", "from")):  # long enough to stop at the last radius
-        inputs[-1] *= max(1, std / 1.5)
+        inputs[-1] *= max(1, std / 3)
     inputs[0] = inputs[0][0]
     expected, pullback = torch.func.vjp(getattr(manifold, name), *inputs)
     weights, inputs = torch.randn_like(expected), [x.requires_grad_() for x in inputs]
