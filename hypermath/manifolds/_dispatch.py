@@ -103,9 +103,9 @@ class _Recording:
         leaves = [x.detach().requires_grad_(i >= count and needed[i]) for i, x in enumerate(inputs)]
         self.call, self.needed = call, needed
         self.arguments = [*call.strip(leaves), leaves[-1]]
-        self.tape = Tape(leaves[-1], call.dtype, call.timed_result)
         # The hooks hide the inner graph from any that the caller set, such as checkpointing's.
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(_detach, _detach):
+            self.tape = Tape(leaves[-1], call.dtype, call.timed_result)  # it casts c, with a graph
             self.result = call.formula(self.tape, *self.arguments[:-1])
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:

@@ -219,3 +219,11 @@ def test_inference_mode_builds_no_graph_even_with_grad_enabled(manifold):
     expected = manifold.expmap(x.requires_grad_(), v)
     with torch.inference_mode(), torch.enable_grad():
         close(manifold.expmap(x, v), expected)
+
+
+@pytest.mark.parametrize("rows", [16_383, 16_384])
+def test_a_learnable_c_gets_one_gradient_on_both_sides_of_the_tapes_size(rows):
+    ball = hm.PoincareBall(learnable=True)
+    x, y = (0.5 * axis.expand(rows, 8) for axis in torch.eye(8)[:2])
+    ball.dist(x, y).mean().backward()
+    close(ball.raw_c.grad, [0.30308], 1e-4)
