@@ -1,16 +1,34 @@
 """Hyperbolic geometry for PyTorch."""
 
 from . import cluster, decomposition, distributions, linalg, neighbors, nn, optim, plot, stats
-from .manifolds import Lorentz, Manifold, PoincareBall, convert, validate
+from ._core.extras import require_extra
+from ._core.modes import reference_mode
+from .manifolds import (
+    Euclidean,
+    HalfSpace,
+    Klein,
+    Lorentz,
+    Manifold,
+    PoincareBall,
+    Product,
+    RiemannianManifold,
+    convert,
+    validate,
+)
 from .optim import ManifoldParameter
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Euclidean",
+    "HalfSpace",
+    "Klein",
     "Lorentz",
     "Manifold",
     "ManifoldParameter",
     "PoincareBall",
+    "Product",
+    "RiemannianManifold",
     "cluster",
     "convert",
     "decomposition",
@@ -20,6 +38,8 @@ __all__ = [
     "nn",
     "optim",
     "plot",
+    "reference_mode",
+    "require_extra",
     "stats",
     "validate",
 ]

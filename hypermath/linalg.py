@@ -5,9 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ._checks import check_broadcast, check_floating, describe_shapes, result_dtype, working_dtype
-from ._scalars import wide_dtype
-from .manifolds._validation import is_validating, require
+from ._core.checks import check_broadcast, check_floating, describe_shapes
+from ._core.dtypes import result_dtype, wide_dtype, working_dtype
+from ._core.validation import is_validating, require
 
 __all__ = ["sherman_morrison_solve"]
 

@@ -3,18 +3,19 @@
 import torch
 from torch import Tensor
 
-from ._checks import check_count
-from ._data import Data, as_points
-from ._modes import needs_grad
-from ._scalars import with_value
-from .manifolds import Manifold
+from ._core.arrays import Data
+from ._core.checks import check_count
+from ._core.modes import needs_grad
+from ._core.scalars import with_value
+from .manifolds import RiemannianManifold
+from .manifolds.internal import as_points
 
 __all__ = ["knn"]
 
 _QUERY_BLOCK, _POINT_BLOCK = 1024, 8192
 
 
-def knn(queries: Data, points: Data, manifold: Manifold, k: int) -> tuple[Tensor, Tensor]:
+def knn(queries: Data, points: Data, manifold: RiemannianManifold, k: int) -> tuple[Tensor, Tensor]:
     """The exact k nearest of ``points`` to each query, in memory that does not grow with both.
 
     Args:
@@ -28,8 +29,8 @@ def knn(queries: Data, points: Data, manifold: Manifold, k: int) -> tuple[Tensor
     >>> hm.neighbors.knn(torch.tensor([0.71, 0.0]), points, hm.PoincareBall(), k=2)[1]
     tensor([1, 2])
     """
-    queries = as_points("knn", "queries", queries, manifold)
-    points = as_points("knn", "points", points, manifold)
+    queries = as_points("knn", "queries", queries, manifold, RiemannianManifold)
+    points = as_points("knn", "points", points, manifold, RiemannianManifold)
     if points.dim() != 2 or points.shape[-1] != queries.shape[-1]:
         raise ValueError(
             f"knn: points must have the shape (count, {queries.shape[-1]}) to match queries, got "
@@ -41,13 +42,15 @@ def knn(queries: Data, points: Data, manifold: Manifold, k: int) -> tuple[Tensor
         blocks = queries.reshape(-1, queries.shape[-1]).split(_QUERY_BLOCK)
         found = zip(*(_search(block, points, manifold, k) for block in blocks), strict=True)
         distances, indices = (torch.cat(part).reshape(*queries.shape[:-1], k) for part in found)
-    if needs_grad(queries, points, manifold.c):
+    if needs_grad(queries, points, *manifold.parameters()):
         smooth = manifold.dist(queries.unsqueeze(-2), points[indices])
         distances = with_value(smooth, distances)
     return distances, indices
 
 
-def _search(queries: Tensor, points: Tensor, manifold: Manifold, k: int) -> tuple[Tensor, Tensor]:
+def _search(
+    queries: Tensor, points: Tensor, manifold: RiemannianManifold, k: int
+) -> tuple[Tensor, Tensor]:
     distances: list[Tensor] = []
     indices: list[Tensor] = []
     for start in range(0, len(points), _POINT_BLOCK):

@@ -7,7 +7,7 @@ import torch
 from hypothesis import settings
 
 import hypermath as hm
-from hypermath.manifolds import _dispatch, _tiling
+from hypermath._engine import routes, tiles
 
 from .support import MODELS
 
@@ -43,8 +43,8 @@ def device(request):
 @pytest.fixture
 def fast_paths(monkeypatch):
     """Send small inputs down the paths that large ones take."""
-    monkeypatch.setattr(_dispatch, "TAPE_ELEMENTS", 0)
-    monkeypatch.setattr(_tiling, "TILE_PAIRS", 4)
+    monkeypatch.setattr(routes, "TAPE_ELEMENTS", 0)
+    monkeypatch.setattr(tiles, "TILE_PAIRS", 4)
 
 
 @pytest.fixture(scope="session")  # set up before the examples' tests hide the variable

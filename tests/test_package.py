@@ -14,13 +14,13 @@ from hypll.manifolds.poincare_ball import Curvature, PoincareBall
 from hypll.tensors import TangentTensor
 
 import hypermath as hm
-from hypermath import _extras
+from hypermath._core import extras
 
 from .support import arguments, close
 
 ROOT = Path(__file__).parent.parent
 ORDER = [
-    *("_modes", "_scalars", "_checks", "_extras", "_memory", "manifolds", "_data", "_estimator"),
+    *("_core", "_engine", "_geometry", "manifolds"),
     *("linalg", "neighbors", "stats", "optim", "distributions", "cluster", "decomposition"),
     *("nn", "plot", "examples", "__init__"),
 ]
@@ -37,7 +37,7 @@ def test_imports_point_one_way():
                 assert "hypermath" not in ast.unparse(node), path
 
 
-@pytest.mark.parametrize("module", ["", *ORDER[8:-2], "nn.functional"])
+@pytest.mark.parametrize("module", ["", *ORDER[4:-2], "nn.functional"])
 def test_every_public_name_has_an_example(module):
     holder = importlib.import_module(f"hypermath.{module}".rstrip("."))
     public = [getattr(holder, name) for name in holder.__all__]
@@ -58,7 +58,7 @@ print(sorted({"scipy", "sklearn", "matplotlib", "torch._dynamo"} & sys.modules.k
 
 
 def test_a_missing_extra_is_named_with_its_command(monkeypatch):
-    monkeypatch.setattr(_extras, "find_spec", lambda name: None)
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
     with pytest.raises(ModuleNotFoundError, match=r'matplotlib.*pip install "\.\[plot\]"'):
         hm.plot.disk(torch.zeros(1, 2), hm.PoincareBall())
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hypermath.cluster._linkage import require_matrix_fits
+from hypermath.cluster import check_linkage_fits
 
 from ..common import cli
 from ..common.cli import InputError
@@ -94,8 +94,8 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
         recipes.choose_defaults(args, items)
     classes = 0 if items.labels is None else len(np.unique(items.labels))
     cli.fill_defaults(args, clusters=min(classes if classes > 1 else 10, items.scored))
-    if args.linkage in ("ward", "average", "complete"):
-        require_matrix_fits(args.linkage, items.scored)
+    if args.linkage is not None:
+        check_linkage_fits(items.scored, args.linkage)
     if args.clusters > items.scored:
         raise InputError(f"--clusters must be at most the number of items, {items.scored}")
     if args.linkage not in (None, "ward") and args.geometry == "euclidean":

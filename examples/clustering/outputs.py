@@ -9,7 +9,6 @@ from scipy.cluster import hierarchy
 from torch import Tensor
 
 import hypermath as hm
-from hypermath.plot._canvas import class_colors
 
 from ..common.report import picture, write_csv
 from .items import Items
@@ -73,7 +72,7 @@ def _draw_dendrogram(ax: Axes, tree: Array, groups: Array, legend: str) -> None:
     classes, codes = np.unique(groups, return_inverse=True)
     members = np.split(codes[hierarchy.leaves_list(tree)], np.cumsum(sizes)[:-1])
     counts = np.array([np.bincount(member, minlength=len(classes)) for member in members])
-    colors = class_colors(classes)
+    colors = hm.plot.class_colors(classes)
     bars = ax.inset_axes((0, -0.36, 1, 0.35), sharex=ax)
     for branch, row in enumerate(counts):
         held = np.flatnonzero(row)

@@ -1,6 +1,6 @@
 """What the examples share: flags, readers, training, checkpoints and output."""
 
-from hypermath._extras import require_extra
+from hypermath import require_extra
 
 try:
     require_extra("examples", "matplotlib", "sklearn", "tqdm", "PIL", "pooch", "mlxtend")

@@ -1,13 +1,14 @@
 """Hierarchical clustering: losses that learn a hierarchy, and the trees that they lead to."""
 
 from ._hyphc import HypHC
-from ._linkage import linkage
+from ._linkage import check_linkage_fits, linkage
 from ._losses import dasgupta_loss, lca_contrastive_loss
 from ._metrics import dasgupta_cost, dendrogram_purity
 from ._newick import to_newick
 
 __all__ = [
     "HypHC",
+    "check_linkage_fits",
     "dasgupta_cost",
     "dasgupta_loss",
     "dendrogram_purity",

@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._checks import check_count, check_positive
-from .._data import UNIT, RandomState, as_array, as_generator
-from .._estimator import Estimator
+from .._core.arrays import RandomState, as_array, as_generator
+from .._core.checks import check_count, check_positive
+from .._core.estimator import Estimator
+from .._core.trees import Floats, Integers
 from ..manifolds import Manifold, PoincareBall
-from ..manifolds._convert import check_manifold
+from ..manifolds.internal import UNIT, check_manifold, from_unit_space
 from ._interchange import improve
 from ._linkage import linkage
 from ._losses import relative_regret, triplet_pairs
 from ._metrics import dasgupta_cost, read_similarities
-from ._trees import Floats, Integers
 
 _RADIUS = 6.0  # of every leaf, at c = 1
 _SHARPENING = 10  # the first temperature, over the last
@@ -37,7 +37,8 @@ class HypHC(Estimator):
         temperature: the softmax's at the end, at c = 1. It starts ten times as high.
         n_init: how many starts to take the cheapest tree from.
         refine: whether to exchange neighbouring subtrees afterwards, while that lowers the cost.
-            Heights then count the leaves under a merge.
+            A height is then 1 less the mean similarity across the merge, as a share of the
+            greatest such mean.
 
     Attributes:
         linkage_: the tree, as a SciPy linkage matrix.
@@ -91,7 +92,7 @@ class HypHC(Estimator):
             tree = improve(tree, pairs) if self.refine else tree
             candidates.append((dasgupta_cost(tree, pairs), tree, leaves))
         self.cost_, self.linkage_, leaves = min(candidates, key=lambda candidate: candidate[0])
-        self.embedding_ = as_array(manifold._from_unit_space(leaves, leaves.dtype))
+        self.embedding_ = as_array(from_unit_space(manifold, leaves, leaves.dtype))
         return self
 
     def _embed(self, sampler: "_Triplets") -> Tensor:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._trees import Floats, Integers, from_merges, read_tree
+from .._core.trees import Floats, Integers, from_merges, read_tree, rising
 
 
 class _Search:
@@ -58,7 +58,7 @@ class _Search:
 
 
 def improve(tree: Floats, pairs: Any) -> Floats:
-    """A tree that no single exchange makes cheaper, with the leaves under a merge as its height."""
+    """A tree that no single exchange makes cheaper."""
     search = _Search(tree, pairs)
     parents = {child: node for node, two in search.children.items() for child in two}
     pending = dict.fromkeys(reversed(search.children))
@@ -67,9 +67,21 @@ def improve(tree: Floats, pairs: Any) -> Floats:
         if (inner := search.exchange(node)) is not None:
             parents.update({child: n for n in (node, inner) for child in search.children[n]})
             pending.update(dict.fromkeys([parents.get(node, node), node, inner]))
-    order = sorted(search.children, key=search.sizes.__getitem__)
-    leaf = list(range(len(search.sizes)))
-    for node in order:
-        leaf[node] = leaf[search.children[node][0]]
-    merges = [(leaf[a], leaf[b]) for a, b in map(search.children.__getitem__, order)]
-    return from_merges(merges, np.array([search.sizes[node] for node in order], dtype=np.float64))
+    return _as_linkage(search)
+
+
+def _as_linkage(search: _Search) -> Floats:
+    """A height is 1 less the mean similarity across the merge, as a share of the greatest one.
+
+    Where no exchange saves anything, that mean falls towards the root, up to rounding.
+    """
+    children, sizes = search.children, search.sizes
+    means = {node: search.across[node] / (sizes[a] * sizes[b]) for node, (a, b) in children.items()}
+    greatest = max(means.values()) or 1.0
+    heights, leaf = [0.0] * len(sizes), list(range(len(sizes)))
+    for node in sorted(children, key=sizes.__getitem__):
+        a, b = children[node]
+        heights[node], leaf[node] = max(1 - means[node] / greatest, heights[a], heights[b]), leaf[a]
+    order = sorted(children, key=lambda node: (heights[node], sizes[node]))
+    merges = [(leaf[a], leaf[b]) for a, b in map(children.__getitem__, order)]
+    return from_merges(merges, rising(heights[node] for node in order))

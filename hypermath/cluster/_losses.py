@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from .._checks import check_count, check_floating, check_positive
+from .._core.checks import check_count, check_floating, check_positive
 from ..manifolds import Manifold
-from ..manifolds._convert import check_manifold
+from ..manifolds.internal import check_manifold, check_points
 
 
 def dasgupta_loss(
@@ -42,7 +42,7 @@ def dasgupta_loss(
     """
     name = "dasgupta_loss"
     check_manifold(name, "manifold", manifold)
-    manifold._check(name, {"x": x})
+    check_points(name, manifold, x=x)
     check_positive(name, "temperature", temperature)
     count = len(x)
     if x.dim() != 2 or count < 3:
@@ -117,7 +117,7 @@ def lca_contrastive_loss(
     """
     name = "lca_contrastive_loss"
     check_manifold(name, "manifold", manifold)
-    manifold._check(name, {"anchors": anchors, "positives": positives})
+    check_points(name, manifold, anchors=anchors, positives=positives)
     if anchors.dim() != 2 or anchors.shape != positives.shape or not len(anchors):
         raise ValueError(
             f"{name}: anchors and positives must both have the shape (count, coordinates), got "

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from torch import Tensor
 
-from .._data import Data
-from ._trees import read_tree
+from .._core.arrays import Data
+from .._core.trees import read_tree
 
 # An unquoted underscore would be read back as a space.
 _PLAIN = re.compile(r"[A-Za-z0-9.+-]+")

@@ -1,4 +1,4 @@
-"""Exact single linkage in O(n) memory, on float64 space coordinates at c = 1."""
+"""Exact single linkage in O(n) memory. Hyperbolic points are float64 space coordinates at c = 1."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._data import UNIT
-from ..manifolds import _pairwise as pairwise
-from ..manifolds._tiling import Tile
-from ._trees import Floats, Integers, from_merges
+from .._core.arrays import as_array
+from .._core.trees import Floats, Integers, from_merges
+from .._engine.algebra import Algebra, Tile
+from .._geometry import pairwise
+from ..manifolds import RiemannianManifold
+from ..manifolds.internal import UNIT
 
 _NEAR = 1e-5  # under this versine, the product's rounding would pass 1e-11 of it
 
@@ -43,8 +45,8 @@ class _Pool:
 _ONE = torch.ones((), dtype=torch.float64, device="cpu")
 
 
-def _spreads(pool: _Pool, slot: int, count: int) -> Floats:
-    return pairwise.spread_from_versine(*pool.query(slot, count)).numpy()[0]
+def _sinh2_halves(pool: _Pool, slot: int, count: int) -> Floats:
+    return pairwise.sinh2_half_from_versine(*pool.query(slot, count)).numpy()[0]
 
 
 def _shallowness(pool: _Pool, slot: int, count: int) -> Floats:
@@ -73,11 +75,27 @@ def _from_edges(edges: Integers, heights: Tensor) -> Floats:
 
 
 def single_linkage(x: Tensor) -> Floats:
-    edges = _spanning_edges(_Pool(pairwise.DISTANCE.features(x, 1.0, x.dtype)[:4]), _spreads)
+    edges = _spanning_edges(
+        _Pool(pairwise.distance_features(Algebra(_ONE, x.dtype), x)[:4]), _sinh2_halves
+    )
     return _from_edges(edges, UNIT.dist(x[edges[:, 0]], x[edges[:, 1]]))
 
 
 def lca_linkage(x: Tensor) -> Floats:
-    edges = _spanning_edges(_Pool(pairwise.LCA_DEPTH.features(x, 1.0, x.dtype)), _shallowness)
+    edges = _spanning_edges(_Pool(pairwise.depth_features(Algebra(_ONE, x.dtype), x)), _shallowness)
     depths = UNIT.lca_depth(x[edges[:, 0]], x[edges[:, 1]])
     return _from_edges(edges, (UNIT.dist0(x).max() - depths).clamp_min(0))
+
+
+def single_linkage_by_dist(x: Tensor, manifold: RiemannianManifold) -> Floats:
+    """On any manifold."""
+
+    def distances(pool: _Pool, slot: int, count: int) -> Floats:
+        points = pool.table.mT.to(x.device)
+        row = as_array(manifold.dist(points[slot : slot + 1], points[:count]))
+        if np.isnan(row).any():
+            raise ValueError(f"linkage: {type(manifold).__name__}.dist gave NaN for valid points")
+        return row
+
+    edges = _spanning_edges(_Pool([x.cpu()]), distances)
+    return _from_edges(edges, manifold.dist(x[edges[:, 0]], x[edges[:, 1]]).cpu().double())

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._data import UNIT
-from ._trees import Floats, from_merges
+from .._core.trees import Floats, Integers, from_merges, rising
+from ..manifolds.internal import UNIT
 
 _TRUSTED = 1e-9  # the relative error up to which a cost from the matrix product stands
 
@@ -15,10 +15,11 @@ _TRUSTED = 1e-9  # the relative error up to which a cost from the matrix product
 class _Clusters:
     """A column a cluster: the ambient sum Σ of its points, ‖Σ‖², 1, and the Minkowski norm ‖Σ‖."""
 
-    def __init__(self, x: Tensor) -> None:
+    def __init__(self, x: Tensor, copies: Integers) -> None:
         times = UNIT.time(x).numpy()
-        self.table = np.vstack([x.numpy().T, times, np.ones((3, len(x)))]).copy()
-        self.dimension = x.shape[1]
+        sums = [x.numpy().T * copies, times * copies]
+        self.table = np.vstack([*sums, copies**2, np.ones(len(x)), copies]).copy()
+        self.dimension, self.points = x.shape[1], copies.sum()
         self.rounding = (self.dimension + 4) * np.finfo(np.float64).eps
         self.farthest = times.max()  # no centroid lies further out
 
@@ -35,16 +36,25 @@ class _Clusters:
         rises -= norms
         rises[slot : slot + 1] = np.inf
         partner = int(rises.argmin())
-        margin = self.rounding * (2 * own[n] * self.farthest + self.table.shape[1] / 8)
+        margin = self.rounding * (2 * own[n] * self.farthest + self.points / 8)
         rivals = np.flatnonzero(rises <= rises[partner] + 4 * margin)
         if len(rivals) == 1 and margin <= _TRUSTED * (rises[partner] - own[-1]):
             return 2 * float(rises[partner] - own[-1]), partner
         rivals = rivals[::-1]  # among ties, neighbouring slots pair up, and not all with the first
         a, b = own[-1], norms[rivals]
-        centroids = torch.from_numpy(own[:n] / a), torch.from_numpy((self.table[:n, rivals] / b).T)
-        excess = a * b * UNIT.lorentzian_dist2(*centroids).numpy()
+        excess = a * b * self._chords(own[: n + 1] / a, self.table[: n + 1, rivals] / b)
         costs = 2 * excess / (np.sqrt((a + b) ** 2 + excess) + a + b)  # the conjugate form
         return float(costs.min()), int(rivals[costs.argmin()])
+
+    def _chords(self, x: Floats, others: Floats) -> Floats:
+        """The squared Lorentzian distances from one ambient point to the columns of ``others``."""
+        if self.rounding * self.farthest**2 > _TRUSTED:
+            spaces = torch.from_numpy(x[:-1]), torch.from_numpy(others[:-1].T)
+            return UNIT.lorentzian_dist2(*spaces).numpy()
+        # Nearer the origin differences are exact enough, and spare the cost of tensor calls.
+        step = others[:-1] - x[:-1, None]
+        square = np.einsum("ij,ij->j", step, step)
+        return square - np.square((2 * x[:-1] @ step + square) / (others[-1] + x[-1]))
 
     def merge(self, kept: int, gone: int, cost: float, last: int) -> None:
         """Merge two slots into the first, and move the last cluster into the other."""
@@ -56,14 +66,25 @@ class _Clusters:
 
 
 def lorentz_ward_linkage(x: Tensor) -> Floats:
+    """Equal points merge first and at no cost. In the search, each would rival all its copies."""
+    _, firsts, groups, copies = np.unique(
+        x.numpy(), axis=0, return_index=True, return_inverse=True, return_counts=True
+    )
+    equal = [(first, leaf) for leaf, first in enumerate(firsts[groups.ravel()]) if leaf != first]
+    order = firsts.argsort()
+    merges, costs = _merges(_Clusters(x[firsts[order]], copies[order]), firsts[order].tolist())
+    return from_merges(equal + merges, rising([0.0] * len(equal) + costs))
+
+
+def _merges(clusters: _Clusters, leaves: list[int]) -> tuple[list[tuple[int, int]], list[float]]:
     """Ward's rule is not reducible here, so nearest-neighbour chains would not be exact.
 
     Instead each cluster remembers its cheapest merge among those alive when it last looked. That
     covers every pair, through whichever of the two looked later. An entry whose partner is gone is
     still a lower bound, so it is renewed only once it comes first.
     """
-    count, clusters = len(x), _Clusters(x)
-    nodes, leaves = list(range(count)), list(range(count))  # by slot: the cluster, and a leaf of it
+    count = len(leaves)
+    nodes = list(range(count))  # by slot, as ``leaves`` has a leaf of each cluster
     slots = dict(enumerate(nodes))
 
     def entry(slot: int, among: int) -> tuple[float, int, int]:
@@ -87,4 +108,4 @@ def lorentz_ward_linkage(x: Tensor) -> Floats:
                 nodes[gone], leaves[gone], slots[nodes[last]] = nodes[last], leaves[last], gone
         if len(slots) > 1:
             heapq.heappush(queue, entry(slots[node], len(slots)))
-    return from_merges(merges, np.maximum.accumulate(costs))
+    return merges, costs

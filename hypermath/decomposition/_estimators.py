@@ -5,10 +5,11 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from .._checks import check_count
-from .._data import UNIT, Data, RandomState, as_array, as_generator, as_table, as_tensor
-from .._estimator import Estimator
+from .._core.arrays import Data, RandomState, as_array, as_generator, as_tensor
+from .._core.checks import check_count
+from .._core.estimator import Estimator
 from ..manifolds import Manifold
+from ..manifolds.internal import UNIT, as_table, from_unit_space, to_unit_space
 from ..stats import frechet_mean
 from ._projections import along_geodesics, along_horospheres, along_tangents
 from ._search import Projection, search
@@ -31,7 +32,7 @@ class _Reduction(Estimator):
         count = check_count(name, "n_components", self.n_components)
         generator = as_generator(name, self.random_state)
         points = as_table(name, "x", x, self.manifold)
-        space = self.manifold._unit_space(points).detach()
+        space = to_unit_space(self.manifold, points).detach()
         if count > min(space.shape):
             raise ValueError(
                 f"{name}: n_components must be at most the dimension, {space.shape[1]}, and the "
@@ -49,7 +50,7 @@ class _Reduction(Estimator):
         self._mean, self._frame = mean, frame[order]  # at full precision, whatever x had
         self.n_features_in_ = points.shape[1]
         self.components_ = _like(x, self._frame.to(points.dtype))
-        self.mean_ = _like(x, self.manifold._from_unit_space(mean, points.dtype))
+        self.mean_ = _like(x, from_unit_space(self.manifold, mean, points.dtype))
         self.explained_variance_ = _like(x, (variances / self.manifold.c).to(points.dtype))
         return self
 
@@ -67,10 +68,10 @@ class _Reduction(Estimator):
                 f"{tuple(points.shape)}"
             )
         as_table(name, "x", points, self.manifold, least=0)
-        space = self.manifold._unit_space(points)
+        space = to_unit_space(self.manifold, points)
         centred = UNIT.mobius_add(-self._mean.to(space), space)
         reduced = type(self)._project(centred, self._frame.to(space))
-        result = self.manifold._from_unit_space(reduced, points.dtype)
+        result = from_unit_space(self.manifold, reduced, points.dtype)
         return result if isinstance(x, Tensor) else as_array(result)
 
     def fit_transform(self, x: Data, y: Any = None) -> Any:
@@ -83,7 +84,10 @@ def _like(x: Data, result: Tensor) -> Any:
 
 
 def _principal_axes(vectors: Tensor, count: int) -> Tensor:
-    axes = torch.linalg.eigh(vectors.mT @ vectors).eigenvectors.mT.flip(0)[:count]
+    if len(vectors) < vectors.shape[1]:  # the covariance matrix would be larger than the data
+        axes = torch.linalg.svd(vectors, full_matrices=False).Vh[:count]
+    else:
+        axes = torch.linalg.eigh(vectors.mT @ vectors).eigenvectors.mT.flip(0)[:count]
     return axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()  # a reproducible sign
 
 

@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
-from .._checks import check_floating, result_dtype
-from .._data import UNIT
+from .._core.checks import check_floating
+from .._core.dtypes import result_dtype
+from .._core.validation import is_validating, require
+from .._geometry.hyperboloid import time_of
+from .._geometry.planes import exp_busemann
 from ..manifolds import Manifold
-from ..manifolds._convert import check_manifold
-from ..manifolds._hyperboloid import horospherical
-from ..manifolds._validation import is_validating, require
+from ..manifolds.internal import UNIT, check_manifold, check_points, from_unit_space, to_unit_space
 
 
 def _split(x: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
@@ -20,7 +21,7 @@ def _split(x: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
 def along_geodesics(x: Tensor, directions: Tensor) -> Tensor:
     """The nearest point of the subspace."""
     along, rest = _split(x, directions)
-    return along / (1 + rest).sqrt()
+    return along / time_of(rest)
 
 
 def along_tangents(x: Tensor, directions: Tensor) -> Tensor:
@@ -39,12 +40,12 @@ def along_horospheres(x: Tensor, directions: Tensor) -> Tensor:
     count = directions.shape[-2]
     if count == x.shape[-1]:  # a rotation; the root would fold the points with m < 0
         return along
-    time = (1 + rest + along.square().sum(-1, keepdim=True)).sqrt()
+    time = time_of(rest + along.square().sum(-1, keepdim=True))
     # x0 less the largest coordinate cancels near that direction's ideal point.
     largest, place = along.max(-1, keepdim=True)
     chosen = place == torch.arange(count, device=x.device)
     others = along.masked_fill(chosen, 0)
-    behind = horospherical(time, largest, rest + others.square().sum(-1, keepdim=True))
+    behind = exp_busemann(time, largest, rest + others.square().sum(-1, keepdim=True))
     if count == 1:
         return (1 / behind - behind) / 2
     m = behind - others.sum(-1, keepdim=True)
@@ -74,7 +75,7 @@ def horospherical_projection(x: Tensor, directions: Tensor, manifold: Manifold) 
     """
     name = "horospherical_projection"
     check_manifold(name, "manifold", manifold)
-    manifold._check(name, {"x": x})
+    check_points(name, manifold, x=x)
     check_floating(name, "directions", directions)
     n = x.shape[-1] - manifold.store_time
     if directions.dim() != 2 or directions.shape[1] != n or not 1 <= len(directions) <= n:
@@ -82,7 +83,7 @@ def horospherical_projection(x: Tensor, directions: Tensor, manifold: Manifold) 
             f"{name}: directions must have the shape (K, {n}) with 1 <= K <= {n}, got "
             f"{tuple(directions.shape)}"
         )
-    space = manifold._unit_space(x)
+    space = to_unit_space(manifold, x)
     frame = directions.to(space.dtype)
     identity = torch.eye(len(frame), dtype=frame.dtype, device=frame.device)
     defect = frame @ frame.mT - identity
@@ -91,4 +92,4 @@ def horospherical_projection(x: Tensor, directions: Tensor, manifold: Manifold) 
         require(name, "directions", orthonormal, "must have orthonormal rows; see torch.linalg.qr")
     # A far point would magnify the directions' own rounding, so polish it away.
     frame = (identity - defect / 2).masked_fill(~orthonormal, torch.nan) @ frame
-    return manifold._from_unit_space(along_horospheres(space, frame), result_dtype(x))
+    return from_unit_space(manifold, along_horospheres(space, frame), result_dtype(x))

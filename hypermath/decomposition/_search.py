@@ -8,7 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._data import UNIT, as_array
+from .._core.arrays import as_array
+from ..manifolds.internal import UNIT
 
 Projection = Callable[[Tensor, Tensor], Tensor]
 

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, constraints
 
-from .._checks import cast, check_floating, result_dtype, working_dtype
-from .._modes import is_traced
-from .._scalars import asinhc
+from .._core.checks import check_floating
+from .._core.dtypes import cast, result_dtype, widen, working_dtype
+from .._core.modes import is_traced
+from .._core.scalars import sinhc
+from .._core.validation import require
 from ..manifolds import Manifold
-from ..manifolds._algebra import Algebra
-from ..manifolds._convert import check_manifold
-from ..manifolds._validation import require
+from ..manifolds.internal import check_manifold, check_points, check_shapes, log_at_origin
 
 
 class _OnManifold(constraints.Constraint):
@@ -60,7 +60,7 @@ class WrappedNormal(Distribution):
         validate_args: bool | None = None,
     ) -> None:
         check_manifold("WrappedNormal", "manifold", manifold)
-        manifold._check_shapes("WrappedNormal", {"loc": loc})
+        check_shapes("WrappedNormal", manifold, loc=loc)
         if isinstance(scale, int | float):
             scale = loc.new_full((), scale)
         check_floating("WrappedNormal", "scale", scale, 0)
@@ -115,24 +115,19 @@ class WrappedNormal(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         """The log density with respect to the Riemannian volume, one number a point."""
         manifold = self.manifold
-        points = {"loc": self.loc, "value": value}
-        manifold._check("WrappedNormal.log_prob", points)
+        check_points("WrappedNormal.log_prob", manifold, loc=self.loc, value=value)
         if self._validate_args and not is_traced():
             valid = manifold.check_point(value)
             require("WrappedNormal.log_prob", "value", valid, f"is not a point of {manifold!r}")
         dtype = result_dtype(value, self.loc, self.scale)
         work = working_dtype(dtype)
-        s = Algebra(manifold.c, work)
-        seen = manifold._view(
-            s, *[cast(x[..., manifold.store_time :], work) for x in points.values()]
-        )
-        offset = s.combine((1 / (seen.x_divisor * seen.y_divisor), seen.vector))
-        shrink = asinhc(s.square(offset))  # r / sinh r
-        v, scale = s.combine((shrink, offset)), cast(self.scale, work)
+        v = log_at_origin(manifold, cast(self.loc, work), cast(value, work))
+        scale = cast(self.scale, work)
         if self._full:
             white = torch.linalg.solve_triangular(scale, v.unsqueeze(-1), upper=False).squeeze(-1)
             scale = scale.diagonal(dim1=-2, dim2=-1)
         else:
             white = v / scale
         normal = -(white.square() / 2 + scale.log() + math.log(2 * math.pi) / 2).sum(-1)
-        return cast(normal + (v.shape[-1] - 1) * shrink.log().squeeze(-1), dtype)
+        growth = sinhc(widen(v).square().sum(-1) * manifold.c, stop=math.inf)  # sinh r / r
+        return cast(normal - (v.shape[-1] - 1) * growth.log(), dtype)

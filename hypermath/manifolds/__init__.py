@@ -1,9 +1,25 @@
-"""The Poincaré ball and the Lorentz model."""
+"""The manifolds: four models of hyperbolic space, flat space, products, and the base for more."""
 
+from .._core.validation import validate
 from ._convert import convert
+from ._euclidean import Euclidean
+from ._halfspace import HalfSpace
+from ._klein import Klein
 from ._lorentz import Lorentz
 from ._manifold import Manifold
 from ._poincare import PoincareBall
-from ._validation import validate
+from ._product import Product
+from ._riemannian import RiemannianManifold
 
-__all__ = ["Lorentz", "Manifold", "PoincareBall", "convert", "validate"]
+__all__ = [
+    "Euclidean",
+    "HalfSpace",
+    "Klein",
+    "Lorentz",
+    "Manifold",
+    "PoincareBall",
+    "Product",
+    "RiemannianManifold",
+    "convert",
+    "validate",
+]

@@ -1,25 +1,23 @@
-"""Turn the arguments that are neither points nor vectors into tensors and shapes."""
+"""Turn the arguments that are neither points nor vectors into tensors, and check them."""
 
-from collections.abc import Sequence
 from numbers import Real
 
 import torch
 from torch import Tensor
 
-from .._checks import check_broadcast, result_dtype, working_dtype
-from ._validation import is_validating, require, require_finite
+from .._core.checks import check_broadcast, check_floating
+from .._core.dtypes import result_dtype, working_dtype
+from .._core.validation import is_validating, require, require_finite
 
 
-def as_shape(
-    operation: str, shape: Sequence[int | Sequence[int]], dtype: torch.dtype | None
-) -> list[int]:
-    """Sizes given one by one or as one sequence, as torch's factories take them."""
-    sizes = [n for part in shape for n in (part if isinstance(part, Sequence) else [part])]
-    if not sizes or sizes[-1] < 1 or min(sizes) < 0:
-        raise ValueError(f"{operation}: shape must end in a dimension n >= 1, got {tuple(sizes)}")
-    if dtype is not None and not dtype.is_floating_point:
-        raise TypeError(f"{operation}: dtype must be floating, got {dtype}")
-    return sizes
+def check_matrix(operation: str, name: str, m: Tensor, x: Tensor, dimension: int) -> None:
+    check_floating(operation, name, m, 2)
+    if m.shape[-1] != dimension:
+        raise ValueError(
+            f"{operation}: {name} must have {dimension} columns, the dimension of x; got shape "
+            f"{tuple(m.shape)}"
+        )
+    check_broadcast(operation, {f"the rows of {name}": m[..., 0], "x": x})
 
 
 def as_row_scalar(
@@ -58,7 +56,7 @@ def as_weights(operation: str, x: Tensor, weights: Tensor | None, dim: int) -> t
         weights = x.new_ones(x.shape[axis])
     if not isinstance(weights, Tensor):
         raise TypeError(f"{operation}: weights must be a tensor, got {type(weights).__name__}")
-    column = weights.to(x.dtype).unsqueeze(-1)
+    column = weights.to(working_dtype(x.dtype)).unsqueeze(-1)
     if weights.dim() == 1:
         column = column.reshape(-1, *[1] * (-axis - 1))
     check_broadcast(operation, {"weights": column, "x": x})

@@ -3,22 +3,30 @@
 import torch
 from torch import Tensor
 
-from .._modes import is_traced
-from ._algebra import Algebra
+from .._core.dtypes import cast, result_dtype, widen
+from .._core.modes import is_traced
+from .._engine.algebra import Algebra
 from ._manifold import Manifold
+from ._riemannian import RiemannianManifold
+
+_NEEDS: dict[type, str] = {
+    Manifold: "a hyperbolic Manifold object (Klein, HalfSpace, PoincareBall or Lorentz)",
+    RiemannianManifold: "a RiemannianManifold object, such as PoincareBall or Lorentz",
+}
 
 
 def check_manifold(operation: str, name: str, value: object, model: type = Manifold) -> None:
     if not isinstance(value, model):
-        expected = "PoincareBall or Lorentz" if model is Manifold else model.__name__
+        expected = _NEEDS.get(model, f"a {model.__name__} object")
         came = repr(value) if isinstance(value, Manifold | type) else type(value).__name__
-        raise TypeError(f"{operation}: {name} must be a {expected} object, got {came}")
+        raise TypeError(f"{operation}: {name} must be {expected}, got {came}")
 
 
 def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
     """The points of ``target`` that correspond to the points x of ``source``.
 
-    The two must have one curvature. The map is an isometry: it keeps every distance.
+    The two are models of hyperbolic space with one curvature. The map is an isometry: it keeps
+    every distance. A point beyond the target's last radius stops there.
 
     >>> hm.convert(torch.tensor([0.5, 0.0]), hm.PoincareBall(), hm.Lorentz())
     tensor([1.6667, 1.3333, 0.0000])
@@ -33,11 +41,11 @@ def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
             f"convert: source and target must have one curvature, got c={float(source_c)!r} and "
             f"c={float(target_c)!r}; to change c, scale the points by sqrt(old c / new c)"
         )
-
-    def formula(s: Algebra, x: Tensor) -> Tensor:
-        if type(source) is type(target) and not source.store_time and not target.store_time:
-            return s.output(source._where_valid(s, x, x))
-        return target._lower(s, source._lift(s, x))
-
-    result = source._run("convert", formula, {"x": x}, timed_result=target.store_time)
+    source._check("convert", {"x": x})
+    if source._chart is target._chart and not (source.store_time or target.store_time):
+        result = source.proju(x, x)  # a copy, with NaN for what is no point
+    else:
+        dtype, c = result_dtype(x), source.c
+        space = source._chart.lift(Algebra(c, dtype, source.store_time), widen(x))
+        result = cast(target._chart.lower(Algebra(c, dtype, target.store_time), space), dtype)
     return result if readable else result * torch.where(same, 1.0, torch.nan)

@@ -3,8 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from .._checks import check_positive
-from .._scalars import wide_dtype
+from .._core.checks import check_positive
+from .._core.dtypes import wide_dtype
+from .._core.scalars import with_value
+from .._core.torch_private import in_func_transform
+
+Bounds = tuple[float, float]
 
 
 class Curved(nn.Module):
@@ -15,9 +19,13 @@ class Curved(nn.Module):
     """
 
     raw_c: nn.Parameter | None
+    _bounds: Bounds | None = None  # also for pickles that have none
 
-    def __init__(self, c: float | Tensor, learnable: bool) -> None:
+    def __init__(self, c: float | Tensor, learnable: bool, *, bounds: Bounds | None = None) -> None:
         super().__init__()
+        self._bounds = (
+            None if bounds is None else _as_bounds(type(self).__name__, bounds, learnable)
+        )
         self.register_parameter("raw_c", nn.Parameter(torch.zeros(1)) if learnable else None)
         self.c = c
 
@@ -27,20 +35,43 @@ class Curved(nn.Module):
         return self.raw_c is not None
 
     @property
+    def bounds(self) -> Bounds | None:
+        """The least and the greatest value of a learnable c, if it has any."""
+        return self._bounds
+
+    @property
     def c(self) -> Tensor:
         """Minus the curvature, as a 0-d float64 tensor. Assign a number to change it."""
-        raw = self._parameters["raw_c"]
+        raw = self.raw_c
         if raw is None:
             return self._given_c
+        if self._bounds is not None:
+            self._pull_back(raw, self._bounds)
         # Always positive, linear upwards and like 1 / |raw| downwards: no training run can
         # overflow or underflow it, and at raw = 0 it is the given c in every dtype.
         wide = wide_dtype(raw.device)
-        return self._given_c.to(wide) * raw.to(wide).squeeze(0).asinh().exp()
+        c = self._given_c.to(wide) * raw.to(wide).squeeze(0).asinh().exp()
+        # A plain clamp has no gradient at a bound, and c would stay there for good.
+        return c if self._bounds is None else with_value(c, c.clamp(*self._bounds))
 
     @c.setter
     def c(self, c: float | Tensor) -> None:
-        self._set_given_c(c)
+        value = self._as_number(c)
+        if self._bounds is not None and not self._bounds[0] <= value <= self._bounds[1]:
+            raise ValueError(
+                f"{type(self).__name__}: c must lie within bounds={self._bounds}, got {value}"
+            )
+        self._set_given_c(value)
         self.reset_parameters()
+
+    def _pull_back(self, raw: Tensor, bounds: Bounds) -> None:
+        """Undo steps past a bound. Else c would need as many steps to leave it again."""
+        if in_func_transform():
+            return
+        ratios = [bound / self._given_c for bound in bounds]
+        beyond = 1 + 2 * torch.finfo(raw.dtype).eps  # so that c is the bound itself
+        least, most = ((ratio - 1 / ratio) / 2 * beyond for ratio in ratios)
+        raw.data.copy_(raw.data.maximum(least).minimum(most))
 
     def reset_parameters(self) -> None:
         """Put a learnable c back to the value that it was given."""
@@ -52,9 +83,9 @@ class Curved(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         if not state.is_meta:
-            self._set_given_c(state)
+            self._set_given_c(self._as_number(state))
 
-    def _set_given_c(self, c: float | Tensor) -> None:
+    def _as_number(self, c: float | Tensor) -> float:
         owner = type(self).__name__
         if isinstance(c, Tensor):
             if c.requires_grad:
@@ -62,9 +93,23 @@ class Curved(nn.Module):
             if c.numel() != 1:
                 raise ValueError(f"{owner}: c must be one number, got shape {tuple(c.shape)}")
             c = c.item()
-        value = check_positive(owner, "c (the curvature is -c)", c)
+        return check_positive(owner, "c (the curvature is -c)", c)
+
+    def _set_given_c(self, value: float) -> None:
         self._given_c = torch.tensor(value, dtype=torch.float64, device="cpu")
 
     def extra_repr(self) -> str:
         c = self._given_c if self.c.is_meta else self.c.detach()
-        return f"c={float(c):g}" + (", learnable=True" if self.learnable else "")
+        bounds = "" if self._bounds is None else ", bounds=({:g}, {:g})".format(*self._bounds)
+        return f"c={float(c):g}" + (", learnable=True" if self.learnable else "") + bounds
+
+
+def _as_bounds(owner: str, bounds: object, learnable: bool) -> Bounds:
+    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+        raise TypeError(f"{owner}: bounds must be a pair (least, greatest), got {bounds!r}")
+    least, greatest = (check_positive(owner, "each of bounds", bound) for bound in bounds)
+    if least >= greatest:
+        raise ValueError(f"{owner}: bounds must be (least, greatest) and rise, got {bounds!r}")
+    if not learnable:
+        raise ValueError(f"{owner}: bounds limit a learnable c; pass learnable=True, or no bounds")
+    return least, greatest

@@ -1,31 +1,21 @@
-"""The operations that both models offer."""
+"""The operations that every model of hyperbolic space offers."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import torch
 from torch import Tensor
 
-from .._checks import (
-    cast,
-    check_floating,
-    check_positive,
-    result_dtype,
-    working_dtype,
-)
-from .._scalars import root
-from . import _hyperboloid as hyperboloid
-from . import _projection as projection
-from ._algebra import Algebra
-from ._arguments import as_row_scalar, as_shape, as_weights
+from .._core.checks import as_shape, check_positive
+from .._core.validation import is_validating, require
+from . import _operations as ops
+from ._arguments import as_weights
 from ._model import Model
-from ._pairwise import DISTANCE, LCA_DEPTH
-from ._validation import is_validating, require
 
 
 class Manifold(Model):
-    """Hyperbolic space of curvature ``-c``: the base of :class:`PoincareBall` and :class:`Lorentz`.
+    """Hyperbolic space of curvature ``-c``: the base of its four models.
 
+    They are :class:`PoincareBall`, :class:`Lorentz`, :class:`Klein` and :class:`HalfSpace`.
     Coordinates lie on the last axis, and leading axes broadcast. Tangent vectors are shaped like
     points. A row that is NaN or off the manifold gives NaN; see :func:`validate`.
 
@@ -44,7 +34,7 @@ class Manifold(Model):
         """
         if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
             raise TypeError(f"max_radius: dtype must be a floating torch dtype, got {dtype}")
-        return self._max_radius(dtype) / self.c.detach().sqrt()
+        return self._chart.last_radius(dtype) / self.c.detach().sqrt()
 
     def origin(
         self,
@@ -86,13 +76,7 @@ class Manifold(Model):
         >>> ball.from_euclidean(torch.tensor([1.0, 0.0]))
         tensor([0.4621, 0.0000])
         """
-        return self._run(
-            "from_euclidean",
-            partial(self._exp0, scale=1.0),
-            {},
-            euclidean={"v": v},
-            has_pullback=True,
-        )
+        return self._run(ops.FROM_EUCLIDEAN, v)
 
     def to_euclidean(self, x: Tensor) -> Tensor:
         """The inverse of :meth:`from_euclidean`: n numbers a point.
@@ -100,11 +84,7 @@ class Manifold(Model):
         >>> ball.to_euclidean(x)
         tensor([1.0986, 0.0000])
         """
-
-        def formula(s: Algebra, x: Tensor) -> Tensor:
-            return s.output(self._log0(s, x, 1.0))
-
-        return self._run("to_euclidean", formula, {"x": x}, timed_result=False, has_pullback=True)
+        return self._run(ops.TO_EUCLIDEAN, x)
 
     def dist(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
         r"""The geodesic distance. Between equal points it is 0, with the gradient 0.
@@ -114,13 +94,7 @@ class Manifold(Model):
         >>> ball.dist(x, y)
         tensor(1.6807)
         """
-
-        def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-            spread, c = self._spread(s, x, y), s.c
-            s.chain(lambda: (spread * (1 + spread) * c).rsqrt().masked_fill(spread <= 0, 0))
-            return s.length(2 * root(spread).asinh())
-
-        return self._measure("dist", formula, keepdim, {"x": x, "y": y}, has_pullback=True)
+        return self._run(ops.DIST, x, y, keepdim=keepdim)
 
     def dist2(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
         """The squared geodesic distance, smooth also between equal points.
@@ -128,13 +102,7 @@ class Manifold(Model):
         >>> ball.dist2(x, y)
         tensor(2.8248)
         """
-
-        def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-            spread, c = self._spread(s, x, y), s.c
-            s.chain(lambda: hyperboloid.log_factor(spread) * (4 / c))
-            return hyperboloid.squared_distance(spread) / c
-
-        return self._measure("dist2", formula, keepdim, {"x": x, "y": y}, has_pullback=True)
+        return self._run(ops.DIST2, x, y, keepdim=keepdim)
 
     def dist0(self, x: Tensor, keepdim: bool = False) -> Tensor:
         """The distance from the origin.
@@ -142,11 +110,7 @@ class Manifold(Model):
         >>> ball.dist0(x)
         tensor(1.0986)
         """
-
-        def formula(s: Algebra, x: Tensor) -> Tensor:
-            return s.length(root(self._sinh2_radius(s, x)).asinh())
-
-        return self._measure("dist0", formula, keepdim, {"x": x})
+        return self._run(ops.DIST0, x, keepdim=keepdim)
 
     def cdist(self, x: Tensor, y: Tensor | None = None) -> Tensor:
         """All distances between ``(..., p, n)`` and ``(..., q, n)`` points, as ``(..., p, q)``.
@@ -157,9 +121,10 @@ class Manifold(Model):
         >>> ball.cdist(torch.stack([x, y]))[0]
         tensor([0.0000, 1.6807])
         """
-        result = self._all_pairs("cdist", DISTANCE, x, y)
-        if y is None:
-            result.diagonal(dim1=-2, dim2=-1).mul_(0)  # a NaN row stays NaN
+        if y is not None:
+            return self._run(ops.CDIST, x, y)
+        result = self._run(ops.CDIST, x)
+        result.diagonal(dim1=-2, dim2=-1).mul_(0)  # a NaN row stays NaN
         return result
 
     def expmap(self, x: Tensor, v: Tensor) -> Tensor:
@@ -170,7 +135,7 @@ class Manifold(Model):
         >>> ball.expmap(x, y)
         tensor([0.6174, 0.4029])
         """
-        return self._run("expmap", self._expmap, {"x": x}, {"v": v}, has_pullback=True)
+        return self._run(ops.EXPMAP, x, v)
 
     def expmap0(self, v: Tensor) -> Tensor:
         """:meth:`expmap` at the origin. In the ball it reaches the distance 2‖v‖.
@@ -178,8 +143,7 @@ class Manifold(Model):
         >>> ball.expmap0(x)
         tensor([0.4621, 0.0000])
         """
-        formula = partial(self._exp0, scale=self._origin_scale)
-        return self._run("expmap0", formula, {}, {"v": v}, has_pullback=True)
+        return self._run(ops.EXPMAP0, v)
 
     def logmap(self, x: Tensor, y: Tensor) -> Tensor:
         r"""The vector at x that :meth:`expmap` takes to y.
@@ -189,7 +153,7 @@ class Manifold(Model):
         >>> ball.logmap(x, y)
         tensor([-0.5404,  0.3243])
         """
-        return self._run("logmap", self._logmap, {"x": x, "y": y}, has_pullback=True)
+        return self._run(ops.LOGMAP, x, y)
 
     def logmap0(self, x: Tensor) -> Tensor:
         """:meth:`logmap` at the origin.
@@ -197,11 +161,7 @@ class Manifold(Model):
         >>> ball.logmap0(x)
         tensor([0.5493, 0.0000])
         """
-
-        def formula(s: Algebra, x: Tensor) -> Tensor:
-            return self._finish_vector(s, None, self._log0(s, x, self._origin_scale))
-
-        return self._run("logmap0", formula, {"x": x}, has_pullback=True)
+        return self._run(ops.LOGMAP0, x)
 
     def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
         r"""Parallel transport of v along the geodesic from x to y.
@@ -211,7 +171,7 @@ class Manifold(Model):
         >>> ball.transp(x, y, x)
         tensor([ 0.4412, -0.2353])
         """
-        return self._run("transp", self._transp, {"x": x, "y": y}, {"v": v}, has_pullback=True)
+        return self._run(ops.TRANSP, x, y, v)
 
     def transp0(self, y: Tensor, v: Tensor) -> Tensor:
         """Parallel transport of v from the origin to y.
@@ -219,11 +179,7 @@ class Manifold(Model):
         >>> ball.transp0(y, x)
         tensor([0.3750, 0.0000])
         """
-
-        def formula(s: Algebra, y: Tensor, v: Tensor) -> Tensor:
-            return self._finish_vector(s, y, self._transp0(s, y, v))
-
-        return self._run("transp0", formula, {"y": y}, {"v": v})
+        return self._run(ops.TRANSP0, y, v)
 
     def transp0back(self, x: Tensor, v: Tensor) -> Tensor:
         """Parallel transport of v from x to the origin.
@@ -231,11 +187,7 @@ class Manifold(Model):
         >>> ball.transp0back(x, y)
         tensor([0.0000, 0.6667])
         """
-
-        def formula(s: Algebra, x: Tensor, v: Tensor) -> Tensor:
-            return self._finish_vector(s, None, self._transp0back(s, x, v))
-
-        return self._run("transp0back", formula, {"x": x}, {"v": v})
+        return self._run(ops.TRANSP0BACK, x, v)
 
     def inner(self, x: Tensor, u: Tensor, v: Tensor | None = None, keepdim: bool = False) -> Tensor:
         r"""The Riemannian inner product at x, of u with itself if v is left out.
@@ -246,12 +198,9 @@ class Manifold(Model):
         >>> ball.inner(x, y)
         tensor(1.7778)
         """
-
-        def formula(s: Algebra, x: Tensor, *vectors: Tensor) -> Tensor:
-            return self._inner(s, x, *vectors) / s.c
-
-        vectors = {"u": u} if v is None else {"u": u, "v": v}
-        return self._measure("inner", formula, keepdim, {"x": x}, vectors)
+        if v is None:
+            return self._run(ops.NORM2, x, u, keepdim=keepdim)
+        return self._run(ops.INNER, x, u, v, keepdim=keepdim)
 
     def norm(self, x: Tensor, v: Tensor, keepdim: bool = False) -> Tensor:
         """The Riemannian length of v at x.
@@ -259,11 +208,7 @@ class Manifold(Model):
         >>> ball.norm(x, y)
         tensor(1.3333)
         """
-
-        def formula(s: Algebra, x: Tensor, v: Tensor) -> Tensor:
-            return s.length(root(self._inner(s, x, v)))
-
-        return self._measure("norm", formula, keepdim, {"x": x}, {"v": v})
+        return self._run(ops.NORM, x, v, keepdim=keepdim)
 
     def egrad2rgrad(self, x: Tensor, g: Tensor) -> Tensor:
         """The Riemannian gradient at x, from the gradient g by the stored coordinates.
@@ -271,20 +216,15 @@ class Manifold(Model):
         >>> ball.egrad2rgrad(x, torch.ones(2))
         tensor([0.1406, 0.1406])
         """
-
-        def formula(s: Algebra, x: Tensor, g: Tensor, *time: Tensor) -> Tensor:
-            return self._finish_vector(s, x, self._egrad2rgrad(s, x, g, *time))
-
-        check_floating("egrad2rgrad", "g", g)
-        return self._run("egrad2rgrad", formula, {"x": x}, {"g": g}, scalars=self._stored_time(g))
+        return self._run(ops.EGRAD2RGRAD, x, g)
 
     def projx(self, x: Tensor) -> Tensor:
-        """Put stray points on the manifold: pull them into the ball, or recompute their time.
+        """Put stray points on the manifold: pull them inside it, or recompute their time.
 
         >>> ball.check_point(ball.projx(3 * x))
         tensor(True)
         """
-        return self._run("projx", self._projx, {}, {"x": x})
+        return self._run(ops.PROJX, x)
 
     def proju(self, x: Tensor, v: Tensor) -> Tensor:
         r"""Project v onto the tangent space at x. Without stored time, every vector is tangent.
@@ -294,12 +234,7 @@ class Manifold(Model):
         >>> hm.Lorentz().proju(hm.Lorentz().origin(2), torch.ones(3))
         tensor([0., 1., 1.])
         """
-
-        def formula(s: Algebra, x: Tensor, v: Tensor, *time: Tensor) -> Tensor:
-            return self._finish_vector(s, x, self._proju(s, x, v, *time))
-
-        check_floating("proju", "v", v)
-        return self._run("proju", formula, {"x": x}, {"v": v}, scalars=self._stored_time(v))
+        return self._run(ops.PROJU, x, v)
 
     def check_point(self, x: Tensor) -> Tensor:
         """Whether each point is finite and on the manifold, as a bool tensor.
@@ -308,7 +243,7 @@ class Manifold(Model):
         tensor([ True, False])
         """
         self._check_shapes("check_point", {"x": x})
-        return self._contains(x.detach())
+        return self._chart.contains(self._algebra(x.dtype), x.detach())
 
     def check_vector(self, x: Tensor, v: Tensor) -> Tensor:
         """Whether each x is valid and each v finite and tangent there, as a bool tensor.
@@ -317,8 +252,8 @@ class Manifold(Model):
         tensor(True)
         """
         self._check_shapes("check_vector", {"x": x, "v": v})
-        x, v = x.detach(), v.detach()
-        return self._contains(x) & v.isfinite().all(-1) & self._is_tangent(x, v)
+        tangent = self._chart.is_tangent(self._algebra(x.dtype), x.detach(), v.detach())
+        return self.check_point(x) & tangent
 
     def geodesic(self, t: float | Tensor, x: Tensor, y: Tensor) -> Tensor:
         r"""The point at time t on the geodesic that passes x at 0 and y at 1.
@@ -331,14 +266,7 @@ class Manifold(Model):
         >>> ball.geodesic(0.5, x, y)
         tensor([0.2192, 0.2192])
         """
-
-        def formula(s: Algebra, x: Tensor, y: Tensor, t: Tensor) -> Tensor:
-            return self._lower(s, *hyperboloid.geodesic(s, self._lift(s, x), self._lift(s, y), t))
-
-        points = {"x": x, "y": y}
-        self._check_shapes("geodesic", points)
-        times = as_row_scalar("geodesic", "t", t, points)
-        return self._run("geodesic", formula, points, scalars=[times])
+        return self._run(ops.GEODESIC, x, y, t)
 
     def project_to_geodesic(self, p: Tensor, x: Tensor, y: Tensor, segment: bool = False) -> Tensor:
         """The point nearest p on the geodesic through x and y, or on the segment between them.
@@ -348,12 +276,7 @@ class Manifold(Model):
         >>> ball.project_to_geodesic(ball.origin(2), x, y)
         tensor([0.2192, 0.2192])
         """
-        project = projection.to_segment if segment else projection.to_line
-
-        def formula(s: Algebra, *points: Tensor) -> Tensor:
-            return self._lower(s, *project(s, self._view, *points))
-
-        return self._run("project_to_geodesic", formula, {"p": p, "x": x, "y": y})
+        return self._run(ops.PROJECT_TO_SEGMENT if segment else ops.PROJECT_TO_GEODESIC, p, x, y)
 
     def lca(self, x: Tensor, y: Tensor) -> Tensor:
         """The rectified lowest common ancestor: the point of the segment nearest the origin.
@@ -361,11 +284,7 @@ class Manifold(Model):
         >>> ball.lca(x, y)
         tensor([0.2192, 0.2192])
         """
-
-        def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-            return self._lower(s, *projection.lca(s, self._view, x, y))
-
-        return self._run("lca", formula, {"x": x, "y": y})
+        return self._run(ops.LCA, x, y)
 
     def lca_depth(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
         r"""The distance of :meth:`lca` from the origin.
@@ -376,11 +295,7 @@ class Manifold(Model):
         >>> ball.lca_depth(x, y)
         tensor(0.6412)
         """
-
-        def formula(s: Algebra, x: Tensor, y: Tensor) -> Tensor:
-            return s.length(root(self._sinh2_depth(s, x, y)).asinh())
-
-        return self._measure("lca_depth", formula, keepdim, {"x": x, "y": y})
+        return self._run(ops.LCA_DEPTH, x, y, keepdim=keepdim)
 
     def pairwise_lca_depth(self, x: Tensor, y: Tensor | None = None) -> Tensor:
         """:meth:`lca_depth` of all pairs, shaped as in :meth:`cdist`.
@@ -388,7 +303,7 @@ class Manifold(Model):
         >>> ball.pairwise_lca_depth(torch.stack([x, y]))[0]
         tensor([1.0986, 0.6412])
         """
-        return self._all_pairs("pairwise_lca_depth", LCA_DEPTH, x, y)
+        return self._run(ops.PAIRWISE_LCA_DEPTH, *([x] if y is None else [x, y]))
 
     def centroid(
         self, x: Tensor, weights: Tensor | None = None, dim: int = -2, keepdim: bool = False
@@ -405,12 +320,8 @@ class Manifold(Model):
         tensor([0.2192, 0.2192])
         """
         self._check("centroid", {"x": x})
-        dtype = result_dtype(x)
-        x = cast(x, working_dtype(dtype))
         shares, dim = as_weights("centroid", x, weights, dim)
-        s = Algebra(self.c, dtype)
-        lifted = self._lift(s, x[..., 1:] if self.store_time else x)
-        result = cast(self._lower(s, *hyperboloid.centroid(s, lifted, shares, dim)), dtype)
+        result = self._run(ops.CENTROID, x.movedim(dim, -2), shares.movedim(dim, -2))
         return result.unsqueeze(dim) if keepdim else result
 
     def dist2plane(
@@ -425,15 +336,10 @@ class Manifold(Model):
         >>> ball.dist2plane(x, y, x)
         tensor(1.0986)
         """
-
-        def formula(s: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
-            sinh = self._sinh_height(s, x, p, a)
-            return s.length((sinh if signed else sinh.abs()).asinh())
-
-        result = self._measure("dist2plane", formula, keepdim, {"x": x, "p": p}, {"a": a})
+        height = self._run(ops.DIST2PLANE, x, p, a, keepdim=keepdim)
         if is_validating():
             require("dist2plane", "a", (a != 0).any(-1), "is zero; a normal needs a direction")
-        return result
+        return height if signed else height.abs()
 
     def busemann(self, direction: Tensor, x: Tensor, keepdim: bool = False) -> Tensor:
         r"""The Busemann function of the ideal point in ``direction``, any nonzero n-vector.
@@ -445,18 +351,10 @@ class Manifold(Model):
         >>> ball.busemann(torch.tensor([1.0, 0.0]), x)
         tensor(-1.0986)
         """
-
-        def formula(s: Algebra, x: Tensor, direction: Tensor) -> Tensor:
-            size = s.square(direction).detach().sqrt()
-            unit = s.combine((torch.exp2(-size.log2().round()), direction))  # rounds nothing
-            return s.length(hyperboloid.busemann(s, unit, self._lift(s, x)))
-
-        named = {"direction": direction}
-        result = self._measure("busemann", formula, keepdim, {"x": x}, euclidean=named)
+        result = self._run(ops.BUSEMANN, direction, x, keepdim=keepdim)
         if is_validating():
-            require(
-                "busemann", "direction", (direction != 0).any(-1), "is zero; pass a nonzero one"
-            )
+            nonzero = (direction != 0).any(-1)
+            require("busemann", "direction", nonzero, "is zero; pass a nonzero one")
         return result
 
     def mobius_add(self, x: Tensor, y: Tensor) -> Tensor:
@@ -467,7 +365,7 @@ class Manifold(Model):
         >>> ball.mobius_add(x, y)
         tensor([0.5882, 0.3529])
         """
-        return self._run("mobius_add", self._mobius_add, {"x": x, "y": y})
+        return self._run(ops.MOBIUS_ADD, x, y)
 
     def mobius_scalar_mul(self, r: float | Tensor, x: Tensor) -> Tensor:
         """r ⊗ x: x with its distance from the origin times r, which is shaped like t in
@@ -476,13 +374,7 @@ class Manifold(Model):
         >>> ball.mobius_scalar_mul(2, x)
         tensor([0.8000, 0.0000])
         """
-
-        def formula(s: Algebra, x: Tensor, r: Tensor) -> Tensor:
-            return self._exp0(s, s.combine((r, self._log0(s, x, 1.0))), 1.0)
-
-        self._check_shapes("mobius_scalar_mul", {"x": x})
-        factors = as_row_scalar("mobius_scalar_mul", "r", r, {"x": x})
-        return self._run("mobius_scalar_mul", formula, {"x": x}, scalars=[factors])
+        return self._run(ops.MOBIUS_SCALAR_MUL, x, r)
 
     def mobius_matvec(self, m: Tensor, x: Tensor) -> Tensor:
         """m ⊗ x: matrices of shape ``(..., k, n)`` applied in the origin's tangent space.
@@ -490,24 +382,15 @@ class Manifold(Model):
         >>> ball.mobius_matvec(torch.ones(1, 2), x)
         tensor([0.5000])
         """
-        self._check("mobius_matvec", {"x": x})
-        check_floating("mobius_matvec", "m", m, 2)
-        s = Algebra(self.c, result_dtype(x, m))
-        v = self._log0(s, cast(x[..., self.store_time :], working_dtype(s.dtype)), 1.0)
-        return self._exp0(s, self._matvec("mobius_matvec", "m", m, v), 1.0).to(s.dtype)
+        return self._run(ops.MOBIUS_MATVEC, m, x)
 
     def gyration(self, a: Tensor, b: Tensor, v: Tensor) -> Tensor:
         """gyr[a, b] v = -(a ⊕ b) ⊕ (a ⊕ (b ⊕ v)), a rotation about the origin.
 
-        v is a point or a vector at the origin. The rotation leaves a stored time as it is.
+        v is a point or a vector at the origin, but in :class:`HalfSpace` always a point. The
+        rotation leaves a stored time as it is.
 
         >>> ball.gyration(x, y, x)
         tensor([ 0.4412, -0.2353])
         """
-
-        def formula(s: Algebra, a: Tensor, b: Tensor, v: Tensor, *time: Tensor) -> Tensor:
-            return s.output(self._rotation(s, s.combine((-1.0, b)), a).apply(s, v), *time)
-
-        check_floating("gyration", "v", v)
-        points = {"a": a, "b": b}
-        return self._run("gyration", formula, points, {"v": v}, scalars=self._stored_time(v))
+        return self._run(ops.GYRATION, a, b, v)

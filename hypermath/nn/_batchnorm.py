@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from .._checks import cast, check_count, check_positive, result_dtype, working_dtype
-from .._data import UNIT
-from .._scalars import wide_dtype
+from .._core.checks import check_count, check_positive
+from .._core.dtypes import cast, result_dtype, wide_dtype, working_dtype
 from ..manifolds import Lorentz
-from ..manifolds._convert import check_manifold
+from ..manifolds.internal import UNIT, check_manifold
 from ._channels import without_autocast
 from ._features import points_of, space_of
 from ._normalize import Statistics, normalize

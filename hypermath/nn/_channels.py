@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _modes
-from .._checks import cast, working_dtype
+from .._core import modes
+from .._core.dtypes import cast, working_dtype
 
 
 def is_channels_last(x: Tensor) -> bool:
@@ -28,21 +28,21 @@ def add_vectors(x: Tensor, basis: Tensor, weights: Tensor, overwrite: bool = Fal
     stacked = basis.expand(x.shape[0], -1, -1)
     if is_channels_last(x):
         return torch.baddbmm(x.mT, weights.mT, stacked).mT
-    if overwrite and not _modes.is_traced():
+    if overwrite and not modes.is_traced():
         return x.baddbmm_(stacked.mT, weights)
     return torch.baddbmm(x, stacked.mT, weights)
 
 
 def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
     return (
-        torch.autocast(device.type, enabled=False) if _modes.is_autocast(device) else nullcontext()
+        torch.autocast(device.type, enabled=False) if modes.is_autocast(device) else nullcontext()
     )
 
 
 def square_norm(x: Tensor, dim: int) -> Tensor:
     """Σ x² along ``dim``, which is kept, in at least float32."""
     x = cast(x, working_dtype(x.dtype))
-    if _modes.allows_custom_backward(x) and _modes.needs_grad(x):
+    if modes.allows_custom_backward(x) and modes.needs_grad(x):
         return _SquareNorm.apply(x, dim)
     return (x * x).sum(dim, keepdim=True)
 

@@ -6,16 +6,17 @@ over a single channel.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
-from .._checks import cast, result_dtype
+from .._core.dtypes import cast, result_dtype
+from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
-from ..manifolds._convert import check_manifold
+from ..manifolds.internal import check_manifold
 from ._channels import add_vectors, square_norm, without_autocast
 from ._features import as_pair, points_of, refuse, space_of
 
@@ -39,9 +40,7 @@ def _convolve(
     result, squares = convolution(space, weight, bias), square_norm(space, dim)
     with without_autocast(x.device):
         box = squares.new_ones(1, 1, *weight.shape[2:])
-        time = (
-            (box_sum(squares) if box_sum else convolution(squares, box)) + 1 / manifold.c
-        ).sqrt()
+        time = time_of(box_sum(squares) if box_sum else convolution(squares, box), manifold.c)
         count, pixels = math.prod(result.shape[:dim]), math.prod(result.shape[dim + 1 :])
         result = add_vectors(
             cast(result, time.dtype).reshape(count, len(time_weight), pixels),
@@ -146,7 +145,13 @@ def lorentz_conv_transpose2d(
     return _convolve(layer, convolution, x, weight, time_weight, bias, manifold, weight.shape[0])
 
 
-class _LorentzConv(nn.modules.conv._ConvNd):
+if TYPE_CHECKING:
+    _Twin = nn.modules.conv._ConvNd
+else:
+    _Twin = nn.Module  # the twin follows among the bases
+
+
+class _LorentzConv(_Twin):
     """Adds the manifold and the time weight to the arguments of a ``torch.nn`` convolution."""
 
     def __init__(self, *args: Any, manifold: Lorentz, **kwargs: Any) -> None:
@@ -209,10 +214,25 @@ class LorentzConvTranspose2d(_LorentzConv, nn.ConvTranspose2d):
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         assert not isinstance(self.padding, str)  # the twin's constructor refuses that
-        stride, padding, dilation = list(self.stride), list(self.padding), list(self.dilation)
-        extra = self._output_padding(
-            input, output_size, stride, padding, list(self.kernel_size), 2, dilation
-        )
+        extra = self.output_padding if output_size is None else self._reach(input, output_size)
         weights = self.weight, self.time_weight, self.bias
-        window = self.stride, self.padding, tuple(extra), self.dilation
+        window = self.stride, self.padding, extra, self.dilation
         return lorentz_conv_transpose2d(input, *weights, *window, manifold=self.manifold)
+
+    def _reach(self, x: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        """The ``output_padding`` that gives this size."""
+        least = [
+            (x.shape[axis] - 1) * self.stride[axis]
+            - 2 * int(self.padding[axis])
+            + self.dilation[axis] * (self.kernel_size[axis] - 1)
+            + 1
+            for axis in (-2, -1)
+        ]
+        extra = [size - low for size, low in zip(output_size[-2:], least, strict=False)]
+        within = all(0 <= more < stride for more, stride in zip(extra, self.stride, strict=False))
+        if len(output_size) not in (2, x.dim()) or not within:
+            raise ValueError(
+                f"LorentzConvTranspose2d: output_size must be {least} plus less than the stride "
+                f"{self.stride}, got {list(output_size)}"
+            )
+        return tuple(extra)

@@ -6,11 +6,16 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from .._checks import cast, check_count, check_positive, result_dtype
-from .._data import as_table
-from .._scalars import wide_dtype
-from ..manifolds import Lorentz, Manifold, PoincareBall
-from ..manifolds._convert import check_manifold
+from .._core.checks import check_count, check_positive
+from ..manifolds import RiemannianManifold
+from ..manifolds.internal import (
+    as_table,
+    check_manifold,
+    dimension_of,
+    from_unit_manifold,
+    to_unit_manifold,
+    unit_manifold,
+)
 from ..optim import ManifoldParameter
 from ._features import refuse
 
@@ -19,8 +24,9 @@ class Embedding(nn.Embedding):  # DistributedDataParallel expects sparse gradien
     """A table of ``num_embeddings`` points of dimension ``embedding_dim``, looked up by index.
 
     ``weight`` is a :class:`~hypermath.ManifoldParameter`, so it needs an optimizer from
-    :mod:`hypermath.optim`. It holds the points at c = 1 and the lookup scales them, which keeps
-    them valid as c changes.
+    :mod:`hypermath.optim`. ``manifold`` may be any :class:`~hypermath.RiemannianManifold`. Points
+    of hyperbolic space are held at c = 1 and scaled by the lookup, which keeps them valid as c
+    changes.
 
     Args:
         padding_idx: a row that starts at the origin and gets no gradient.
@@ -38,7 +44,7 @@ class Embedding(nn.Embedding):  # DistributedDataParallel expects sparse gradien
         embedding_dim: int,
         padding_idx: int | None = None,
         *,
-        manifold: Manifold,
+        manifold: RiemannianManifold,
         sparse: bool = False,
         std: float = 1e-3,
         max_norm: float | None = None,
@@ -48,7 +54,7 @@ class Embedding(nn.Embedding):  # DistributedDataParallel expects sparse gradien
         dtype: torch.dtype | None = None,
     ) -> None:
         nn.Module.__init__(self)  # the twin would draw a table of the wrong width
-        check_manifold("Embedding", "manifold", manifold)
+        check_manifold("Embedding", "manifold", manifold, RiemannianManifold)
         reason = "rescaling rows would take them off the manifold; use weight_decay"
         refuse("Embedding", "max_norm", max_norm, None, reason)
         refuse("Embedding", "norm_type", norm_type, 2.0, reason)
@@ -66,42 +72,42 @@ class Embedding(nn.Embedding):  # DistributedDataParallel expects sparse gradien
             2.0,
         )
         self.sparse, self.scale_grad_by_freq = sparse, scale_grad_by_freq
-        unit = self._unit_manifold()
+        unit = unit_manifold(manifold)
         origins = unit.origin(num_embeddings, embedding_dim, device=device, dtype=dtype)
         self.weight: nn.Parameter = ManifoldParameter(origins, unit)
         self.reset_parameters()
 
     @classmethod
     def from_pretrained(  # type: ignore[override]
-        cls, embeddings: Tensor, freeze: bool = True, *, manifold: Manifold, **options: Any
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        *,
+        manifold: RiemannianManifold,
+        **options: Any,
     ) -> Self:
         """A table that gives these points of ``manifold``. ``options`` are the constructor's."""
-        points = as_table("Embedding.from_pretrained", "embeddings", embeddings, manifold)
-        size = len(points), points.shape[1] - manifold.store_time
+        points = as_table(
+            "Embedding.from_pretrained", "embeddings", embeddings, manifold, RiemannianManifold
+        )
+        size = len(points), dimension_of(manifold, points)
         table = cls(*size, manifold=manifold, device=points.device, dtype=points.dtype, **options)
         with torch.no_grad():
-            unit = table._unit_manifold()
-            table.weight.copy_(unit._from_unit_space(manifold._unit_space(points), points.dtype))
+            table.weight.copy_(to_unit_manifold(manifold, points))
         table.weight.requires_grad_(not freeze)
         return table
 
-    def _unit_manifold(self) -> Manifold:
-        if isinstance(self.manifold, Lorentz):
-            return Lorentz(store_time=self.manifold.store_time)
-        return PoincareBall()
-
     def reset_parameters(self) -> None:
-        features = self.weight.new_empty(self.num_embeddings, self.embedding_dim)
-        features = features.normal_() * self.std
-        if self.padding_idx is not None:
-            features[self.padding_idx] = 0
+        unit, weight = unit_manifold(self.manifold), self.weight
+        like: dict[str, Any] = {"dtype": weight.dtype, "device": weight.device}
         with torch.no_grad():
-            self.weight.copy_(self._unit_manifold().from_euclidean(features))
+            size = self.num_embeddings, self.embedding_dim
+            weight.copy_(unit.random_normal(*size, std=self.std, **like))
+            if self.padding_idx is not None:
+                weight[self.padding_idx] = unit.origin(self.embedding_dim, **like)
 
     def forward(self, input: Tensor) -> Tensor:
-        rows = super().forward(input)
-        scaled = rows.to(wide_dtype(rows.device)) / self.manifold.c.sqrt()  # one rounding only
-        return cast(scaled, result_dtype(rows))
+        return from_unit_manifold(self.manifold, super().forward(input))
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}, sparse={self.sparse}"
@@ -120,9 +126,11 @@ class Embedding(nn.Embedding):  # DistributedDataParallel expects sparse gradien
         self._restore_weight(state_dict.get(prefix + "weight", self.weight).dtype)
 
     def _restore_weight(self, source_dtype: torch.dtype) -> None:
-        weight, unit = self.weight, self._unit_manifold()
+        weight, unit = self.weight, unit_manifold(self.manifold)
         if weight.dtype != source_dtype:  # a cast can round a point off the manifold
             with torch.no_grad():
                 weight.copy_(unit.projx(weight))
         if type(weight) is nn.Parameter:
-            self.weight = ManifoldParameter._wrap(weight.data, unit, weight.requires_grad)
+            valid = unit.origin(1, self.embedding_dim, dtype=weight.dtype, device=weight.device)
+            self.weight = ManifoldParameter(valid, unit, weight.requires_grad)
+            self.weight.data = weight.data  # which may be empty storage, and so is not checked

@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from .. import _modes
-from .._checks import cast, check_floating, result_dtype
+from .._core import modes
+from .._core.checks import check_floating
+from .._core.dtypes import cast, result_dtype
+from .._core.validation import is_validating
+from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz, Manifold
-from ..manifolds._convert import check_manifold
-from ..manifolds._validation import is_validating
+from ..manifolds.internal import check_manifold, require_points
 from ._channels import is_channels_last, square_norm
 
 _T = TypeVar("_T")
@@ -45,7 +47,7 @@ def check_features(
             f"{tuple(x.shape)}{hint}"
         )
     if is_validating():
-        manifold._require_points(layer, "x", x.movedim(dim, -1))
+        require_points(layer, "x", x.movedim(dim, -1), manifold)
 
 
 def space_of(
@@ -68,13 +70,13 @@ def points_of(space: Tensor, manifold: Lorentz, dim: int) -> Tensor:
     if not manifold.store_time:
         return space
     c = manifold.c
-    if _modes.allows_custom_backward(space, c) and not c.requires_grad:
+    if modes.allows_custom_backward(space, c) and not c.requires_grad:
         return _WithTime.apply(space, c, dim)
     return _with_time(space, c, dim)
 
 
 def _with_time(space: Tensor, c: Tensor, dim: int) -> Tensor:
-    time = cast((square_norm(space, dim) + 1 / c).sqrt(), space.dtype)
+    time = cast(time_of(square_norm(space, dim), c), space.dtype)
     if space.dim() == 4 and dim % 4 == 1 and is_channels_last(space):
         # torch.cat drops channels-last when one of its parts has a single channel.
         return torch.cat([time.movedim(1, -1), space.movedim(1, -1)], -1).movedim(-1, 1)

@@ -5,11 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
-from .._checks import cast, check_count, check_positive, result_dtype
-from .._modes import is_autocast
-from .._scalars import root, wide_dtype
+from .._core.checks import check_count, check_positive
+from .._core.dtypes import cast, result_dtype, wide_dtype
+from .._core.modes import is_autocast
+from .._core.scalars import root
+from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz, Manifold, PoincareBall
-from ..manifolds._convert import check_manifold
+from ..manifolds.internal import check_manifold, from_unit_space, origin_scale, to_unit_space
 from ._features import check_features
 
 _PAST_THE_RIM = 40.0  # a distance at c = 1 beyond the ball's last radius in every dtype
@@ -24,17 +26,17 @@ def _plane_distances(
     """
     check_manifold(layer, "manifold", manifold, model)
     check_features(layer, x, manifold, -1, weight.shape[-1])
-    space = manifold._unit_space(x)
+    space = to_unit_space(manifold, x)
     normals = weight.to(space.dtype)
     lengths = root((normals * normals).sum(-1))
     normals = normals / lengths.masked_fill(lengths == 0, 1).unsqueeze(-1)
     product = torch.float32 if is_autocast(x.device) else wide_dtype(x.device)
     sinh = nn.functional.linear(space.to(product), normals.to(product)).to(space.dtype)
     if bias is not None:
-        offsets = bias.to(space.dtype) * (manifold._origin_scale * manifold.c.sqrt())
-        time = (1 + (space * space).sum(-1, keepdim=True)).sqrt()
+        offsets = bias.to(space.dtype) * (origin_scale(manifold) * manifold.c.sqrt())
+        time = time_of((space * space).sum(-1, keepdim=True))
         sinh = offsets.cosh() * sinh - offsets.sinh() * time
-    return sinh.asinh() * (manifold._origin_scale * lengths)
+    return sinh.asinh() * (origin_scale(manifold) * lengths)
 
 
 def lorentz_mlr(
@@ -80,7 +82,7 @@ def poincare_linear(
     near = distances.clamp(-_PAST_THE_RIM, _PAST_THE_RIM)
     excess = (distances - near).abs()
     space = near.sinh() * (excess - excess.detach().amax(-1, keepdim=True)).exp()
-    return manifold._from_unit_space(space, result_dtype(x))
+    return from_unit_space(manifold, space, result_dtype(x))
 
 
 class _Hyperplanes(nn.Module):
@@ -111,7 +113,7 @@ class _Hyperplanes(nn.Module):
 
     def reset_parameters(self) -> None:
         # Near the origin the layer then acts as nn.Linear does on from_euclidean's input.
-        bound = 1 / (math.sqrt(self.in_features) * self.manifold._origin_scale)
+        bound = 1 / (math.sqrt(self.in_features) * origin_scale(self.manifold))
         nn.init.uniform_(self.weight, -bound, bound)
         if self.bias is not None:
             nn.init.zeros_(self.bias)

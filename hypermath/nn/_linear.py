@@ -5,9 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from .._checks import cast, check_count, result_dtype
+from .._core.checks import check_count
+from .._core.dtypes import cast, result_dtype
+from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
-from ..manifolds._convert import check_manifold
+from ..manifolds.internal import check_manifold
 from ._channels import square_norm
 from ._features import space_of
 
@@ -34,7 +36,7 @@ def lorentz_linear(
     torch.Size([8, 3])
     """
     space = space_of("LorentzLinear", x, manifold, -1, weight.shape[-1])
-    time = (square_norm(space, -1) + 1 / manifold.c).sqrt()
+    time = time_of(square_norm(space, -1), manifold.c)
     affine = nn.functional.linear(space, weight, bias) + time_weight * time
     if scale is not None:
         gate, direction = affine[..., :1], affine[..., 1:]

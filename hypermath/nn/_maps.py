@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
-from .._checks import cast, check_floating, check_positive, result_dtype
-from .._scalars import wide_dtype
+from .._core.checks import check_floating, check_positive
+from .._core.dtypes import cast, result_dtype, wide_dtype
 from ..manifolds import Manifold
-from ..manifolds._convert import check_manifold
+from ..manifolds.internal import check_manifold
 from ._features import check_features
 
 

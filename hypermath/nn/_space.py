@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from .._checks import check_floating
+from .._core.checks import check_floating
 from ..manifolds import Lorentz
-from ..manifolds._convert import check_manifold
+from ..manifolds.internal import check_manifold
 from ._features import points_of, space_of
 
 

@@ -9,8 +9,9 @@ from typing import Any, NoReturn
 import torch
 from torch import nn
 
+from .._core.torch_private import has_forward_hooks
 from ..manifolds import Lorentz, Manifold
-from ..manifolds._convert import check_manifold
+from ..manifolds.internal import check_manifold
 from ._batchnorm import LorentzBatchNorm1d, LorentzBatchNorm2d
 from ._conv import LorentzConv1d, LorentzConv2d, LorentzConvTranspose2d
 from ._hyperplanes import LorentzMLR
@@ -123,13 +124,13 @@ class _Converter:
                 return module
             _refuse(module, name, "it does not work on Lorentz space coordinates", _PART)
         _check_container(module, name)
-        for key, child in module._modules.items():
-            if child is not None:
-                module._modules[key] = self.convert(child, f"{name}.{key}".lstrip("."))
+        for key, child in list(module.named_modules(remove_duplicate=False)):
+            if key and "." not in key:  # named_children would list a shared child only once
+                module.add_module(key, self.convert(child, f"{name}.{key}".lstrip(".")))
         return module
 
     def _twin(self, module: Any, name: str) -> nn.Module:
-        if module._forward_hooks or module._forward_pre_hooks:
+        if has_forward_hooks(module):
             _refuse(module, name, "its hooks would be lost", "add them to the converted model")
         kind, names = _TWINS[type(module)]
         arguments = {key: getattr(module, key) for key in names.split()}

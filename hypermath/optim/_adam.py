@@ -6,11 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim._functional import sparse_adam
 from torch.optim.adam import adam
 from torch.optim.optimizer import ParamsT
 
-from .._checks import check_positive
+from .._core.checks import check_positive
 from ._optimizer import Group, RiemannianOptimizer, Rows
 
 
@@ -72,17 +71,15 @@ class RiemannianAdam(RiemannianOptimizer):
 
     def _step_points(self, rows: Rows, group: Group) -> None:
         lr, decay, (beta1, beta2) = group["lr"], group["weight_decay"], group["betas"]
+        vectors = partial(rows.zeros, rows.gradient.shape[-1])
+        state = self._state(rows.parameter, group, vectors, partial(rows.zeros, 1))
+        step, first = state["step"].add_(1).item(), rows.read(state["exp_avg"])
         if not group["decoupled_weight_decay"]:
             rows.add_decay(decay)
-        elif decay:  # along a ray from the origin, transport leaves the frame as it is
-            rows.points = rows.manifold.mobius_scalar_mul(1 - lr * decay, rows.points)
-        gradient = rows.gradient
-        state = self._state(
-            rows.parameter, group, partial(rows.zeros, gradient.shape[-1]), partial(rows.zeros, 1)
-        )
-        step = state["step"].add_(1).item()
-        first = rows.read(state["exp_avg"]).lerp_(gradient, 1 - beta1)
-        square = torch.linalg.vector_norm(gradient, dim=-1, keepdim=True).square()
+        elif decay:
+            first = rows.shrink(1 - lr * decay, first)
+        first.lerp_(rows.gradient, 1 - beta1)
+        square = rows.steps.square(rows.points, rows.gradient)
         second = rows.read(state["exp_avg_sq"]).lerp_(square, 1 - beta2)
         rows.write(state["exp_avg_sq"], second)
         if group["amsgrad"]:
@@ -97,7 +94,7 @@ class RiemannianAdam(RiemannianOptimizer):
             zeros = partial(torch.zeros_like, parameter)
             state = self._state(parameter, group, zeros, zeros)
             if parameter.grad is not None and parameter.grad.is_sparse:
-                _step_sparse(parameter, parameter.grad, state, group)
+                _step_sparse(parameter, state, group)
             else:
                 dense.append(parameter)
 
@@ -119,19 +116,14 @@ class RiemannianAdam(RiemannianOptimizer):
         )
 
 
-def _step_sparse(parameter: Tensor, grad: Tensor, state: dict[str, Tensor], group: Group) -> None:
+def _step_sparse(parameter: Tensor, state: dict[str, Tensor], group: Group) -> None:
     if group["weight_decay"] or group["amsgrad"]:
         raise ValueError(
             "RiemannianAdam: an ordinary parameter with sparse gradients steps as in SparseAdam, "
             "which has no weight_decay or amsgrad; put it in a group without them"
         )
-    sparse_adam(
-        [parameter],
-        [grad],
-        [state["exp_avg"]],
-        [state["exp_avg_sq"]],
-        [int(state["step"].add_(1))],
-        beta1=group["betas"][0],
-        beta2=group["betas"][1],
-        **{name: group[name] for name in ("eps", "lr", "maximize")},
-    )
+    twin = torch.optim.SparseAdam([parameter])
+    twin.param_groups[0].update({name: group[name] for name in ("betas", "eps", "lr", "maximize")})
+    twin.state[parameter] = {**state, "step": int(state["step"])}  # the same moments, in place
+    twin.step()
+    state["step"].add_(1)

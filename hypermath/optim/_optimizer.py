@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..manifolds import Manifold
-from . import _frame
+from ..manifolds import RiemannianManifold
+from ..manifolds.internal import steps_on
 from ._parameter import ManifoldParameter, check_holds_points
 
 Group = dict[str, Any]
@@ -17,14 +17,16 @@ Group = dict[str, Any]
 class Rows:
     """The rows of a parameter that have a gradient: all of them, unless it is sparse."""
 
-    def __init__(self, parameter: Tensor, grad: Tensor, manifold: Manifold, group: Group) -> None:
-        self.parameter, self.manifold = parameter, manifold
+    def __init__(
+        self, parameter: Tensor, grad: Tensor, manifold: RiemannianManifold, group: Group
+    ) -> None:
+        self.parameter, self.steps = parameter, steps_on(manifold)
         self.index: Tensor | None = None
         if grad.is_sparse and grad.sparse_dim() == 1 and grad.dim() > 1:
             grad = grad.coalesce()
             self.index, grad = grad.indices()[0], grad.values()
         self.points = self.read(parameter)
-        self.gradient = _frame.gradient(manifold, self.points, grad.to_dense())
+        self.gradient = self.steps.gradient(self.points, grad.to_dense())
         if group["maximize"]:
             self.gradient.neg_()
 
@@ -44,14 +46,20 @@ class Rows:
     def add_decay(self, weight_decay: float) -> None:
         """Add the gradient of ``weight_decay`` / 2 times the squared distance from the origin."""
         if weight_decay:
-            self.gradient.add_(self.manifold.to_euclidean(self.points), alpha=weight_decay)
+            self.gradient.add_(self.steps.outward(self.points), alpha=weight_decay)
+
+    def shrink(self, factor: float, momentum: Tensor) -> Tensor:
+        """Scale the distance from the origin, and carry the gradient and a momentum along."""
+        carried = self.steps.shrink(self.points, self.gradient, momentum, factor=factor)
+        self.points, self.gradient, momentum = carried
+        return momentum
 
     def move(self, step: Tensor, momentum: tuple[Tensor, Tensor] | None) -> None:
         """Take the step, and carry the rows of a momentum along into its whole buffer."""
-        moved = _frame.advance(self.manifold, self.points, step)
+        moved = self.steps.advance(self.points, step)
         if momentum is not None:
             whole, rows = momentum
-            self.write(whole, _frame.transport(self.manifold, self.points, moved, rows))
+            self.write(whole, self.steps.transport(self.points, moved, rows))
         self.write(self.parameter, moved)
 
 
@@ -82,7 +90,7 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
                         continue
                     # Its own comes first: an Embedding stores its points at c = 1.
                     manifold = getattr(parameter, "manifold", group.get("manifold"))
-                    if isinstance(manifold, Manifold):
+                    if isinstance(manifold, RiemannianManifold):
                         self._step_points(Rows(parameter, parameter.grad, manifold, group), group)
                     else:
                         ordinary.append(parameter)

@@ -3,22 +3,21 @@
 import copy
 from typing import Any, Self
 
-import torch
 from torch import Tensor, nn
 
-from ..manifolds import Lorentz, Manifold
-from ..manifolds._convert import check_manifold
+from ..manifolds import RiemannianManifold
+from ..manifolds.internal import check_manifold, check_shapes, keeps_points_valid, require_points
 
 
-def check_holds_points(owner: str, data: Tensor, manifold: Manifold) -> None:
-    check_manifold(owner, "manifold", manifold)
-    manifold._check_shapes(owner, {"data": data})
-    if manifold.learnable and not (isinstance(manifold, Lorentz) and not manifold.store_time):
+def check_holds_points(owner: str, data: Tensor, manifold: RiemannianManifold) -> None:
+    check_manifold(owner, "manifold", manifold, RiemannianManifold)
+    check_shapes(owner, manifold, data=data)
+    if not keeps_points_valid(manifold):
         raise ValueError(
             f"{owner}: stored points would leave {manifold!r} as c moves; use hm.nn.Embedding, or "
             "Lorentz(store_time=False)"
         )
-    manifold._require_points(owner, "data", data)
+    require_points(owner, "data", data, manifold)
 
 
 class ManifoldParameter(nn.Parameter):
@@ -34,19 +33,23 @@ class ManifoldParameter(nn.Parameter):
     PoincareBall(c=1)
     """
 
-    manifold: Manifold
+    manifold: RiemannianManifold
 
-    def __new__(cls, data: Tensor, manifold: Manifold, requires_grad: bool = True) -> Self:
+    def __new__(
+        cls, data: Tensor, manifold: RiemannianManifold, requires_grad: bool = True
+    ) -> Self:
         check_holds_points("ManifoldParameter", data, manifold)
         return cls._wrap(data, manifold, requires_grad)
 
-    def __init__(self, data: Tensor, manifold: Manifold, requires_grad: bool = True) -> None:
+    def __init__(
+        self, data: Tensor, manifold: RiemannianManifold, requires_grad: bool = True
+    ) -> None:
         """Everything happens in ``__new__``, as for any tensor."""
 
     @classmethod
-    def _wrap(cls, data: Tensor, manifold: Manifold, requires_grad: bool) -> Self:
+    def _wrap(cls, data: Tensor, manifold: RiemannianManifold, requires_grad: bool) -> Self:
         """Without checks: copies must work on any values, as must empty storage."""
-        parameter = torch.Tensor._make_subclass(cls, data.detach(), requires_grad)
+        parameter = nn.Parameter.__new__(cls, data.detach(), requires_grad)
         parameter.manifold = manifold
         return parameter
 
@@ -63,6 +66,6 @@ class ManifoldParameter(nn.Parameter):
         return f"ManifoldParameter on {self.manifold!r} containing:\n{self.data!r}"
 
 
-def _rebuild(data: Tensor, manifold: Manifold, requires_grad: bool) -> ManifoldParameter:
+def _rebuild(data: Tensor, manifold: RiemannianManifold, requires_grad: bool) -> ManifoldParameter:
     """Pickles name this function, so it must stay where it is."""
     return ManifoldParameter._wrap(data, manifold, requires_grad)

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.optim.optimizer import ParamsT
 from torch.optim.sgd import sgd
 
-from .._checks import check_positive
+from .._core.checks import check_positive
 from ._optimizer import Group, RiemannianOptimizer, Rows
 
 

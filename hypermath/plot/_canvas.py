@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._data import UNIT, Data, as_array, as_table
-from .._extras import require_extra
+from .._core.arrays import Data, as_array
+from .._core.extras import require_extra
 from ..decomposition import HoroPCA
 from ..manifolds import Manifold, PoincareBall
+from ..manifolds.internal import UNIT, as_table, from_unit_space, to_unit_space
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +55,7 @@ def caption(ax: "Axes", notes: list[str]) -> None:
 def in_plane(operation: str, x: Data, manifold: Manifold) -> tuple[Tensor, list[str]]:
     """Two space coordinates a point at c = 1, and a note if it took a reduction to get there."""
     points = as_table(operation, "x", x, manifold)
-    space = manifold._unit_space(points).detach().cpu().double()
+    space = to_unit_space(manifold, points).detach().cpu().double()
     count, dimension = space.shape
     if dimension <= 2:
         return space @ space.new_tensor(np.eye(dimension, 2)), []
@@ -63,7 +64,7 @@ def in_plane(operation: str, x: Data, manifold: Manifold) -> tuple[Tensor, list[
 
 
 def in_disk(space: Tensor, manifold: Manifold) -> NDArray[np.float64]:
-    return as_array(_BALL._from_unit_space(space, space.dtype)) * rim_radius(manifold)
+    return as_array(from_unit_space(_BALL, space, space.dtype)) * rim_radius(manifold)
 
 
 def chart(space: Tensor, manifold: Manifold, view: str, notes: list[str]) -> Chart:
@@ -75,11 +76,19 @@ def chart(space: Tensor, manifold: Manifold, view: str, notes: list[str]) -> Cha
     return lambda points: as_array(UNIT.to_euclidean(points)) * (FILL * rim / (farthest or 1))
 
 
-def class_colors(classes: NDArray[Any]) -> NDArray[np.float64]:
-    """An RGBA colour for each sorted class. Small integers keep theirs in every picture."""
+def class_colors(classes: Data) -> NDArray[np.float64]:
+    """The RGBA colours that the pictures give to these distinct labels, in their sorted order.
+
+    The integers 0 to 19 keep their colours in every picture.
+
+    >>> hm.plot.class_colors(["cat", "dog", "eel"]).shape
+    (3, 4)
+    """
+    require_extra("plot", "matplotlib")
     from matplotlib import colormaps
 
-    numbered = classes.dtype.kind in "iu" and classes[0] >= 0 and classes[-1] < 20
+    classes = np.unique(as_array(classes))
+    numbered = classes.dtype.kind in "iu" and bool(((classes >= 0) & (classes < 20)).all())
     if not numbered and len(classes) > 20:
         return colormaps["turbo"](np.linspace(0.03, 0.97, len(classes)))
     numbers = classes if numbered else np.arange(len(classes))

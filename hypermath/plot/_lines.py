@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._checks import check_choice
-from .._data import UNIT, Data, as_array, as_points
-from ..cluster._trees import Tree, read_tree
+from .._core.arrays import Data, as_array
+from .._core.checks import check_choice
+from .._core.trees import Tree, read_tree
 from ..manifolds import Manifold
+from ..manifolds.internal import UNIT, as_points, check_shapes
 from ._canvas import Chart, canvas, caption, chart, in_plane
 from ._scatter import check_annotations, draw_points
 
@@ -51,7 +52,7 @@ def geodesic(
         "x": as_points("geodesic", "x", x, manifold),
         "y": as_points("geodesic", "y", y, manifold),
     }
-    manifold._check_shapes("geodesic", named)
+    check_shapes("geodesic", manifold, **named)
     both = torch.stack(torch.broadcast_tensors(*named.values()))
     space, notes = in_plane("geodesic", both.flatten(0, -2), manifold)
     ax = canvas(ax, manifold)
@@ -135,13 +136,23 @@ def tree(
 
 
 def _node_places(leaves: Tensor, nodes: Tree) -> Tensor:
-    levels = [0] * nodes.leaves
+    places = torch.view_as_complex(leaves.contiguous()).tolist()
     for left, right in nodes.children.tolist():
-        levels.append(1 + max(levels[left], levels[right]))
-    places = torch.cat([leaves, leaves[1:]])
-    merge_levels = np.array(levels[nodes.leaves :])
-    for level in range(1, levels[-1] + 1):
-        merges = np.flatnonzero(merge_levels == level)
-        left, right = places[torch.from_numpy(nodes.children[merges].T)]
-        places[nodes.leaves + merges] = UNIT.lca(left, right)
-    return places
+        places.append(_lca_in_plane(places[left], places[right]))
+    return torch.view_as_real(torch.tensor(places, dtype=torch.complex128, device="cpu"))
+
+
+def _lca_in_plane(x: complex, y: complex) -> complex:
+    """``UNIT.lca`` on plain numbers. Tensor calls, one a level, would make a deep tree slow."""
+    near, far = sorted((x, y), key=abs)
+    if not near:
+        return near
+    inner, outer = math.asinh(abs(near)), math.asinh(abs(far))
+    across = abs(near) * abs(far) * abs(near / abs(near) - far / abs(far)) ** 2 / 4
+    sinh2_half = math.sinh((outer - inner) / 2) ** 2 + across
+    rise = math.sinh((outer + inner) / 2) * math.sinh((outer - inner) / 2)  # half of y0 - x0
+    a, b = math.cosh(outer) * sinh2_half + rise, math.cosh(inner) * sinh2_half - rise
+    if b <= 0:
+        return near
+    a, b = a / (a + b), b / (a + b)
+    return (a * near + b * far) / math.sqrt(1 + 4 * a * b * sinh2_half)

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from .._checks import check_count
-from .._data import as_array
+from .._core.arrays import as_array
+from .._core.checks import check_count
 from ..manifolds import PoincareBall
+from ..manifolds.internal import from_unit_space, to_unit_space
 from ..nn import LorentzMLR, PoincareMLR
 from ._canvas import canvas, class_colors, rim_radius
 
@@ -36,8 +37,8 @@ def regions(
     grid = np.stack(np.meshgrid(ticks, ticks), -1)
     inside = np.square(grid).sum(-1) < 1
     with torch.no_grad():
-        space = PoincareBall()._unit_space(torch.from_numpy(grid[inside]).to(mlr.weight.device))
-        points = mlr.manifold._from_unit_space(space, space.dtype)
+        space = to_unit_space(PoincareBall(), torch.from_numpy(grid[inside]).to(mlr.weight.device))
+        points = from_unit_space(mlr.manifold, space, space.dtype)
         classes = as_array(torch.cat([mlr(block).argmax(-1) for block in points.split(1 << 15)]))
     ax = canvas(ax, mlr.manifold)
     image = np.zeros((resolution, resolution, 4))

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._checks import check_choice
-from .._data import UNIT, Data, as_array
+from .._core.arrays import Data, as_array
+from .._core.checks import check_choice
 from ..manifolds import Manifold
+from ..manifolds.internal import UNIT
 from ._canvas import FILL, canvas, caption, chart, class_colors, in_plane, rim_radius
 
 if TYPE_CHECKING:

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from .._checks import check_floating, result_dtype
-from .._data import Data, as_tensor
-from .._scalars import wide_dtype
-from ..manifolds._validation import require
+from .._core.arrays import Data, as_tensor
+from .._core.checks import check_floating
+from .._core.dtypes import result_dtype, wide_dtype
+from .._core.validation import require
 
 
 def as_distances(operation: str, name: str, distances: Data) -> Tensor:

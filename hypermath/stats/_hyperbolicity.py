@@ -5,8 +5,9 @@ import warnings
 import torch
 from torch import Tensor
 
-from .._checks import check_count, working_dtype
-from .._data import Data, RandomState, as_generator
+from .._core.arrays import Data, RandomState, as_generator
+from .._core.checks import check_count
+from .._core.dtypes import working_dtype
 from ._distortion import as_distances
 
 _NAME = "delta_hyperbolicity"

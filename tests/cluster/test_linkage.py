@@ -7,7 +7,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 import hypermath as hm
-from hypermath import _memory
+from hypermath._core import memory
 from hypermath.cluster import linkage
 
 from ..nn import literal
@@ -89,6 +89,6 @@ def test_what_cannot_work_is_refused(monkeypatch):
     ):
         with pytest.raises(ValueError, match=message):
             linkage(bad, ball, method)
-    monkeypatch.setattr(_memory, "memory_limit", lambda: 1e4)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1e4)
     with pytest.raises(MemoryError, match=r"GB.*'lorentz_ward', 'single' or 'lca'"):
         linkage(x, ball, "ward")

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath.manifolds import _dispatch
+from hypermath._engine import routes
 
 from ..oracle.contract import OPERATIONS, PAIRS, RADII, Trial, call, geometry_of, make_case
 from ..oracle.gradients import GradientTrial
@@ -33,7 +33,7 @@ def misses(manifold, dtype, monkeypatch, names=OPERATIONS, radii=None, device="c
         ]
         results = []
         for threshold in (1 << 60, 0):
-            monkeypatch.setattr(_dispatch, "TAPE_ELEMENTS", threshold)
+            monkeypatch.setattr(routes, "TAPE_ELEMENTS", threshold)
             results.append(call(manifold, name, *batch))
         for place, trial, plain, taped in zip(grid, trials, *results, strict=True):
             error = max(map(trial.error, [plain] if plain.equal(taped) else [plain, taped]))

@@ -1,0 +1,1 @@
+"""Checks, dtypes, scalar functions and memory: what every other part needs."""

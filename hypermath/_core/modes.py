@@ -1,0 +1,95 @@
+"""What torch and the user are doing to the running code."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+from . import torch_private
+
+
+class Switch(threading.local):  # a ContextVar would break torch.compile(fullgraph=True)
+    """A setting of one thread, which is off at first."""
+
+    on = False
+
+    @contextmanager
+    def set(self, on: bool) -> Iterator[None]:
+        previous, self.on = self.on, on
+        try:
+            yield
+        finally:
+            self.on = previous
+
+
+_reference = Switch()
+
+
+@contextmanager
+def reference_mode(enabled: bool = True) -> Iterator[None]:
+    """Run every operation and layer as its plain formula under autograd, in this thread.
+
+    There is then no tape, no closed-form gradient, no tiling and no advice on huge pages. The
+    results are the same up to rounding, and take more time and memory. Use it to rule out a fast
+    route when a result surprises you.
+
+    >>> with hm.reference_mode():
+    ...     ball.dist(x, y)
+    tensor(1.6807)
+    """
+    with _reference.set(enabled):
+        yield
+
+
+def is_reference() -> bool:
+    return _reference.on
+
+
+def is_traced() -> bool:
+    """Whether values are out of reach: under compile, export, tracing or ``torch.func``."""
+    return (
+        torch.compiler.is_compiling() or torch_private.in_func_transform() or torch.jit.is_tracing()
+    )
+
+
+def is_transformed(*tensors: Tensor) -> bool:
+    """Whether anything but ordinary autograd follows these tensors: a trace, or forward mode."""
+    return is_traced() or any(unpack_dual(tensor).tangent is not None for tensor in tensors)
+
+
+def allows_custom_backward(*tensors: Tensor) -> bool:
+    """Whether to use an ``autograd.Function``, which has no ``jvp`` or ``vmap`` rule here."""
+    return not (is_transformed(*tensors) or _reference.on)
+
+
+def is_differentiable(tensor: Tensor) -> bool:
+    """Whether derivatives of any kind may be taken through this tensor."""
+    return tensor.requires_grad or is_transformed(tensor)
+
+
+def needs_plain_backward(grad: Tensor) -> bool:
+    """Whether this backward pass is itself differentiated or batched."""
+    return (
+        torch.is_grad_enabled() or is_transformed(grad) or torch_private.is_batched_gradient(grad)
+    )
+
+
+def has_saving_hooks() -> bool:
+    """Whether something, such as checkpointing, manages the tensors saved for the backward pass."""
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks("hooks are set"):
+            return False
+    except RuntimeError:
+        return True
+
+
+def needs_grad(*tensors: Tensor) -> bool:
+    recording = torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
+    return recording and any(t.requires_grad for t in tensors)
+
+
+def is_autocast(device: torch.device) -> bool:
+    return device.type != "meta" and torch.is_autocast_enabled(device.type)

@@ -1,0 +1,103 @@
+"""Scalar functions of a squared length.
+
+Taking the square as the argument keeps each function smooth at zero, so that derivatives of every
+order are right at the origin and at a zero vector. Where none can be taken, that care is skipped.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from .modes import is_differentiable
+
+
+def root(q: Tensor) -> Tensor:
+    """√q, with the subgradient 0 at 0."""
+    if not is_differentiable(q):
+        return q.relu().sqrt()
+    zero = q <= 0
+    return q.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
+
+
+def finite_root(q: Tensor) -> Tensor:
+    """√q, and NaN for an overflowed q, where a ratio to the root would be a plausible zero."""
+    constant = q.detach()
+    return q.sqrt() + (constant - constant)
+
+
+def with_value(smooth: Tensor, value: Tensor) -> Tensor:
+    """Join two forms of one function: the derivatives of one and the value of the other."""
+    return value.detach() + (smooth - smooth.detach())
+
+
+def nonnegative(square: Tensor) -> Tensor:
+    """A square that rounding may have taken below 0. A clamp would lose its second derivative."""
+    return square - square.detach().clamp_max(0) if is_differentiable(square) else square.relu()
+
+
+def ratio_slope(slope: Tensor, ratio: Tensor, q: Tensor) -> Tensor:
+    """Twice the derivative by q of ratio = f(t) / t, from the slope of f at t = √q.
+
+    Its error is eps / q, which is harmless where it multiplies two vectors of length t.
+    """
+    return (slope - ratio) / q.clamp_min(torch.finfo(q.dtype).tiny)
+
+
+def _series_limit(q: Tensor) -> float:
+    """Under this, two Taylor terms are exact to rounding."""
+    return math.sqrt(torch.finfo(q.dtype).eps) / 2
+
+
+def _even(q: Tensor, function: Callable[[Tensor], Tensor], slope: float) -> Tensor:
+    """A function of t = √q that starts as 1 + slope q."""
+    if not is_differentiable(q):
+        return function(finite_root(q.clamp_min(torch.finfo(q.dtype).tiny)))
+    limit = _series_limit(q)
+    return torch.where(q < limit, q * slope + 1.0, function(finite_root(q.clamp_min(limit))))
+
+
+def sinhc(q: Tensor, stop: float) -> Tensor:
+    """sinh(t) / t for t = √q. The numerator stops growing at t = ``stop``."""
+    return _even(q, lambda t: t.clamp_max(stop).sinh() / t, 1 / 6)
+
+
+def sinhc_long_series(q: Tensor) -> Tensor:
+    """sinh(t) / t with a slope that is exact too.
+
+    The ratio's slope has the error eps / q. That is harmless where it scales a vector of length t,
+    and the short series is then enough.
+    """
+    near, series = q.clamp_max(1), torch.ones_like(q)
+    for k in range(9, 0, -1):
+        series = 1 + series * near / (2 * k * (2 * k + 1))
+    t = q.clamp_min(1).sqrt()
+    return torch.where(q < 1, series, t.sinh() / t)
+
+
+def _tanh(t: Tensor) -> Tensor:
+    """Autograd's slope 1 - tanh² cancels for a large t, and the sigmoid's does not."""
+    return with_value(-2 * torch.sigmoid(-2 * t), t.tanh()) if is_differentiable(t) else t.tanh()
+
+
+def tanhc(q: Tensor, stop: float | None = None) -> Tensor:
+    """tanh(t) / t for t = √q. The numerator stops growing at t = ``stop``."""
+    return _even(q, lambda t: _tanh(t if stop is None else t.clamp_max(stop)) / t, -1 / 3)
+
+
+def sech(q: Tensor) -> Tensor:
+    """1 / cosh(t) for t = √q, which no t overflows."""
+    stop = math.log(torch.finfo(q.dtype).max) / 2
+    return _even(q, lambda t: t.clamp_max(stop).cosh().reciprocal(), -1 / 2)
+
+
+def asinhc(q: Tensor) -> Tensor:
+    """asinh(t) / t for t = √q."""
+    return _even(q, lambda t: t.asinh() / t, -1 / 6)
+
+
+def asinh_square(q: Tensor) -> Tensor:
+    """asinh(t)² for t = √q."""
+    small = q < _series_limit(q)
+    return torch.where(small, q * (1 - q / 3), q.masked_fill(small, 1).sqrt().asinh().square())

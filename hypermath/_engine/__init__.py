@@ -1,0 +1,1 @@
+"""How a formula runs. Nothing here knows any geometry."""

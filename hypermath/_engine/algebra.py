@@ -1,0 +1,163 @@
+"""The two things that formulas do with vectors: dot products and linear combinations.
+
+Every row-wise operation is a linear combination of its inputs, with coefficients that depend only
+on their dot products. Formulas are written once, for c = 1, against :class:`Algebra`. It folds the
+curvature into the dot products, so no coordinate is ever rescaled and rounded. This class runs a
+formula as ordinary tensor code; ``tape.Tape`` runs the same formula with few temporaries.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._core.dtypes import cast, wide_dtype, working_dtype
+from .._core.scalars import with_value
+
+Term = tuple[Tensor | float, Tensor]
+"""A coefficient of shape ``(..., 1)`` and a vector of shape ``(..., n)``."""
+
+Gradients = Sequence[Sequence[Term]]  # named, as torch.compile cannot subscript a type
+"""The gradient by each vector argument of a formula, as the terms of a combination."""
+
+
+class Algebra:
+    """Vector arithmetic at curvature ``-c``, for a result that will be stored as ``dtype``.
+
+    Formulas see vectors without a time column. If ``timed``, they hand :meth:`output` one.
+    """
+
+    def __init__(self, c: Tensor, dtype: torch.dtype, timed: bool = False) -> None:
+        self.c, self.dtype, self.timed = c, dtype, timed
+        self._working_c = cast(c, working_dtype(dtype))
+
+    def dot(self, u: Tensor, v: Tensor) -> Tensor:
+        """c u·v, of shape ``(..., 1)``."""
+        c = self._working_c if self._working_c.dtype == u.dtype else self.c
+        return self._product(u, v, u.dtype) * c
+
+    def square(self, v: Tensor) -> Tensor:
+        """c v·v in the widest dtype: float32 neither overflows nor rounds on the way."""
+        return self._product(v, v, wide_dtype(v.device)) * self.c
+
+    def gap(self, x: Tensor, square: Tensor | None = None) -> Tensor:
+        """1 - c x·x, accurate to its own size however close x is to the rim."""
+        gap = 1.0 - (self.square(x) if square is None else square)
+        if x.dtype != torch.float64:
+            return gap
+        c = self.c.detach()
+        return with_value(gap, self._by_rows(lambda rows: _exact_gap(rows, c), x.detach()))
+
+    def length(self, unit_length: Tensor) -> Tensor:
+        """A length found for c = 1, at this curvature."""
+        return unit_length / self.c.sqrt()
+
+    def split_time(self, grad: Tensor) -> tuple[Tensor, Tensor]:
+        """From the gradient of an :meth:`output`: that by its vector, and by its time at c = 1."""
+        if not self.timed:
+            return grad, grad.new_zeros(1)
+        time, space = grad.split_with_sizes([1, grad.shape[-1] - 1], -1)
+        return space, time * self.c.sqrt()
+
+    def combine(self, *terms: Term, overwrite: bool = False) -> Tensor:
+        """The sum of coefficient times vector.
+
+        ``overwrite`` promises that the first term is 1 times an earlier combination, which
+        nothing needs again.
+        """
+        weight, total = terms[0]
+        if isinstance(weight, Tensor):
+            total = cast(weight, total.dtype) * total
+        elif weight != 1:
+            total = weight * total
+        for weight, vector in terms[1:]:
+            if isinstance(weight, Tensor):
+                total = torch.addcmul(total, cast(weight, vector.dtype), vector)
+            else:
+                total = torch.add(total, vector, alpha=weight)
+        return total
+
+    def output(self, vector: Tensor, time: Tensor | None = None) -> Tensor:
+        """A combination as the formula's result, behind its time coordinate if it has one."""
+        if time is None:
+            return vector
+        if time.shape[:-1] != vector.shape[:-1]:
+            time = time.expand(*vector.shape[:-1], 1)
+        return torch.cat([cast(time, vector.dtype), vector], -1)
+
+    def gradient(self, terms: Sequence[Term], timed: bool) -> Tensor:
+        """A combination as the gradient of an input, whose time coordinate has none."""
+        space = self.combine(*terms)
+        return torch.nn.functional.pad(space, (1, 0)) if timed else space
+
+    def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
+        left = cast(u, dtype)
+        return (left * (left if v is u else cast(v, dtype))).sum(-1, keepdim=True)
+
+    def _by_rows(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        return function(x)
+
+
+class Aligned(Algebra):
+    """For the compiler: vectors keep their time column, as a zero.
+
+    Slicing it off would shift every index, and the backward pass would then not fuse.
+    """
+
+    @staticmethod
+    def with_time(vector: Tensor, time: Tensor | float) -> Tensor:
+        return torch.where(torch.arange(vector.shape[-1], device=vector.device) == 0, time, vector)
+
+    def output(self, vector: Tensor, time: Tensor | None = None) -> Tensor:
+        if time is None:
+            return vector[..., 1:].contiguous()
+        return self.with_time(vector, cast(time, vector.dtype))
+
+
+class Tile(NamedTuple):
+    """What an all-pairs formula works on: the features of some rows and of some columns.
+
+    It is ``smooth``, or else it works in ``buffers`` that all tiles share.
+    """
+
+    rows: Sequence[Tensor]
+    columns: Sequence[Tensor]
+    dtype: torch.dtype
+    buffers: dict[str, Tensor] | None = None
+
+    @property
+    def smooth(self) -> bool:
+        """Whether the result must be differentiable."""
+        return self.buffers is None
+
+    def spare(self, name: str, dtype: torch.dtype | None = None) -> Tensor | None:
+        """An ``out`` argument. Touching fresh memory would cost more than the arithmetic."""
+        if self.buffers is None:
+            return None
+        rows, columns = self.rows[0], self.columns[0]
+        if name not in self.buffers:
+            self.buffers[name] = rows.new_empty(0, dtype=dtype or self.dtype)
+        return self.buffers[name].resize_(pairs_shape(rows, columns))
+
+
+def pairs_shape(rows: Tensor, columns: Tensor) -> tuple[int, ...]:
+    batch = rows.shape[:-2]
+    if batch != columns.shape[:-2]:  # the call is slow enough to show in a tile
+        batch = torch.broadcast_shapes(batch, columns.shape[:-2])
+    return *batch, rows.shape[-2], columns.shape[-2]
+
+
+def _exact_gap(x: Tensor, c: Tensor) -> Tensor:
+    """1 - c x·x for float64, which has no wider dtype to sum in.
+
+    Each factor is split into a head of few bits and a small tail. The heads' products and sums
+    are exact, so the subtraction from 1 magnifies no rounding.
+    """
+    shift = 2.0**29 / c.sqrt()
+    head = (x + shift) - shift
+    heads = (head * head).sum(-1, keepdim=True)
+    tails = ((x - head) * (x + head)).sum(-1, keepdim=True)
+    c_head, heads_head = c.float().double(), heads.float().double()
+    rest = c_head * (heads - heads_head) + (c - c_head) * heads + c * tails
+    return (1 - c_head * heads_head) - rest

@@ -1,0 +1,203 @@
+"""Run a formula on large inputs with few full-size temporaries, forward and backward.
+
+Autograd allocates a full-size tensor for every product and every gradient of one. But the gradient
+of a linear combination, or of a dot product, is again a linear combination. So the tape lets
+autograd differentiate only the per-row scalars, carries vector gradients as lists of terms, and
+writes each input's gradient once.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._core.dtypes import cast
+from .._core.memory import empty
+from .algebra import Algebra, Term
+
+_BLOCK_ELEMENTS = 1 << 19  # temporaries of this size stay in the cache
+
+
+class _Product(NamedTuple):
+    u: Tensor
+    v: Tensor
+    value: Tensor
+
+
+class _Combination(NamedTuple):
+    terms: Sequence[Term]
+    value: Tensor
+
+
+class _Stage(NamedTuple):
+    """Steps whose dot products get their gradients from one pass of autograd.
+
+    A stage starts at a combination with differentiable coefficients, because earlier dot products
+    feed those coefficients, and later ones may be taken of the result.
+    """
+
+    combinations: list[_Combination]
+    products: list[_Product]
+
+
+class Tape(Algebra):
+    """An :class:`Algebra` on detached vectors of one shape, which records what it computes."""
+
+    def __init__(self, c: Tensor, dtype: torch.dtype, timed: bool) -> None:
+        super().__init__(c, dtype, timed)
+        self._stages = [_Stage([], [])]
+        self._padded: dict[int, Tensor] = {}
+        self._known_products: dict[frozenset[int], Tensor] = {}
+        self._output: tuple[Tensor, Tensor | None] | None = None
+
+    def combine(self, *terms: Term, overwrite: bool = False) -> Tensor:
+        first = terms[0][1]
+        if overwrite:
+            value = first.detach()  # a new name for the same memory
+            _add_terms(value, terms[1:])
+        else:
+            padded, value = _allocate(first, self.timed)
+            self._padded[id(value)] = padded
+            _write_terms(value, terms)
+        if any(isinstance(weight, Tensor) and weight.requires_grad for weight, _ in terms):
+            self._stages.append(_Stage([], []))
+        self._stages[-1].combinations.append(_Combination(terms, value))
+        return value
+
+    def output(self, vector: Tensor, time: Tensor | None = None) -> Tensor:
+        if id(vector) not in self._padded:
+            vector = self.combine((1.0, vector))
+        self._output = vector, time
+        padded = self._padded[id(vector)]
+        if time is not None:
+            padded[..., :1] = time.detach()
+        return padded
+
+    def gradient(self, terms: Sequence[Term], timed: bool) -> Tensor:
+        padded, space = _allocate(terms[0][1], timed)
+        _write_terms(space, terms)
+        if timed:
+            padded.select(-1, 0).zero_()
+        return padded
+
+    def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
+        value = _row_product(u, v, dtype)
+        self._known_products[frozenset((id(u), id(v)))] = value
+        leaf = value.detach().requires_grad_(torch.is_grad_enabled())
+        self._stages[-1].products.append(_Product(u, v, leaf))
+        return leaf
+
+    def _by_rows(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        axis, step = _blocking(x)
+        return torch.cat([function(block) for block in x.split(step, axis)], axis)
+
+    def backward(
+        self,
+        result: Tensor,
+        grad: Tensor,
+        vectors: Sequence[tuple[Tensor, bool]],
+        scalars: Sequence[Tensor],
+    ) -> list[Tensor | None]:
+        """The gradients of input ``vectors``, each with a time column or not, then ``scalars``."""
+        gradients: dict[int, dict[int, Term]] = defaultdict(dict)
+        seeds: list[tuple[Tensor, Tensor]] = []
+
+        def add(target: Tensor, weight: Tensor | float, vector: Tensor) -> None:
+            terms = gradients[id(target)]
+            if id(vector) in terms:
+                weight = weight + terms[id(vector)][0]
+            terms[id(vector)] = weight, vector
+
+        if self._output is None:
+            seeds.append((result, grad))
+        else:
+            vector, time = self._output
+            add(vector, 1.0, grad if time is None else grad[..., 1:])
+            if time is not None:
+                seeds.append((time, grad[..., :1]))
+
+        for stage in reversed(self._stages):
+            slopes = _differentiate(seeds, [product.value for product in stage.products])
+            for (u, v, _), slope in zip(stage.products, slopes, strict=True):
+                if slope is not None:
+                    add(u, slope, v)
+                    add(v, slope, u)
+            for terms, value in reversed(stage.combinations):
+                incoming = list(gradients[id(value)].values())
+                for weight, vector in terms:
+                    for factor, direction in incoming:
+                        add(vector, factor * weight, direction)
+                    if incoming and isinstance(weight, Tensor) and weight.requires_grad:
+                        parts = [factor * self._recall(d, vector) for factor, d in incoming]
+                        seeds.append((weight, sum(parts[1:], parts[0])))
+
+        found = [([*gradients[id(v)].values()], timed) for v, timed in vectors]
+        written = [self.gradient(terms, timed) if terms else None for terms, timed in found]
+        return written + _differentiate(seeds, scalars)
+
+    def _recall(self, u: Tensor, v: Tensor) -> Tensor:
+        key = frozenset((id(u), id(v)))
+        if key not in self._known_products:
+            self._known_products[key] = _row_product(u, v, u.dtype)
+        return self._known_products[key]
+
+
+def _differentiate(
+    seeds: Sequence[tuple[Tensor, Tensor]], leaves: Sequence[Tensor]
+) -> list[Tensor | None]:
+    live = [(value, grad.sum_to_size(value.shape)) for value, grad in seeds if value.requires_grad]
+    if not live or not leaves:
+        return [None] * len(leaves)
+    values, grads = zip(*live, strict=True)
+    return list(torch.autograd.grad(values, leaves, grads, retain_graph=True, allow_unused=True))
+
+
+def _blocking(x: Tensor) -> tuple[int, int]:
+    """The longest leading axis, and the length of a block along it."""
+    axis = max(range(x.dim() - 1), key=x.size)
+    return axis, max(1, _BLOCK_ELEMENTS * x.shape[axis] // x.numel())
+
+
+def _row_product(u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
+    """All blocks share one buffer: the allocator may hand each freed one back to the system."""
+    axis, step = _blocking(u)
+    result = u.new_empty((*u.shape[:-1], 1), dtype=dtype)
+    blocks = [x.split(step, axis) for x in (u, v, result)]
+    buffer = u.new_empty(blocks[0][0].shape, dtype=dtype)
+    for left, right, out in zip(*blocks, strict=True):
+        products = buffer.narrow(axis, 0, left.shape[axis])
+        if dtype == u.dtype:
+            torch.mul(left, right, out=products)
+        else:
+            products.copy_(left).mul_(products if u is v else right)
+        torch.sum(products, -1, keepdim=True, out=out)
+    return result
+
+
+def _allocate(like: Tensor, timed: bool) -> tuple[Tensor, Tensor]:
+    """An empty tensor, with room for time if asked, and its space part."""
+    padded = empty((*like.shape[:-1], like.shape[-1] + timed), like)
+    return padded, padded[..., 1:] if timed else padded
+
+
+def _write_terms(out: Tensor, terms: Sequence[Term]) -> None:
+    (weight, vector), *rest = terms
+    if isinstance(weight, Tensor) or weight != 1 or not rest:
+        torch.mul(vector, _constant(weight, out), out=out)
+    else:
+        (weight, second), *rest = rest
+        torch.addcmul(vector, _constant(weight, out), second, out=out)
+    _add_terms(out, rest)
+
+
+def _add_terms(out: Tensor, terms: Sequence[Term]) -> None:
+    for weight, vector in terms:
+        out.addcmul_(_constant(weight, out), vector)
+
+
+def _constant(weight: Tensor | float, like: Tensor) -> Tensor:
+    if isinstance(weight, Tensor):
+        return cast(weight.detach(), like.dtype)
+    return like.new_full((), weight)

@@ -1,0 +1,38 @@
+"""An optimizer's step, with every vector in the frame that transport from the origin makes.
+
+That frame is orthonormal, so the optimizers' arithmetic on it is Euclidean. In stored coordinates,
+rounding a momentum at radius r would add noise that each later step multiplies by eps cosh r.
+"""
+
+from torch import Tensor
+
+from .._engine.algebra import Algebra
+from . import ball, exponential, hyperboloid, rotation
+
+
+def gradient(alg: Algebra, x: Tensor, g: Tensor, g_time: Tensor | None = None) -> Tensor:
+    """The Riemannian gradient. Transport from the origin is symmetric, so its own adjoint."""
+    if g_time is not None:  # the stored time is a function of the space part
+        g = alg.combine((1.0, g), (g_time * (alg.c / hyperboloid.point(alg, x).time2).sqrt(), x))
+    return alg.output(hyperboloid.from_origin(alg, x, g))
+
+
+def advance(alg: Algebra, x: Tensor, step: Tensor) -> Tensor:
+    return exponential.expmap(alg, x, hyperboloid.from_origin(alg, x, step))[0]
+
+
+def transport(alg: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+    """Parallel transport from x to y, which in this frame is a rotation."""
+    return alg.output(rotation.between(alg, x, y).apply(alg, v))
+
+
+def ball_gradient(alg: Algebra, x: Tensor, g: Tensor) -> Tensor:
+    return alg.output(alg.combine((ball.divisor(alg, x), g)))
+
+
+def ball_advance(alg: Algebra, x: Tensor, step: Tensor) -> Tensor:
+    return exponential.ball_expmap(alg, x, alg.combine((ball.divisor(alg, x), step)))[0]
+
+
+def ball_transport(alg: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+    return alg.output(rotation.ball_between(ball.pair(alg, x, y)).apply(alg, v))

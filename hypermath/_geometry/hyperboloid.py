@@ -1,0 +1,212 @@
+"""Points, vectors and pairs of points on the hyperboloid, in a form that does not cancel.
+
+Far from the origin, coordinates are huge and the geometry lives in their tiny differences across
+the radial direction. So every formula first splits its second argument into a multiple of the base
+point and a rest, and then adds only terms of one sign. The multiple is a constant to autograd:
+each formula is an identity for any split, which only has to be good enough to remove the
+cancellation.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._core.dtypes import cast
+from .._core.scalars import nonnegative
+from .._engine.algebra import Algebra
+
+
+def last_radius(dtype: torch.dtype) -> float:
+    """The radius up to which products of four coordinates stay finite."""
+    if dtype == torch.float16:  # computed in float32; only the storage limits it
+        return math.log(torch.finfo(dtype).max / 32)
+    return math.log(torch.finfo(dtype).max) / 4 - 2
+
+
+def time_of(square: Tensor, c: Tensor | float = 1.0) -> Tensor:
+    """The time coordinate √(1/c + ‖x‖²), from the squared norm of the space coordinates."""
+    return (square + 1 / c).sqrt()
+
+
+class Point(NamedTuple):
+    """Space coordinates, with their squared norm and the squared time."""
+
+    x: Tensor
+    square: Tensor
+    time2: Tensor
+
+    @property
+    def time(self) -> Tensor:
+        return time_of(self.square)
+
+
+class Tangent(NamedTuple):
+    """The vector ``along * x + rest`` at x."""
+
+    along: Tensor
+    rest: Tensor
+    residual: Tensor  # x·rest - along, which is 0 for a perfect split
+
+
+class Pair(NamedTuple):
+    """Two points, with ``y = along * x + rest`` and ``y - x = step * x + rest``."""
+
+    base: Point
+    y_square: Tensor
+    along: Tensor
+    step: Tensor
+    rest: Tensor
+    overlap: Tensor  # x·rest
+    rest_square: Tensor
+    sinh2_half: Tensor  # sinh²(d / 2)
+    times: Tensor  # x0 y0
+
+
+class Placement(NamedTuple):
+    """How a model stores the point z / h of the hyperboloid: as ``factor`` times z."""
+
+    factor: Tensor
+    square: Tensor  # ‖z‖²
+    least_h2: Tensor  # the least h² that keeps it within the last radius
+    h2: Tensor | float
+
+    @property
+    def stopped(self) -> Tensor:
+        return self.least_h2 > self.h2
+
+
+def point(alg: Algebra, x: Tensor) -> Point:
+    square = alg.dot(x, x)
+    return Point(x, square, square + 1.0)
+
+
+def tangent(alg: Algebra, at: Point, v: Tensor) -> Tangent:
+    along = alg.dot(at.x, v).detach() / at.time2.detach()
+    rest = alg.combine((1.0, v), (-along, at.x))
+    return Tangent(along, rest, alg.dot(at.x, rest) - along)
+
+
+def pair(alg: Algebra, x: Tensor, y: Tensor) -> Pair:
+    at, y_square = point(alg, x), alg.dot(y, y)
+    # Subtracting x is exact for a near pair, but would drown a much shorter y.
+    whole = (4 * y_square.detach() > at.square).type(x.dtype)
+    difference = alg.combine((1.0, y), (-whole, x))
+    part = alg.dot(x, difference).detach() / at.time2.detach()
+    rest = alg.combine((1.0, difference), (-part, x), overwrite=True)
+    along, step = whole + part, part + (whole - 1)
+    return pair_from_split(at, y_square, along, step, rest, alg.dot(x, rest), alg.dot(rest, rest))
+
+
+def pair_from_split(
+    at: Point,
+    y_square: Tensor,
+    along: Tensor,
+    step: Tensor,
+    rest: Tensor,
+    overlap: Tensor,
+    rest_square: Tensor,
+) -> Pair:
+    """Complete a split of y with the distance.
+
+    The textbook cosh d = x0 y0 - x·y cancels whenever the angle at the origin is small. Its
+    conjugate gives sinh²(d/2) = (‖y - x‖² + ‖x ∧ y‖²) / (2 (1 + x0 y0 + x·y)), which does not.
+    """
+    chord = torch.addcmul(rest_square, step, torch.addcmul(overlap + overlap, step, at.square))
+    wedge = nonnegative(torch.addcmul(at.square * rest_square, overlap, overlap, value=-1))
+    shifted = torch.addcmul(overlap, along, at.square) + 1  # 1 + x·y
+    times = torch.addcmul(at.time2, at.time2, y_square).sqrt()
+    acute = (chord + wedge) / (times + shifted.clamp_min(0))
+    sinh2_half = torch.where(shifted.signbit(), times - shifted, acute) / 2
+    return Pair(at, y_square, along, step, rest, overlap, rest_square, sinh2_half, times)
+
+
+def heading(p: Pair) -> Tangent:
+    """The vector at x that points to y and has length sinh d."""
+    along = p.step.sub(p.sinh2_half, alpha=2)
+    return Tangent(along, p.rest, p.overlap - along)
+
+
+def inner(alg: Algebra, at: Point, u: Tangent, v: Tangent) -> Tensor:
+    """The metric. The textbook u·v - u0 v0 cancels for radial vectors; the split has no time."""
+    flat = torch.addcmul(alg.dot(u.rest, v.rest), u.along, v.along)
+    return torch.addcmul(flat, u.residual / at.time2, v.residual, value=-1)
+
+
+def norm_square(alg: Algebra, at: Point, v: Tangent) -> tuple[Tensor, Tensor]:
+    """‖v‖² in the widest dtype, and its excess over ``v.along``²."""
+    rest_square = alg.square(v.rest)
+    along, residual = cast(v.along, rest_square.dtype), cast(v.residual, rest_square.dtype)
+    excess = torch.addcmul(rest_square, residual / at.time2, residual, value=-1)
+    return torch.addcmul(excess, along, along), excess
+
+
+def covector(alg: Algebra, at: Point, v: Tangent) -> Tensor:
+    """v - x v0 / x0, the gradient of ‖v‖² / 2 by v. It may overwrite ``v.rest``.
+
+    That of the heading is y - x y0 / x0. Times -1 it is the gradient of cosh d by x, and times
+    x0 / y0 the gradient by y.
+    """
+    return alg.combine((1.0, v.rest), (-v.residual / at.time2, at.x), overwrite=True)
+
+
+def to_origin(alg: Algebra, at: Point, v: Tangent) -> Tensor:
+    """Transport v to the origin."""
+    return alg.combine((1.0, v.rest), (along_at_origin(at, v), at.x))
+
+
+def along_at_origin(at: Point, v: Tangent) -> Tensor:
+    """What transport to the origin makes of ``v.along``. It leaves ``v.rest`` as it is."""
+    time = at.time
+    return (v.along - v.residual / time) / (1 + time)
+
+
+def from_origin(alg: Algebra, x: Tensor, v: Tensor) -> Tensor:
+    """Transport v from the origin to x."""
+    return alg.combine((1.0, v), (alg.dot(x, v) / (1 + time_of(alg.dot(x, x))), x))
+
+
+def seen_from(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    """(-x) ⊕ y: where y goes when the boost along x takes x to the origin."""
+    p = pair(alg, x, y)
+    return to_origin(alg, p.base, heading(p))
+
+
+def across_square(alg: Algebra, axis: Tensor, axis_square: Tensor, v: Tensor) -> Tensor:
+    """The squared part of v perpendicular to ``axis``; all of v if the axis is zero."""
+    axis_square = axis_square.masked_fill(axis_square == 0, 1)
+    rest = alg.combine((1.0, v), (-(alg.dot(axis, v) / axis_square).detach(), axis))
+    overlap = alg.dot(axis, rest)
+    return nonnegative(alg.dot(rest, rest) - overlap / axis_square * overlap)
+
+
+def least_h2(square: Tensor, radius: float) -> Tensor:
+    """The least h² that keeps the point z / h within ``radius``, from ‖z‖²."""
+    return square / math.sinh(radius) ** 2
+
+
+def placement(alg: Algebra, square: Tensor, h: Tensor | float) -> Placement:
+    least, h2 = least_h2(square, last_radius(alg.dtype)), h * h
+    return Placement(least.clamp_min(h2).sqrt().reciprocal(), square, least, h2)
+
+
+def placed(alg: Algebra, z: Tensor, place: Placement) -> Tensor:
+    factor = place.factor
+    time = alg.length(time_of(place.square * factor * factor)) if alg.timed else None
+    return alg.output(alg.combine((factor, z)), time)
+
+
+def as_point(alg: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
+    """The point z / h as a formula's result, stopped at the last radius."""
+    return placed(alg, z, placement(alg, alg.square(z), h))
+
+
+def as_vector(alg: Algebra, x: Tensor | None, v: Tensor, time2: Tensor | None = None) -> Tensor:
+    """A tangent vector at x, or at the origin, as a formula's result. ``time2`` is x0² if known."""
+    if not alg.timed:
+        return alg.output(v)
+    if x is None:
+        return alg.output(v, v.new_zeros(1))
+    time2 = point(alg, x).time2 if time2 is None else time2
+    return alg.output(v, alg.dot(x, v) / (time2 * alg.c).sqrt())

@@ -1,0 +1,34 @@
+"""The Lorentzian centroid: the points' weighted sum, scaled back to the hyperboloid."""
+
+import torch
+from torch import Tensor
+
+from .._engine.algebra import Algebra
+from . import ball, hyperboloid
+
+
+def mean_norm(mean: hyperboloid.Point, mean_sinh2_half: Tensor) -> Tensor:
+    """The Minkowski norm of the points' ambient mean, which divides it to give their centroid.
+
+    The textbook time² - ‖space‖² cancels for a tight cluster far out. This takes it from their
+    mean sinh²(d/2) to the point that has the mean's space part.
+    """
+    return (1 + 4 * mean_sinh2_half * (1 + mean_sinh2_half / mean.time2)).sqrt()
+
+
+def centroid(alg: Algebra, x: Tensor, weights: Tensor) -> Tensor:
+    return hyperboloid.as_point(alg, *_centroid(alg, x, weights))
+
+
+def ball_centroid(alg: Algebra, x: Tensor, weights: Tensor) -> Tensor:
+    return ball.as_point(alg, *_centroid(alg, ball.lift(alg, x), weights))
+
+
+def _centroid(alg: Algebra, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The point ``z / h``, from points ``(..., m, n)`` and weights ``(..., m, 1)``."""
+    weights = weights.masked_fill(weights < 0, torch.nan)
+    weights = weights / weights.sum(-2, keepdim=True)
+    mean = (weights * x).sum(-2, keepdim=True)
+    p = hyperboloid.pair(alg, mean, x)
+    h = mean_norm(p.base, (weights * p.sinh2_half).sum(-2, keepdim=True))
+    return mean.squeeze(-2), h.squeeze(-2)

@@ -1,0 +1,68 @@
+"""The gyration: the rotation that two translations leave behind."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._engine.algebra import Algebra
+from . import ball, hyperboloid
+
+
+class Turn(NamedTuple):
+    """A rotation's work on one vector v: the result is ``scale v + from_x x + from_e e``."""
+
+    scale: Tensor | float
+    factor: Tensor  # 2 scale / hypotenuse², which xv and ev include
+    xv: Tensor
+    ev: Tensor
+    from_x: Tensor
+    from_e: Tensor
+
+
+class Rotation(NamedTuple):
+    """A rotation in the plane of x and e by the angle θ with tan(θ/2) = ‖x ∧ e‖ / adjacent."""
+
+    x: Tensor
+    e: Tensor
+    xx: Tensor
+    ee: Tensor
+    ahead: Tensor  # x·e + adjacent
+    behind: Tensor  # x·e - adjacent
+    hypotenuse2: Tensor  # adjacent² + ‖x ∧ e‖², in a form that does not cancel
+
+    def turn(self, alg: Algebra, v: Tensor, scale: Tensor | float = 1.0) -> Turn:
+        """scale (v + 2 (W²v + adjacent Wv) / hypotenuse²), where Wv = x (e·v) - e (x·v)."""
+        factor = (scale + scale) / self.hypotenuse2
+        xv, ev = alg.dot(self.x, v) * factor, alg.dot(self.e, v) * factor
+        from_x = torch.addcmul(self.ahead * ev, self.ee, xv, value=-1)
+        from_e = torch.addcmul(self.behind * xv, self.xx, ev, value=-1)
+        return Turn(scale, factor, xv, ev, from_x, from_e)
+
+    def apply(self, alg: Algebra, v: Tensor, turn: Turn | None = None) -> Tensor:
+        turn = turn or self.turn(alg, v)
+        return alg.combine((turn.scale, v), (turn.from_x, self.x), (turn.from_e, self.e))
+
+
+def between(alg: Algebra, x: Tensor, y: Tensor) -> Rotation:
+    """gyr[y, -x]: what transport from x to y does to a vector, as seen from the origin."""
+    p = hyperboloid.pair(alg, x, y)
+    x_rise, y_rise = 1 + p.base.time, 1 + hyperboloid.time_of(p.y_square)
+    adjacent = x_rise + y_rise + 2 * p.sinh2_half
+    hypotenuse2 = 4 * x_rise * y_rise * (1 + p.sinh2_half)
+    ahead, behind = p.overlap + adjacent, p.overlap - adjacent
+    return Rotation(x, p.rest, p.base.square, p.rest_square, ahead, behind, hypotenuse2)
+
+
+def ball_between(p: ball.Pair) -> Rotation:
+    """With e = y - x, the adjacent side is gx - x·e, and x·e follows from the gaps."""
+    behind, hypotenuse2 = -(p.y_gap + p.square), p.square + p.gaps
+    return Rotation(p.x, p.difference, 1.0 - p.x_gap, p.square, p.x_gap, behind, hypotenuse2)
+
+
+def gyration(alg: Algebra, a: Tensor, b: Tensor, v: Tensor, time: Tensor | None = None) -> Tensor:
+    return alg.output(between(alg, alg.combine((-1.0, b)), a).apply(alg, v), time)
+
+
+def ball_gyration(alg: Algebra, a: Tensor, b: Tensor, v: Tensor) -> Tensor:
+    return alg.output(ball_between(ball.pair(alg, alg.combine((-1.0, b)), a)).apply(alg, v))

@@ -1,0 +1,101 @@
+"""Translations: Möbius addition in the ball, which on the hyperboloid is a boost."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._core.dtypes import cast
+from .._core.scalars import asinhc
+from .._engine.algebra import Algebra
+from . import ball, hyperboloid
+from .hyperboloid import Placement
+
+
+class View(NamedTuple):
+    """A point y as seen from x. The first two entries are multiplied by both divisors.
+
+    A stored point with the divisor h stands for x / h on the hyperboloid. Dividing first would cost
+    the ball's gradients a factor of cosh r, which later steps cancel again.
+    """
+
+    vector: Tensor  # (-x) ⊕ y on the hyperboloid, however far out
+    sinh2_half: Tensor
+    x_divisor: Tensor | float
+    y_divisor: Tensor | float
+
+
+def view(alg: Algebra, x: Tensor, y: Tensor) -> View:
+    p = hyperboloid.pair(alg, x, y)
+    return View(hyperboloid.to_origin(alg, p.base, hyperboloid.heading(p)), p.sinh2_half, 1.0, 1.0)
+
+
+def ball_view(alg: Algebra, x: Tensor, y: Tensor) -> View:
+    p = ball.pair(alg, x, y)
+    vector = alg.combine((p.x_gap / 2, p.difference), (p.square / -2, x))
+    return View(vector, p.square / 4, p.x_gap / 2, p.y_gap / 2)
+
+
+def log_at_origin(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    """logmap(x, y), carried to the origin, as n features."""
+    return _log_of(alg, hyperboloid.seen_from(alg, x, y))
+
+
+def ball_log_at_origin(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    seen = ball_view(alg, x, y)
+    return _log_of(alg, alg.combine((1 / (seen.x_divisor * seen.y_divisor), seen.vector)))
+
+
+def _log_of(alg: Algebra, z: Tensor) -> Tensor:
+    return alg.output(alg.combine((asinhc(alg.square(z)), z)))
+
+
+def add(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    return hyperboloid.as_point(alg, hyperboloid.seen_from(alg, alg.combine((-1.0, x)), y))
+
+
+class Translation(NamedTuple):
+    """z = x ⊕ y = (1 + share ‖y‖²) x + share y. Its gap is ``share`` times that of y."""
+
+    x: Tensor
+    x_gap: Tensor
+    y_square: Tensor
+    total: Tensor  # x + y
+    total_square: Tensor
+    share: Tensor
+    z: Tensor
+    place: Placement
+
+    def result(self, alg: Algebra) -> Tensor:
+        return alg.output(alg.combine((self.place.factor, self.z)))
+
+
+def translate(
+    alg: Algebra,
+    x: Tensor,
+    x_gap: Tensor,
+    v: Tensor,
+    scale: Tensor | float,
+    y_square: Tensor,
+    y_gap: Tensor,
+) -> Translation:
+    """x ⊕ y in the ball, for y = scale v.
+
+    The textbook divisor 1 + 2 x·y + ‖x‖²‖y‖² cancels for y near -x; ‖x + y‖² + gx gy does not.
+    """
+    total = alg.combine((1.0, x), (scale, v))
+    total_square = cast(alg.dot(total, total), x_gap.dtype)
+    share = x_gap / torch.addcmul(total_square, x_gap, y_gap)
+    z = alg.combine((share * y_square + 1.0, x), (share * scale, v))
+    # After a long step, the gap in closed form sets the radius better than the sum does.
+    square = alg.square(z)
+    place = ball.placement(alg, square, share * y_gap * 0.5)
+    short = (y_square < 0.25) & (square < ball.last_norm(alg.dtype) ** 2)
+    place = Placement(place.factor.masked_fill(short, 1.0), square, place.least_h2, place.h2)
+    return Translation(x, x_gap, y_square, total, total_square, share, z, place)
+
+
+def ball_add(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    y_square = alg.square(y)
+    y_gap = ball.gap(alg, y, y_square)
+    return translate(alg, x, ball.gap(alg, x), y, 1.0, y_square, y_gap).result(alg)

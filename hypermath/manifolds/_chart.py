@@ -1,0 +1,111 @@
+"""All that a model of hyperbolic space supplies: the way to the hyperboloid, and back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from .._core.dtypes import cast, result_dtype, widen
+from .._engine import routes
+from .._engine.algebra import Algebra
+from .._engine.op import POINT_OR_VECTOR, Kind, Op
+from . import _operations as ops
+
+
+class Chart(ABC):
+    """Points and vectors, to and from the hyperboloid's space coordinates at the same c.
+
+    The methods are plain tensor code. They get tensors in the widest dtype, and an algebra that has
+    c and the dtype that the result will be stored as.
+    """
+
+    name: ClassVar[str]
+    """The key of this model's own formulas in an operation's declaration."""
+
+    off_manifold: ClassVar[str]
+    """What is wrong with a finite point outside the model, and the remedy."""
+
+    origin_scale: ClassVar[float] = 1.0
+    """At the origin, :meth:`lift_vector` must be the multiplication by this number."""
+
+    rotations_are_linear: ClassVar[bool] = False
+    """Whether a rotation about the origin turns a point's coordinates as it does a vector's."""
+
+    @abstractmethod
+    def last_radius(self, dtype: torch.dtype) -> float:
+        """The radius at c = 1 up to which a result stays valid when it is rounded to ``dtype``."""
+
+    @abstractmethod
+    def lift(self, alg: Algebra, x: Tensor) -> Tensor:
+        """The space coordinates of the point x, with NaN if it lies outside the model."""
+
+    @abstractmethod
+    def lower(self, alg: Algebra, z: Tensor) -> Tensor:
+        """The point with the space coordinates z, stopped at the last radius."""
+
+    @abstractmethod
+    def lift_vector(self, alg: Algebra, x: Tensor, v: Tensor) -> Tensor:
+        """The derivative of :meth:`lift` at x, along v."""
+
+    @abstractmethod
+    def lower_vector(self, alg: Algebra, x: Tensor, w: Tensor) -> Tensor:
+        """The inverse of :meth:`lift_vector`. x is again the model's own point."""
+
+    def egrad2rgrad(self, alg: Algebra, x: Tensor, g: Tensor) -> Tensor:
+        """The inverse of the metric at x, times g."""
+        raise NotImplementedError(f"the chart {self.name!r} must define egrad2rgrad")
+
+    def projx(self, alg: Algebra, x: Tensor) -> Tensor:
+        """x where it is valid, and else a valid point near it."""
+        raise NotImplementedError(f"the chart {self.name!r} must define projx")
+
+    def contains(self, alg: Algebra, x: Tensor) -> Tensor:
+        """Whether each stored point is valid."""
+        return self.lift(alg, widen(x)).isfinite().all(-1)
+
+    def is_tangent(self, alg: Algebra, x: Tensor, v: Tensor) -> Tensor:
+        """Whether each stored vector is valid at x."""
+        return v.isfinite().all(-1)
+
+    def run(self, op: Op, arguments: Sequence[Tensor], c: Tensor) -> Tensor:
+        """Run an operation on the hyperboloid, in the widest dtype, and round its result once."""
+        alg = Algebra(c, result_dtype(*arguments[: len(op.vectors)]))
+        named = {name: widen(x) for name, x in zip(op.arguments, arguments, strict=False)}
+        return cast(self._evaluate(alg, op, named), alg.dtype)
+
+    def _evaluate(self, alg: Algebra, op: Op, named: dict[str, Tensor]) -> Tensor:
+        # These three take coordinates that are no point or vector, and so have no lift.
+        if op is ops.PROJX:
+            return self.projx(alg, named["x"])
+        if op is ops.EGRAD2RGRAD:
+            return self.egrad2rgrad(alg, named["x"], named["g"])
+        if op is ops.FRAME_GRADIENT:
+            x, g = named.values()
+            at_x = {"x": x, "v": self.egrad2rgrad(alg, x, g)}
+            return self._evaluate(alg, ops.TRANSP0BACK, at_x) * self.origin_scale
+        lifted = [self._lifted(alg, op.arguments[name], x, named) for name, x in named.items()]
+        result = routes.run(op, op.formulas["hyperboloid"], lifted, alg.c, timed=False)
+        return self._lowered(alg, op.result, result, named)
+
+    def _is_point(self, kind: Kind) -> bool:
+        return kind.name == "point" or (kind == POINT_OR_VECTOR and not self.rotations_are_linear)
+
+    def _lifted(self, alg: Algebra, kind: Kind, x: Tensor, named: dict[str, Tensor]) -> Tensor:
+        if self._is_point(kind):
+            return self.lift(alg, x)
+        if kind.name != "vector":
+            return x
+        if kind.at is None:
+            return x * self.origin_scale
+        return self.lift_vector(alg, named[kind.at], x)
+
+    def _lowered(self, alg: Algebra, kind: Kind, z: Tensor, named: dict[str, Tensor]) -> Tensor:
+        if self._is_point(kind):
+            return self.lower(alg, z)
+        if kind.name != "vector":
+            return z
+        if kind.at is None:
+            return z / self.origin_scale
+        return self.lower_vector(alg, named[kind.at], z)

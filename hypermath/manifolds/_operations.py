@@ -1,0 +1,343 @@
+"""Every operation on hyperbolic space, declared once.
+
+Each has a formula on the hyperboloid. A model without a formula of its own goes there through its
+chart.
+"""
+
+from functools import partial
+
+from .._engine.op import (
+    COORDINATES,
+    FEATURES,
+    MATRIX,
+    NUMBER,
+    NUMBERS,
+    POINT,
+    POINT_OR_VECTOR,
+    POINTS,
+    VECTOR_AT_ORIGIN,
+    Formula,
+    Kernel,
+    Op,
+    vector_at,
+)
+from .._geometry import (
+    ancestors,
+    distance,
+    exponential,
+    frames,
+    hyperboloid,
+    logarithm,
+    means,
+    metric,
+    pairwise,
+    planes,
+    radial,
+    rotation,
+    translation,
+    transport,
+)
+
+# Distances
+
+DIST = Op(
+    "dist",
+    {"x": POINT, "y": POINT},
+    NUMBER,
+    hyperboloid=Formula(distance.dist, distance.dist_gradient),
+    ball=Formula(distance.ball_dist, distance.ball_dist_gradient),
+)
+DIST2 = Op(
+    "dist2",
+    {"x": POINT, "y": POINT},
+    NUMBER,
+    hyperboloid=Formula(distance.dist2, distance.dist2_gradient),
+    ball=Formula(distance.ball_dist2, distance.ball_dist2_gradient),
+)
+DIST0 = Op(
+    "dist0",
+    {"x": POINT},
+    NUMBER,
+    hyperboloid=Formula(distance.dist0),
+    ball=Formula(distance.ball_dist0),
+)
+CDIST = Op(
+    "cdist",
+    {"x": POINTS, "y": POINTS},
+    NUMBERS,
+    hyperboloid=Kernel(pairwise.distance_features, pairwise.distances),
+    ball=Kernel(partial(pairwise.distance_features, in_ball=True), pairwise.distances),
+)
+DIST2PLANE = Op(
+    "dist2plane",
+    {"x": POINT, "p": POINT, "a": vector_at("p")},
+    NUMBER,
+    hyperboloid=Formula(planes.dist2plane),
+    ball=Formula(planes.ball_dist2plane),
+)
+BUSEMANN = Op(
+    "busemann",
+    {"direction": FEATURES, "x": POINT},
+    NUMBER,
+    hyperboloid=Formula(planes.busemann),
+    ball=Formula(planes.ball_busemann),
+)
+
+# The metric
+
+INNER = Op(
+    "inner",
+    {"x": POINT, "u": vector_at("x"), "v": vector_at("x")},
+    NUMBER,
+    hyperboloid=Formula(metric.inner),
+    ball=Formula(metric.ball_inner),
+)
+NORM2 = Op(
+    "norm2",
+    {"x": POINT, "u": vector_at("x")},
+    NUMBER,
+    method="inner",
+    hyperboloid=Formula(metric.norm2),
+    ball=Formula(metric.ball_norm2),
+)
+NORM = Op(
+    "norm",
+    {"x": POINT, "v": vector_at("x")},
+    NUMBER,
+    hyperboloid=Formula(metric.norm),
+    ball=Formula(metric.ball_norm),
+)
+EGRAD2RGRAD = Op(
+    "egrad2rgrad",
+    {"x": POINT, "g": COORDINATES},
+    vector_at("x"),
+    hyperboloid=Formula(metric.egrad2rgrad),
+    ball=Formula(metric.ball_egrad2rgrad),
+)
+PROJX = Op(
+    "projx",
+    {"x": COORDINATES},
+    POINT,
+    hyperboloid=Formula(metric.projx),
+    ball=Formula(metric.ball_projx),
+)
+PROJU = Op(
+    "proju",
+    {"x": POINT, "v": COORDINATES},
+    COORDINATES,
+    hyperboloid=Formula(metric.proju),
+    ball=Formula(metric.ball_proju),
+)
+
+# Maps
+
+FROM_EUCLIDEAN = Op(
+    "from_euclidean",
+    {"v": FEATURES},
+    POINT,
+    hyperboloid=Formula(radial.exp0, radial.exp0_gradient),
+    ball=Formula(partial(radial.ball_exp0, scale=1.0), radial.ball_exp0_gradient),
+)
+EXPMAP0 = Op(
+    "expmap0",
+    {"v": VECTOR_AT_ORIGIN},
+    POINT,
+    hyperboloid=Formula(radial.exp0, radial.exp0_gradient),
+    ball=Formula(partial(radial.ball_exp0, scale=2.0), radial.ball_exp0_gradient),
+)
+TO_EUCLIDEAN = Op(
+    "to_euclidean",
+    {"x": POINT},
+    FEATURES,
+    hyperboloid=Formula(radial.log0, radial.log0_gradient),
+    ball=Formula(partial(radial.ball_log0, scale=1.0), radial.ball_log0_gradient),
+)
+LOGMAP0 = Op(
+    "logmap0",
+    {"x": POINT},
+    VECTOR_AT_ORIGIN,
+    hyperboloid=Formula(radial.log0, radial.log0_gradient),
+    ball=Formula(partial(radial.ball_log0, scale=2.0), radial.ball_log0_gradient),
+)
+EXPMAP = Op(
+    "expmap",
+    {"x": POINT, "v": vector_at("x")},
+    POINT,
+    hyperboloid=Formula(exponential.expmap, exponential.expmap_gradient),
+    ball=Formula(exponential.ball_expmap, exponential.ball_expmap_gradient),
+)
+LOGMAP = Op(
+    "logmap",
+    {"x": POINT, "y": POINT},
+    vector_at("x"),
+    hyperboloid=Formula(logarithm.logmap, logarithm.logmap_gradient),
+    ball=Formula(logarithm.ball_logmap, logarithm.ball_logmap_gradient),
+)
+LOG_AT_ORIGIN = Op(
+    "log_at_origin",
+    {"x": POINT, "y": POINT},
+    FEATURES,
+    hyperboloid=Formula(translation.log_at_origin),
+    ball=Formula(translation.ball_log_at_origin),
+)
+GEODESIC = Op(
+    "geodesic",
+    {"x": POINT, "y": POINT, "t": NUMBER},
+    POINT,
+    hyperboloid=Formula(exponential.geodesic),
+    ball=Formula(exponential.ball_geodesic),
+)
+
+# Transport
+
+TRANSP = Op(
+    "transp",
+    {"x": POINT, "y": POINT, "v": vector_at("x")},
+    vector_at("y"),
+    hyperboloid=Formula(transport.transp, transport.transp_gradient),
+    ball=Formula(transport.ball_transp, transport.ball_transp_gradient),
+)
+TRANSP0 = Op(
+    "transp0",
+    {"y": POINT, "v": VECTOR_AT_ORIGIN},
+    vector_at("y"),
+    hyperboloid=Formula(transport.transp0),
+    ball=Formula(transport.ball_transp0),
+)
+TRANSP0BACK = Op(
+    "transp0back",
+    {"x": POINT, "v": vector_at("x")},
+    VECTOR_AT_ORIGIN,
+    hyperboloid=Formula(transport.transp0back),
+    ball=Formula(transport.ball_transp0back),
+)
+
+# Ancestors and means
+
+PROJECT_TO_GEODESIC = Op(
+    "project_to_geodesic",
+    {"p": POINT, "x": POINT, "y": POINT},
+    POINT,
+    hyperboloid=Formula(ancestors.to_line),
+    ball=Formula(ancestors.ball_to_line),
+)
+PROJECT_TO_SEGMENT = Op(
+    "project_to_segment",
+    {"p": POINT, "x": POINT, "y": POINT},
+    POINT,
+    method="project_to_geodesic",
+    hyperboloid=Formula(ancestors.to_segment),
+    ball=Formula(ancestors.ball_to_segment),
+)
+LCA = Op(
+    "lca",
+    {"x": POINT, "y": POINT},
+    POINT,
+    hyperboloid=Formula(ancestors.lca),
+    ball=Formula(ancestors.ball_lca),
+)
+LCA_DEPTH = Op(
+    "lca_depth",
+    {"x": POINT, "y": POINT},
+    NUMBER,
+    hyperboloid=Formula(ancestors.lca_depth),
+    ball=Formula(ancestors.ball_lca_depth),
+)
+PAIRWISE_LCA_DEPTH = Op(
+    "pairwise_lca_depth",
+    {"x": POINTS, "y": POINTS},
+    NUMBERS,
+    hyperboloid=Kernel(pairwise.depth_features, pairwise.twice_depths, unit=0.5),
+    ball=Kernel(partial(pairwise.depth_features, in_ball=True), pairwise.twice_depths, unit=0.5),
+)
+CENTROID = Op(
+    "centroid",
+    {"x": POINTS, "weights": NUMBERS},
+    POINT,
+    hyperboloid=Formula(means.centroid),
+    ball=Formula(means.ball_centroid),
+)
+
+# Möbius arithmetic
+
+MOBIUS_ADD = Op(
+    "mobius_add",
+    {"x": POINT, "y": POINT},
+    POINT,
+    hyperboloid=Formula(translation.add),
+    ball=Formula(translation.ball_add),
+)
+MOBIUS_SCALAR_MUL = Op(
+    "mobius_scalar_mul",
+    {"x": POINT, "r": NUMBER},
+    POINT,
+    hyperboloid=Formula(radial.scalar_mul),
+    ball=Formula(radial.ball_scalar_mul),
+)
+MOBIUS_MATVEC = Op(
+    "mobius_matvec",
+    {"m": MATRIX, "x": POINT},
+    POINT,
+    hyperboloid=Formula(radial.matvec),
+    ball=Formula(radial.ball_matvec),
+)
+GYRATION = Op(
+    "gyration",
+    {"a": POINT, "b": POINT, "v": POINT_OR_VECTOR},
+    POINT_OR_VECTOR,
+    hyperboloid=Formula(rotation.gyration),
+    ball=Formula(rotation.ball_gyration),
+)
+
+# An optimizer's step
+
+FRAME_GRADIENT = Op(
+    "frame_gradient",
+    {"parameter": POINT, "gradient": COORDINATES},
+    FEATURES,
+    method="step",
+    hyperboloid=Formula(frames.gradient),
+    ball=Formula(frames.ball_gradient),
+)
+FRAME_ADVANCE = Op(
+    "frame_advance",
+    {"parameter": POINT, "step": FEATURES},
+    POINT,
+    method="step",
+    hyperboloid=Formula(frames.advance),
+    ball=Formula(frames.ball_advance),
+)
+FRAME_TRANSPORT = Op(
+    "frame_transport",
+    {"parameter": POINT, "moved": POINT, "momentum": FEATURES},
+    FEATURES,
+    method="step",
+    hyperboloid=Formula(frames.transport),
+    ball=Formula(frames.ball_transport),
+)
+
+# What only Lorentz offers
+
+TIME = Op("time", {"x": POINT}, NUMBER, hyperboloid=Formula(metric.time))
+FROM_SPACE = Op("from_space", {"space": FEATURES}, POINT, hyperboloid=Formula(hyperboloid.as_point))
+MINKOWSKI_INNER = Op(
+    "minkowski_inner",
+    {"x": COORDINATES, "y": COORDINATES},
+    NUMBER,
+    hyperboloid=Formula(metric.minkowski_inner),
+)
+MINKOWSKI_OF_POINTS = Op(
+    "minkowski_of_points",
+    {"x": POINT, "y": POINT},
+    NUMBER,
+    method="minkowski_inner",
+    hyperboloid=Formula(distance.minkowski_of_points),
+)
+LORENTZIAN_DIST2 = Op(
+    "lorentzian_dist2",
+    {"x": POINT, "y": POINT},
+    NUMBER,
+    hyperboloid=Formula(distance.lorentzian_dist2),
+)
+BOOST = Op("boost", {"x": POINT, "y": POINT}, POINT, hyperboloid=Formula(translation.add))
+ROTATE = Op("rotate", {"rotation": MATRIX, "x": POINT}, POINT, hyperboloid=Formula(radial.rotate))

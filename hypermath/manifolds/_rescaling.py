@@ -1,0 +1,69 @@
+"""Points that are kept at c = 1, so that they stay valid while c is learned."""
+
+import copy
+
+import torch
+from torch import Tensor
+
+from .._core.dtypes import cast, result_dtype, widen
+from .._engine.algebra import Algebra
+from ._curvature import Curved
+from ._halfspace import HalfSpace
+from ._lorentz import Lorentz
+from ._manifold import Manifold
+from ._product import Product
+from ._riemannian import RiemannianManifold
+
+
+def keeps_points_valid(manifold: RiemannianManifold) -> bool:
+    """Whether stored points stay on the manifold while it is trained."""
+    if isinstance(manifold, Product):
+        return all(map(keeps_points_valid, manifold.factors))
+    if isinstance(manifold, Lorentz) and not manifold.store_time:
+        return True
+    return isinstance(manifold, HalfSpace) or not (
+        isinstance(manifold, Manifold) and manifold.learnable
+    )
+
+
+def unit_manifold(manifold: RiemannianManifold) -> RiemannianManifold:
+    """The same manifold with c fixed at 1, wherever it has a c."""
+    if isinstance(manifold, Product):
+        units = map(unit_manifold, manifold.factors)
+        return Product(*zip(units, manifold.dimensions, strict=True))
+    if isinstance(manifold, Manifold):
+        manifold = copy.copy(manifold)
+        Curved.__init__(manifold, 1.0, learnable=False)
+    return manifold
+
+
+def from_unit_manifold(manifold: RiemannianManifold, x: Tensor) -> Tensor:
+    """The points of ``manifold`` that the points x of its :func:`unit_manifold` stand for."""
+    if isinstance(manifold, Product):
+        return manifold.join(*map(from_unit_manifold, manifold.factors, manifold.split(x)))
+    scaled = widen(x) / manifold.c.sqrt() if isinstance(manifold, Manifold) else x
+    return cast(scaled, result_dtype(x))
+
+
+def to_unit_manifold(manifold: RiemannianManifold, x: Tensor) -> Tensor:
+    """The inverse of :func:`from_unit_manifold`."""
+    if isinstance(manifold, Product):
+        return manifold.join(*map(to_unit_manifold, manifold.factors, manifold.split(x)))
+    if not isinstance(manifold, Manifold):
+        return x
+    space = to_unit_space(manifold, x)
+    alg = Algebra(space.new_ones(()), x.dtype, manifold.store_time)
+    return cast(manifold._chart.lower(alg, space), x.dtype)
+
+
+def to_unit_space(manifold: Manifold, x: Tensor) -> Tensor:
+    """Space coordinates on the hyperboloid of c = 1, in the widest dtype."""
+    x = widen(x)
+    alg = manifold._algebra(x.dtype)
+    return manifold._chart.lift(alg, x) * alg.c.sqrt()
+
+
+def from_unit_space(manifold: Manifold, z: Tensor, dtype: torch.dtype) -> Tensor:
+    """The inverse of :func:`to_unit_space`, stored as ``dtype``."""
+    alg = manifold._algebra(dtype)
+    return cast(manifold._chart.lower(alg, z / alg.c.sqrt()), dtype)

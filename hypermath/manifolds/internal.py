@@ -1,0 +1,104 @@
+"""What the library's other parts may ask of a manifold, beyond its methods. It is not public."""
+
+from torch import Tensor
+
+from .._core.arrays import Data, as_tensor
+from .._core.modes import is_traced
+from . import _operations as ops
+from ._arguments import as_weights
+from ._convert import check_manifold
+from ._lorentz import Lorentz
+from ._manifold import Manifold
+from ._rescaling import (
+    from_unit_manifold,
+    from_unit_space,
+    keeps_points_valid,
+    to_unit_manifold,
+    to_unit_space,
+    unit_manifold,
+)
+from ._riemannian import RiemannianManifold
+from ._steps import Steps, steps_on
+
+__all__ = [
+    "UNIT",
+    "Steps",
+    "as_points",
+    "as_table",
+    "as_weights",
+    "check_manifold",
+    "check_points",
+    "check_shapes",
+    "dimension_of",
+    "from_unit_manifold",
+    "from_unit_space",
+    "keeps_points_valid",
+    "log_at_origin",
+    "origin_scale",
+    "require_points",
+    "steps_on",
+    "to_unit_manifold",
+    "to_unit_space",
+    "unit_manifold",
+]
+
+UNIT = Lorentz(store_time=False)
+"""The model that statistics and estimators compute in, whatever model their data comes in."""
+
+
+def check_shapes(operation: str, manifold: RiemannianManifold, **points: Tensor) -> None:
+    manifold._check_shapes(operation, points)
+
+
+def check_points(operation: str, manifold: RiemannianManifold, **points: Tensor) -> None:
+    """Check shapes, and values too inside ``validate``."""
+    manifold._check(operation, points)
+
+
+def require_points(operation: str, name: str, x: Tensor, manifold: RiemannianManifold) -> None:
+    """Raise a ``ValueError`` for the first point that is not valid."""
+    manifold._require_points(operation, name, x)
+
+
+def as_points(
+    operation: str, name: str, x: Data, manifold: RiemannianManifold, model: type = Manifold
+) -> Tensor:
+    """Valid points with any leading axes, on a manifold of the class ``model``."""
+    check_manifold(operation, "manifold", manifold, model)
+    points = as_tensor(operation, name, x)
+    manifold._check_shapes(operation, {name: points})
+    if not is_traced():
+        manifold._require_points(operation, name, points)
+    return points
+
+
+def as_table(
+    operation: str,
+    name: str,
+    x: Data,
+    manifold: RiemannianManifold,
+    model: type = Manifold,
+    least: int = 1,
+) -> Tensor:
+    """:func:`as_points` with one point a row, detached."""
+    points = as_points(operation, name, x, manifold, model)
+    if points.dim() != 2 or len(points) < least:
+        raise ValueError(
+            f"{operation}: {name} must have the shape (points, coordinates) with at least {least} "
+            f"{'point' if least == 1 else 'points'}, got {tuple(points.shape)}"
+        )
+    return points.detach()
+
+
+def dimension_of(manifold: RiemannianManifold, x: Tensor) -> int:
+    return manifold._dimension(x.shape[-1])
+
+
+def origin_scale(manifold: Manifold) -> float:
+    """The length of a unit coordinate vector at the origin."""
+    return manifold._chart.origin_scale
+
+
+def log_at_origin(manifold: Manifold, x: Tensor, y: Tensor) -> Tensor:
+    """``to_euclidean`` of (-x) ⊕ y, which here may lie beyond the last radius."""
+    return manifold._run(ops.LOG_AT_ORIGIN, x, y)
