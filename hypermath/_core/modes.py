@@ -57,7 +57,11 @@ def is_traced() -> bool:
 
 def is_transformed(*tensors: Tensor) -> bool:
     """Whether anything but ordinary autograd follows these tensors: a trace, or forward mode."""
-    return is_traced() or any(unpack_dual(tensor).tangent is not None for tensor in tensors)
+    return is_traced() or any(map(_is_dual, tensors))
+
+
+def _is_dual(tensor: Tensor) -> bool:
+    return unpack_dual(tensor).tangent is not None
 
 
 def allows_custom_backward(*tensors: Tensor) -> bool:
@@ -67,7 +71,7 @@ def allows_custom_backward(*tensors: Tensor) -> bool:
 
 def is_differentiable(tensor: Tensor) -> bool:
     """Whether derivatives of any kind may be taken through this tensor."""
-    return tensor.requires_grad or is_transformed(tensor)
+    return tensor.requires_grad or is_traced() or _is_dual(tensor)
 
 
 def needs_plain_backward(grad: Tensor) -> bool:

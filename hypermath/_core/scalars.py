@@ -16,7 +16,7 @@ from .modes import is_differentiable
 def root(q: Tensor) -> Tensor:
     """√q, with the subgradient 0 at 0."""
     if not is_differentiable(q):
-        return q.relu().sqrt()
+        return q.relu().sqrt_()
     zero = q <= 0
     return q.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
 
@@ -53,7 +53,8 @@ def _series_limit(q: Tensor) -> float:
 def _even(q: Tensor, function: Callable[[Tensor], Tensor], slope: float) -> Tensor:
     """A function of t = √q that starts as 1 + slope q."""
     if not is_differentiable(q):
-        return function(finite_root(q.clamp_min(torch.finfo(q.dtype).tiny)))
+        t = q.clamp_min(torch.finfo(q.dtype).tiny).sqrt_()
+        return function(t.add_(t, alpha=0))  # as finite_root, in fewer calls
     limit = _series_limit(q)
     return torch.where(q < limit, q * slope + 1.0, function(finite_root(q.clamp_min(limit))))
 
@@ -69,9 +70,10 @@ def sinhc_long_series(q: Tensor) -> Tensor:
     The ratio's slope has the error eps / q. That is harmless where it scales a vector of length t,
     and the short series is then enough.
     """
-    near, series = q.clamp_max(1), torch.ones_like(q)
-    for k in range(9, 0, -1):
-        series = 1 + series * near / (2 * k * (2 * k + 1))
+    near, one = q.clamp_max(1), q.new_ones(())
+    series = one
+    for k in range(9 if q.dtype == torch.float64 else 6, 0, -1):
+        series = torch.addcmul(one, series, near, value=1 / (2 * k * (2 * k + 1)))
     t = q.clamp_min(1).sqrt()
     return torch.where(q < 1, series, t.sinh() / t)
 

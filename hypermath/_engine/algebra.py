@@ -12,7 +12,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast, wide_dtype, working_dtype
+from .._core.dtypes import cast, wide_dtype
+from .._core.modes import is_differentiable
 from .._core.scalars import with_value
 
 Term = tuple[Tensor | float, Tensor]
@@ -30,12 +31,15 @@ class Algebra:
 
     def __init__(self, c: Tensor, dtype: torch.dtype, timed: bool = False) -> None:
         self.c, self.dtype, self.timed = c, dtype, timed
-        self._working_c = cast(c, working_dtype(dtype))
+        self._narrow_c: Tensor | None = None
 
     def dot(self, u: Tensor, v: Tensor) -> Tensor:
         """c u·v, of shape ``(..., 1)``."""
-        c = self._working_c if self._working_c.dtype == u.dtype else self.c
-        return self._product(u, v, u.dtype) * c
+        if u.dtype == self.c.dtype:
+            return self._product(u, v, u.dtype) * self.c
+        if self._narrow_c is None:
+            self._narrow_c = self.c.type(u.dtype)
+        return self._product(u, v, u.dtype) * self._narrow_c
 
     def square(self, v: Tensor) -> Tensor:
         """c v·v in the widest dtype: float32 neither overflows nor rounds on the way."""
@@ -43,7 +47,7 @@ class Algebra:
 
     def gap(self, x: Tensor, square: Tensor | None = None) -> Tensor:
         """1 - c x·x, accurate to its own size however close x is to the rim."""
-        gap = 1.0 - (self.square(x) if square is None else square)
+        gap = torch.rsub(self.square(x) if square is None else square, 1.0)
         if x.dtype != torch.float64:
             return gap
         c = self.c.detach()
@@ -52,6 +56,21 @@ class Algebra:
     def length(self, unit_length: Tensor) -> Tensor:
         """A length found for c = 1, at this curvature."""
         return unit_length / self.c.sqrt()
+
+    def direction(self, x: Tensor, square: Tensor) -> tuple[Tensor, Tensor]:
+        """x times a power of two, which rounds nothing, and the length of that, which is near 1.
+
+        Derivatives hold that length fixed. A formula that takes the norm of x from ``square`` alone
+        then has no radial gradient that must cancel. A zero x stays zero, with the length 1.
+        """
+        norm = square.detach().masked_fill(square == 0, 1).sqrt()
+        scale = torch.exp2(-norm.clamp_min(torch.finfo(x.dtype).tiny).log2().round())
+        length = norm * scale * (self.c / self.c.detach()).sqrt()
+        return self._fix_length(self.combine((scale, x))), length
+
+    def perturb(self, v: Tensor, zero: Tensor, x: Tensor) -> Tensor:
+        """v + zero x, for a coefficient that has derivatives but the value 0."""
+        return self.combine((1.0, v), (zero, x))
 
     def split_time(self, grad: Tensor) -> tuple[Tensor, Tensor]:
         """From the gradient of an :meth:`output`: that by its vector, and by its time at c = 1."""
@@ -78,6 +97,10 @@ class Algebra:
                 total = torch.add(total, vector, alpha=weight)
         return total
 
+    def less(self, v: Tensor, weight: Tensor, x: Tensor, overwrite: bool = False) -> Tensor:
+        """v - weight x. ``overwrite`` is as in :meth:`combine`."""
+        return torch.addcmul(v, cast(weight, x.dtype), x, value=-1)
+
     def output(self, vector: Tensor, time: Tensor | None = None) -> Tensor:
         """A combination as the formula's result, behind its time coordinate if it has one."""
         if time is None:
@@ -89,11 +112,24 @@ class Algebra:
     def gradient(self, terms: Sequence[Term], timed: bool) -> Tensor:
         """A combination as the gradient of an input, whose time coordinate has none."""
         space = self.combine(*terms)
-        return torch.nn.functional.pad(space, (1, 0)) if timed else space
+        if timed:
+            return torch.constant_pad_nd(space, (1, 0))
+        return space
+
+    def pause(self) -> None:
+        """Let go of any buffer, while the algebra waits for the backward pass."""
 
     def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
         left = cast(u, dtype)
-        return (left * (left if v is u else cast(v, dtype))).sum(-1, keepdim=True)
+        return (left * (left if v is u else cast(v, dtype))).sum(-1, True)
+
+    def _fix_length(self, v: Tensor) -> Tensor:
+        """v, with the part along v taken from its gradient: twice, as once leaves the rounding."""
+        for _ in range(2 if is_differentiable(v) else 0):
+            square = self._product(v, v, v.dtype)
+            square = square.masked_fill(square == 0, 1)
+            v = v * (square.detach() / square).sqrt()
+        return v
 
     def _by_rows(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         return function(x)

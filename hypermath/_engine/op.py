@@ -88,6 +88,7 @@ class Op:
         self.name, self.method, self.formulas = name, method or name, formulas
         self.arguments, self.result, self.vectors = arguments, result, vectors
         self.row_wise = all(kind.axes == 1 for kind in kinds)
+        self.uniform = self.row_wise and vectors == kinds and len({k.stored for k in kinds}) == 1
         REGISTRY[name] = self
 
     def __repr__(self) -> str:

@@ -73,8 +73,7 @@ def _run_rows(op: Op, call: rows.Call, route: Route, inputs: list[Tensor]) -> Te
     if route is Route.PLAIN:
         aligned = torch.compiler.is_compiling() and op.row_wise and all(call.timed)
         return call.aligned(*inputs) if aligned else call.plain(*inputs)
-    leading = inputs[0].shape[:-1]
-    if any(x.shape[:-1] != leading for x in inputs[1:-1]):
+    if any(x.shape[:-1] != inputs[0].shape[:-1] for x in inputs[1:-1]):
         leading = torch.broadcast_shapes(*(x.shape[:-1] for x in inputs[:-1]))
         inputs[:-1] = [x.expand(*leading, -1) for x in inputs[:-1]]
     if route is Route.CLOSED_FORM:

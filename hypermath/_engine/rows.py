@@ -55,6 +55,7 @@ class ClosedForm:
         self.call, self.needed = call, needed
         self.algebra = self.algebra_type(inputs[-1], call.dtype, call.timed_result)
         self.result, self.saved = call.formula.value(self.algebra, *call.arguments(inputs))
+        self.algebra.pause()
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:
         algebra, gradient = self.algebra, self.call.formula.gradient
@@ -78,8 +79,9 @@ class Recording:
         self.arguments = [*call.arguments(leaves), leaves[-1]]
         # The hooks hide the inner graph from any that the caller set, such as checkpointing's.
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(_detach, _detach):
-            self.tape = Tape(leaves[-1], call.dtype, call.timed_result)  # it casts c, with a graph
+            self.tape = Tape(leaves[-1], call.dtype, call.timed_result)
             self.result = call.value(self.tape, self.arguments[:-1])
+        self.tape.pause()
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:
         count = len(self.call.timed)

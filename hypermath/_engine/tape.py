@@ -16,8 +16,7 @@ from torch import Tensor
 from .._core.dtypes import cast
 from .._core.memory import empty
 from .algebra import Algebra, Term
-
-_BLOCK_ELEMENTS = 1 << 19  # temporaries of this size stay in the cache
+from .products import RowProducts, blocking
 
 
 class _Product(NamedTuple):
@@ -29,6 +28,7 @@ class _Product(NamedTuple):
 class _Combination(NamedTuple):
     terms: Sequence[Term]
     value: Tensor
+    settle: Callable[[Sequence[Term], Tensor], Tensor] | None = None  # makes its gradient one term
 
 
 class _Stage(NamedTuple):
@@ -49,7 +49,7 @@ class Tape(Algebra):
         super().__init__(c, dtype, timed)
         self._stages = [_Stage([], [])]
         self._padded: dict[int, Tensor] = {}
-        self._known_products: dict[frozenset[int], Tensor] = {}
+        self._products = RowProducts()
         self._output: tuple[Tensor, Tensor | None] | None = None
 
     def combine(self, *terms: Term, overwrite: bool = False) -> Tensor:
@@ -57,6 +57,7 @@ class Tape(Algebra):
         if overwrite:
             value = first.detach()  # a new name for the same memory
             _add_terms(value, terms[1:])
+            self._padded[id(value)] = self._padded.pop(id(first))
         else:
             padded, value = _allocate(first, self.timed)
             self._padded[id(value)] = padded
@@ -65,6 +66,9 @@ class Tape(Algebra):
             self._stages.append(_Stage([], []))
         self._stages[-1].combinations.append(_Combination(terms, value))
         return value
+
+    def less(self, v: Tensor, weight: Tensor, x: Tensor, overwrite: bool = False) -> Tensor:
+        return self.combine((1.0, v), (-weight, x), overwrite=overwrite)
 
     def output(self, vector: Tensor, time: Tensor | None = None) -> Tensor:
         if id(vector) not in self._padded:
@@ -76,22 +80,48 @@ class Tape(Algebra):
         return padded
 
     def gradient(self, terms: Sequence[Term], timed: bool) -> Tensor:
-        padded, space = _allocate(terms[0][1], timed)
-        _write_terms(space, terms)
+        (weight, vector), alone = terms[0], len(terms) == 1
+        finished = alone and not isinstance(weight, Tensor) and weight == 1 and timed == self.timed
+        if finished and id(vector) in self._padded:
+            padded = self._padded.pop(id(vector))
+        else:
+            padded, space = _allocate(vector, timed)
+            _write_terms(space, terms)
         if timed:
             padded.select(-1, 0).zero_()
         return padded
 
+    def perturb(self, v: Tensor, zero: Tensor, x: Tensor) -> Tensor:
+        value = v.detach()  # a new name for the same memory
+        self._stages.append(_Stage([_Combination([(1.0, v), (zero, x)], value, _sum)], []))
+        self._products.alias(value, v)
+        return value
+
+    def _fix_length(self, v: Tensor) -> Tensor:
+        value = v.detach()
+        self._stages[-1].combinations.append(_Combination([(1.0, v)], value, self._across))
+        self._products.alias(value, v)
+        return value
+
+    def _across(self, terms: Sequence[Term], axis: Tensor) -> Tensor:
+        """The combination, less its part along ``axis``."""
+        total, square = _sum(terms, axis), self._products.of(axis, axis, axis.dtype)
+        square = square.masked_fill(square == 0, 1)
+        for _ in range(2):
+            total.addcmul_(self._products.compute(total, axis, axis.dtype) / square, axis, value=-1)
+        return total
+
     def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
-        value = _row_product(u, v, dtype)
-        self._known_products[frozenset((id(u), id(v)))] = value
-        leaf = value.detach().requires_grad_(torch.is_grad_enabled())
+        leaf = self._products.of(u, v, dtype).detach().requires_grad_(torch.is_grad_enabled())
         self._stages[-1].products.append(_Product(u, v, leaf))
         return leaf
 
     def _by_rows(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        axis, step = _blocking(x)
+        axis, step = blocking(x)
         return torch.cat([function(block) for block in x.split(step, axis)], axis)
+
+    def pause(self) -> None:
+        self._products.buffer = None
 
     def backward(
         self,
@@ -124,24 +154,20 @@ class Tape(Algebra):
                 if slope is not None:
                     add(u, slope, v)
                     add(v, slope, u)
-            for terms, value in reversed(stage.combinations):
+            for terms, value, settle in reversed(stage.combinations):
                 incoming = list(gradients[id(value)].values())
+                if settle is not None and incoming:
+                    incoming = [(1.0, settle(incoming, value))]
                 for weight, vector in terms:
                     for factor, direction in incoming:
                         add(vector, factor * weight, direction)
                     if incoming and isinstance(weight, Tensor) and weight.requires_grad:
-                        parts = [factor * self._recall(d, vector) for factor, d in incoming]
+                        parts = [factor * self._products.of(d, vector) for factor, d in incoming]
                         seeds.append((weight, sum(parts[1:], parts[0])))
 
         found = [([*gradients[id(v)].values()], timed) for v, timed in vectors]
         written = [self.gradient(terms, timed) if terms else None for terms, timed in found]
         return written + _differentiate(seeds, scalars)
-
-    def _recall(self, u: Tensor, v: Tensor) -> Tensor:
-        key = frozenset((id(u), id(v)))
-        if key not in self._known_products:
-            self._known_products[key] = _row_product(u, v, u.dtype)
-        return self._known_products[key]
 
 
 def _differentiate(
@@ -154,26 +180,10 @@ def _differentiate(
     return list(torch.autograd.grad(values, leaves, grads, retain_graph=True, allow_unused=True))
 
 
-def _blocking(x: Tensor) -> tuple[int, int]:
-    """The longest leading axis, and the length of a block along it."""
-    axis = max(range(x.dim() - 1), key=x.size)
-    return axis, max(1, _BLOCK_ELEMENTS * x.shape[axis] // x.numel())
-
-
-def _row_product(u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
-    """All blocks share one buffer: the allocator may hand each freed one back to the system."""
-    axis, step = _blocking(u)
-    result = u.new_empty((*u.shape[:-1], 1), dtype=dtype)
-    blocks = [x.split(step, axis) for x in (u, v, result)]
-    buffer = u.new_empty(blocks[0][0].shape, dtype=dtype)
-    for left, right, out in zip(*blocks, strict=True):
-        products = buffer.narrow(axis, 0, left.shape[axis])
-        if dtype == u.dtype:
-            torch.mul(left, right, out=products)
-        else:
-            products.copy_(left).mul_(products if u is v else right)
-        torch.sum(products, -1, keepdim=True, out=out)
-    return result
+def _sum(terms: Sequence[Term], like: Tensor) -> Tensor:
+    total = empty(like.shape, like)
+    _write_terms(total, terms)
+    return total
 
 
 def _allocate(like: Tensor, timed: bool) -> tuple[Tensor, Tensor]:

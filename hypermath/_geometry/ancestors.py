@@ -1,6 +1,5 @@
-"""The point of a geodesic that is nearest a given one. Nearest the origin, that is the LCA."""
+"""The rectified lowest common ancestor: the point of a segment that is nearest the origin."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -9,104 +8,70 @@ from torch import Tensor
 from .._core.scalars import root
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
-from .hyperboloid import across_square, seen_from
-from .translation import View, ball_view, view
-
-Viewer = Callable[[Algebra, Tensor, Tensor], View]
+from .hyperboloid import across_square, time_of
 
 
 class _End(NamedTuple):
-    """An end of the segment, and what is seen from it."""
+    """The point ``direction / divisor`` of the hyperboloid, at the radius r."""
 
-    x: Tensor
-    other: View
-    lean: Tensor  # towards p, dotted with towards the other end: negative if the foot lies behind
-
-
-def _end(alg: Algebra, view: Viewer, x: Tensor, y: Tensor, to_p: Tensor) -> _End:
-    other = view(alg, x, y)
-    return _End(x, other, alg.dot(to_p, other.vector))
+    direction: Tensor
+    length: Tensor  # of the direction
+    divisor: Tensor
+    excess: Tensor  # coth r - 1
+    at_origin: Tensor
 
 
-def _mix(alg: Algebra, first: _End, second: _End) -> tuple[Tensor, Tensor]:
-    """The foot on the segment: each end is weighted by the lean at the other."""
-    a, b = second.lean.clamp_min(0), first.lean.clamp_min(0)
-    # Past an end the weights are constants; a / a would leave rounding in the gradient.
-    a, b = a.masked_fill((first.lean < 0) | (a + b == 0), 1), b.masked_fill(second.lean < 0, 1)
-    a, b = a / (a + b), b / (a + b)
-    _, sinh2_half, x_divisor, y_divisor = first.other
-    h = ((a * x_divisor + b * y_divisor).square() + 4 * a * b * sinh2_half).sqrt()
-    return alg.combine((a, first.x), (b, second.x)), h
-
-
-def _lca(alg: Algebra, view: Viewer, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """The point ``z / h`` of the segment from x to y that is nearest the origin."""
-    ends = (
-        _end(alg, view, start, end, alg.combine((-1.0, start))) for start, end in ((x, y), (y, x))
+def _end(alg: Algebra, x: Tensor, square: Tensor, divisor: Tensor | float) -> _End:
+    at_origin = square < torch.finfo(square.dtype).tiny ** 0.5  # or coth⁴ overflows the gradient
+    square = square.masked_fill(at_origin, 0)
+    direction, length = alg.direction(x, square)
+    norm = square.masked_fill(at_origin, 1).sqrt()
+    sinh = norm / divisor
+    excess = 1 / (sinh * (sinh + time_of(sinh * sinh)))
+    return _End(
+        direction, length, divisor * (length / norm).masked_fill(at_origin, 1), excess, at_origin
     )
-    return _mix(alg, *ends)
 
 
-def _to_segment(
-    alg: Algebra, view: Viewer, p: Tensor, x: Tensor, y: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The point ``z / h`` of the segment from x to y that is nearest p."""
-    ends = (
-        _end(alg, view, start, end, view(alg, start, p).vector) for start, end in ((x, y), (y, x))
-    )
-    return _mix(alg, *ends)
+def _versine(alg: Algebra, x: _End, y: _End) -> Tensor:
+    """1 - cos θ. For an acute angle it is sin² θ / (1 + cos θ), from the points' difference."""
+    whole = torch.exp2((y.length / x.length).detach().log2().round())
+    difference = alg.less(y.direction, whole, x.direction)
+    x_square = x.length.square()
+    sin2 = across_square(alg, x.direction, x_square, difference) / y.length.square()
+    cos = alg.dot(x.direction, y.direction) / (x.length * y.length)
+    return torch.where(cos > 0, sin2 / (1 + cos.clamp_min(0)), 1 - cos)
 
 
-def _to_line(alg: Algebra, view: Viewer, p: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """The point ``z / h`` of the whole geodesic through x and y that is nearest p."""
-    from_x, from_y = view(alg, x, p), view(alg, y, p)
-    first, second = _end(alg, view, x, y, from_x.vector), _end(alg, view, y, x, from_y.vector)
-    inside, h = _mix(alg, first, second)
-    before = first.lean < 0
-    after = (second.lean < 0) & ~before
-    between = ~(before | after)
-    z = alg.combine(
-        (between.to(x.dtype), inside),
-        (before.to(x.dtype), _past(alg, first, from_x, before)),
-        (after.to(x.dtype), _past(alg, second, from_y, after)),
-    )
-    return z, h.masked_fill(~between, 1)
+def _lca(alg: Algebra, x: _End, y: _End) -> tuple[Tensor, Tensor]:
+    """The point ``z / h``. With k = coth r, the unit direction of x has the weight k1 - k2 cos θ.
 
-
-def _past(alg: Algebra, end: _End, p: View, chosen: Tensor) -> Tensor:
-    """A foot past an end, at sinh t = along / cosh(height). Weights on x and y would cancel."""
-    size = alg.square(end.other.vector).detach().masked_fill(~chosen, 1).sqrt()
-    axis = alg.combine((chosen / size, end.other.vector))  # near unit length, so nothing overflows
-    square = alg.dot(axis, axis).masked_fill(~chosen, 1)
-    height = torch.sqrt(
-        (p.x_divisor * p.y_divisor) ** 2 + across_square(alg, axis, square, p.vector)
-    )
-    foot = alg.combine((alg.dot(axis, p.vector) / square / height, axis))
-    return seen_from(alg, alg.combine((-1 / p.x_divisor, end.x)), foot)
+    Far out, the LCA hardly depends on the ends' radii. In coordinates, that small derivative is the
+    difference of large ones; in directions and k, it is that of k - 1, which is small itself.
+    """
+    versine, difference = _versine(alg, x, y), x.excess - y.excess
+    a, b = (1 + y.excess) * versine + difference, (1 + x.excess) * versine - difference
+    at_x = x.at_origin | (~y.at_origin & (b <= 0))
+    at_y = ~at_x & (y.at_origin | (a <= 0))
+    # At an end the weights are constants; a / a would leave rounding in the gradient.
+    a, b = (a / x.length).masked_fill(at_y, 0), (b / y.length).masked_fill(at_x, 0)
+    a, b = a.masked_fill(at_x, 1), b.masked_fill(at_y, 1)
+    total = (a + b).detach()
+    a, b = a / total, b / total
+    cosh = x.length * y.length * (x.excess + y.excess + x.excess * y.excess + versine)
+    h2 = (a * x.divisor).square() + (b * y.divisor).square() + 2 * a * b * cosh
+    return alg.combine((a, x.direction), (b, y.direction)), h2.sqrt()
 
 
 def lca(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
-    return hyperboloid.as_point(alg, *_lca(alg, view, x, y))
+    ends = (_end(alg, z, alg.square(z), 1.0) for z in (x, y))
+    return hyperboloid.as_point(alg, *_lca(alg, *ends))
 
 
 def ball_lca(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
-    return ball.as_point(alg, *_lca(alg, ball_view, x, y))
-
-
-def to_segment(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return hyperboloid.as_point(alg, *_to_segment(alg, view, p, x, y))
-
-
-def ball_to_segment(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return ball.as_point(alg, *_to_segment(alg, ball_view, p, x, y))
-
-
-def to_line(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return hyperboloid.as_point(alg, *_to_line(alg, view, p, x, y))
-
-
-def ball_to_line(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return ball.as_point(alg, *_to_line(alg, ball_view, p, x, y))
+    squares = ((z, alg.square(z)) for z in (x, y))
+    ends = (_end(alg, z, square, ball.gap(alg, z, square) / 2) for z, square in squares)
+    return ball.as_point(alg, *_lca(alg, *ends))
 
 
 def lca_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:

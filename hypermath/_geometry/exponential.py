@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, addcmul
 
-from .._core.dtypes import cast
+from .._core.dtypes import cast, widen
 from .._core.scalars import ratio_slope, sech, sinhc_long_series, tanhc
 from .._engine.algebra import Algebra, Gradients
 from . import ball, hyperboloid
@@ -102,25 +102,47 @@ def ball_expmap_gradient(alg: Algebra, step: BallStep, grad: Tensor) -> Gradient
 
 
 def geodesic(alg: Algebra, x: Tensor, y: Tensor, t: Tensor) -> Tensor:
-    return hyperboloid.as_point(alg, *_between(alg, x, y, t))
+    of_x, of_y = _weights(hyperboloid.pair(alg, x, y).sinh2_half, t)
+    return hyperboloid.as_point(alg, *_mix(alg, x, y, of_x, of_y))
 
 
 def ball_geodesic(alg: Algebra, x: Tensor, y: Tensor, t: Tensor) -> Tensor:
-    return ball.as_point(alg, *_between(alg, ball.lift(alg, x), ball.lift(alg, y), t))
+    p = ball.pair(alg, x, y)
+    of_x, of_y = _weights(p.sinh2_half, t)
+    return ball.as_point(alg, *_mix(alg, x, y, 2 * of_x / p.x_gap, 2 * of_y / p.y_gap))
 
 
-def _between(alg: Algebra, x: Tensor, y: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
-    """The point ``z / h``, as (sinh((1 - t) d) x + sinh(t d) y) / sinh d.
+def _weights(sinh2_half: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of x and y in (sinh((1 - t) d) x + sinh(t d) y) / sinh d.
 
-    Unlike exp(x, t log(x, y)), it never magnifies the rounding of a direction at a far x.
+    Unlike exp(x, t log(x, y)), that never magnifies the rounding of a direction at a far x.
     """
-    square = squared_distance(hyperboloid.pair(alg, x, y).sinh2_half)
+    square = squared_distance(sinh2_half)
     # Beyond this reach the result is past the last radius anyway, and sinh would overflow.
-    reach = (2 * hyperboloid.last_radius(x.dtype) + 2) / square.detach().sqrt()
+    reach = (2 * hyperboloid.last_radius(t.dtype) + 2) / square.detach().sqrt()
     t = torch.where(t < -reach, -reach, torch.where(t > 1 + reach, 1 + reach, t))
-    whole = sinhc_long_series(square)
-    from_x, from_y = (
-        share * sinhc_long_series(share * share * square) / whole for share in (1 - t, t)
-    )
-    h = (from_x.abs() + from_y.abs()).detach().clamp_min(1).reciprocal()
-    return alg.combine((from_x * h, x), (from_y * h, y)), h
+    short = square < 1
+    short_square, d = square.masked_fill(~short, 0), square.clamp_min(1).sqrt()
+    sinhc, fall = sinhc_long_series(short_square), (-2 * d).expm1()
+
+    def ratio(share: Tensor, rest: Tensor) -> Tensor:
+        """Rounding share d would cost a relative eps d, so for a long d take exp(-rest d) out."""
+        near = share * sinhc_long_series(share * share * short_square) / sinhc
+        sign = torch.where(share < 0, -1.0, 1.0)
+        decay = torch.where(share < 0, 1 + share, rest).masked_fill(short, 0)
+        far = sign * (-decay * d).exp() * ((-2 * sign * share * d).expm1() / fall)
+        return torch.where(short, near, far)
+
+    return ratio(1 - t, t), ratio(t, 1 - t)
+
+
+def _mix(alg: Algebra, x: Tensor, y: Tensor, of_x: Tensor, of_y: Tensor) -> tuple[Tensor, Tensor]:
+    """The weighted sum as ``z / h``, with the larger weight all in h.
+
+    Near the ball's rim, the derivative by the length of z cancels, and that by h does not.
+    """
+    x_leads = of_x.abs() >= of_y.abs()
+    h = widen(torch.where(x_leads, of_x, of_y)).abs().reciprocal()
+    of_x = torch.where(x_leads, of_x.detach().sign(), of_x * h)
+    of_y = torch.where(x_leads, of_y * h, of_y.detach().sign())
+    return alg.combine((of_x, x), (of_y, y)), h

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from .._core.dtypes import cast
+from .._core.modes import is_differentiable
 from .._core.scalars import nonnegative
 from .._engine.algebra import Algebra
 
@@ -25,9 +26,13 @@ def last_radius(dtype: torch.dtype) -> float:
     return math.log(torch.finfo(dtype).max) / 4 - 2
 
 
+def time2_of(square: Tensor, c: Tensor | float = 1.0) -> Tensor:
+    """The squared time 1/c + ‖x‖², from the squared norm of the space coordinates."""
+    return square + 1 / c
+
+
 def time_of(square: Tensor, c: Tensor | float = 1.0) -> Tensor:
-    """The time coordinate √(1/c + ‖x‖²), from the squared norm of the space coordinates."""
-    return (square + 1 / c).sqrt()
+    return time2_of(square, c).sqrt()
 
 
 class Point(NamedTuple):
@@ -39,7 +44,7 @@ class Point(NamedTuple):
 
     @property
     def time(self) -> Tensor:
-        return time_of(self.square)
+        return self.time2.sqrt()
 
 
 class Tangent(NamedTuple):
@@ -79,22 +84,36 @@ class Placement(NamedTuple):
 
 def point(alg: Algebra, x: Tensor) -> Point:
     square = alg.dot(x, x)
-    return Point(x, square, square + 1.0)
+    return Point(x, square, time2_of(square))
 
 
 def tangent(alg: Algebra, at: Point, v: Tensor) -> Tangent:
     along = alg.dot(at.x, v).detach() / at.time2.detach()
-    rest = alg.combine((1.0, v), (-along, at.x))
+    rest = alg.less(v, along, at.x)
+    return Tangent(along, rest, alg.dot(at.x, rest) - along)
+
+
+def refined(alg: Algebra, at: Point, v: Tangent) -> Tangent:
+    """The same vector split once more, this time by a multiple that autograd follows.
+
+    Far out, the radial part of the gradient by ``v.rest`` is the difference of large terms. This
+    split replaces it by the gradient by ``v.along``, which is not.
+    """
+    if not is_differentiable(v.residual):
+        return v
+    extra = (v.residual - v.residual.detach()) / at.time2
+    rest = alg.perturb(v.rest, -extra, at.x)
+    along = v.along + extra
     return Tangent(along, rest, alg.dot(at.x, rest) - along)
 
 
 def pair(alg: Algebra, x: Tensor, y: Tensor) -> Pair:
     at, y_square = point(alg, x), alg.dot(y, y)
     # Subtracting x is exact for a near pair, but would drown a much shorter y.
-    whole = (4 * y_square.detach() > at.square).type(x.dtype)
-    difference = alg.combine((1.0, y), (-whole, x))
+    whole = (y_square.detach() * 4.0 > at.square).type(x.dtype)
+    difference = alg.less(y, whole, x)
     part = alg.dot(x, difference).detach() / at.time2.detach()
-    rest = alg.combine((1.0, difference), (-part, x), overwrite=True)
+    rest = alg.less(difference, part, x, overwrite=True)
     along, step = whole + part, part + (whole - 1)
     return pair_from_split(at, y_square, along, step, rest, alg.dot(x, rest), alg.dot(rest, rest))
 
@@ -142,13 +161,18 @@ def norm_square(alg: Algebra, at: Point, v: Tangent) -> tuple[Tensor, Tensor]:
     return torch.addcmul(excess, along, along), excess
 
 
+def with_radial(alg: Algebra, at: Point, g: Tensor, radial: Tensor) -> Tensor:
+    """A gradient g whose x·g has cancelled, with ``radial`` in its place. It may overwrite g."""
+    return alg.combine((1.0, g), ((radial - alg.dot(g, at.x)) / at.time2, at.x), overwrite=True)
+
+
 def covector(alg: Algebra, at: Point, v: Tangent) -> Tensor:
     """v - x v0 / x0, the gradient of ‖v‖² / 2 by v. It may overwrite ``v.rest``.
 
     That of the heading is y - x y0 / x0. Times -1 it is the gradient of cosh d by x, and times
     x0 / y0 the gradient by y.
     """
-    return alg.combine((1.0, v.rest), (-v.residual / at.time2, at.x), overwrite=True)
+    return alg.less(v.rest, v.residual / at.time2, at.x, overwrite=True)
 
 
 def to_origin(alg: Algebra, at: Point, v: Tangent) -> Tensor:
@@ -176,7 +200,7 @@ def seen_from(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
 def across_square(alg: Algebra, axis: Tensor, axis_square: Tensor, v: Tensor) -> Tensor:
     """The squared part of v perpendicular to ``axis``; all of v if the axis is zero."""
     axis_square = axis_square.masked_fill(axis_square == 0, 1)
-    rest = alg.combine((1.0, v), (-(alg.dot(axis, v) / axis_square).detach(), axis))
+    rest = alg.less(v, (alg.dot(axis, v) / axis_square).detach(), axis)
     overlap = alg.dot(axis, rest)
     return nonnegative(alg.dot(rest, rest) - overlap / axis_square * overlap)
 
@@ -207,6 +231,6 @@ def as_vector(alg: Algebra, x: Tensor | None, v: Tensor, time2: Tensor | None = 
     if not alg.timed:
         return alg.output(v)
     if x is None:
-        return alg.output(v, v.new_zeros(1))
+        return alg.output(v, v.new_zeros(*v.shape[:-1], 1))
     time2 = point(alg, x).time2 if time2 is None else time2
     return alg.output(v, alg.dot(x, v) / (time2 * alg.c).sqrt())

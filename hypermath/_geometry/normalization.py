@@ -14,7 +14,7 @@ from torch import Tensor
 from .._core.scalars import sinhc
 from . import hyperboloid
 from .distance import over_sinh
-from .hyperboloid import time_of
+from .hyperboloid import time2_of, time_of
 from .means import mean_norm
 
 Average = Callable[[Tensor], Tensor]
@@ -43,7 +43,7 @@ def coefficients(
     def pair_with(h: Tensor | float) -> hyperboloid.Pair:
         """Each pixel and the point ``axis / h``. Only numbers are needed, and no vectors."""
         centre_square, steps, unused = axis_square / (h * h), along * h, gram
-        centre = hyperboloid.Point(unused, centre_square, 1 + centre_square)
+        centre = hyperboloid.Point(unused, centre_square, time2_of(centre_square))
         return hyperboloid.pair_from_split(
             centre, square, steps, steps - 1, unused, overlap / h, rest_square
         )

@@ -58,8 +58,13 @@ def _narrow(tile: Tile, versine: Tensor, name: str) -> Tensor:
     return threshold(narrow, noise, 0.0, inplace=True)
 
 
-def _squared_differences(u: Tensor, v: Tensor) -> Tensor:
-    """‖u - v‖² by a matrix product: too rough for the value, right for the derivatives."""
+def _squared_differences(tile: Tile, u: Tensor, v: Tensor) -> Tensor:
+    """‖u - v‖² by a matrix product: too rough for the value, right for the derivatives.
+
+    But in the plane, where a direction has no way to wobble, float64 derivatives need differences.
+    """
+    if u.shape[-1] <= 2 and u.dtype == tile.dtype:
+        return (u.unsqueeze(-2) - v.unsqueeze(-3)).square().sum(-1)
     return (u * u).sum(-1, keepdim=True) + (v * v).sum(-1).unsqueeze(-2) - (2 * u) @ v.mT
 
 
@@ -102,14 +107,19 @@ def sinh2_half_from_versine(tile: Tile, versine: Tensor) -> Tensor:
 
 def distances(tile: Tile) -> Tensor:
     versine = _narrow(tile, _versine(tile, tile.rows[0], tile.columns[0]), "versine")
-    sinh2_half = sinh2_half_from_versine(tile, versine)
-    if tile.smooth:  # ‖u - v‖² / (gu gv) for the points u and v of the ball
-        u_arrow, u_deficit, u_slack, u_weight = tile.rows[4:]
-        v_deficit, v_slack, v_weight = (feature.mT for feature in tile.columns[5:])
-        angular = _squared_differences(u_arrow, tile.columns[4]) * (1 - u_deficit) * (1 - v_deficit)
-        chord = torch.addcmul(angular, u_deficit - v_deficit, u_slack - v_slack)
-        weights = u_weight * v_weight
-        sinh2_half = with_value(chord, sinh2_half / weights) * weights
+    if not tile.smooth:
+        return _twice_asinh_root(tile, sinh2_half_from_versine(tile, versine))
+    # The derivatives are those of ‖u - v‖² / (gu gv), for the points u and v of the ball.
+    u_arrow, u_deficit, u_slack, u_weight = tile.rows[4:]
+    v_deficit, v_slack, v_weight = (feature.mT for feature in tile.columns[5:])
+    apart = _squared_differences(tile, u_arrow, tile.columns[4])
+    if apart.dtype == tile.dtype:  # with no digits to spare, its value would spoil the radial slope
+        both_far = (u_deficit > 0) & (v_deficit > 0)
+        apart = with_value(apart, torch.where(both_far, 2 * versine, apart))
+    angular = apart * (1 - u_deficit) * (1 - v_deficit)
+    chord = torch.addcmul(angular, u_deficit - v_deficit, u_slack - v_slack)
+    weights = u_weight * v_weight
+    sinh2_half = with_value(chord, sinh2_half_from_versine(tile, versine) / weights) * weights
     return _twice_asinh_root(tile, sinh2_half)
 
 
@@ -152,7 +162,7 @@ def twice_depths(tile: Tile) -> Tensor:
         wide = torch.sub(wide.new_full((), 2), wide, out=tile.spare("product", wide.dtype))
         opposite = _narrow(tile, wide, "opposite")
     if tile.smooth:
-        versine = with_value(_squared_differences(u, v) / 2, versine)
-        opposite = with_value(_squared_differences(u, -v) / 2, opposite)
+        versine = with_value(_squared_differences(tile, u, v) / 2, versine)
+        opposite = with_value(_squared_differences(tile, u, -v) / 2, opposite)
     square = sinh2_depth_from_versine(tile, versine, opposite)
     return _twice_asinh_root(tile, square)

@@ -46,7 +46,7 @@ def log0(alg: Algebra, x: Tensor) -> tuple[Tensor, Stretch]:
 
 
 def log0_gradient(alg: Algebra, stretch: Stretch, grad: Tensor) -> Gradients:
-    slope = time_of(stretch.square).reciprocal()
+    slope = hyperboloid.time2_of(stretch.square).rsqrt()
     return stretch.gradient(alg, slope, grad[..., 1:] if alg.timed else grad)
 
 
@@ -82,8 +82,8 @@ def ball_exp0(alg: Algebra, v: Tensor, scale: float) -> tuple[Tensor, tuple[Stre
 def ball_exp0_gradient(alg: Algebra, saved: tuple[Stretch, float], grad: Tensor) -> Gradients:
     (stretch, half), stop = saved, ball.last_radius(alg.dtype) / 2
     half_square = stretch.square if half == 1 else stretch.square * half**2
-    slope = (sech(half_square).square() * half).masked_fill_(half_square > stop**2, 0.0)
-    return stretch.gradient(alg, slope, grad)
+    slope = sech(half_square).square().masked_fill_(half_square > stop**2, 0.0)
+    return stretch.gradient(alg, slope if half == 1 else slope * half, grad)
 
 
 def ball_log0(alg: Algebra, x: Tensor, scale: float) -> tuple[Tensor, tuple[Stretch, Tensor]]:

@@ -26,13 +26,26 @@ class Model(Curved, RiemannianManifold):
 
     def _run(self, op: Op, *arguments: Any, keepdim: bool = True) -> Tensor:
         """Run the model's own formula for ``op``, or else the hyperboloid's through the chart."""
-        tensors = self._checked(op, arguments)
+        tensors = (
+            arguments if self._is_plainly_valid(op, arguments) else self._checked(op, arguments)
+        )
         formula = op.formulas.get(self._chart.name)
         if formula is None:
             result = self._chart.run(op, tensors, self.c)
         else:
             result = routes.run(op, formula, tensors, self.c, self.store_time)
         return result if keepdim else result.squeeze(-1)
+
+    def _is_plainly_valid(self, op: Op, arguments: Sequence[Any]) -> bool:
+        """A quick test for the usual call, on floating tensors of one shape."""
+        first = arguments[0]
+        if not op.uniform or type(first) is not Tensor or is_validating():
+            return False
+        shape = first.shape
+        for x in arguments:
+            if type(x) is not Tensor or x.shape != shape or not x.is_floating_point():
+                return False
+        return len(shape) > 0 and shape[-1] > 1
 
     def _checked(self, op: Op, arguments: Sequence[Any]) -> list[Tensor]:
         """The arguments as tensors, with their shapes checked, and in ``validate`` their values."""

@@ -32,6 +32,7 @@ from .._geometry import (
     metric,
     pairwise,
     planes,
+    projection,
     radial,
     rotation,
     translation,
@@ -208,7 +209,7 @@ TRANSP0BACK = Op(
     "transp0back",
     {"x": POINT, "v": vector_at("x")},
     VECTOR_AT_ORIGIN,
-    hyperboloid=Formula(transport.transp0back),
+    hyperboloid=Formula(transport.transp0back, transport.transp0back_gradient),
     ball=Formula(transport.ball_transp0back),
 )
 
@@ -218,16 +219,16 @@ PROJECT_TO_GEODESIC = Op(
     "project_to_geodesic",
     {"p": POINT, "x": POINT, "y": POINT},
     POINT,
-    hyperboloid=Formula(ancestors.to_line),
-    ball=Formula(ancestors.ball_to_line),
+    hyperboloid=Formula(projection.to_line),
+    ball=Formula(projection.ball_to_line),
 )
 PROJECT_TO_SEGMENT = Op(
     "project_to_segment",
     {"p": POINT, "x": POINT, "y": POINT},
     POINT,
     method="project_to_geodesic",
-    hyperboloid=Formula(ancestors.to_segment),
-    ball=Formula(ancestors.ball_to_segment),
+    hyperboloid=Formula(projection.to_segment),
+    ball=Formula(projection.ball_to_segment),
 )
 LCA = Op(
     "lca",
