@@ -31,7 +31,16 @@ from tests.oracle import contract
 from tests.oracle.gradients import GradientTrial
 
 OURS, LIMIT, LONG = "hypermath", 16, 64
-MODELS = {"ball": hm.PoincareBall, "lorentz": hm.Lorentz}
+MODELS = {
+    "ball": hm.PoincareBall,
+    "lorentz": hm.Lorentz,
+    "klein": hm.Klein,
+    "half-space": hm.HalfSpace,
+}
+WITH_PEERS = "ball", "lorentz"
+OPERATIONS = [
+    name for name, twin in contract.OPERATIONS.items() if twin.call or hasattr(hm.Manifold, name)
+]
 CORE = ["dist", "expmap", "logmap", "transp", "norm"]
 BEYOND = {("ball", "float32"): [14], ("lorentz", "float32"): [14, 16, 19]}
 BEYOND |= {("ball", "float64"): [34], ("lorentz", "float64"): [34, 38]}
@@ -55,11 +64,14 @@ def measure(place: Place, operations: list[str], dimension: int) -> list[Record]
     """
     torch.set_num_threads(1)
     manifold, dtype = MODELS[place.model](place.c), getattr(torch, place.dtype)
-    others = {"textbook": naive.operations(manifold), **peers.operations(manifold, dtype)}
-    if place.gradients and manifold.store_time:
-        others = {}  # they differentiate by the ambient coordinates, which is another gradient
-    if dimension > LONG:
-        others = {}
+    others = {}
+    # With a stored time they differentiate by the ambient coordinates, which is another gradient.
+    if (
+        place.model in WITH_PEERS
+        and dimension <= LONG
+        and not (place.gradients and manifold.store_time)
+    ):
+        others = {"textbook": naive.operations(manifold), **peers.operations(manifold, dtype)}
     dear = place.gradients or dimension > LONG
     rng = np.random.default_rng(list(f"{place.c} {place.radius}".encode()))
     records = []
@@ -121,14 +133,14 @@ def print_report(records: list[Record], tolerance: float) -> None:
     c = nearest_one(r["c"] for r in records)
     print(f"at c = {c:g}. A + marks the last radius that was tried.")
     titles = "float32", "float64", "gradient 32", "gradient 64", "radius"
-    print(f"{'':<30}" + "".join(f"{title:>12}" for title in titles))
+    print(f"{'':<33}" + "".join(f"{title:>12}" for title in titles))
     for (model, name), rows in grouped(records, "model", "operation").items():
         parts = grouped((r for r in rows if r["in_contract"]), "gradients", "dtype")
         columns = product((False, True), ("float32", "float64"))
         cells = [f"{max(floors(parts[key])):.3g}" if key in parts else "-" for key in columns]
         unit = [r for r in rows if r["dtype"] == "float32" and not r["gradients"] and r["c"] == c]
         print(
-            f"{model:<8}{name:<22}"
+            f"{model:<11}{name:<22}"
             + "".join(f"{cell:>12}" for cell in [*cells, enough_up_to(unit, tolerance)])
         )
     on_grid = [r for r in records if r["in_contract"]]
@@ -150,7 +162,8 @@ def draw(records: list[Record], dtype: str, gradients: bool, path: Path) -> None
     if not panels:
         return
     figure = Figure(figsize=(11, 5.4), layout="constrained")
-    axes = figure.subplots(2, len(panels) // 2, sharex="row", sharey=True, squeeze=False)
+    models = len({model for model, _ in panels})
+    axes = figure.subplots(models, len(panels) // models, sharex="row", sharey=True, squeeze=False)
     styles = {"textbook": "C1:", "geoopt": "C2--", "HypLL": "C4-.", OURS: "C0o-"}
     for ax, ((model, name), rows) in zip(axes.flat, panels.items(), strict=True):
         radii, groups = zip(*sorted(grouped(rows, "radius").items()), strict=True)
@@ -171,14 +184,14 @@ def draw(records: list[Record], dtype: str, gradients: bool, path: Path) -> None
 
 
 def places(args: argparse.Namespace) -> Iterable[Place]:
-    for model, dtype in product(MODELS, ("float32", "float64")):
-        radii = contract.RADII[getattr(torch, dtype)]
+    for model, dtype in product(args.models, ("float32", "float64")):
+        radii = contract.radii_of(MODELS[model](), getattr(torch, dtype))
         last = float(MODELS[model]().max_radius(getattr(torch, dtype)))
         given = [radius for radius in args.radii or () if radius < last]
         grid = given if args.radii else radii[:: 2 if args.quick else 1]
         for c, radius in product(args.curvatures, grid):
             yield Place(model, dtype, c, radius, radius <= radii[-1], False)
-        for radius in () if args.quick or args.radii else BEYOND[model, dtype]:
+        for radius in () if args.quick or args.radii else BEYOND.get((model, dtype), ()):
             yield Place(model, dtype, nearest_one(args.curvatures), radius, False, False)
         for radius in (given if args.radii else grid[::2]) if args.gradients else ():
             yield Place(model, dtype, args.curvatures[-1], radius, radius <= radii[-1], True)
@@ -193,7 +206,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--quick", action="store_true", help="five operations at c = 1, on fewer radii")
-    add("--operations", nargs="+", choices=list(contract.OPERATIONS), metavar="NAME")
+    add(
+        "--models",
+        nargs="+",
+        choices=list(MODELS),
+        default=WITH_PEERS,
+        help="ball and lorentz by default",
+    )
+    add("--operations", nargs="+", choices=OPERATIONS, metavar="NAME")
     add("--tolerance", type=float, default=1e-4, help="the error that you accept (%(default)s)")
     add("--curvatures", nargs="+", type=float, help="0.125, 1 and 3 by default")
     add("--radii", nargs="+", type=float, help="in place of the grid's, where the dtype reaches")
@@ -202,7 +222,7 @@ def main() -> None:
     add("--jobs", type=int, default=2, help="processes (%(default)s)")
     add("--out", type=Path, default=Path("runs/precision"), help="(%(default)s)")
     args = parser.parse_args()
-    args.operations = args.operations or (CORE if args.quick else list(contract.OPERATIONS))
+    args.operations = args.operations or (CORE if args.quick else OPERATIONS)
     args.curvatures = args.curvatures or ([1] if args.quick else [0.125, 1, 3])
     if args.radii and not 0 <= min(args.radii) <= 12:
         parser.error("--radii must be at least 0, and include one up to 12")

@@ -7,9 +7,9 @@ import torch
 from hypothesis import settings
 
 import hypermath as hm
-from hypermath._engine import routes, tiles
 
-from .support import MODELS
+from .routes import small_is_large
+from .support import HYPERBOLIC
 
 matplotlib.use("Agg")
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
@@ -19,15 +19,25 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="of the accuracy tests and the NaN sweep")
+    parser.addoption("--floors", type=float, default=16, help="the accuracy tests' limit")
+
+
+@pytest.fixture
+def seed(request):
+    return request.config.getoption("--seed")
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=MODELS)
+@pytest.fixture(params=HYPERBOLIC)
 def manifold(request):
     """Each model, at a c that no float holds exactly."""
-    return MODELS[request.param](0.7)
+    return HYPERBOLIC[request.param](0.7)
 
 
 @pytest.fixture(params=[True, False], ids=["time", "space"])
@@ -41,10 +51,10 @@ def device(request):
 
 
 @pytest.fixture
-def fast_paths(monkeypatch):
+def fast_paths():
     """Send small inputs down the paths that large ones take."""
-    monkeypatch.setattr(routes, "TAPE_ELEMENTS", 0)
-    monkeypatch.setattr(tiles, "TILE_PAIRS", 4)
+    with small_is_large():
+        yield
 
 
 @pytest.fixture(scope="session")  # set up before the examples' tests hide the variable

@@ -2,9 +2,11 @@
 
 from functools import partial
 
+import pytest
 import torch
 
 import hypermath as hm
+from hypermath._engine.op import COORDINATES, FEATURES, MATRIX, NUMBER, NUMBERS, REGISTRY
 
 F64 = torch.float64
 MODELS = {
@@ -12,60 +14,94 @@ MODELS = {
     "lorentz": hm.Lorentz,
     "space": partial(hm.Lorentz, store_time=False),
 }
+"""The models that have formulas and layers of their own."""
 
-# x, y, p: points.  u, v: vectors at x.  w: a vector at the origin.  e: n features.  t, m, k:
-# numbers, a matrix and weights.
-ARGUMENTS = {
-    "from_euclidean": "e",
-    "to_euclidean": "x",
-    "dist": "xy",
-    "dist2": "xy",
-    "dist0": "x",
-    "cdist": "xy",
-    "expmap": "xv",
-    "expmap0": "w",
-    "logmap": "xy",
-    "logmap0": "x",
-    "transp": "xyv",
-    "transp0": "xw",
-    "transp0back": "xv",
-    "inner": "xuv",
-    "norm": "xv",
-    "egrad2rgrad": "xv",
-    "projx": "x",
-    "proju": "xv",
-    "geodesic": "txy",
-    "project_to_geodesic": "pxy",
-    "lca": "xy",
-    "lca_depth": "xy",
-    "pairwise_lca_depth": "xy",
-    "centroid": "xk",
-    "dist2plane": "yxv",
-    "busemann": "ex",
-    "mobius_add": "xy",
-    "mobius_scalar_mul": "tx",
-    "mobius_matvec": "mx",
-    "gyration": "xyp",
-}
+HYPERBOLIC = MODELS | {"klein": hm.Klein, "half-space": hm.HalfSpace}
+
+# The options that make a method run each of its operations, and return all of the result.
+_OPTIONS = {"project_to_segment": {"segment": True}, "dist2plane": {"signed": True}}
 
 
-def arguments(manifold, operation, rows=3, n=5, std=0.5, dtype=F64):
+def is_public(name):
+    return hasattr(hm.Lorentz, REGISTRY[name].method)
+
+
+def offers(manifold, name):
+    method = REGISTRY[name].method
+    if method == "minkowski_inner" and isinstance(manifold, hm.Lorentz):
+        return manifold.store_time == (name == method)
+    return hasattr(manifold, method) or not is_public(name)
+
+
+def cases(names=REGISTRY, models=HYPERBOLIC):
+    """Each operation with each model that offers it."""
+    return [
+        (name, model) for name in names for model in models if offers(HYPERBOLIC[model](), name)
+    ]
+
+
+def every(names=REGISTRY, models=HYPERBOLIC):
+    """Run a test of ``name`` and ``manifold`` on all :func:`cases`."""
+    return pytest.mark.parametrize(
+        ("name", "manifold"), cases(names, models), indirect=["manifold"]
+    )
+
+
+def operation(manifold, name):
+    """The operation as users reach it, as a function of its arguments in their declared order."""
+    op = REGISTRY[name]
+    if not is_public(name):
+        return lambda *inputs: manifold._run(op, *inputs)
+    method, options = getattr(manifold, op.method), _OPTIONS.get(name, {})
+    return lambda *inputs: method(**dict(zip(op.arguments, inputs, strict=True)), **options)
+
+
+def build_arguments(manifold, name, features, numbers):
+    """Inputs by their kinds, from ``features()`` of shape (..., n) and ``numbers()`` (..., 1)."""
+    given = {}
+    with torch.no_grad():
+        for key, kind in REGISTRY[name].arguments.items():
+            if kind == NUMBER:
+                given[key] = numbers()
+            elif kind == NUMBERS:
+                given[key] = numbers().squeeze(-1).exp()
+            elif kind == MATRIX:
+                n = features().shape[-1]
+                given[key] = torch.linalg.qr(torch.arange(n * n).view(n, n).to(numbers()).sin()).Q
+            elif kind == FEATURES:
+                given[key] = features()
+            elif key == "gradient":
+                given[key] = torch.nn.functional.pad(
+                    features(), (int(manifold.store_time), 0), value=0.5
+                )
+            elif kind == COORDINATES:  # off the tangent space, or with a time that is off
+                given[key] = manifold.from_euclidean(features()) * 0.9
+            elif kind.name == "vector":
+                v = torch.nn.functional.pad(features(), (int(manifold.store_time), 0))
+                given[key] = v if kind.at is None else manifold.transp0(given[kind.at], v)
+            else:
+                given[key] = manifold.from_euclidean(features())
+    return list(given.values())
+
+
+def arguments(manifold, name, rows=3, n=5, std=0.5, dtype=F64):
+    """Ordinary inputs for an operation."""
     generator = torch.Generator().manual_seed(1)
 
-    def normal(*shape):
-        return torch.randn(*shape, generator=generator, dtype=F64) * std
+    def normal(width):
+        return torch.randn(rows, width, generator=generator, dtype=F64) * std
 
-    with torch.no_grad():
-        x, y, p = manifold.from_euclidean(normal(3, rows, n))
-        u, v = manifold.logmap(x, torch.stack([p, y]))
-        values = {"x": x, "y": y, "p": p, "u": u, "v": v, "w": manifold.logmap0(y)}
-    values |= {
-        "e": normal(rows, n),
-        "t": normal(rows, 1),
-        "m": normal(2, n),
-        "k": normal(rows).exp(),
-    }
-    return [values[key].to(dtype).clone() for key in ARGUMENTS[operation]]
+    inputs = build_arguments(manifold, name, partial(normal, n), partial(normal, 1))
+    return [x.to(dtype, copy=True) for x in inputs]
+
+
+def value_and_gradients(manifold, name, inputs):
+    """The result, and its gradients by the inputs and then a learnable c, for fixed weights."""
+    inputs = [x.detach().requires_grad_() for x in inputs]
+    result = operation(manifold, name)(*inputs)
+    weights = torch.arange(result.numel()).view_as(result).to(result).sin() + 0.5
+    leaves = [*inputs, *manifold.parameters()]
+    return result.detach(), torch.autograd.grad(result, leaves, weights, materialize_grads=True)
 
 
 def layer_and_input(name, manifold, dtype=F64):
@@ -103,8 +139,8 @@ LAYERS = {
 LAYER_CASES = [
     (name, model)
     for name in LAYERS
-    for model in MODELS
-    if not name.startswith("Poincare" if model != "ball" else "Lorentz")
+    for model in HYPERBOLIC
+    if name.endswith("Map") or model in (["ball"] if "Poincare" in name else ["lorentz", "space"])
 ]
 
 

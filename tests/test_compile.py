@@ -6,8 +6,18 @@ from torch import nn
 from torch._dynamo.testing import CompileCounter
 
 import hypermath as hm
+from hypermath._engine.op import REGISTRY
 
-from .support import ARGUMENTS, LAYER_CASES, MODELS, arguments, close, layer_and_input
+from .support import (
+    HYPERBOLIC,
+    LAYER_CASES,
+    MODELS,
+    arguments,
+    close,
+    layer_and_input,
+    offers,
+    operation,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -15,26 +25,65 @@ def fresh_compiler():
     torch.compiler.reset()
 
 
+def all_operations(manifold):
+    """One function of all operations' inputs. Tracing them together saves the set-up of each."""
+    runs = {name: operation(manifold, name) for name in REGISTRY if offers(manifold, name)}
+    return runs, lambda inputs: {name: runs[name](*given) for name, given in inputs.items()}
+
+
 @pytest.mark.parametrize("model", ["ball", "lorentz"])
 def test_every_operation_is_one_graph_that_outlives_a_change_of_c(model):
     manifold, counter = MODELS[model](0.7), CompileCounter()
-
-    def everything(inputs):
-        return {name: getattr(manifold, name)(*given) for name, given in inputs.items()}
-
+    names, everything = all_operations(manifold)
     compiled = torch.compile(everything, backend=counter, fullgraph=True)
     for c in (0.7, 2.0):
         manifold.c = c
-        inputs = {name: arguments(manifold, name) for name in ARGUMENTS}
+        inputs = {name: arguments(manifold, name) for name in names}
         with hm.validate():
             found, expected = compiled(inputs), everything(inputs)
         torch.testing.assert_close(found, expected, check_stride=True)
     assert counter.frame_count == 1
 
 
+@pytest.mark.parametrize("model", HYPERBOLIC)
+def test_every_operations_compiled_gradients_are_the_references(model):
+    """The ball and the stored time have code of their own; the rest add a chart to one formula."""
+    manifold = HYPERBOLIC[model](0.7, learnable=True)
+    names, everything = all_operations(manifold)
+    if model not in ("ball", "lorentz"):
+        names = ["transp", "expmap", "cdist", "egrad2rgrad", "projx", "gyration"]
+    inputs = {
+        name: [x.requires_grad_() for x in arguments(manifold, name, dtype=torch.float32)]
+        for name in names
+    }
+    leaves = [manifold.raw_c, *(x for given in inputs.values() for x in given)]
+
+    def gradients(function):
+        results = list(function(inputs).values())
+        weights = [torch.arange(r.numel()).view_as(r).sin() for r in results]
+        return results, torch.autograd.grad(results, leaves, weights, materialize_grads=True)
+
+    with hm.reference_mode():
+        expected = gradients(everything)
+    found = gradients(torch.compile(everything, backend="aot_eager", fullgraph=True))
+    assert "Compiled" in found[0][0].grad_fn.name()
+    torch.testing.assert_close(found, expected, rtol=2e-5, atol=2e-5)
+
+
+def test_a_bounded_c_leaves_its_bound_at_once_under_compile():
+    ball = hm.PoincareBall(1.0, learnable=True, bounds=(0.5, 2))
+    optimizer, x = torch.optim.SGD(ball.parameters(), 5.0), torch.tensor([0.5, 0.0])
+    radius = torch.compile(ball.dist0, backend="aot_eager", fullgraph=True)
+    for sign in [1] * 20 + [-1] * 2:
+        optimizer.zero_grad()
+        (sign * (radius(x) + radius(x))).backward()
+        optimizer.step()
+    assert ball.c > 0.9
+
+
 def test_every_layer_is_one_graph_that_outlives_a_change_of_c():
     manifolds, counter = (
-        {name: make(0.7, learnable=True) for name, make in MODELS.items()},
+        {name: make(0.7, learnable=True) for name, make in HYPERBOLIC.items()},
         CompileCounter(),
     )
     cases = [

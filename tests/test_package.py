@@ -1,7 +1,7 @@
 """The package as a whole: its imports, its packaging, and its agreement with the peers."""
 
-import ast
 import importlib
+import inspect
 import subprocess
 import sys
 import tomllib
@@ -19,25 +19,12 @@ from hypermath._core import extras
 from .support import arguments, close
 
 ROOT = Path(__file__).parent.parent
-ORDER = [
-    *("_core", "_engine", "_geometry", "manifolds"),
-    *("linalg", "neighbors", "stats", "optim", "distributions", "cluster", "decomposition"),
-    *("nn", "plot", "examples", "__init__"),
-]
 
 
-def test_imports_point_one_way():
-    for path in (ROOT / "hypermath").rglob("*.py"):
-        parts = path.relative_to(ROOT / "hypermath").with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-                for target in [node.module] if node.module else [name.name for name in node.names]:
-                    assert ORDER.index(target.split(".")[0]) < ORDER.index(parts[0]), (path, target)
-            elif isinstance(node, ast.Import | ast.ImportFrom):
-                assert "hypermath" not in ast.unparse(node), path
-
-
-@pytest.mark.parametrize("module", ["", *ORDER[4:-2], "nn.functional"])
+@pytest.mark.parametrize(
+    "module",
+    ["", "nn.functional", *(name for name in hm.__all__ if inspect.ismodule(getattr(hm, name)))],
+)
 def test_every_public_name_has_an_example(module):
     holder = importlib.import_module(f"hypermath.{module}".rstrip("."))
     public = [getattr(holder, name) for name in holder.__all__]

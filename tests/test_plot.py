@@ -4,6 +4,7 @@ import torch
 from matplotlib.figure import Figure
 
 import hypermath as hm
+from hypermath.plot._lines import _lca_in_plane
 
 from .support import F64, close, tensor
 
@@ -91,3 +92,21 @@ def test_names_try_each_side_and_the_rest_are_counted():
     ax = hm.plot.disk(torch.zeros(9, 2), hm.PoincareBall(), names=["wide name"] * 9)
     *names, note = ax.texts
     assert 2 <= len(names) <= 4 and note.get_text().startswith(f"{9 - len(names)} of 9 names")
+
+
+@pytest.mark.parametrize("std", [1e-3, 1, 8])
+def test_a_trees_nodes_sit_at_the_lca(std):
+    lorentz = hm.Lorentz(store_time=False)
+    x = lorentz.random_normal(40, 2, std=std, dtype=torch.float64)
+    x = torch.cat([x, x[:1], -x[:1], x[:1] / 2, 0 * x[:1]])
+    found = [[_lca_in_plane(complex(*a), complex(*b)) for b in x.tolist()] for a in x.tolist()]
+    found = torch.view_as_real(torch.tensor(found, dtype=torch.complex128))
+    expected = lorentz.lca(x[:, None], x)
+    assert ((found - expected).norm(dim=-1) <= 1e-9 * (std + expected.norm(dim=-1))).all()
+
+
+def test_class_colors_are_those_of_the_pictures():
+    labels = ["eel", "cat", "eel"]
+    ax = hm.plot.disk(torch.eye(3)[:, :2] / 2, hm.PoincareBall(), labels)
+    drawn = {tuple(color[:3]) for dots in ax.collections for color in dots.get_facecolor()}
+    assert drawn == {tuple(color[:3]) for color in hm.plot.class_colors(labels)}

@@ -37,6 +37,12 @@ def nonnegative(square: Tensor) -> Tensor:
     return square - square.detach().clamp_max(0) if is_differentiable(square) else square.relu()
 
 
+def scale_for(size: Tensor) -> Tensor:
+    """A constant power of two that takes ``size`` near 1, and so rounds nothing. For 0 it is 1."""
+    size = size.detach()
+    return torch.exp2(-size.masked_fill(size <= 0, 1).log2().round())
+
+
 def ratio_slope(slope: Tensor, ratio: Tensor, q: Tensor) -> Tensor:
     """Twice the derivative by q of ratio = f(t) / t, from the slope of f at t = √q.
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._core.dtypes import cast, wide_dtype
 from .._core.modes import is_differentiable
-from .._core.scalars import with_value
+from .._core.scalars import scale_for, with_value
 
 Term = tuple[Tensor | float, Tensor]
 """A coefficient of shape ``(..., 1)`` and a vector of shape ``(..., n)``."""
@@ -31,15 +31,18 @@ class Algebra:
 
     def __init__(self, c: Tensor, dtype: torch.dtype, timed: bool = False) -> None:
         self.c, self.dtype, self.timed = c, dtype, timed
-        self._narrow_c: Tensor | None = None
+        self._narrow_c: Sequence[Tensor] = ()
 
     def dot(self, u: Tensor, v: Tensor) -> Tensor:
         """c u·v, of shape ``(..., 1)``."""
+        product = self._product(u, v, u.dtype)
         if u.dtype == self.c.dtype:
-            return self._product(u, v, u.dtype) * self.c
-        if self._narrow_c is None:
-            self._narrow_c = self.c.type(u.dtype)
-        return self._product(u, v, u.dtype) * self._narrow_c
+            return product * self.c
+        if not self._narrow_c:
+            self._narrow_c = _narrow_factors(self.c, u.dtype)
+        for factor in self._narrow_c:
+            product = product * factor
+        return product
 
     def square(self, v: Tensor) -> Tensor:
         """c v·v in the widest dtype: float32 neither overflows nor rounds on the way."""
@@ -57,16 +60,20 @@ class Algebra:
         """A length found for c = 1, at this curvature."""
         return unit_length / self.c.sqrt()
 
-    def direction(self, x: Tensor, square: Tensor) -> tuple[Tensor, Tensor]:
-        """x times a power of two, which rounds nothing, and the length of that, which is near 1.
+    def rescaled(self, x: Tensor, square: Tensor) -> tuple[Tensor, Tensor]:
+        """x times the power of two that takes it near unit length, and that factor."""
+        scale = scale_for(square.detach().sqrt()).clamp_max(1 / torch.finfo(x.dtype).tiny)
+        return self.combine((scale, x)), scale
 
-        Derivatives hold that length fixed. A formula that takes the norm of x from ``square`` alone
-        then has no radial gradient that must cancel. A zero x stays zero, with the length 1.
+    def direction(self, x: Tensor, square: Tensor) -> tuple[Tensor, Tensor]:
+        """:meth:`rescaled` x and its length, which derivatives by x hold fixed.
+
+        A formula that takes the norm of x from ``square`` alone then has no radial gradient that
+        must cancel. A zero x stays zero, with the length 1.
         """
+        near_unit, scale = self.rescaled(x, square)
         norm = square.detach().masked_fill(square == 0, 1).sqrt()
-        scale = torch.exp2(-norm.clamp_min(torch.finfo(x.dtype).tiny).log2().round())
-        length = norm * scale * (self.c / self.c.detach()).sqrt()
-        return self._fix_length(self.combine((scale, x))), length
+        return self._fix_length(near_unit), norm * scale * (self.c / self.c.detach()).sqrt()
 
     def perturb(self, v: Tensor, zero: Tensor, x: Tensor) -> Tensor:
         """v + zero x, for a coefficient that has derivatives but the value 0."""
@@ -182,6 +189,13 @@ def pairs_shape(rows: Tensor, columns: Tensor) -> tuple[int, ...]:
     if batch != columns.shape[:-2]:  # the call is slow enough to show in a tile
         batch = torch.broadcast_shapes(batch, columns.shape[:-2])
     return *batch, rows.shape[-2], columns.shape[-2]
+
+
+def _narrow_factors(c: Tensor, dtype: torch.dtype) -> Sequence[Tensor]:
+    """Factors of c. The derivative by a tiny c can overflow float32, where that by log c fits."""
+    if not c.requires_grad:
+        return [c.type(dtype)]
+    return [c.detach().type(dtype), (c / c.detach()).type(dtype)]
 
 
 def _exact_gap(x: Tensor, c: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ autograd differentiate only the per-row scalars, carries vector gradients as lis
 writes each input's gradient once.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,7 +14,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast
 from .._core.memory import empty
 from .algebra import Algebra, Term
 from .products import RowProducts, blocking
@@ -208,6 +208,14 @@ def _add_terms(out: Tensor, terms: Sequence[Term]) -> None:
 
 
 def _constant(weight: Tensor | float, like: Tensor) -> Tensor:
-    if isinstance(weight, Tensor):
-        return cast(weight.detach(), like.dtype)
-    return like.new_full((), weight)
+    """The weight in the vectors' dtype, unless it overflows there, as that of a tiny vector may.
+
+    The tape runs on the CPU alone, so looking makes nothing wait.
+    """
+    if not isinstance(weight, Tensor):
+        return like.new_full((), weight)
+    weight = weight.detach()
+    if weight.dtype == like.dtype:
+        return weight
+    narrow = weight.type(like.dtype)
+    return narrow if math.isfinite(narrow.sum()) or not narrow.isinf().any() else weight

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .._core.dtypes import widen
 from .._core.scalars import root
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
@@ -56,8 +57,7 @@ def _lca(alg: Algebra, x: _End, y: _End) -> tuple[Tensor, Tensor]:
     # At an end the weights are constants; a / a would leave rounding in the gradient.
     a, b = (a / x.length).masked_fill(at_y, 0), (b / y.length).masked_fill(at_x, 0)
     a, b = a.masked_fill(at_x, 1), b.masked_fill(at_y, 1)
-    total = (a + b).detach()
-    a, b = a / total, b / total
+    a, b = a / (a + b), b / (a + b)
     cosh = x.length * y.length * (x.excess + y.excess + x.excess * y.excess + versine)
     h2 = (a * x.divisor).square() + (b * y.divisor).square() + 2 * a * b * cosh
     return alg.combine((a, x.direction), (b, y.direction)), h2.sqrt()
@@ -84,7 +84,7 @@ def lca_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
         -y_outward >= 2 * p.sinh2_half * p.y_square
     )
     at_end = (at_end | (p.sinh2_half <= 0)) & p.sinh2_half.isfinite()
-    sinh2_half = p.sinh2_half.masked_fill(at_end, 1)
+    sinh2_half = widen(p.sinh2_half).masked_fill(at_end, 1)  # its inverse square overflows float32
     foot = (
         x_square / (1 + sinh2_half) * (across_square(alg, x, x_square, p.rest) / (4 * sinh2_half))
     )

@@ -119,7 +119,7 @@ def _weights(sinh2_half: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     """
     square = squared_distance(sinh2_half)
     # Beyond this reach the result is past the last radius anyway, and sinh would overflow.
-    reach = (2 * hyperboloid.last_radius(t.dtype) + 2) / square.detach().sqrt()
+    reach = (2 * hyperboloid.last_radius(t.dtype) + 2) / square.detach().abs().sqrt()
     t = torch.where(t < -reach, -reach, torch.where(t > 1 + reach, 1 + reach, t))
     short = square < 1
     short_square, d = square.masked_fill(~short, 0), square.clamp_min(1).sqrt()

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from .._core.dtypes import cast
 from .._core.modes import is_differentiable
-from .._core.scalars import nonnegative
+from .._core.scalars import nonnegative, scale_for
 from .._engine.algebra import Algebra
 
 
@@ -90,7 +90,25 @@ def point(alg: Algebra, x: Tensor) -> Point:
 def tangent(alg: Algebra, at: Point, v: Tensor) -> Tangent:
     along = alg.dot(at.x, v).detach() / at.time2.detach()
     rest = alg.less(v, along, at.x)
-    return Tangent(along, rest, alg.dot(at.x, rest) - along)
+    overlap = alg.dot(at.x, rest)
+    if v.dtype == torch.float64:
+        rest, overlap, _ = _without_noise(alg, at, rest, overlap, alg.dot(rest, rest))
+    return Tangent(along, rest, overlap - along)
+
+
+def _without_noise(
+    alg: Algebra, at: Point, rest: Tensor, overlap: Tensor, rest_square: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Drop a rest that is only the split's rounding, as on a coordinate axis.
+
+    It is eps x0 long, and all radial. Only float64 goes so far out that this matters.
+    """
+    eps, along = torch.finfo(rest.dtype).eps, overlap.detach()
+    radial = along / at.square.detach() * along > rest_square.detach() * (1 - 16 * eps)
+    noise = radial & (at.square > eps**-2)
+    share = noise.type(rest.dtype)
+    rest = alg.less(rest, share, rest.detach(), overwrite=not is_differentiable(overlap))
+    return rest, torch.addcmul(overlap, share, along, value=-1), rest_square.masked_fill(noise, 0)
 
 
 def refined(alg: Algebra, at: Point, v: Tangent) -> Tangent:
@@ -115,7 +133,10 @@ def pair(alg: Algebra, x: Tensor, y: Tensor) -> Pair:
     part = alg.dot(x, difference).detach() / at.time2.detach()
     rest = alg.less(difference, part, x, overwrite=True)
     along, step = whole + part, part + (whole - 1)
-    return pair_from_split(at, y_square, along, step, rest, alg.dot(x, rest), alg.dot(rest, rest))
+    split = rest, alg.dot(x, rest), alg.dot(rest, rest)
+    if x.dtype == torch.float64:
+        split = _without_noise(alg, at, *split)
+    return pair_from_split(at, y_square, along, step, *split)
 
 
 def pair_from_split(
@@ -175,9 +196,12 @@ def covector(alg: Algebra, at: Point, v: Tangent) -> Tensor:
     return alg.less(v.rest, v.residual / at.time2, at.x, overwrite=True)
 
 
-def to_origin(alg: Algebra, at: Point, v: Tangent) -> Tensor:
-    """Transport v to the origin."""
-    return alg.combine((1.0, v.rest), (along_at_origin(at, v), at.x))
+def to_origin(alg: Algebra, at: Point, v: Tangent, scale: Tensor | None = None) -> Tensor:
+    """Transport v to the origin, and multiply it by ``scale``."""
+    along = along_at_origin(at, v)
+    if scale is None:
+        return alg.combine((1.0, v.rest), (along, at.x))
+    return alg.combine((scale, v.rest), (scale * along, at.x))
 
 
 def along_at_origin(at: Point, v: Tangent) -> Tensor:
@@ -191,18 +215,24 @@ def from_origin(alg: Algebra, x: Tensor, v: Tensor) -> Tensor:
     return alg.combine((1.0, v), (alg.dot(x, v) / (1 + time_of(alg.dot(x, x))), x))
 
 
-def seen_from(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
-    """(-x) ⊕ y: where y goes when the boost along x takes x to the origin."""
+def seen_from(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """(-x) ⊕ y: where y goes when the boost along x takes x to the origin.
+
+    That may be twice the last radius out, so it comes as ``z / h``, whose squares cannot overflow.
+    """
     p = pair(alg, x, y)
-    return to_origin(alg, p.base, heading(p))
+    h = scale_for((p.sinh2_half.detach() + 1.0).sqrt())
+    return to_origin(alg, p.base, heading(p), h), h
 
 
 def across_square(alg: Algebra, axis: Tensor, axis_square: Tensor, v: Tensor) -> Tensor:
     """The squared part of v perpendicular to ``axis``; all of v if the axis is zero."""
     axis_square = axis_square.masked_fill(axis_square == 0, 1)
     rest = alg.less(v, (alg.dot(axis, v) / axis_square).detach(), axis)
-    overlap = alg.dot(axis, rest)
-    return nonnegative(alg.dot(rest, rest) - overlap / axis_square * overlap)
+    rest_square = alg.dot(rest, rest)
+    across = rest_square - (alg.dot(axis, rest) / axis_square.sqrt()).square()
+    noise = across.detach() <= rest_square.detach() * (4 * torch.finfo(v.dtype).eps)
+    return across - across.detach() * noise  # a mask would lose the second derivative
 
 
 def least_h2(square: Tensor, radius: float) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor
 from .._core.scalars import root
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
-from .hyperboloid import as_vector, point, tangent, time_of
+from .hyperboloid import point, tangent, time_of
 
 
 def inner(alg: Algebra, x: Tensor, u: Tensor, v: Tensor) -> Tensor:
@@ -45,8 +45,13 @@ def projx(alg: Algebra, x: Tensor, x_time: Tensor | None = None) -> Tensor:
 def proju(alg: Algebra, x: Tensor, v: Tensor, v_time: Tensor | None = None) -> Tensor:
     if v_time is None:
         return _unless_nan(alg, alg.square(x), v)
-    normal_part = alg.dot(x, v) - alg.c * time(alg, x) * v_time
-    return as_vector(alg, x, alg.combine((1.0, v), (normal_part, x)))
+    square = alg.square(x)
+    x_time = alg.length(time_of(square))
+    w = alg.combine((1.0, v), (alg.dot(x, v) - alg.c * x_time * v_time, x))
+    if not alg.timed:
+        return alg.output(w)
+    near_unit, scale = alg.rescaled(x, square)  # x·w is a product of four coordinates
+    return alg.output(w, alg.dot(near_unit, w) / (alg.c * x_time * scale))
 
 
 def _unless_nan(alg: Algebra, number: Tensor, v: Tensor) -> Tensor:

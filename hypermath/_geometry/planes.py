@@ -18,9 +18,10 @@ def dist2plane(alg: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
 
 
 def ball_dist2plane(alg: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
-    seen = ball_view(alg, p, x)
-    size = finite_root(alg.square(a)) * seen.x_divisor * seen.y_divisor
-    return alg.length((alg.dot(seen.vector, a) / size).asinh())
+    seen, square = ball_view(alg, p, x), alg.square(a)
+    normal, scale = alg.rescaled(a, square)
+    size = finite_root(square) * scale * seen.scale * seen.x_divisor * seen.y_divisor
+    return alg.length((alg.dot(seen.vector, normal) / size).asinh())
 
 
 def exp_busemann(time: Tensor, along: Tensor, across_square: Tensor) -> Tensor:
@@ -30,8 +31,7 @@ def exp_busemann(time: Tensor, along: Tensor, across_square: Tensor) -> Tensor:
 
 def busemann(alg: Algebra, direction: Tensor, x: Tensor) -> Tensor:
     """log(x0 - x·q), through log1p near the origin, where the argument is almost 1."""
-    size = alg.square(direction).detach().sqrt()
-    q = alg.combine((torch.exp2(-size.log2().round()), direction))  # near 1 long, and not rounded
+    q = alg.rescaled(direction, alg.square(direction))[0]
     at, q_square = hyperboloid.point(alg, x), alg.dot(q, q)
     time, along = at.time, alg.dot(q, x) / q_square.sqrt()
     near = at.square < 1

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .._core.scalars import nonnegative, scale_for
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
-from .hyperboloid import across_square, seen_from
+from .hyperboloid import Tangent, across_square
 from .translation import View, ball_view, view
 
 Viewer = Callable[[Algebra, Tensor, Tensor], View]
@@ -19,74 +20,89 @@ class _End(NamedTuple):
 
     x: Tensor
     other: View
-    lean: Tensor  # towards p, dotted with towards the other end: negative if the foot lies behind
+    p: View
+    overlap: Tensor  # of those two views: negative if the foot lies behind this end
 
 
-def _end(alg: Algebra, view: Viewer, x: Tensor, y: Tensor, to_p: Tensor) -> _End:
-    other = view(alg, x, y)
-    return _End(x, other, alg.dot(to_p, other.vector))
+def _ends(alg: Algebra, view: Viewer, p: Tensor, x: Tensor, y: Tensor) -> tuple[_End, _End]:
+    forth, back = view(alg, x, y), view(alg, y, x)
+    equal = (forth.sinh2_half <= 0) | (back.sinh2_half <= 0)
+
+    def end(start: Tensor, to_other: View) -> _End:
+        to_p = view(alg, start, p)
+        overlap = alg.dot(to_p.vector, to_other.vector)
+        return _End(start, to_other, to_p, torch.where(equal, 0 * overlap.detach(), overlap))
+
+    return end(x, forth), end(y, back)
 
 
-def _mix(alg: Algebra, first: _End, second: _End) -> tuple[Tensor, Tensor]:
-    """The foot on the segment: each end is weighted by the lean at the other."""
-    a, b = second.lean.clamp_min(0), first.lean.clamp_min(0)
+def _on_segment(alg: Algebra, first: _End, second: _End) -> tuple[Tensor, Tensor]:
+    """The foot ``z / h`` on the segment: each end is weighted by the overlap at the other."""
+    shared = first.other.scale  # the two views of the segment are equally long
+    a, b = (
+        end.overlap.clamp_min(0) / end.p.scale * (shared / end.other.scale)
+        for end in (second, first)
+    )
     # Past an end the weights are constants; a / a would leave rounding in the gradient.
-    a, b = a.masked_fill((first.lean < 0) | (a + b == 0), 1), b.masked_fill(second.lean < 0, 1)
+    a = a.masked_fill((first.overlap < 0) | (a + b == 0), 1)
+    b = b.masked_fill(second.overlap < 0, 1)
     a, b = a / (a + b), b / (a + b)
-    _, sinh2_half, x_divisor, y_divisor = first.other
+    _, _, sinh2_half, x_divisor, y_divisor = first.other
     h = ((a * x_divisor + b * y_divisor).square() + 4 * a * b * sinh2_half).sqrt()
     return alg.combine((a, first.x), (b, second.x)), h
 
 
-def _to_segment(
-    alg: Algebra, view: Viewer, p: Tensor, x: Tensor, y: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The point ``z / h`` of the segment from x to y that is nearest p."""
-    ends = (
-        _end(alg, view, start, end, view(alg, start, p).vector) for start, end in ((x, y), (y, x))
-    )
-    return _mix(alg, *ends)
+def _on_line(alg: Algebra, first: _End, second: _End) -> tuple[Tensor, Tensor]:
+    """The foot ``z / h`` on the whole geodesic."""
+    before = first.overlap < 0
+    after = (second.overlap < 0) & ~before
+    feet = _on_segment(alg, first, second), _past(alg, first, before), _past(alg, second, after)
+    chosen = ~(before | after), before, after
+    z = alg.combine(*((mask.to(z.dtype), z) for mask, (z, _) in zip(chosen, feet, strict=True)))
+    return z, torch.where(before, feet[1][1], torch.where(after, feet[2][1], feet[0][1]))
 
 
-def _to_line(alg: Algebra, view: Viewer, p: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """The point ``z / h`` of the whole geodesic through x and y that is nearest p."""
-    from_x, from_y = view(alg, x, p), view(alg, y, p)
-    first, second = _end(alg, view, x, y, from_x.vector), _end(alg, view, y, x, from_y.vector)
-    inside, h = _mix(alg, first, second)
-    before = first.lean < 0
-    after = (second.lean < 0) & ~before
-    between = ~(before | after)
-    z = alg.combine(
-        (between.to(x.dtype), inside),
-        (before.to(x.dtype), _past(alg, first, from_x, before)),
-        (after.to(x.dtype), _past(alg, second, from_y, after)),
-    )
-    return z, h.masked_fill(~between, 1)
-
-
-def _past(alg: Algebra, end: _End, p: View, chosen: Tensor) -> Tensor:
+def _past(alg: Algebra, end: _End, chosen: Tensor) -> tuple[Tensor, Tensor]:
     """A foot past an end, at sinh t = along / cosh(height). Weights on x and y would cancel."""
-    size = alg.square(end.other.vector).detach().masked_fill(~chosen, 1).sqrt()
-    axis = alg.combine((chosen / size, end.other.vector))  # near unit length, so nothing overflows
+    axis, p = end.other.vector, end.p
     square = alg.dot(axis, axis).masked_fill(~chosen, 1)
-    height = torch.sqrt(
-        (p.x_divisor * p.y_divisor) ** 2 + across_square(alg, axis, square, p.vector)
-    )
-    foot = alg.combine((alg.dot(axis, p.vector) / square / height, axis))
-    return seen_from(alg, alg.combine((-1 / p.x_divisor, end.x)), foot)
+    level = p.scale * p.x_divisor * p.y_divisor
+    along = end.overlap.masked_fill(~chosen, 0) / square
+    across = across_square(alg, axis, square, p.vector)
+    # For a far p right on the line, the slope by ``across`` overflows, and that of ``across`` is 0.
+    on_line = level * level + across < torch.finfo(axis.dtype).eps ** 3
+    across = torch.where(on_line, across.detach(), across)
+    scale = scale_for((level * level + across).sqrt())
+    sinh = along * scale / ((level * scale).square() + across * scale * scale).sqrt()
+    h = scale_for((sinh.detach().abs() + 1).sqrt())
+    start, foot = alg.combine((1 / p.x_divisor, end.x)), alg.combine((sinh * h, axis))
+    return _translated(alg, start, foot, h), h
+
+
+def _translated(alg: Algebra, x: Tensor, y: Tensor, h: Tensor) -> Tensor:
+    """h times x ⊕ (y / h) on the hyperboloid, where y / h may lie twice the last radius out."""
+    at = hyperboloid.point(alg, x)
+    split, y_square = hyperboloid.tangent(alg, at, y), alg.dot(y, y)
+    overlap = split.residual + split.along
+    product, times = overlap + split.along * at.square, at.time * (h * h + y_square).sqrt()
+    wedge = nonnegative(at.square * alg.dot(split.rest, split.rest) - overlap * overlap)
+    # The result's time is x0 y0 + x·y. On the way inwards that cancels, and its conjugate does not.
+    conjugate = (h * h * at.time2 + y_square + wedge) / (times - product.clamp_max(0))
+    along = split.along + torch.where(product < 0, conjugate, times + product)
+    return hyperboloid.to_origin(alg, at, Tangent(along, split.rest, overlap - along))
 
 
 def to_segment(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return hyperboloid.as_point(alg, *_to_segment(alg, view, p, x, y))
+    return hyperboloid.as_point(alg, *_on_segment(alg, *_ends(alg, view, p, x, y)))
 
 
 def ball_to_segment(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return ball.as_point(alg, *_to_segment(alg, ball_view, p, x, y))
+    return ball.as_point(alg, *_on_segment(alg, *_ends(alg, ball_view, p, x, y)))
 
 
 def to_line(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return hyperboloid.as_point(alg, *_to_line(alg, view, p, x, y))
+    return hyperboloid.as_point(alg, *_on_line(alg, *_ends(alg, view, p, x, y)))
 
 
 def ball_to_line(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return ball.as_point(alg, *_to_line(alg, ball_view, p, x, y))
+    return ball.as_point(alg, *_on_line(alg, *_ends(alg, ball_view, p, x, y)))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .._core.scalars import scale_for
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
 
@@ -49,9 +50,12 @@ def between(alg: Algebra, x: Tensor, y: Tensor) -> Rotation:
     p = hyperboloid.pair(alg, x, y)
     x_rise, y_rise = 1 + p.base.time, 1 + hyperboloid.time_of(p.y_square)
     adjacent = x_rise + y_rise + 2 * p.sinh2_half
-    hypotenuse2 = 4 * x_rise * y_rise * (1 + p.sinh2_half)
-    ahead, behind = p.overlap + adjacent, p.overlap - adjacent
-    return Rotation(x, p.rest, p.base.square, p.rest_square, ahead, behind, hypotenuse2)
+    # The rotation depends on ratios alone, and unscaled its gradient would overflow far out.
+    scale = scale_for((x_rise * y_rise).sqrt() * (1 + p.sinh2_half).sqrt())
+    hypotenuse2 = 4 * scale * x_rise * y_rise * (1 + p.sinh2_half)
+    sides = p.base.square, p.rest_square, p.overlap + adjacent, p.overlap - adjacent
+    xx, ee, ahead, behind = (scale * side for side in sides)
+    return Rotation(x, p.rest, xx, ee, ahead, behind, hypotenuse2)
 
 
 def ball_between(p: ball.Pair) -> Rotation:

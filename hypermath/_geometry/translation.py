@@ -5,53 +5,64 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast
-from .._core.scalars import asinhc
+from .._core.dtypes import cast, widen
+from .._core.scalars import root, scale_for
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
+from .distance import over_sinh
 from .hyperboloid import Placement
 
 
 class View(NamedTuple):
-    """A point y as seen from x. The first two entries are multiplied by both divisors.
+    """A point y as seen from x: on the hyperboloid, (-x) ⊕ y is ``vector / (scale * divisors)``.
 
     A stored point with the divisor h stands for x / h on the hyperboloid. Dividing first would cost
     the ball's gradients a factor of cosh r, which later steps cancel again.
     """
 
-    vector: Tensor  # (-x) ⊕ y on the hyperboloid, however far out
-    sinh2_half: Tensor
+    vector: Tensor  # near unit length, so that its products neither overflow nor vanish
+    scale: Tensor  # a constant
+    sinh2_half: Tensor  # times both divisors
     x_divisor: Tensor | float
     y_divisor: Tensor | float
 
 
 def view(alg: Algebra, x: Tensor, y: Tensor) -> View:
     p = hyperboloid.pair(alg, x, y)
-    return View(hyperboloid.to_origin(alg, p.base, hyperboloid.heading(p)), p.sinh2_half, 1.0, 1.0)
+    scale = _view_scale(p.sinh2_half, 1.0)
+    vector = hyperboloid.to_origin(alg, p.base, hyperboloid.heading(p), scale)
+    return View(vector, scale, p.sinh2_half, 1.0, 1.0)
 
 
 def ball_view(alg: Algebra, x: Tensor, y: Tensor) -> View:
     p = ball.pair(alg, x, y)
-    vector = alg.combine((p.x_gap / 2, p.difference), (p.square / -2, x))
-    return View(vector, p.square / 4, p.x_gap / 2, p.y_gap / 2)
+    sinh2_half, x_divisor = p.square / 4, p.x_gap / 2
+    scale = _view_scale(sinh2_half, p.gaps / 4)
+    vector = alg.combine((scale * x_divisor, p.difference), (scale * p.square / -2, x))
+    return View(vector, scale, sinh2_half, x_divisor, p.y_gap / 2)
+
+
+def _view_scale(sinh2_half: Tensor, divisors: Tensor | float) -> Tensor:
+    return scale_for(root(widen(sinh2_half.detach()) * (sinh2_half + divisors).detach()))
 
 
 def log_at_origin(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
     """logmap(x, y), carried to the origin, as n features."""
-    return _log_of(alg, hyperboloid.seen_from(alg, x, y))
+    return _log_of(alg, view(alg, x, y))
 
 
 def ball_log_at_origin(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
-    seen = ball_view(alg, x, y)
-    return _log_of(alg, alg.combine((1 / (seen.x_divisor * seen.y_divisor), seen.vector)))
+    return _log_of(alg, ball_view(alg, x, y))
 
 
-def _log_of(alg: Algebra, z: Tensor) -> Tensor:
-    return alg.output(alg.combine((asinhc(alg.square(z)), z)))
+def _log_of(alg: Algebra, seen: View) -> Tensor:
+    divisors = seen.x_divisor * seen.y_divisor
+    factor = over_sinh(seen.sinh2_half / divisors) / divisors / seen.scale
+    return alg.output(alg.combine((factor, seen.vector)))
 
 
 def add(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
-    return hyperboloid.as_point(alg, hyperboloid.seen_from(alg, alg.combine((-1.0, x)), y))
+    return hyperboloid.as_point(alg, *hyperboloid.seen_from(alg, alg.combine((-1.0, x)), y))
 
 
 class Translation(NamedTuple):

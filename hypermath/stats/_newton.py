@@ -19,7 +19,7 @@ def _newton(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     The Hessian of d²/2 is 1 along the geodesic to a point, and d coth d across it.
     """
     alg = Algebra(UNIT.c, mean.dtype)
-    z = seen_from(alg, mean, sample.points)
+    z = torch.div(*seen_from(alg, mean, sample.points))
     square = alg.square(z)
     shrink = asinhc(square)
     logs, squares = z * shrink, square * shrink * shrink

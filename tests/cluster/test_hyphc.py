@@ -61,3 +61,14 @@ def test_degenerate_and_bad_similarities():
     ):
         with pytest.raises(ValueError, match=message):
             HypHC().fit(bad)
+
+
+@pytest.mark.parametrize("sizes", [(12, 3, 3), (2, 9, 4, 2)])
+def test_a_cut_gives_the_groups_whatever_their_sizes(sizes):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    similarities = np.where(groups[:, None] == groups, 1, 0.05)
+    tree = HypHC(0, steps=60, batch_size=256, n_init=1).fit(similarities).linkage_
+    found = hierarchy.fcluster(tree, len(sizes), "maxclust")
+    assert np.array_equal(found[:, None] == found, groups[:, None] == groups)
+    assert hierarchy.fcluster(tree, 2, "maxclust").max() == 2
+    np.testing.assert_allclose(tree[-1, 2], 0.95)

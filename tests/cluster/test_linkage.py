@@ -1,4 +1,6 @@
+import sys
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from scipy.spatial.distance import squareform
 
 import hypermath as hm
 from hypermath._core import memory
-from hypermath.cluster import linkage
+from hypermath.cluster import _ward, linkage
 
 from ..nn import literal
 from ..support import F64, tensor
@@ -92,3 +94,36 @@ def test_what_cannot_work_is_refused(monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 1e4)
     with pytest.raises(MemoryError, match=r"GB.*'lorentz_ward', 'single' or 'lca'"):
         linkage(x, ball, "ward")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_lorentz_ward_cuts_into_as_many_clusters_as_asked(seed):
+    lorentz = hm.Lorentz(0.7)
+    x = lorentz.random_normal(100, 16, generator=torch.Generator().manual_seed(seed))
+    tree = linkage(x, lorentz, "lorentz_ward")
+    assert [hierarchy.fcluster(tree, k, "maxclust").max() for k in range(2, 21)] == [*range(2, 21)]
+
+
+def test_lorentz_ward_counts_equal_points_without_searching_among_them(monkeypatch):
+    lorentz, searches, cheapest = hm.Lorentz(), [], _ward._Clusters.cheapest
+    x = lorentz.random_normal(6, 3, dtype=F64)[torch.randint(6, (200,))]
+    jittered = lorentz.projx(x + 1e-9 * torch.randn_like(x))
+    expected = linkage(jittered, lorentz, "lorentz_ward")
+    monkeypatch.setattr(_ward._Clusters, "cheapest", lambda *a: searches.append(1) or cheapest(*a))
+    found = linkage(x, lorentz, "lorentz_ward")
+    np.testing.assert_allclose(hierarchy.cophenet(found), hierarchy.cophenet(expected), atol=1e-5)
+    assert len(searches) < 20
+    assert not linkage(x[:1].repeat(50, 1), lorentz, "lorentz_ward")[:, 2].any()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+@pytest.mark.parametrize(("kind", "field"), [("RLIMIT_AS", 0), ("RLIMIT_DATA", 5)])
+def test_a_matrix_beyond_the_ulimit_is_refused_before_it_starts(kind, field, monkeypatch):
+    import resource
+
+    used = int(Path("/proc/self/statm").read_text().split()[field]) * resource.getpagesize()
+    limits = {getattr(resource, kind): used + 10**9}
+    monkeypatch.setattr(resource, "getrlimit", lambda k: (limits.get(k, resource.RLIM_INFINITY),))
+    hm.cluster.check_linkage_fits(5_000, "ward")
+    with pytest.raises(MemoryError, match=r"needs 1\.2 GB of the 1\.0 GB"):
+        linkage(torch.zeros(12_000, 2), hm.PoincareBall(), "ward")

@@ -44,7 +44,11 @@ def test_the_commands_run_on_small_data(bars, blobs, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("flag", sorted(set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", PAGES))))
 def test_every_flag_in_the_docs_exists(flag):
-    sources = [*ROOT.glob("examples/**/*.py"), *ROOT.glob("benchmarks/*.py")]
+    sources = [
+        *ROOT.glob("examples/**/*.py"),
+        *ROOT.glob("benchmarks/*.py"),
+        ROOT / "tests/conftest.py",
+    ]
     assert flag in ("--help", "--nproc-per-node") or any(
         f'"{flag}"' in s.read_text("utf-8") for s in sources
     )

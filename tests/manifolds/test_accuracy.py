@@ -1,5 +1,6 @@
-"""Every operation against mpmath, on the whole grid of the accuracy contract."""
+"""Every operation against mpmath, on the whole grid of the accuracy contract and on every route."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -7,77 +8,136 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath._engine import routes
+from hypermath._engine.op import REGISTRY
 
-from ..oracle.contract import OPERATIONS, PAIRS, RADII, Trial, call, geometry_of, make_case
+from ..oracle import contract
+from ..oracle.contract import OPERATIONS, PAIRS, RADII, Trial, geometry_of, make_case, radii_of
 from ..oracle.gradients import GradientTrial
+from ..routes import expected_routes, routes_taken, small_is_large
+from ..support import F64, HYPERBOLIC, cases, is_public, offers
 
-LIMIT = 16
-GRADIENTS = ["dist", "cdist", "expmap", "expmap0", "logmap", "transp", "geodesic", "dist2plane"]
-GRADIENTS += ["lca", "lca_depth", "pairwise_lca_depth"]
 MODELS = pytest.mark.parametrize("model", [hm.PoincareBall, hm.Lorentz])
 DTYPES = pytest.mark.parametrize("dtype", RADII, ids=str)
 
+# In the plane, points often lie near an axis, where the floor is finer. The gradients of these do
+# not keep that finer floor, as the manual says, so they are taken in the contract's 5 dimensions.
+NOT_NEAR_AN_AXIS = {
+    *("logmap0", "to_euclidean", "log_at_origin", "mobius_add", "boost", "gyration"),
+    *("project_to_geodesic", "project_to_segment"),
+}
+DIFFERENTIATED = [name for name, op in REGISTRY.items() if op.method != "step"]
 
-def misses(manifold, dtype, monkeypatch, names=OPERATIONS, radii=None, device="cpu", **options):
-    """The cases beyond the limit, on the plain path or on the tape."""
-    rng, geometry = np.random.default_rng(0), geometry_of(manifold)
-    grid = [(radius, pair) for radius in radii or RADII[dtype] for pair in PAIRS]
-    cases = [make_case(geometry, dtype, *place, rng, **options) for place in grid]
-    found = []
-    for name in names:
-        trials = [Trial(manifold, name, case, dtype) for case in cases]
-        batch = [
-            torch.stack(rows).to(device)
-            for rows in zip(*(t.tensors() for t in trials), strict=True)
-        ]
-        results = []
-        for threshold in (1 << 60, 0):
-            monkeypatch.setattr(routes, "TAPE_ELEMENTS", threshold)
-            results.append(call(manifold, name, *batch))
-        for place, trial, plain, taped in zip(grid, trials, *results, strict=True):
-            error = max(map(trial.error, [plain] if plain.equal(taped) else [plain, taped]))
-            if (ratio := trial.ratio(error, LIMIT)) > LIMIT:
-                found.append((name, *place, round(ratio, 1)))
-    return found
+
+def call(manifold, name, *inputs):
+    if is_public(name) and name != "minkowski_of_points":
+        return contract.call(manifold, name, *inputs)
+    return manifold._run(REGISTRY[name], *inputs, keepdim=OPERATIONS[name].result != "number")
+
+
+def stacked(trials, device):
+    return [
+        torch.stack(rows).to(device) for rows in zip(*(t.tensors() for t in trials), strict=True)
+    ]
+
+
+def values(trials, device):
+    """The results on the route for small inputs, and on that for large ones."""
+    manifold, name = trials[0].manifold, trials[0].name
+    for large in (False, True):
+        with small_is_large(large), routes_taken() as taken:
+            yield call(manifold, name, *stacked(trials, device))
+        assert taken == expected_routes(manifold, name, large, False) or device != "cpu"
+
+
+def gradients(trials, device):
+    """The gradients on each route. A learnable c turns the closed forms off."""
+    first = trials[0]
+    weights = torch.stack([contract.to_tensor(t.covector, t.dtype) for t in trials]).to(device)
+    for learnable, large in product((False, True), repeat=2):
+        manifold = type(first.manifold)(first.manifold.c, learnable).to(device)
+        inputs = [x.requires_grad_() for x in stacked(trials, device)]
+        with small_is_large(large), routes_taken() as taken:
+            result = first.without_time(call(manifold, first.name, *inputs)).view_as(weights)
+            found = torch.autograd.grad(result, inputs, weights, materialize_grads=True)
+        assert taken == expected_routes(manifold, first.name, large) or device != "cpu"
+        yield [first.flat(parts) for parts in zip(*found, strict=True)]
+
+
+@pytest.fixture
+def misses(request, seed):
+    limit = request.config.getoption("--floors")
+
+    def beyond_the_limit(
+        manifold, dtype, names=OPERATIONS, radii=None, device="cpu", kind=Trial, **options
+    ):
+        rng, geometry, found = np.random.default_rng(seed), geometry_of(manifold), []
+        grid = list(product(radii or radii_of(manifold, dtype), PAIRS))
+        made = {place: make_case(geometry, dtype, *place, rng, **options) for place in grid}
+        for name in names:
+            if not (offers(manifold, name) or type(manifold) is hm.Lorentz):
+                continue
+            trials = {place: kind(manifold, name, case, dtype) for place, case in made.items()}
+            if kind is GradientTrial:
+                trials = {place: trial for place, trial in trials.items() if trial.exists()}
+            results = (values if kind is Trial else gradients)([*trials.values()], device)
+            for (place, trial), *own in zip(trials.items(), *list(results), strict=True):
+                distinct = [x for i, x in enumerate(own) if not any(map(x.equal, own[:i]))]
+                if (ratio := trial.ratio(max(map(trial.error, distinct)), limit)) > limit:
+                    found.append((name, *place, round(ratio, 1)))
+        return found
+
+    return beyond_the_limit
+
+
+def test_every_operation_has_a_textbook_twin():
+    assert sorted(OPERATIONS) == sorted(REGISTRY), "add the twin to tests/oracle/textbook.py"
 
 
 @MODELS
 @DTYPES
 @pytest.mark.parametrize("c", [0.125, 1, 3])
-def test_every_operation_is_within_16_floors(model, dtype, c, device, monkeypatch):
-    assert misses(model(c), dtype, monkeypatch, device=device) == []
+def test_every_operation_is_within_16_floors(model, dtype, c, device, misses):
+    assert misses(model(c), dtype, device=device) == []
 
 
 @MODELS
 @DTYPES
 @pytest.mark.parametrize("c", [1e-6, 1e4])
-def test_extreme_curvatures(model, dtype, c, monkeypatch):
-    assert misses(model(c), dtype, monkeypatch, radii=RADII[dtype][2::3]) == []
+def test_extreme_curvatures(model, dtype, c, misses):
+    assert misses(model(c), dtype, radii=RADII[dtype][2::3]) == []
+
+
+@pytest.mark.parametrize("model", [hm.Klein, hm.HalfSpace])
+@DTYPES
+def test_the_charted_models(model, dtype, device, misses):
+    """The half-space's float64 is finer than the hyperboloid's far out, and loses that."""
+    manifold = model(3)
+    radii = radii_of(manifold, dtype)[::2]
+    if (model, dtype) == (hm.HalfSpace, F64):
+        radii = radii[:3]
+    assert misses(manifold, dtype, radii=radii, device=device) == []
 
 
 @MODELS
-def test_points_on_an_axis_keep_their_finer_floor(model, monkeypatch):
+def test_points_on_an_axis_keep_their_finer_floor(model, misses):
     names = ["dist", "dist0", "logmap", "expmap", "transp", "transp0back", "norm", "mobius_add"]
-    assert misses(model(), torch.float32, monkeypatch, names, (1, 6, 9), on_axis=True) == []
+    assert misses(model(), torch.float32, names, (1, 6, 9), on_axis=True) == []
 
 
 @MODELS
 @DTYPES
-def test_high_dimensions(model, dtype, monkeypatch):
+def test_high_dimensions(model, dtype, misses):
     names, radii = ["dist", "dist0", "expmap0", "cdist"], RADII[dtype][-3:-2]
-    assert misses(model(3), dtype, monkeypatch, names, radii, dimension=512) == []
+    assert misses(model(3), dtype, names, radii, dimension=512) == []
 
 
-@MODELS
+@pytest.mark.parametrize(
+    ("name", "model"), [*cases(DIFFERENTIATED, ["ball"]), *product(DIFFERENTIATED, ["lorentz"])]
+)
 @DTYPES
-@pytest.mark.parametrize("name", GRADIENTS)
-def test_gradients_are_within_16_floors(model, dtype, name):
-    manifold, rng = model(3), np.random.default_rng(0)
-    for radius, pair in product(RADII[dtype][::4], PAIRS):
-        case = make_case(geometry_of(manifold), dtype, radius, pair, rng, dimension=2)
-        if (trial := GradientTrial(manifold, name, case, dtype)).exists():
-            assert trial.ratio(trial.error(trial.run()), LIMIT) <= LIMIT, (radius, pair)
+def test_gradients_are_within_16_floors(name, model, dtype, device, misses):
+    check = partial(misses, kind=GradientTrial, dimension=5 if name in NOT_NEAR_AN_AXIS else 2)
+    assert check(HYPERBOLIC[model](3), dtype, [name], RADII[dtype][::4], device) == []
 
 
 def test_the_measure_catches_a_textbook_formula():
@@ -85,4 +145,4 @@ def test_the_measure_catches_a_textbook_formula():
     case = make_case(geometry_of(manifold), torch.float32, 6, "0.5 apart", rng)
     trial = Trial(manifold, "dist", case, torch.float32)
     x, y = trial.tensors()
-    assert trial.ratio(trial.error(torch.acosh(x[0] * y[0] - x[1:] @ y[1:]))) > LIMIT
+    assert trial.ratio(trial.error(torch.acosh(x[0] * y[0] - x[1:] @ y[1:]))) > 16

@@ -9,12 +9,15 @@ from torch.func import functional_call, grad, jacfwd, jacrev, vmap
 from torch.utils.checkpoint import checkpoint
 
 import hypermath as hm
+from hypermath._engine.op import FEATURES, NUMBERS, REGISTRY
 
-from ..support import ARGUMENTS, F64, MODELS, arguments, close
+from ..support import F64, HYPERBOLIC, MODELS, arguments, cases, close, every, operation
 
-EVERY = pytest.mark.parametrize("name", ARGUMENTS)
-CLOSED_FORMS = ["dist", "dist2", "expmap", "logmap", "transp"]
-CLOSED_FORMS += ["expmap0", "logmap0", "from_euclidean", "to_euclidean"]
+CLOSED_FORMS = [
+    name
+    for name, op in REGISTRY.items()
+    if any(getattr(formula, "gradient", None) for formula in op.formulas.values())
+]
 
 
 class Call(torch.nn.Module):
@@ -23,12 +26,12 @@ class Call(torch.nn.Module):
         self.manifold, self.name = manifold, name
 
     def forward(self, *inputs):
-        return getattr(self.manifold, self.name)(*inputs)
+        return operation(self.manifold, self.name)(*inputs)
 
 
 def with_curvature(model, name):
     """The operation as a function of a learnable c too, and its inputs."""
-    module = Call(MODELS[model](0.7, learnable=True).double(), name)
+    module = Call(HYPERBOLIC[model](0.7, learnable=True).double(), name)
     inputs = [torch.zeros(1, dtype=F64), *arguments(module.manifold, name)]
 
     def function(raw, *rest):
@@ -37,9 +40,10 @@ def with_curvature(model, name):
     return function, [x.requires_grad_() for x in inputs]
 
 
-@EVERY
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("path", ["plain", "fast"])
+@pytest.mark.parametrize(
+    ("name", "model", "path"),
+    [(*case, "plain") for case in cases()] + [(*case, "fast") for case in cases(models=MODELS)],
+)
 def test_gradients_match_finite_differences(name, model, path, request):
     if path == "fast":
         request.getfixturevalue("fast_paths")
@@ -50,21 +54,7 @@ def test_gradients_match_finite_differences(name, model, path, request):
     assert gradgradcheck(function, inputs, fast_mode=True)
 
 
-@EVERY
-def test_fast_paths_equal_the_plain_formula(name, manifold, request):
-    def run():
-        inputs = [x.requires_grad_() for x in arguments(manifold, name, rows=5)]
-        result = getattr(manifold, name)(*inputs)
-        weights = torch.linspace(-1, 2, result.numel(), dtype=F64).view_as(result)
-        return result, *torch.autograd.grad(result, inputs, weights, materialize_grads=True)
-
-    expected = run()
-    request.getfixturevalue("fast_paths")
-    for fast, plain in zip(run(), expected, strict=True):
-        close(fast, plain, 1e-12)
-
-
-@pytest.mark.parametrize("name", CLOSED_FORMS)
+@every(CLOSED_FORMS, MODELS)
 @pytest.mark.parametrize("std", [0, 1e-9, 0.5, 3, 300])
 def test_closed_form_gradients_equal_autograds(name, std, manifold):
     inputs = arguments(manifold, name, std=min(std, 3))
@@ -77,14 +67,14 @@ def test_closed_form_gradients_equal_autograds(name, std, manifold):
     torch.testing.assert_close(found, pullback(weights), rtol=1e-9, atol=1e-12)
 
 
-@EVERY
+@every()
 def test_func_transforms_give_second_derivatives(name, manifold, fast_paths):
     inputs = arguments(manifold, name)
     directions = [torch.randn_like(x) * 0.1 for x in inputs]
 
     def along(t):
         moved = [x + t * d for x, d in zip(inputs, directions, strict=True)]
-        return getattr(manifold, name)(*moved).sin().sum()
+        return operation(manifold, name)(*moved).sin().sum()
 
     times = torch.tensor([-1e-4, 0, 1e-4], dtype=F64)
     before, at, after = map(along, times)
@@ -111,13 +101,13 @@ def test_func_transforms_give_second_derivatives(name, manifold, fast_paths):
 def test_derivatives_are_right_at_the_origin_and_between_equal_points(name, at_origin, manifold):
     x = arguments(manifold, "dist0", std=0 if at_origin else 0.5)[0]
     special = {
-        "x": x,
-        "y": x,
-        "v": 0 * x,
-        "e": torch.zeros(3, 5, dtype=F64),
-        "k": torch.ones(3, dtype=F64),
+        "point": x,
+        "vector": 0 * x,
+        FEATURES.name: torch.zeros(3, 5),
+        NUMBERS.name: torch.ones(3),
     }
-    inputs = [special[key].clone().requires_grad_() for key in ARGUMENTS[name]]
+    kinds = REGISTRY[name].arguments.values()
+    inputs = [special[kind.name].to(F64, copy=True).requires_grad_() for kind in kinds]
     assert gradcheck(getattr(manifold, name), inputs, fast_mode=True)
     assert gradgradcheck(getattr(manifold, name), inputs, fast_mode=True)
 
@@ -131,28 +121,6 @@ def test_projection_is_smooth_where_it_passes_an_end(manifold):
 def test_distance_from_the_origin_has_its_gradient(name, manifold):
     inputs = [manifold.origin(3, 5, dtype=F64), arguments(manifold, "dist0")[0]]
     assert gradcheck(getattr(manifold, name), [x.requires_grad_() for x in inputs])
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, F64], ids=str)
-@pytest.mark.parametrize("name", [n for n, keys in ARGUMENTS.items() if "x" in keys])
-def test_gradients_are_finite_on_awkward_pairs(name, dtype, manifold):
-    last = float(manifold.max_radius(dtype))
-    radii = torch.tensor([0, 1e-9, 1e-3, 1, 12, last], dtype=F64)[:, None]
-    u, other = torch.nn.functional.normalize(torch.randn(2, 5, dtype=F64))
-    partners = [u, -u, u / 2, other, 0 * u, u + 1e-6 * other]
-    x = manifold.from_euclidean((radii * u).repeat(len(partners), 1).to(dtype))
-    y = manifold.from_euclidean(torch.cat([radii * partner for partner in partners]).to(dtype))
-    step = manifold.transp0(x, arguments(manifold, "expmap0", len(x), dtype=dtype)[0])
-    given = {"x": x, "y": y, "p": y.flip(0), "v": step, "u": step}
-    ordinary = arguments(manifold, name, len(x), dtype=dtype)
-    inputs = [
-        given.get(k, value).clone().requires_grad_()
-        for k, value in zip(ARGUMENTS[name], ordinary, strict=True)
-    ]
-    result = getattr(manifold, name)(*inputs)
-    assert result.isfinite().all()
-    for gradient in torch.autograd.grad(result.sum(), inputs, materialize_grads=True):
-        assert gradient.isfinite().all()
 
 
 def test_the_tape_survives_reuse_in_place_changes_and_checkpointing(manifold, request):
@@ -219,11 +187,3 @@ def test_inference_mode_builds_no_graph_even_with_grad_enabled(manifold):
     expected = manifold.expmap(x.requires_grad_(), v)
     with torch.inference_mode(), torch.enable_grad():
         close(manifold.expmap(x, v), expected)
-
-
-@pytest.mark.parametrize("rows", [16_383, 16_384])
-def test_a_learnable_c_gets_one_gradient_on_both_sides_of_the_tapes_size(rows):
-    ball = hm.PoincareBall(learnable=True)
-    x, y = (0.5 * axis.expand(rows, 8) for axis in torch.eye(8)[:2])
-    ball.dist(x, y).mean().backward()
-    close(ball.raw_c.grad, [0.30308], 1e-4)

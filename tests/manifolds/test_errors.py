@@ -6,30 +6,32 @@ import pytest
 import torch
 
 import hypermath as hm
+from hypermath._engine.op import MATRIX, NUMBERS, REGISTRY
 
-from ..support import ARGUMENTS, F64, arguments, tensor
+from ..support import F64, arguments, every, operation, tensor
 
 BALL = hm.PoincareBall()
+OUTSIDE = {hm.PoincareBall: [5.0], hm.Klein: [5.0], hm.HalfSpace: [-1.0, 0.0], hm.Lorentz: []}
 
 
-@pytest.mark.parametrize("name", sorted(set(ARGUMENTS) - {"centroid"}))
+@every([name for name in REGISTRY if name != "centroid"])
 @pytest.mark.parametrize("path", ["plain", "fast"])
 def test_a_bad_row_gives_nan_in_that_row_alone(name, manifold, path, request):
     if path == "fast":
         request.getfixturevalue("fast_paths")
-    operation = getattr(manifold, name)
-    expected = operation(*arguments(manifold, name))
-    for place, key in enumerate(ARGUMENTS[name]):
-        is_point = key in "xyp" and name != "projx" and (name, key) != ("gyration", "p")
-        for fault in [torch.nan] + [5.0] * (is_point and isinstance(manifold, hm.PoincareBall)):
-            if key == "m":
-                continue
+    run, op = operation(manifold, name), REGISTRY[name]
+    expected = run(*arguments(manifold, name))
+    for place, kind in enumerate(op.arguments.values()):
+        outside = OUTSIDE[type(manifold)] if kind.name == "point" else []
+        for column, fault in [(-1, value) for value in (torch.nan, *outside)] + [(1, torch.nan)]:
             inputs = arguments(manifold, name)
-            inputs[place][1, -1] = fault
-            result, clean = operation(*inputs), expected
-            if name in ("cdist", "pairwise_lca_depth") and place:
+            if kind == MATRIX or column >= inputs[place].shape[-1]:
+                continue
+            inputs[place][1, column] = fault
+            result, clean = run(*inputs), expected
+            if op.result == NUMBERS and place:
                 result, clean = result.mT, clean.mT
-            assert result[1].isnan().any(), (key, fault)
+            assert result[1].isnan().any(), (place, fault)
             assert result[::2].equal(clean[::2])
 
 

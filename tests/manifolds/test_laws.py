@@ -1,4 +1,6 @@
-"""The laws of hyperbolic geometry, on both models."""
+"""The laws of hyperbolic geometry, on every model."""
+
+import copy
 
 import pytest
 import torch
@@ -6,8 +8,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import hypermath as hm
+from hypermath._engine.op import REGISTRY
 
-from ..support import ARGUMENTS, F64, MODELS, arguments, close
+from ..support import F64, HYPERBOLIC, arguments, close, operation
 
 coordinates = st.floats(-1.5, 1.5).map(lambda value: round(value, 6))
 features = st.lists(st.tuples(*[coordinates] * 3), min_size=3, max_size=3)
@@ -17,10 +20,10 @@ curvatures = st.floats(0.05, 20)
 def law(test):
     """Run ``test(m, x, y, z)`` on random curvatures and points of each model."""
 
-    @pytest.mark.parametrize("model", MODELS)
+    @pytest.mark.parametrize("model", HYPERBOLIC)
     @given(c=curvatures, rows=features)
     def run(model, c, rows):
-        m = MODELS[model](c)
+        m = HYPERBOLIC[model](c)
         test(m, *m.from_euclidean(torch.tensor(rows, dtype=F64) / c**0.5))
 
     return run
@@ -61,7 +64,7 @@ def test_translations_are_isometries_that_compose_by_gyration(m, x, y, z):
 
 @law
 def test_models_agree_through_convert(m, x, y, z):
-    for model in MODELS.values():
+    for model in HYPERBOLIC.values():
         other = model(m.c)
         a, b, c = hm.convert(torch.stack([x, y, z]), m, other)
         close(other.dist(a, b), m.dist(x, y))
@@ -73,10 +76,8 @@ def test_models_agree_through_convert(m, x, y, z):
 
 @law
 def test_everything_scales_with_c(m, x, y, z):
-    unit, k = (
-        (hm.Lorentz(store_time=m.store_time) if isinstance(m, hm.Lorentz) else hm.PoincareBall()),
-        m.c.sqrt(),
-    )
+    unit, k = copy.deepcopy(m), m.c.sqrt()
+    unit.c = 1
     for name in ("dist", "logmap", "lca", "lca_depth", "mobius_add"):
         close(getattr(m, name)(x, y) * k, getattr(unit, name)(x * k, y * k))
 
@@ -120,8 +121,11 @@ def test_propositions_4_2_and_4_3(c, rows):
     close(lorentz.project_to_geodesic(lorentz.origin(3, dtype=F64), x, y), expected)
 
 
-@pytest.mark.parametrize("name", sorted(set(ARGUMENTS) - {"egrad2rgrad", "proju"}))
+READ_THE_TIME = {"egrad2rgrad", "proju", "frame_gradient", "minkowski_inner", "minkowski_of_points"}
+
+
+@pytest.mark.parametrize("name", sorted(set(REGISTRY) - READ_THE_TIME))
 def test_both_lorentz_storages_give_the_same(name):
     timed, plain = hm.Lorentz(0.7), hm.Lorentz(0.7, store_time=False)
-    full, space = (getattr(m, name)(*arguments(m, name)) for m in (timed, plain))
+    full, space = (operation(m, name)(*arguments(m, name)) for m in (timed, plain))
     assert full[..., -space.shape[-1] :].equal(space)

@@ -8,11 +8,12 @@ import pytest
 import torch
 
 import hypermath as hm
+from hypermath._engine.op import REGISTRY
 
-from ..support import ARGUMENTS, F64, MODELS, arguments, close, tensor
+from ..support import F64, MODELS, arguments, close, every, operation, tensor
 
 BALL = hm.PoincareBall()
-ROW_WISE = sorted(set(ARGUMENTS) - {"cdist", "pairwise_lca_depth", "centroid"})
+ROW_WISE = [name for name, op in REGISTRY.items() if op.row_wise or op.vectors[0].name == "matrix"]
 
 
 def test_distance_to_itself_is_zero_with_a_finite_gradient():
@@ -34,6 +35,7 @@ def test_a_far_projected_point_is_accepted():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, F64], ids=str)
+@pytest.mark.parametrize("manifold", MODELS, indirect=True)
 def test_a_zero_vector_gives_the_base_point(manifold, dtype):
     x, v = arguments(manifold, "expmap", dtype=dtype)
     result = manifold.expmap(x[0], v[0] * torch.arange(3)[:, None])
@@ -106,34 +108,34 @@ def test_the_last_radius_covers_the_contract(model):
     assert MODELS[model](4).max_radius(F64) > 35 / 2
 
 
-@pytest.mark.parametrize("name", ROW_WISE)
+@every(ROW_WISE)
 def test_leading_axes_broadcast_and_may_be_empty(name, manifold):
     first, *rest = arguments(manifold, name)
-    operation = getattr(manifold, name)
-    expected = operation(first, *rest)
-    close(operation(first.expand(2, -1, -1)[:, None], *rest)[1].view_as(expected), expected)
-    assert len(operation(*arguments(manifold, name, rows=0))) == 0
+    run = operation(manifold, name)
+    expected = run(first, *rest)
+    close(run(first.expand(2, -1, -1)[:, None], *rest)[1].view_as(expected), expected)
+    assert len(run(*arguments(manifold, name, rows=0))) == 0
 
 
-@pytest.mark.parametrize("name", ARGUMENTS)
+@every()
 def test_dtypes_are_kept_and_autocast_gives_float32(name, manifold, device):
-    operation = getattr(manifold, name)
+    run = operation(manifold, name)
     inputs = [x.to(device) for x in arguments(manifold, name, dtype=torch.bfloat16)]
-    expected = operation(*(x.float() for x in inputs))
+    expected = run(*(x.float() for x in inputs))
     assert (expected.dtype, expected.device.type) == (torch.float32, device)
-    assert operation(*inputs).equal(expected.bfloat16())
+    assert run(*inputs).equal(expected.bfloat16())
     with torch.autocast(device, torch.bfloat16):
-        result = operation(*inputs)
+        result = run(*inputs)
     assert result.dtype == torch.float32 and result.equal(expected)
 
 
-@pytest.mark.parametrize("name", ARGUMENTS)
+@every()
 def test_no_value_is_read_on_the_host(name, manifold):
     inputs = arguments(manifold, name)
     on_meta = [x.to("meta").requires_grad_() for x in inputs]
-    result = getattr(manifold, name)(*on_meta)
+    result = operation(manifold, name)(*on_meta)
     result.sum().backward()
-    assert result.is_meta and result.shape == getattr(manifold, name)(*inputs).shape
+    assert result.is_meta and result.shape == operation(manifold, name)(*inputs).shape
 
 
 @pytest.mark.parametrize("name", ["cdist", "pairwise_lca_depth"])
@@ -157,7 +159,8 @@ def test_sizes_count_the_dimension(manifold):
     x = manifold.random_normal((4000, 3), std=0.5, generator=torch.Generator().manual_seed(0))
     assert x.shape == manifold.origin(4000, 3).shape == (4000, 3 + manifold.store_time)
     close(manifold.to_euclidean(x).std(), 0.5, 0.01)
-    assert manifold.dist0(manifold.origin(3)) == 0
+    rounded = isinstance(manifold, hm.HalfSpace)  # its origin has the height 1/√c
+    assert manifold.dist0(manifold.origin(3)) <= (1e-7 if rounded else 0)
 
 
 def test_centroid_along_any_axis(manifold):

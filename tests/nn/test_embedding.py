@@ -6,14 +6,14 @@ import torch
 
 import hypermath as hm
 
-from ..support import MODELS, close
+from ..support import HYPERBOLIC, close
 
 ROWS = torch.arange(6)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", HYPERBOLIC)
 def test_c_pushed_down_and_up_stays_positive_and_the_points_valid(model):
-    manifold = MODELS[model](learnable=True)
+    manifold = HYPERBOLIC[model](learnable=True)
     table = hm.nn.Embedding(6, 3, manifold=manifold, std=3)
     optimizer = hm.optim.RiemannianAdam(table.parameters(), lr=1.0, betas=(0.9, 0.9))
     for sign, reached in ((1, lambda c: 0 < c < 0.01), (-1, lambda c: 1 < c < 1e4)):

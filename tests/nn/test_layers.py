@@ -11,13 +11,13 @@ from torch.func import functional_call, jacfwd, vmap
 
 import hypermath as hm
 
-from ..support import F64, LAYER_CASES, LAYERS, MODELS, close, layer_and_input
+from ..support import F64, HYPERBOLIC, LAYER_CASES, LAYERS, close, layer_and_input
 
 pytestmark = pytest.mark.parametrize(("name", "model"), LAYER_CASES)
 
 
 def test_gradients_reach_the_input_the_weights_and_c(name, model):
-    layer, x = layer_and_input(name, MODELS[model](0.7, learnable=True))
+    layer, x = layer_and_input(name, HYPERBOLIC[model](0.7, learnable=True))
     names, values = zip(*layer.named_parameters(), strict=True)
 
     def function(x, *values):
@@ -33,7 +33,7 @@ def test_gradients_reach_the_input_the_weights_and_c(name, model):
 
 
 def test_func_transforms(name, model):
-    layer, x = layer_and_input(name, MODELS[model](0.7))
+    layer, x = layer_and_input(name, HYPERBOLIC[model](0.7))
     direction, _ = 0.1 * torch.randn_like(x), layer.eval()
 
     def along(t):
@@ -46,11 +46,11 @@ def test_func_transforms(name, model):
 
 
 def test_copies_and_state_dicts(name, model):
-    layer, x = layer_and_input(name, MODELS[model](0.3))
+    layer, x = layer_and_input(name, HYPERBOLIC[model](0.3))
     expected, buffer = layer.eval()(x), io.BytesIO()
     torch.save(layer.state_dict(), buffer)
     with torch.device("meta"):
-        loaded = LAYERS[name][0](manifold=MODELS[model](2.0)).eval()
+        loaded = LAYERS[name][0](manifold=HYPERBOLIC[model](2.0)).eval()
     loaded.load_state_dict(
         torch.load(io.BytesIO(buffer.getvalue()), weights_only=True), assign=True
     )
@@ -60,7 +60,7 @@ def test_copies_and_state_dicts(name, model):
 
 
 def test_autocast_half_precision_and_devices(name, model, device):
-    layer, x = layer_and_input(name, MODELS[model](0.7), torch.float32)
+    layer, x = layer_and_input(name, HYPERBOLIC[model](0.7), torch.float32)
     expected, x = layer(x), x.to(device)
     with torch.autocast(device, torch.bfloat16):
         result = layer.to(device)(x)
@@ -76,7 +76,7 @@ def test_autocast_half_precision_and_devices(name, model, device):
 
 
 def test_memory_format_and_empty_batches(name, model):
-    layer, x = layer_and_input(name, MODELS[model](0.7))
+    layer, x = layer_and_input(name, HYPERBOLIC[model](0.7))
     expected = layer(x)
     assert expected.is_contiguous()
     assert layer(x[:0]).shape == (0, *expected.shape[1:])
@@ -88,7 +88,7 @@ def test_memory_format_and_empty_batches(name, model):
 
 
 def test_wrong_models_sizes_and_values_are_named(name, model):
-    layer, x = layer_and_input(name, MODELS[model](0.7))
+    layer, x = layer_and_input(name, HYPERBOLIC[model](0.7))
     if name.startswith(("Lorentz", "Poincare")):
         with pytest.raises(TypeError, match="manifold must be a"):
             LAYERS[name][0](manifold=hm.Lorentz() if model == "ball" else hm.PoincareBall())

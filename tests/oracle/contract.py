@@ -5,15 +5,13 @@ rounding (the largest of several random tries), plus one rounding of the answer.
 by geodesic distance, and vectors by their Riemannian norm.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 import torch
 
 import hypermath as hm
 
-from .textbook import NEGLIGIBLE, Ball, Hyperboloid, dot, exact, length, mp
+from .models import Ball, HalfSpace, Hyperboloid, Klein
+from .textbook import NEGLIGIBLE, OPERATIONS, exact, length, mp
 
 RADII = {
     torch.float32: (0, 1e-6, 1e-3, 0.1, 1, 3, 6, 9, 12),
@@ -23,58 +21,23 @@ PAIRS = ("equal", "1e-3 apart", "0.5 apart", "one ray", "opposite", "unrelated")
 TRIES = 8
 
 
-class Operation(NamedTuple):
-    """``arguments`` name entries of a case. ``result`` is a kind, or the point a vector is at."""
-
-    arguments: str
-    result: str
-    call: Callable | None = None
-    reference: str | None = None
-
-
-def _one_pair(method):
-    return lambda m, x, y: getattr(m, method)(x.unsqueeze(-2), y.unsqueeze(-2))[..., 0, 0]
-
-
-OPERATIONS = {
-    "dist": Operation("x y", "number"),
-    "dist2": Operation("x y", "number"),
-    "dist0": Operation("y", "number"),
-    "cdist": Operation("x y", "number", _one_pair("cdist"), "dist"),
-    "expmap": Operation("x step", "point"),
-    "expmap0": Operation("ray", "point"),
-    "logmap": Operation("x y", "x"),
-    "logmap0": Operation("y", "origin"),
-    "from_euclidean": Operation("features", "point"),
-    "to_euclidean": Operation("y", "features"),
-    "transp": Operation("x y v", "y"),
-    "transp0": Operation("y w", "y"),
-    "transp0back": Operation("x v", "origin"),
-    "inner": Operation("x v step", "number"),
-    "norm": Operation("x step", "number"),
-    "egrad2rgrad": Operation("x g", "x"),
-    "geodesic": Operation("t x y", "point"),
-    "project_to_geodesic": Operation("p x y", "point"),
-    "project_to_segment": Operation(
-        "p x y", "point", lambda m, *points: m.project_to_geodesic(*points, segment=True)
-    ),
-    "lca": Operation("x y", "point"),
-    "lca_depth": Operation("x y", "number"),
-    "pairwise_lca_depth": Operation("x y", "number", _one_pair("pairwise_lca_depth"), "lca_depth"),
-    "centroid": Operation("points weights", "point"),
-    "dist2plane": Operation("y x v", "number", lambda m, *a: m.dist2plane(*a, signed=True)),
-    "busemann": Operation("direction y", "number"),
-    "mobius_add": Operation("opposite y", "point"),
-    "mobius_scalar_mul": Operation("t y", "point"),
-    "mobius_matvec": Operation("matrix y", "point"),
-    "gyration": Operation("y opposite p", "point"),
-}
 POINTS = {"x", "y", "p", "opposite", "points"}
 VECTORS = {"step": "x", "v": "x", "w": "origin", "ray": "origin"}
 
 
 def geometry_of(manifold):
-    return (Ball if isinstance(manifold, hm.PoincareBall) else Hyperboloid)(float(manifold.c))
+    twins = {
+        hm.PoincareBall: Ball,
+        hm.Lorentz: Hyperboloid,
+        hm.Klein: Klein,
+        hm.HalfSpace: HalfSpace,
+    }
+    return twins[type(manifold)](float(manifold.c.detach()))
+
+
+def radii_of(manifold, dtype):
+    """Klein's coordinates at a radius are the ball's at twice that."""
+    return [radius / 2 for radius in RADII[dtype]] if type(manifold) is hm.Klein else RADII[dtype]
 
 
 def rounded(values, dtype):
@@ -111,7 +74,7 @@ def make_case(geometry, dtype, radius, pair, rng, dimension=5, on_axis=False):
     case = {
         "x": x,
         "y": y,
-        "opposite": -x,
+        "opposite": geometry.negative(x),
         "p": geometry.from_euclidean(direction() * (radius * rng.uniform(0, 1))),
         "points": np.stack([x, y, x]),
         "weights": exact(rng.uniform(0.1, 1, 3)),
@@ -121,12 +84,15 @@ def make_case(geometry, dtype, radius, pair, rng, dimension=5, on_axis=False):
         "g": direction(),
         "ray": geometry.logmap0(y),
         "features": geometry.to_euclidean(y),
-        "direction": x if length(x) else axis,
+        "direction": geometry.bearing(x) if length(geometry.bearing(x)) > NEGLIGIBLE else axis,
         "t": exact([rng.uniform(-0.1, 1.1)]),
         "matrix": exact(rng.standard_normal((3, dimension)) / np.sqrt(3 * dimension)),
     }
+    case |= {"short": case["w"], "ambient_x": geometry.ambient(x), "ambient_y": geometry.ambient(y)}
+    if dimension <= 64:  # a reflection, whose matrix would be too dear in high dimensions
+        case["rotation"] = np.eye(dimension) - np.outer(case["w"], case["w"]) * (2 * geometry.c)
     case = {name: rounded(value, dtype) for name, value in case.items()}
-    return case | {"origin": x * 0}
+    return case | {"origin": geometry.origin(x)}
 
 
 def stored(manifold, geometry, case, name, dtype):
@@ -174,9 +140,10 @@ class Trial:
 
     def evaluate(self, inputs):
         geometry = self.geometry
-        answer = getattr(geometry, self.operation.reference or self.name)(*inputs)
+        answer = getattr(geometry, self.name)(*inputs)
         if self.operation.result == "point" and geometry.dist0(answer) > self.last_radius:
-            return geometry.from_euclidean(answer * (self.last_radius / length(answer)))
+            bearing = geometry.bearing(answer)
+            return geometry.from_euclidean(bearing * (self.last_radius / length(bearing)))
         return answer
 
     def without_time(self, result):
@@ -194,8 +161,8 @@ class Trial:
         if kind == "number":
             return abs(other - self.answer)
         if kind == "point":
-            outside = isinstance(self.geometry, Ball) and self.geometry.c * dot(other, other) >= 1
-            return mp.inf if outside else self.geometry.dist(self.answer, other)
+            inside = self.geometry.contains(other)
+            return self.geometry.dist(self.answer, other) if inside else mp.inf
         if kind == "features":
             return length(other - self.answer)
         return self.geometry.norm(self.case[kind], other - self.answer)

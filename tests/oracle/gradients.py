@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from .contract import POINTS, VECTORS, Trial, call, rounded, to_tensor
-from .textbook import Ball, dot, exact, length, mp
+from .textbook import dot, exact, mp
 
 STEP = mp.mpf(10) ** -45
 NOISE = mp.mpf(10) ** -40  # what the differences leave of an exact zero
@@ -36,7 +36,8 @@ class GradientTrial(Trial):
     def exists(self):
         if self.name in _NEED_A_LINE and (self.case["x"] == self.case["y"]).all():
             return False
-        if self.name == "lca" and not (length(self.case["x"]) and length(self.case["y"])):
+        at_origin = any((self.case[end] == self.case["origin"]).all() for end in "xy")
+        if self.name == "lca" and at_origin:
             return False  # the foot sits exactly on the segment's end
         if self.name == "project_to_segment" and any(
             (self.case["p"] == self.case[end]).all() for end in "xy"
@@ -63,19 +64,24 @@ class GradientTrial(Trial):
         inputs = [x.requires_grad_() for x in self.tensors()]
         result = function(*inputs) if function else call(self.manifold, self.name, *inputs)
         weights = to_tensor(self.covector, self.dtype)
-        parts = torch.autograd.grad(
-            self.without_time(result), inputs, weights, materialize_grads=True
+        return self.flat(
+            torch.autograd.grad(self.without_time(result), inputs, weights, materialize_grads=True)
         )
-        return torch.cat(
-            [self._by_space(*named).flatten() for named in zip(self.names, parts, strict=True)]
-        )
+
+    def flat(self, parts):
+        named = zip(self.names, parts, strict=True)
+        return torch.cat([self._by_space(name, part).flatten() for name, part in named])
 
     def _by_space(self, name, part):
         timed = self.manifold.store_time and name in (*POINTS, *VECTORS, "g")
         return part[..., 1:] if timed else part
 
     def error(self, result):
-        return self.deviation(exact(result.double().numpy())) if result.isfinite().all() else mp.inf
+        return (
+            self.deviation(exact(result.double().cpu().numpy()))
+            if result.isfinite().all()
+            else mp.inf
+        )
 
     def deviation(self, other):
         sizes = np.cumsum([value.size for value in self.inputs])[:-1]
@@ -91,9 +97,7 @@ class GradientTrial(Trial):
         return mp.sqrt(total)
 
     def _dual_square(self, x, g):
-        if isinstance(self.geometry, Ball):
-            return dot(g, g) / self.geometry.factor(x) ** 2
-        return dot(g, g) + self.geometry.c * dot(x, g) ** 2
+        return dot(g, self.geometry.inverse_metric(x, g))
 
     def floors(self):
         return (floor + NOISE for floor in super().floors())

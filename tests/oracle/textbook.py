@@ -1,7 +1,10 @@
-"""The textbook formulas of both models, in mpmath, with digits enough to outlast any cancellation.
+"""Each operation's textbook twin, in mpmath, with digits enough to outlast any cancellation.
 
 Points and vectors are NumPy arrays of mpmath numbers, without time.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import mpmath
 import numpy as np
@@ -27,56 +30,169 @@ def minkowski(u, v):
     return dot(u[1:], v[1:]) - u[0] * v[0]
 
 
+class Operation(NamedTuple):
+    arguments: str
+    result: str
+    call: Callable | None
+
+
+OPERATIONS = {}
+
+
+def twin(arguments, result, call=None):
+    """Put the operation of this name under the accuracy contract.
+
+    ``arguments`` name entries of ``contract.make_case``, in the order that the library's method
+    takes them. ``result`` is "number", "point", "features", or the entry that a vector is at.
+    ``call(manifold, *arguments)`` stands in where the method has another name or needs an option.
+    """
+
+    def enter(function):
+        OPERATIONS[function.__name__] = Operation(arguments, result, call)
+        return function
+
+    return enter
+
+
+def _one_pair(method):
+    return lambda m, x, y: getattr(m, method)(x.unsqueeze(-2), y.unsqueeze(-2))[..., 0, 0]
+
+
+def _derivative(function, x, v):
+    step = mp.mpf(10) ** -50 / (length(v) or 1)
+    return (function(x + v * step) - function(x - v * step)) / (2 * step)
+
+
 class Geometry:
-    """What both models define through the hyperboloid, or through their own primitives."""
+    """Hyperbolic space, for a model that gives ``ambient`` and ``from_ambient``."""
+
+    origin_scale = 1
 
     def __init__(self, c):
         self.c = mp.mpf(c)
         self.k = mp.sqrt(self.c)
 
+    def origin(self, like):
+        return like * 0
+
+    def negative(self, x):
+        return -x
+
+    def bearing(self, x):
+        """A vector in the direction in which x lies."""
+        return x
+
+    def contains(self, x):
+        return True
+
+    def tangent(self, x, v):
+        """The ambient vector of v at x."""
+        return _derivative(self.ambient, x, v)
+
+    def from_tangent(self, x, v):
+        return _derivative(self.from_ambient, self.ambient(x), v)
+
     def normalized(self, z):
         return self.from_ambient(z / mp.sqrt(-self.c * minkowski(z, z)))
 
+    def cosh(self, x, y):
+        return max(mp.one, -self.c * minkowski(self.ambient(x), self.ambient(y)))
+
+    @twin("x y", "number")
+    def dist(self, x, y):
+        t = mp.acosh(self.cosh(x, y))
+        return t / self.k if t > NEGLIGIBLE else mp.zero
+
+    @twin("x y", "number")
     def dist2(self, x, y):
         return self.dist(x, y) ** 2
 
+    @twin("y", "number")
     def dist0(self, x):
-        return self.dist(x * 0, x)
+        return self.dist(self.origin(x), x)
 
-    def norm(self, x, v):
-        return mp.sqrt(self.inner(x, v, v))
+    @twin("x y", "number", _one_pair("cdist"))
+    def cdist(self, x, y):
+        return self.dist(x, y)
 
+    @twin("x step", "point")
+    def expmap(self, x, v):
+        if not (t := self.k * self.norm(x, v)):
+            return x
+        return self.from_ambient(
+            self.ambient(x) * mp.cosh(t) + self.tangent(x, v) * (mp.sinh(t) / t)
+        )
+
+    @twin("ray", "point")
     def expmap0(self, v):
-        return self.expmap(v * 0, v)
+        return self.expmap(self.origin(v), v)
 
+    @twin("x y", "x")
+    def logmap(self, x, y):
+        if not (t := self.k * self.dist(x, y)):
+            return x * 0
+        way = self.ambient(y) - self.ambient(x) * self.cosh(x, y)
+        return self.from_tangent(x, way * (t / mp.sinh(t)))
+
+    @twin("y", "origin")
     def logmap0(self, x):
-        return self.logmap(x * 0, x)
+        return self.logmap(self.origin(x), x)
 
+    @twin("features", "point")
     def from_euclidean(self, v):
         return self.expmap0(v / self.origin_scale)
 
+    @twin("y", "features")
     def to_euclidean(self, x):
         return self.logmap0(x) * self.origin_scale
 
+    @twin("x y", "features")
+    def log_at_origin(self, x, y):
+        return self.transp0back(x, self.logmap(x, y)) * self.origin_scale
+
+    @twin("x y v", "y")
+    def transp(self, x, y, v):
+        v, ends = self.tangent(x, v), self.ambient(x) + self.ambient(y)
+        share = self.c * minkowski(self.ambient(y), v) / (1 + self.cosh(x, y))
+        return self.from_tangent(y, v + ends * share)
+
+    @twin("y w", "y")
     def transp0(self, y, v):
-        return self.transp(y * 0, y, v)
+        return self.transp(self.origin(y), y, v)
 
+    @twin("x v", "origin")
     def transp0back(self, x, v):
-        return self.transp(x, x * 0, v)
+        return self.transp(x, self.origin(x), v)
 
+    @twin("x v step", "number")
+    def inner(self, x, u, v):
+        return minkowski(self.tangent(x, u), self.tangent(x, v))
+
+    @twin("x step", "number", lambda m, x, u: m.inner(x, u))
+    def norm2(self, x, u):
+        return self.inner(x, u, u)
+
+    @twin("x step", "number")
+    def norm(self, x, v):
+        return mp.sqrt(self.inner(x, v, v))
+
+    @twin("x g", "x")
+    def egrad2rgrad(self, x, g):
+        return self.inverse_metric(x, g)
+
+    @twin("y", "point")
+    def projx(self, x):
+        return x
+
+    @twin("x g", "x")
+    def proju(self, x, v):
+        return v
+
+    @twin("t x y", "point")
     def geodesic(self, t, x, y):
         return self.expmap(x, self.logmap(x, y) * t[0])
 
-    def mobius_scalar_mul(self, r, x):
-        return self.expmap0(self.logmap0(x) * r[0])
-
-    def mobius_matvec(self, m, x):
-        return self.expmap0(m @ self.logmap0(x))
-
-    def gyration(self, a, b, v):
-        add = self.mobius_add
-        return add(-add(a, b), add(a, add(b, v)))
-
+    @twin("p x y", "point")
     def project_to_geodesic(self, p, x, y):
         if (x == y).all():
             return x
@@ -86,117 +202,98 @@ class Geometry:
             (x * (xx * px - xy * py) + y * (xx * py - xy * px)) / (xx**2 - xy**2)
         )
 
+    @twin("p x y", "point", lambda m, *points: m.project_to_geodesic(*points, segment=True))
     def project_to_segment(self, p, x, y):
         foot = self.project_to_geodesic(p, x, y)
         if max(self.dist(x, foot), self.dist(y, foot)) <= self.dist(x, y):
             return foot
         return min(x, y, key=lambda end: self.dist(p, end))
 
+    @twin("x y", "point")
     def lca(self, x, y):
-        return self.project_to_segment(x * 0, x, y)
+        return self.project_to_segment(self.origin(x), x, y)
 
+    @twin("x y", "number")
     def lca_depth(self, x, y):
         return self.dist0(self.lca(x, y))
 
+    @twin("x y", "number", _one_pair("pairwise_lca_depth"))
+    def pairwise_lca_depth(self, x, y):
+        return self.lca_depth(x, y)
+
+    @twin("points weights", "point")
     def centroid(self, points, weights):
         return self.normalized(
             sum(self.ambient(x) * w for x, w in zip(points, weights, strict=True))
         )
 
-    def busemann(self, direction, x):
-        x = self.ambient(x)
-        return mp.log(self.k * (x[0] - dot(x[1:], direction) / length(direction))) / self.k
-
-
-class Hyperboloid(Geometry):
-    origin_scale = 1
-
-    def ambient(self, x):
-        return np.array([mp.sqrt(1 / self.c + dot(x, x)), *x])
-
-    def from_ambient(self, x):
-        return x[1:]
-
-    def tangent(self, x, v):
-        return np.array([dot(x, v) / self.ambient(x)[0], *v])
-
-    def cosh(self, x, y):
-        return max(mp.one, -self.c * minkowski(self.ambient(x), self.ambient(y)))
-
-    def dist(self, x, y):
-        t = mp.acosh(self.cosh(x, y))
-        return t / self.k if t > NEGLIGIBLE else mp.zero
-
-    def inner(self, x, u, v):
-        return minkowski(self.tangent(x, u), self.tangent(x, v))
-
-    def expmap(self, x, v):
-        t = self.k * self.norm(x, v)
-        return x * mp.cosh(t) + v * (mp.sinh(t) / t) if t else x
-
-    def logmap(self, x, y):
-        t = self.k * self.dist(x, y)
-        return (y - x * self.cosh(x, y)) * (t / mp.sinh(t)) if t else x * 0
-
-    def transp(self, x, y, v):
-        lean = minkowski(self.ambient(y), self.tangent(x, v))
-        return v + (x + y) * (self.c * lean / (1 + self.cosh(x, y)))
-
-    def egrad2rgrad(self, x, g):
-        return g + x * (self.c * dot(x, g))
-
-    def mobius_add(self, x, y):
-        x_time, y_time = self.k * self.ambient(x)[0], self.k * self.ambient(y)[0]
-        return y + x * (y_time + self.c * dot(x, y) / (1 + x_time))
-
+    @twin("y x v", "number", lambda m, *arguments: m.dist2plane(*arguments, signed=True))
     def dist2plane(self, x, p, a):
         sinh = self.k * minkowski(self.ambient(x), self.tangent(p, a)) / self.norm(p, a)
         return mp.asinh(sinh) / self.k
 
+    @twin("direction y", "number")
+    def busemann(self, direction, x):
+        x = self.ambient(x)
+        return mp.log(self.k * (x[0] - dot(x[1:], direction) / length(direction))) / self.k
 
-class Ball(Geometry):
-    origin_scale = 2
-
-    def factor(self, x):
-        return 2 / (1 - self.c * dot(x, x))
-
-    def ambient(self, x):
-        return np.array([(self.factor(x) - 1) / self.k, *(x * self.factor(x))])
-
-    def from_ambient(self, x):
-        return x[1:] / (1 + self.k * x[0])
-
+    @twin("opposite y", "point")
     def mobius_add(self, x, y):
-        xx, xy, yy = self.c * dot(x, x), self.c * dot(x, y), self.c * dot(y, y)
-        return (x * (1 + 2 * xy + yy) + y * (1 - xx)) / (1 + 2 * xy + xx * yy)
+        x, y = self.ambient(x), self.ambient(y)
+        product = self.c * dot(x[1:], y[1:])
+        space = y[1:] + x[1:] * (self.k * y[0] + product / (1 + self.k * x[0]))
+        return self.from_ambient(np.array([self.k * x[0] * y[0] + product / self.k, *space]))
 
-    def dist(self, x, y):
-        d = 2 / self.k * mp.atanh(self.k * length(self.mobius_add(-x, y)))
-        return d if d > NEGLIGIBLE else mp.zero
+    @twin("t y", "point")
+    def mobius_scalar_mul(self, r, x):
+        return self.expmap0(self.logmap0(x) * r[0])
 
-    def inner(self, x, u, v):
-        return self.factor(x) ** 2 * dot(u, v)
+    @twin("matrix y", "point")
+    def mobius_matvec(self, m, x):
+        return self.expmap0(m @ self.logmap0(x))
 
-    def expmap(self, x, v):
-        size = self.k * length(v)
-        return self.mobius_add(x, v * (mp.tanh(self.factor(x) * size / 2) / size)) if size else x
+    @twin("y opposite p", "point")
+    def gyration(self, a, b, v):
+        add = self.mobius_add
+        return add(self.negative(add(a, b)), add(a, add(b, v)))
 
-    def logmap(self, x, y):
-        if (x == y).all():
-            return x * 0
-        w = self.mobius_add(-x, y)
-        size = self.k * length(w)
-        return w * (2 / self.factor(x) * mp.atanh(size) / size)
+    @twin("x g", "features")
+    def frame_gradient(self, x, g):
+        return self.transp0back(x, self.egrad2rgrad(x, g)) * self.origin_scale
 
-    def transp(self, x, y, v):
-        # A gyration is linear, so shrinking v into the ball and back changes nothing.
-        size = 2 * self.k * length(v)
-        turned = self.gyration(y, -x, v / size) * size if size else v
-        return turned * (self.factor(x) / self.factor(y))
+    @twin("x short", "point")
+    def frame_advance(self, x, step):
+        return self.expmap(x, self.transp0(x, step / self.origin_scale))
 
-    def egrad2rgrad(self, x, g):
-        return g / self.factor(x) ** 2
+    @twin("x y short", "features")
+    def frame_transport(self, x, y, v):
+        return self.transp0back(y, self.transp(x, y, self.transp0(x, v)))
 
-    def dist2plane(self, x, p, a):
-        w = self.mobius_add(-p, x)
-        return mp.asinh(self.k * self.factor(w) * dot(w, a) / length(a)) / self.k
+    @twin("y", "number")
+    def time(self, x):
+        return self.ambient(x)[0]
+
+    @twin("features", "point")
+    def from_space(self, space):
+        return space
+
+    @twin("ambient_x ambient_y", "number")
+    def minkowski_inner(self, x, y):
+        return minkowski(x, y)
+
+    @twin("x y", "number")
+    def minkowski_of_points(self, x, y):
+        return minkowski(self.ambient(x), self.ambient(y))
+
+    @twin("x y", "number")
+    def lorentzian_dist2(self, x, y):
+        difference = self.ambient(x) - self.ambient(y)
+        return minkowski(difference, difference)
+
+    @twin("opposite y", "point")
+    def boost(self, x, y):
+        return self.mobius_add(x, y)
+
+    @twin("rotation y", "point")
+    def rotate(self, rotation, x):
+        return rotation @ x

@@ -1,10 +1,21 @@
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 import hypermath as hm
 from hypermath.stats import frechet_mean, frechet_variance
 
 from ..support import F64, close, tensor
+
+
+class LargestTensor(TorchFunctionMode):
+    size = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor):
+            self.size = max(self.size, result.numel())
+        return result
 
 
 def test_a_known_mean_at_c_4():
@@ -57,3 +68,19 @@ def test_it_says_what_went_wrong():
         frechet_mean(2 * x / x[:, :1], lorentz)
     with pytest.raises(ValueError, match=r"weights\[0\] is negative"):
         frechet_mean(x, lorentz, -torch.ones(30))
+
+
+def test_few_points_in_many_dimensions_need_no_square_matrix():
+    lorentz = hm.Lorentz(store_time=False)
+    small, basis = lorentz.random_normal(20, 4, dtype=F64), torch.randn(2000, 4, dtype=F64)
+    basis = torch.linalg.qr(basis).Q.mT
+    x = (small @ basis).requires_grad_()
+    with LargestTensor() as largest:
+        mean = frechet_mean(x, lorentz)
+        (gradient,) = torch.autograd.grad(mean @ basis[0], x)
+        reduced = hm.decomposition.TangentPCA(2, lorentz).fit_transform(x)
+    assert largest.size <= x.numel()
+    close(mean, frechet_mean(small, lorentz) @ basis)
+    (expected,) = torch.autograd.grad(frechet_mean(small.requires_grad_(), lorentz)[0], small)
+    close(gradient, expected @ basis)
+    close(reduced.abs(), hm.decomposition.TangentPCA(2, lorentz).fit_transform(small).abs())

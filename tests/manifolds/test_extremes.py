@@ -1,0 +1,73 @@
+"""Valid inputs at the ends of the range."""
+
+from itertools import product
+
+import pytest
+import torch
+
+import hypermath as hm
+
+from ..routes import small_is_large
+from ..support import F64, HYPERBOLIC, cases, close, value_and_gradients
+from .sweep import extreme_inputs
+
+ROWS = 100
+SETTINGS = list(product([torch.float32, F64], [1e-8, 1, 1e8], [False, True]))
+
+
+def test_the_sweep_is_as_large_as_the_manual_says():
+    assert ROWS // 2 * len(SETTINGS) * len(cases()) >= 100_000
+
+
+@pytest.mark.parametrize(("name", "model"), cases())
+def test_no_valid_input_gives_nan(name, model, seed):
+    generator = torch.Generator().manual_seed(seed)
+    for dtype, c, large in SETTINGS:
+        learnable, n, anywhere = torch.rand(3, generator=generator).tolist()
+        manifold = HYPERBOLIC[model](10 ** (16 * anywhere - 8) if c == 1 else c, learnable < 0.5)
+        inputs, _ = extreme_inputs(manifold, name, ROWS, [1, 2, 6][int(3 * n)], dtype, generator)
+        with small_is_large(large):
+            value, gradients = value_and_gradients(manifold, name, inputs)
+        for place, found in enumerate([value, *gradients]):
+            assert not found.isnan().any(), (dtype, manifold, large, place)
+        assert value.isfinite().all() or name in ("inner", "norm2", "frame_gradient")
+
+
+def on_axis(manifold, *radii, n=2, dtype=F64):
+    lengths = torch.tensor(radii, dtype=F64)[:, None] / manifold.c.sqrt()
+    return manifold.from_euclidean((lengths * torch.eye(n)[-1]).to(dtype))
+
+
+@pytest.mark.parametrize("n", [1, 3])
+@pytest.mark.parametrize("radius", [40, 80, 170])
+def test_far_points_on_an_axis_are_as_far_apart_as_their_radii_say(lorentz, n, radius):
+    x, nearer, opposite = on_axis(lorentz, radius, radius - 1, -radius, n=n)
+    unit, inwards = lorentz.c.rsqrt(), lorentz.logmap(x, nearer)
+    close(lorentz.dist2plane(opposite, x, inwards), 2 * radius * unit)
+    close(lorentz.dist(x, nearer), unit)
+    close(lorentz.norm(x, inwards), unit)
+    close(lorentz.norm(opposite, lorentz.transp(x, opposite, inwards)), unit)
+    close(lorentz.dist(lorentz.expmap(x, inwards), nearer), 0)
+    close(lorentz.dist(lorentz.project_to_geodesic(opposite, x, nearer), opposite), 0)
+
+
+@pytest.mark.parametrize("model", HYPERBOLIC)
+@pytest.mark.parametrize("radius", [1e-17, 1e-20, 1e-30])
+@pytest.mark.parametrize("large", [False, True])
+def test_near_the_origin_the_lca_has_the_flat_value_and_gradient(model, radius, large):
+    manifold = HYPERBOLIC[model]()
+    if model == "half-space":  # its coordinates near the origin are near 1
+        radius = 1e-3
+    v = (radius * torch.eye(2)).requires_grad_()
+    with small_is_large(large):
+        ancestor = manifold.to_euclidean(manifold.lca(*manifold.from_euclidean(v)[:, None]))[0]
+        (gradient,) = torch.autograd.grad(ancestor[0], v)
+    close(ancestor / radius, [0.5, 0.5], 1e-3)
+    close(gradient, [[0, 0.5], [0, 0.5]], 1e-3)
+
+
+def test_the_gradient_of_a_far_distance_survives_a_large_c():
+    lorentz = hm.Lorentz(1e8)
+    v = (torch.tensor([[20.0, 0], [-20, 0]]) / 1e4).requires_grad_()
+    lorentz.dist(*lorentz.from_euclidean(v)).backward()
+    close(v.grad, [[1, 0], [-1, 0]], 1e-5)

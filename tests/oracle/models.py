@@ -1,0 +1,118 @@
+"""The four models, by their textbook coordinates."""
+
+import numpy as np
+
+from .textbook import NEGLIGIBLE, Geometry, dot, length, mp
+
+
+class Hyperboloid(Geometry):
+    def ambient(self, x):
+        return np.array([mp.sqrt(1 / self.c + dot(x, x)), *x])
+
+    def from_ambient(self, x):
+        return x[1:]
+
+    def tangent(self, x, v):
+        return np.array([dot(x, v) / self.ambient(x)[0], *v])
+
+    def from_tangent(self, x, v):
+        return v[1:]
+
+    def inverse_metric(self, x, g):
+        return g + x * (self.c * dot(x, g))
+
+    def proju(self, x, v):
+        """Of an ambient vector whose time is 0."""
+        return self.inverse_metric(x, v)
+
+
+class Klein(Geometry):
+    def contains(self, x):
+        return self.c * dot(x, x) < 1
+
+    def ambient(self, x):
+        return np.array([1 / self.k, *x]) / mp.sqrt(1 - self.c * dot(x, x))
+
+    def from_ambient(self, x):
+        return x[1:] / (self.k * x[0])
+
+    def inverse_metric(self, x, g):
+        return (g - x * (self.c * dot(x, g))) * (1 - self.c * dot(x, x))
+
+
+class HalfSpace(Geometry):
+    def contains(self, x):
+        return x[-1] > 0
+
+    def origin(self, like):
+        return np.array([*like[:-1] * 0, 1 / self.k])
+
+    def negative(self, x):
+        """The inversion in the sphere through the origin, and a half turn."""
+        return np.array([*-x[:-1], x[-1]]) / (self.c * dot(x, x))
+
+    def bearing(self, x):
+        return self.ambient(x)[1:]
+
+    def ambient(self, x):
+        square = self.c * dot(x, x)
+        return np.array([square + 1, *x[:-1] * (2 * self.k), square - 1]) / (2 * self.c * x[-1])
+
+    def from_ambient(self, x):
+        return np.array([*x[1:-1], 1 / self.k]) / (self.k * (x[0] - x[-1]))
+
+    def inverse_metric(self, x, g):
+        return g * (self.c * x[-1] ** 2)
+
+
+class Ball(Geometry):
+    """With the formulas of Möbius arithmetic, which never visit the hyperboloid."""
+
+    origin_scale = 2
+
+    def contains(self, x):
+        return self.c * dot(x, x) < 1
+
+    def factor(self, x):
+        return 2 / (1 - self.c * dot(x, x))
+
+    def ambient(self, x):
+        return np.array([(self.factor(x) - 1) / self.k, *(x * self.factor(x))])
+
+    def from_ambient(self, x):
+        return x[1:] / (1 + self.k * x[0])
+
+    def mobius_add(self, x, y):
+        xx, xy, yy = self.c * dot(x, x), self.c * dot(x, y), self.c * dot(y, y)
+        return (x * (1 + 2 * xy + yy) + y * (1 - xx)) / (1 + 2 * xy + xx * yy)
+
+    def dist(self, x, y):
+        d = 2 / self.k * mp.atanh(self.k * length(self.mobius_add(-x, y)))
+        return d if d > NEGLIGIBLE else mp.zero
+
+    def inner(self, x, u, v):
+        return self.factor(x) ** 2 * dot(u, v)
+
+    def expmap(self, x, v):
+        size = self.k * length(v)
+        return self.mobius_add(x, v * (mp.tanh(self.factor(x) * size / 2) / size)) if size else x
+
+    def logmap(self, x, y):
+        if (x == y).all():
+            return x * 0
+        w = self.mobius_add(-x, y)
+        size = self.k * length(w)
+        return w * (2 / self.factor(x) * mp.atanh(size) / size)
+
+    def transp(self, x, y, v):
+        # A gyration is linear, so shrinking v into the ball and back changes nothing.
+        size = 2 * self.k * length(v)
+        turned = self.gyration(y, -x, v / size) * size if size else v
+        return turned * (self.factor(x) / self.factor(y))
+
+    def inverse_metric(self, x, g):
+        return g / self.factor(x) ** 2
+
+    def dist2plane(self, x, p, a):
+        w = self.mobius_add(-p, x)
+        return mp.asinh(self.k * self.factor(w) * dot(w, a) / length(a)) / self.k

@@ -1,0 +1,68 @@
+"""See which route an operation really takes, and say which it should."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from hypermath._engine import routes, rows, tape, tiles
+from hypermath._engine.op import REGISTRY, Kernel
+from hypermath._engine.routes import Route
+
+_CLOSED_FORMS = {
+    rows.ClosedForm: Route.CLOSED_FORM,
+    rows.ClosedFormOnTape: Route.CLOSED_FORM_ON_TAPE,
+}
+
+
+@contextmanager
+def small_is_large(enabled=True):
+    """Send small inputs down the routes that large ones take."""
+    with pytest.MonkeyPatch.context() as patch:
+        if enabled:
+            patch.setattr(routes, "TAPE_ELEMENTS", 0)
+            patch.setattr(routes, "TAPE_WIDTH", 0)
+            patch.setattr(tiles, "TILE_PAIRS", 4)
+        yield
+
+
+@contextmanager
+def routes_taken():
+    """The set of routes whose code has run. It watches that code, and not the choice."""
+    taken = set()
+    with pytest.MonkeyPatch.context() as patch:
+
+        def watch(owner, method, route=None):
+            original = getattr(owner, method)
+
+            def watched(first, *rest):
+                taken.add(route or _CLOSED_FORMS[type(first)])
+                return original(first, *rest)
+
+            patch.setattr(owner, method, watched)
+
+        watch(rows.Call, "plain", Route.PLAIN)
+        watch(tiles._Job, "plain", Route.PLAIN)
+        watch(rows.Call, "on_tape", Route.TAPE)
+        watch(tape.Tape, "backward", Route.TAPE)
+        watch(rows.ClosedForm, "backward")
+        watch(tiles, "_tiles", Route.TILES)
+        yield taken
+
+
+def expected_routes(manifold, name, large, differentiated=True):
+    """What the manual promises, as a set like that of :func:`routes_taken`."""
+    op = REGISTRY[name]
+    formula = op.formulas.get(manifold._chart.name)
+    if formula is None:
+        if name in ("projx", "egrad2rgrad"):
+            return set()  # a chart does these itself
+        formula = REGISTRY["transp0back" if name == "frame_gradient" else name].formulas[
+            "hyperboloid"
+        ]
+    if isinstance(formula, Kernel):
+        return {Route.TILES if large or not differentiated else Route.PLAIN}
+    if not op.row_wise:
+        return {Route.PLAIN}
+    if formula.gradient and differentiated and not manifold.learnable:
+        return {Route.CLOSED_FORM_ON_TAPE if large else Route.CLOSED_FORM}
+    return {Route.TAPE if large else Route.PLAIN}

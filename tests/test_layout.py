@@ -1,0 +1,128 @@
+"""The boundaries between the parts of the source."""
+
+import ast
+import importlib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SHARED = "_core", "_engine", "_geometry"
+ORDER = [
+    *SHARED,
+    *("manifolds", "linalg", "neighbors", "stats", "optim", "distributions", "cluster"),
+    *("decomposition", "nn", "plot", "examples", "__init__"),
+]
+NAMED_TUPLES = {"_asdict", "_replace", "_fields"}
+
+
+def parsed(folder):
+    for path in sorted((ROOT / folder).rglob("*.py")):
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        yield parts, ast.parse(path.read_text(encoding="utf-8"))
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__") and name not in NAMED_TUPLES
+
+
+def imports(parts, tree):
+    """The full dotted path of each imported name, as a tuple."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = parts[: -node.level] if node.level else ()
+            module = node.module.split(".") if node.module else ()
+            yield from ((*start, *module, alias.name) for alias in node.names)
+
+
+def own_names(trees):
+    """The private names that these files define: functions, classes and attributes."""
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name
+        elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            yield node.id if isinstance(node, ast.Name) else node.attr
+
+
+def intrusions(files):
+    """Private modules, names and attributes that a part takes from another part, or from torch."""
+    groups, found = {}, []
+    for parts, tree in files:
+        groups.setdefault(parts[: 2 if parts[0] == "hypermath" else 1], []).append((parts, tree))
+    for group, members in groups.items():
+        own = set(own_names(tree for _, tree in members))
+        for parts, tree in members:
+            for path in imports(parts, tree):
+                shared = group[0] == "hypermath" == path[0] and path[1] in SHARED
+                inner = path[2:] if shared else path
+                internal = group[0] != "hypermath" and path[:3] == (
+                    "hypermath",
+                    "manifolds",
+                    "internal",
+                )
+                if internal or (path[: len(group)] != group and any(map(is_private, inner))):
+                    found.append(("/".join(parts), ".".join(path)))
+            for node in ast.walk(tree):
+                if isinstance(node, ast.Attribute) and is_private(node.attr):
+                    inherited = ast.unparse(node.value) in ("self", "super()")
+                    if not (inherited or node.attr in own):
+                        found.append(("/".join(parts), ast.unparse(node)))
+    return found
+
+
+def test_no_part_uses_anothers_private_names():
+    files = [file for folder in ("hypermath", "examples", "benchmarks") for file in parsed(folder)]
+    for_type_checkers = "hypermath/nn/_conv", "nn.modules.conv._ConvNd"
+    assert intrusions(files) == [for_type_checkers]
+
+
+@pytest.mark.parametrize(
+    ("place", "code"),
+    [
+        ("hypermath/nn/_new", "from ..manifolds._chart import Chart"),
+        ("hypermath/nn/_new", "from .._core.modes import _reference"),
+        ("hypermath/nn/_new", "manifold._run(op, x)"),
+        ("hypermath/_core/new", "torch._C._something()"),
+        ("hypermath/optim/_new", "from torch.optim._functional import adam"),
+        ("examples/new", "from hypermath._core.checks import check_count"),
+        ("benchmarks/new", "from hypermath.manifolds.internal import UNIT"),
+        ("benchmarks/new", "hm.cluster._ward.lorentz_ward_linkage(x)"),
+    ],
+)
+def test_the_guard_sees_each_kind_of_intrusion(place, code):
+    assert intrusions([(tuple(place.split("/")), ast.parse(code))])
+
+
+def test_imports_point_one_way():
+    for parts, tree in parsed("hypermath"):
+        for path in imports(parts, tree):
+            if path[0] == "hypermath" and path[1] != parts[1]:
+                assert ORDER.index(path[1]) < ORDER.index(parts[1]), (parts, path)
+
+
+def test_the_geometry_knows_only_the_algebra_of_the_engine():
+    used = {
+        path[2]
+        for parts, tree in parsed("hypermath/_geometry")
+        for path in imports(parts, tree)
+        if path[:2] == ("hypermath", "_engine")
+    }
+    assert used == {"algebra"}
+
+
+@pytest.mark.parametrize(
+    "path",
+    """manifolds._lorentz.Lorentz manifolds._poincare.PoincareBall manifolds._manifold.Manifold
+    manifolds._klein.Klein manifolds._halfspace.HalfSpace manifolds._euclidean.Euclidean
+    manifolds._product.Product manifolds._riemannian.RiemannianManifold cluster._hyphc.HypHC
+    decomposition._estimators.HoroPCA distributions._wrapped_normal.WrappedNormal
+    nn._batchnorm.LorentzBatchNorm2d nn._conv.LorentzConv2d nn._embedding.Embedding
+    nn._hyperplanes.LorentzMLR nn._linear.LorentzLinear nn._maps.ExpMap nn._pooling.LorentzAvgPool2d
+    nn._space.LorentzFlatten optim._adam.RiemannianAdam optim._sgd.RiemannianSGD
+    optim._parameter.ManifoldParameter""".split(),  # noqa: SIM905
+)
+def test_the_modules_that_pickles_name_stay_in_place(path):
+    module, name = f"hypermath.{path}".rsplit(".", 1)
+    assert isinstance(getattr(importlib.import_module(module), name), type)
