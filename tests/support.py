@@ -18,6 +18,9 @@ MODELS = {
 
 HYPERBOLIC = MODELS | {"klein": hm.Klein, "half-space": hm.HalfSpace}
 
+ON_MODELS = pytest.mark.parametrize("manifold", MODELS, indirect=True)
+"""For a test that goes beyond Klein's last radius, or needs the origin to be zero."""
+
 # The options that make a method run each of its operations, and return all of the result.
 _OPTIONS = {"project_to_segment": {"segment": True}, "dist2plane": {"signed": True}}
 

@@ -79,6 +79,9 @@ class Euclidean(RiemannianManifold):
         self._check_shapes("check_point", {"x": x})
         return x.isfinite().all(-1)
 
+    def _dimension(self, width: int) -> int:
+        return width
+
     def _working(
         self, operation: str, points: Named, vectors: Named | None = None, trailing: int = 1
     ) -> tuple[torch.dtype, list[Tensor]]:

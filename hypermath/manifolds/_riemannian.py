@@ -3,12 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_broadcast, check_floating, check_positive, describe_shapes
-from .._core.dtypes import cast
+from .._core.dtypes import cast, result_dtype, working_dtype
 from .._core.scalars import root
 from .._core.validation import is_validating, require, require_finite
 from ._arguments import as_row_scalar
@@ -113,7 +114,10 @@ class RiemannianManifold(nn.Module, ABC):
 
     def norm(self, x: Tensor, v: Tensor, keepdim: bool = False) -> Tensor:
         """The Riemannian length of v at x."""
-        return kept(root(self.inner(x, v, v)), keepdim)
+        self._check("norm", {"x": x}, {"v": v})
+        dtype = result_dtype(x, v)
+        x, v = cast(x, working_dtype(dtype)), cast(v, working_dtype(dtype))
+        return kept(cast(root(self.inner(x, v, v)), dtype), keepdim)
 
     def expmap0(self, v: Tensor) -> Tensor:
         """:meth:`expmap` at the origin."""
@@ -130,7 +134,11 @@ class RiemannianManifold(nn.Module, ABC):
 
     def _dimension(self, width: int) -> int:
         """The size that :meth:`origin` takes for points of ``width`` numbers."""
-        return 2 * width - self.origin(width).shape[-1]
+        for dimension in range(width, 0, -1):
+            with suppress(ValueError):  # it may take one size only
+                if self.origin(dimension).shape[-1] == width:
+                    return dimension
+        raise ValueError(f"{type(self).__name__}.origin gives no point of {width} numbers")
 
     def _origin_like(self, operation: str, x: Tensor) -> Tensor:
         self._check_shapes(operation, {"x": x})

@@ -6,7 +6,7 @@ from hypermath.decomposition import horospherical_projection as project
 
 from ..oracle.contract import geometry_of
 from ..oracle.textbook import exact, minkowski, mp
-from ..support import F64, close
+from ..support import F64, ON_MODELS, close
 
 COUNTS = pytest.mark.parametrize("count", [1, 2, 3, 5])
 
@@ -29,6 +29,7 @@ def test_the_definition(manifold, count):
 
 @pytest.mark.parametrize("count", [2, 4])
 @pytest.mark.parametrize("dtype", [torch.float32, F64], ids=str)
+@ON_MODELS
 def test_it_is_the_papers_two_linear_systems_in_mpmath(manifold, count, dtype):
     geometry, axes = geometry_of(manifold), torch.eye(5, dtype=dtype)[:count]
     features = torch.cat([3 * torch.randn(6, 5), 10 * axes + 1e-3 * torch.randn(count, 5)])

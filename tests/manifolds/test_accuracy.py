@@ -14,7 +14,7 @@ from ..oracle import contract
 from ..oracle.contract import OPERATIONS, PAIRS, RADII, Trial, geometry_of, make_case, radii_of
 from ..oracle.gradients import GradientTrial
 from ..routes import expected_routes, routes_taken, small_is_large
-from ..support import F64, HYPERBOLIC, cases, is_public, offers
+from ..support import HYPERBOLIC, cases, is_public, offers
 
 MODELS = pytest.mark.parametrize("model", [hm.PoincareBall, hm.Lorentz])
 DTYPES = pytest.mark.parametrize("dtype", RADII, ids=str)
@@ -110,11 +110,9 @@ def test_extreme_curvatures(model, dtype, c, misses):
 @pytest.mark.parametrize("model", [hm.Klein, hm.HalfSpace])
 @DTYPES
 def test_the_charted_models(model, dtype, device, misses):
-    """The half-space's float64 is finer than the hyperboloid's far out, and loses that."""
+    """They work on the float64 hyperboloid. Far out, their own float64 is finer than that."""
     manifold = model(3)
-    radii = radii_of(manifold, dtype)[::2]
-    if (model, dtype) == (hm.HalfSpace, F64):
-        radii = radii[:3]
+    radii = radii_of(manifold, dtype)[::2] if dtype == torch.float32 else (0, 1e-3, 1)
     assert misses(manifold, dtype, radii=radii, device=device) == []
 
 

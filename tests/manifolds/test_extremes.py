@@ -58,12 +58,15 @@ def test_near_the_origin_the_lca_has_the_flat_value_and_gradient(model, radius, 
     manifold = HYPERBOLIC[model]()
     if model == "half-space":  # its coordinates near the origin are near 1
         radius = 1e-3
-    v = (radius * torch.eye(2)).requires_grad_()
+    unit = torch.tensor([[1.0, 0.25], [-0.5, 2.0]], requires_grad=True)
+    way = unit[1] - unit[0]
+    flat = unit[0] - way * (unit[0] @ way) / (way @ way)
+    v = (radius * unit).detach().requires_grad_()
     with small_is_large(large):
         ancestor = manifold.to_euclidean(manifold.lca(*manifold.from_euclidean(v)[:, None]))[0]
         (gradient,) = torch.autograd.grad(ancestor[0], v)
-    close(ancestor / radius, [0.5, 0.5], 1e-3)
-    close(gradient, [[0, 0.5], [0, 0.5]], 1e-3)
+    close(ancestor / radius, flat, 1e-3)
+    close(gradient, torch.autograd.grad(flat[0], unit)[0], 1e-3)
 
 
 def test_the_gradient_of_a_far_distance_survives_a_large_c():

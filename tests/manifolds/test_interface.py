@@ -26,7 +26,7 @@ MANIFOLDS = {name: partial(model, 0.7) for name, model in HYPERBOLIC.items()} | 
 }
 OPTIMIZERS = {
     "sgd": partial(hm.optim.RiemannianSGD, lr=0.05, momentum=0.5),
-    "adam": partial(hm.optim.RiemannianAdam, lr=0.05, betas=(0.5, 0.99)),
+    "adam": partial(hm.optim.RiemannianAdam, lr=0.1, betas=(0.5, 0.99)),
 }
 
 

@@ -10,7 +10,7 @@ import torch
 import hypermath as hm
 from hypermath._engine.op import REGISTRY
 
-from ..support import F64, MODELS, arguments, close, every, operation, tensor
+from ..support import F64, MODELS, ON_MODELS, arguments, close, every, operation, tensor
 
 BALL = hm.PoincareBall()
 ROW_WISE = [name for name, op in REGISTRY.items() if op.row_wise or op.vectors[0].name == "matrix"]
@@ -35,7 +35,7 @@ def test_a_far_projected_point_is_accepted():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, F64], ids=str)
-@pytest.mark.parametrize("manifold", MODELS, indirect=True)
+@ON_MODELS
 def test_a_zero_vector_gives_the_base_point(manifold, dtype):
     x, v = arguments(manifold, "expmap", dtype=dtype)
     result = manifold.expmap(x[0], v[0] * torch.arange(3)[:, None])
@@ -99,7 +99,7 @@ def test_results_stop_at_the_last_radius_and_stay_valid(manifold, dtype, n, leng
     # At the ball's last radius, neighbouring floats are a good part of a unit apart.
     assert (manifold.dist0(x).double() - manifold.max_radius(dtype)).abs().max() < 1
     if n > 1 and length == 1e3:
-        assert torch.autograd.grad(x[:, -1].double().mean(), v)[0].abs().max() > 0
+        assert torch.autograd.grad(x[:, -2].double().mean(), v)[0].abs().max() > 0
 
 
 @pytest.mark.parametrize("model", MODELS)

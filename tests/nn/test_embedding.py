@@ -6,7 +6,7 @@ import torch
 
 import hypermath as hm
 
-from ..support import HYPERBOLIC, close
+from ..support import HYPERBOLIC, ON_MODELS, close
 
 ROWS = torch.arange(6)
 
@@ -75,6 +75,7 @@ def test_from_pretrained_gives_back_its_points(manifold):
     assert not table.weight.requires_grad
 
 
+@ON_MODELS
 def test_padding_and_refused_arguments(manifold):
     table = hm.nn.Embedding(6, 3, padding_idx=2, manifold=manifold)
     table(ROWS).sum().backward()

@@ -5,7 +5,8 @@ import torch
 
 import hypermath as hm
 
-from ..oracle.textbook import Hyperboloid, exact, mp
+from ..oracle.models import Hyperboloid
+from ..oracle.textbook import exact, mp
 from ..support import F64, close, layer_and_input, tensor
 from . import literal
 

@@ -5,7 +5,7 @@ from torch.overrides import TorchFunctionMode
 import hypermath as hm
 from hypermath.stats import frechet_mean, frechet_variance
 
-from ..support import F64, close, tensor
+from ..support import F64, ON_MODELS, close, tensor
 
 
 class LargestTensor(TorchFunctionMode):
@@ -23,6 +23,7 @@ def test_a_known_mean_at_c_4():
 
 
 @pytest.mark.parametrize("std", [1e-6, 1, 6])
+@ON_MODELS
 def test_the_weighted_logs_cancel_at_the_mean(manifold, std):
     x, weights = (
         manifold.random_normal(20, 30, 3, std=std, dtype=F64),
@@ -37,6 +38,7 @@ def test_the_weighted_logs_cancel_at_the_mean(manifold, std):
     close(frechet_variance(x.movedim(1, 0), manifold, weights.T, dim=0), expected)
 
 
+@ON_MODELS
 def test_two_points_one_point_and_a_far_cluster(manifold):
     x = manifold.random_normal(2, 4, std=4, dtype=F64)
     assert manifold.dist(frechet_mean(x, manifold, [3, 1]), manifold.geodesic(0.25, *x)) < 1e-9
