@@ -95,7 +95,7 @@ class HoroPCA(_Reduction):
     """HoroPCA++: the ideal points whose :func:`horospherical_projection` keeps the most variance.
 
     It distorts distances far less than projections along geodesics do (Chami et al., 2021). The
-    search runs on the hyperboloid in the widest dtype, for either model and any c.
+    search runs on the hyperboloid in the widest dtype, for any model and any c.
 
     Attributes:
         components_: ``(n_components, n)``, orthonormal directions for the centred data.

@@ -40,7 +40,7 @@ class WrappedNormal(Distribution):
 
     Args:
         loc: points ``(..., n)``, with their time if it is stored.
-        scale: lengths, alike in both models. A number, or deviations that broadcast to
+        scale: lengths, alike in all models. A number, or deviations that broadcast to
             ``(..., n)``. With one more axis than ``loc`` and the shape ``(..., n, n)``, it is the
             lower-triangular factor L of :math:`\Sigma = L L^T`.
 

@@ -37,7 +37,7 @@ def disk(
     legend: bool = True,
     **style: Any,
 ) -> "Axes":
-    """Draw ``(count, n)`` points of either model in the ball of radius 1/√c, and return the axes.
+    """Draw ``(count, n)`` points of any model in the ball of radius 1/√c, and return the axes.
 
     More than two dimensions are reduced by HoroPCA, and a caption says so.
 

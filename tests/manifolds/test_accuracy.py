@@ -10,6 +10,7 @@ import torch
 import hypermath as hm
 from hypermath._engine.op import REGISTRY
 
+from .. import support
 from ..oracle import contract
 from ..oracle.contract import OPERATIONS, PAIRS, RADII, Trial, geometry_of, make_case, radii_of
 from ..oracle.gradients import GradientTrial
@@ -107,11 +108,11 @@ def test_extreme_curvatures(model, dtype, c, misses):
     assert misses(model(c), dtype, radii=RADII[dtype][2::3]) == []
 
 
-@pytest.mark.parametrize("model", [hm.Klein, hm.HalfSpace])
+@pytest.mark.parametrize("model", [name for name in HYPERBOLIC if name not in support.MODELS])
 @DTYPES
 def test_the_charted_models(model, dtype, device, misses):
     """They work on the float64 hyperboloid. Far out, their own float64 is finer than that."""
-    manifold = model(3)
+    manifold = HYPERBOLIC[model](3)
     radii = radii_of(manifold, dtype)[::2] if dtype == torch.float32 else (0, 1e-3, 1)
     assert misses(manifold, dtype, radii=radii, device=device) == []
 

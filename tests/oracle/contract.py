@@ -8,9 +8,7 @@ by geodesic distance, and vectors by their Riemannian norm.
 import numpy as np
 import torch
 
-import hypermath as hm
-
-from .models import Ball, HalfSpace, Hyperboloid, Klein
+from .models import GEOMETRIES
 from .textbook import NEGLIGIBLE, OPERATIONS, exact, length, mp
 
 RADII = {
@@ -26,18 +24,11 @@ VECTORS = {"step": "x", "v": "x", "w": "origin", "ray": "origin"}
 
 
 def geometry_of(manifold):
-    twins = {
-        hm.PoincareBall: Ball,
-        hm.Lorentz: Hyperboloid,
-        hm.Klein: Klein,
-        hm.HalfSpace: HalfSpace,
-    }
-    return twins[type(manifold)](float(manifold.c.detach()))
+    return GEOMETRIES[type(manifold).__name__](float(manifold.c.detach()))
 
 
 def radii_of(manifold, dtype):
-    """Klein's coordinates at a radius are the ball's at twice that."""
-    return [radius / 2 for radius in RADII[dtype]] if type(manifold) is hm.Klein else RADII[dtype]
+    return [radius * geometry_of(manifold).reach for radius in RADII[dtype]]
 
 
 def rounded(values, dtype):

@@ -27,6 +27,8 @@ class Hyperboloid(Geometry):
 
 
 class Klein(Geometry):
+    reach = 0.5  # its coordinates at a radius are the ball's at twice that
+
     def contains(self, x):
         return self.c * dot(x, x) < 1
 
@@ -116,3 +118,9 @@ class Ball(Geometry):
     def dist2plane(self, x, p, a):
         w = self.mobius_add(-p, x)
         return mp.asinh(self.k * self.factor(w) * dot(w, a) / length(a)) / self.k
+
+
+GEOMETRIES = {"PoincareBall": Ball, "Lorentz": Hyperboloid, "Klein": Klein, "HalfSpace": HalfSpace}
+"""By the name of the library's class. Each gives ``ambient``, ``from_ambient``, ``inverse_metric``
+and, where the defaults of :class:`Geometry` do not fit, ``contains``, ``origin``, ``negative``,
+``bearing``, ``origin_scale`` and ``reach``."""

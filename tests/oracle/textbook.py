@@ -67,6 +67,7 @@ class Geometry:
     """Hyperbolic space, for a model that gives ``ambient`` and ``from_ambient``."""
 
     origin_scale = 1
+    reach = 1  # the share of the contract's radii that the model's coordinates hold
 
     def __init__(self, c):
         self.c = mp.mpf(c)
