@@ -5,9 +5,10 @@ from torch import Tensor
 
 from ._core.arrays import Data
 from ._core.checks import check_count
-from ._core.modes import needs_grad
+from ._core.modes import is_traced, needs_grad
 from ._core.scalars import with_value
-from .manifolds import RiemannianManifold
+from ._core.validation import require
+from .manifolds import Manifold, RiemannianManifold
 from .manifolds.internal import as_points
 
 __all__ = ["knn"]
@@ -55,6 +56,8 @@ def _search(
     indices: list[Tensor] = []
     for start in range(0, len(points), _POINT_BLOCK):
         block = manifold.cdist(queries, points[start : start + _POINT_BLOCK])
+        if not isinstance(manifold, Manifold) and not is_traced():  # topk would rank NaN last
+            require("knn", f"{type(manifold).__name__}.dist", ~block.isnan().any(), "gave NaN")
         nearest = block.topk(min(k, block.shape[1]), largest=False)
         pool = torch.cat([*distances, nearest.values], 1)
         best = pool.topk(min(k, pool.shape[1]), largest=False)

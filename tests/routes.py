@@ -54,11 +54,10 @@ def expected_routes(manifold, name, large, differentiated=True):
     op = REGISTRY[name]
     formula = op.formulas.get(manifold._chart.name)
     if formula is None:
-        if name in ("projx", "egrad2rgrad"):
-            return set()  # a chart does these itself
-        formula = REGISTRY["transp0back" if name == "frame_gradient" else name].formulas[
-            "hyperboloid"
-        ]
+        name = "transp0back" if name == "frame_gradient" else name
+        if hasattr(manifold._chart, name):
+            return set()  # the chart does it itself
+        formula = REGISTRY[name].formulas["hyperboloid"]
     if isinstance(formula, Kernel):
         return {Route.TILES if large or not differentiated else Route.PLAIN}
     if not op.row_wise:

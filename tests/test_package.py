@@ -28,6 +28,8 @@ ROOT = Path(__file__).parent.parent
 def test_every_public_name_has_an_example(module):
     holder = importlib.import_module(f"hypermath.{module}".rstrip("."))
     public = [getattr(holder, name) for name in holder.__all__]
+    if holder is hm:
+        public += [item for name, item in vars(hm.Manifold).items() if not name.startswith("_")]
     assert [item for item in public if callable(item) and ">>>" not in item.__doc__] == []
 
 

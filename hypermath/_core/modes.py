@@ -34,7 +34,7 @@ def reference_mode(enabled: bool = True) -> Iterator[None]:
 
     There is then no tape, no closed-form gradient, no tiling and no advice on huge pages. The
     results are the same up to rounding, and take more time and memory. Use it to rule out a fast
-    route when a result surprises you.
+    route when a result surprises you. Under checkpointing, call ``backward`` inside it too.
 
     >>> with hm.reference_mode():
     ...     ball.dist(x, y)

@@ -119,9 +119,7 @@ class Algebra:
     def gradient(self, terms: Sequence[Term], timed: bool) -> Tensor:
         """A combination as the gradient of an input, whose time coordinate has none."""
         space = self.combine(*terms)
-        if timed:
-            return torch.constant_pad_nd(space, (1, 0))
-        return space
+        return torch.constant_pad_nd(space, (1, 0)) if timed else space
 
     def pause(self) -> None:
         """Let go of any buffer, while the algebra waits for the backward pass."""

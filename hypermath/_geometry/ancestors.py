@@ -29,9 +29,8 @@ def _end(alg: Algebra, x: Tensor, square: Tensor, divisor: Tensor | float) -> _E
     norm = square.masked_fill(at_origin, 1).sqrt()
     sinh = norm / divisor
     excess = 1 / (sinh * (sinh + time_of(sinh * sinh)))
-    return _End(
-        direction, length, divisor * (length / norm).masked_fill(at_origin, 1), excess, at_origin
-    )
+    scale = (length / norm).masked_fill(at_origin, 1)
+    return _End(direction, length, divisor * scale, excess, at_origin)
 
 
 def _versine(alg: Algebra, x: _End, y: _End) -> Tensor:
@@ -58,8 +57,8 @@ def _lca(alg: Algebra, x: _End, y: _End) -> tuple[Tensor, Tensor]:
     a, b = (a / x.length).masked_fill(at_y, 0), (b / y.length).masked_fill(at_x, 0)
     a, b = a.masked_fill(at_x, 1), b.masked_fill(at_y, 1)
     a, b = a / (a + b), b / (a + b)
-    cosh = x.length * y.length * (x.excess + y.excess + x.excess * y.excess + versine)
-    h2 = (a * x.divisor).square() + (b * y.divisor).square() + 2 * a * b * cosh
+    overlap = x.length * y.length * (x.excess + y.excess + x.excess * y.excess + versine)
+    h2 = (a * x.divisor).square() + (b * y.divisor).square() + 2 * a * b * overlap
     return alg.combine((a, x.direction), (b, y.direction)), h2.sqrt()
 
 
@@ -80,14 +79,12 @@ def lca_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
     x_square = p.base.square
     x_outward = p.step * x_square + p.overlap  # x·(y - x)
     y_outward = p.along * x_outward + p.step * p.overlap + p.rest_square  # y·(y - x)
-    at_end = (x_outward >= 2 * p.sinh2_half * x_square) | (
-        -y_outward >= 2 * p.sinh2_half * p.y_square
-    )
-    at_end = (at_end | (p.sinh2_half <= 0)) & p.sinh2_half.isfinite()
+    before = x_outward >= 2 * p.sinh2_half * x_square
+    after = -y_outward >= 2 * p.sinh2_half * p.y_square
+    at_end = (before | after | (p.sinh2_half <= 0)) & p.sinh2_half.isfinite()
     sinh2_half = widen(p.sinh2_half).masked_fill(at_end, 1)  # its inverse square overflows float32
-    foot = (
-        x_square / (1 + sinh2_half) * (across_square(alg, x, x_square, p.rest) / (4 * sinh2_half))
-    )
+    across = across_square(alg, x, x_square, p.rest)
+    foot = x_square / (1 + sinh2_half) * (across / (4 * sinh2_half))
     return alg.length(root(torch.where(at_end, torch.minimum(x_square, p.y_square), foot)).asinh())
 
 

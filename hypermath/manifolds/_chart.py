@@ -19,6 +19,9 @@ class Chart(ABC):
 
     The methods are plain tensor code. They get tensors in the widest dtype, and an algebra that has
     c and the dtype that the result will be stored as.
+
+    A method with the name of an operation replaces its way through the hyperboloid. Two take raw
+    coordinates, which have no lift, so a model needs them here or among its own formulas.
     """
 
     name: ClassVar[str]
@@ -76,12 +79,9 @@ class Chart(ABC):
         return cast(self._evaluate(alg, op, named), alg.dtype)
 
     def _evaluate(self, alg: Algebra, op: Op, named: dict[str, Tensor]) -> Tensor:
-        # These three take coordinates that are no point or vector, and so have no lift.
-        if op is ops.PROJX:
-            return self.projx(alg, named["x"])
-        if op is ops.EGRAD2RGRAD:
-            return self.egrad2rgrad(alg, named["x"], named["g"])
-        if op is ops.FRAME_GRADIENT:
+        if (own := getattr(self, op.name, None)) is not None:
+            return own(alg, *named.values())
+        if op is ops.FRAME_GRADIENT:  # a gradient has no lift until it is a vector
             x, g = named.values()
             at_x = {"x": x, "v": self.egrad2rgrad(alg, x, g)}
             return self._evaluate(alg, ops.TRANSP0BACK, at_x) * self.origin_scale

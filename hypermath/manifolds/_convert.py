@@ -10,7 +10,7 @@ from ._manifold import Manifold
 from ._riemannian import RiemannianManifold
 
 _NEEDS: dict[type, str] = {
-    Manifold: "a hyperbolic Manifold object (Klein, HalfSpace, PoincareBall or Lorentz)",
+    Manifold: "a hyperbolic Manifold object, such as PoincareBall or Lorentz",
     RiemannianManifold: "a RiemannianManifold object, such as PoincareBall or Lorentz",
 }
 

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_exporting
 
 from .._core.checks import check_positive
 from .._core.dtypes import wide_dtype
@@ -56,18 +57,13 @@ class Curved(nn.Module):
 
     @c.setter
     def c(self, c: float | Tensor) -> None:
-        value = self._as_number(c)
-        if self._bounds is not None and not self._bounds[0] <= value <= self._bounds[1]:
-            raise ValueError(
-                f"{type(self).__name__}: c must lie within bounds={self._bounds}, got {value}"
-            )
-        self._set_given_c(value)
+        self._set_given_c(c)
         self.reset_parameters()
 
     def _pull_back(self, raw: Tensor, bounds: Bounds) -> None:
         """Undo steps past a bound. Else c would need as many steps to leave it again."""
-        if in_func_transform():
-            return
+        if not isinstance(raw, nn.Parameter) or in_func_transform() or is_exporting():
+            return  # then raw is the caller's tensor, or no real one
         ratios = [bound / self._given_c for bound in bounds]
         beyond = 1 + 2 * torch.finfo(raw.dtype).eps  # so that c is the bound itself
         least, most = ((ratio - 1 / ratio) / 2 * beyond for ratio in ratios)
@@ -83,9 +79,9 @@ class Curved(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         if not state.is_meta:
-            self._set_given_c(self._as_number(state))
+            self._set_given_c(state)
 
-    def _as_number(self, c: float | Tensor) -> float:
+    def _set_given_c(self, c: float | Tensor) -> None:
         owner = type(self).__name__
         if isinstance(c, Tensor):
             if c.requires_grad:
@@ -93,10 +89,11 @@ class Curved(nn.Module):
             if c.numel() != 1:
                 raise ValueError(f"{owner}: c must be one number, got shape {tuple(c.shape)}")
             c = c.item()
-        return check_positive(owner, "c (the curvature is -c)", c)
-
-    def _set_given_c(self, value: float) -> None:
-        self._given_c = torch.tensor(value, dtype=torch.float64, device="cpu")
+        value = check_positive(owner, "c (the curvature is -c)", c)
+        if self._bounds is not None and not self._bounds[0] <= value <= self._bounds[1]:
+            raise ValueError(f"{owner}: c must lie within bounds={self._bounds}, got {value}")
+        with torch.inference_mode(False):  # training must be able to save it later
+            self._given_c = torch.tensor(value, dtype=torch.float64, device="cpu")
 
     def extra_repr(self) -> str:
         c = self._given_c if self.c.is_meta else self.c.detach()

@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from .._core.scalars import root
 from .._engine.algebra import Algebra
-from .._geometry import hyperboloid
+from .._geometry import distance, hyperboloid
 from .._geometry.planes import exp_busemann
 from ._chart import Chart
 from ._curvature import Bounds
@@ -18,9 +19,17 @@ def _parts(x: Tensor) -> tuple[Tensor, Tensor]:
     return x[..., :-1], x[..., -1:]
 
 
+def _mirrored(x: Tensor) -> Tensor:
+    return torch.cat([x[..., :-1], -x[..., -1:]], -1)
+
+
 def _height(alg: Algebra, x: Tensor) -> Tensor:
-    """The height at c = 1, and NaN for a point that is not above the boundary."""
-    return torch.threshold(x[..., -1:], 0.0, torch.nan) * alg.c.sqrt()
+    """The height at c = 1, and NaN for a point that is not finite and above the boundary."""
+    return (torch.threshold(x[..., -1:], 0.0, torch.nan) + 0 * x.sum(-1, True)) * alg.c.sqrt()
+
+
+def _sinh2_half(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    return alg.square(y - x) / (4 * _height(alg, x) * _height(alg, y))
 
 
 class _HalfSpace(Chart):
@@ -60,7 +69,7 @@ class _HalfSpace(Chart):
         return torch.cat([across - u * deepening, -h * deepening], -1) * _height(alg, x)
 
     def egrad2rgrad(self, alg: Algebra, x: Tensor, g: Tensor) -> Tensor:
-        return g * (_height(alg, x).square() + 0 * alg.square(x))  # NaN in any coordinate shows
+        return g * _height(alg, x).square()
 
     def projx(self, alg: Algebra, x: Tensor) -> Tensor:
         (u, h), radius = _parts(x), self.last_radius(alg.dtype)
@@ -69,13 +78,51 @@ class _HalfSpace(Chart):
         within = hyperboloid.least_h2(alg.square(z), radius) <= 1
         return torch.where(within, raised, self.lower(alg, z))
 
+    # Near the boundary these coordinates hold a difference or a vector far more finely than the
+    # hyperboloid's do, so the operations on those stay here.
+
+    def dist(self, alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        return alg.length(distance.distance(_sinh2_half(alg, x, y)))
+
+    def dist2(self, alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        return distance.squared_distance(_sinh2_half(alg, x, y)) / alg.c
+
+    def inner(self, alg: Algebra, x: Tensor, u: Tensor, v: Tensor) -> Tensor:
+        height = _height(alg, x)
+        return alg.dot(u / height, v / height) / alg.c
+
+    def norm2(self, alg: Algebra, x: Tensor, u: Tensor) -> Tensor:
+        return self.inner(alg, x, u, u)
+
+    def norm(self, alg: Algebra, x: Tensor, v: Tensor) -> Tensor:
+        return root(self.inner(alg, x, v, v))
+
+    def logmap(self, alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+        """Shift and scale x to the origin, and read the direction from the lift of y."""
+        (across, rise), heights = _parts(y - x), x[..., -1:] + y[..., -1:]
+        last = (across.square().sum(-1, True) + rise * heights) / 2
+        factor = distance.over_sinh(_sinh2_half(alg, x, y)) / y[..., -1:]
+        return torch.cat([across * x[..., -1:], last], -1) * factor
+
+    def transp(self, alg: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+        """Mirror v in the boundary, then reflect it along the line from x's mirror image to y."""
+        line, v = y - _mirrored(x), _mirrored(v)
+        turned = v - line * (2 * alg.dot(line, v) / alg.square(line))
+        return turned * (_height(alg, y) / _height(alg, x))
+
+    def transp0(self, alg: Algebra, y: Tensor, v: Tensor) -> Tensor:
+        return self.transp(alg, self.lower(alg, y.new_zeros(y.shape[-1])), y, v)
+
+    def transp0back(self, alg: Algebra, x: Tensor, v: Tensor) -> Tensor:
+        return self.transp(alg, x, self.lower(alg, x.new_zeros(x.shape[-1])), v)
+
 
 class HalfSpace(Manifold):
     """The points whose last coordinate, the height h, is positive, with the metric ‖dx‖² / (c h²).
 
     The origin is (0, ..., 0, 1/√c). Horizontal planes are horospheres, and the logarithm of the
-    height is a point's level in a hierarchy whose root lies infinitely high. Operations run on the
-    hyperboloid, in float64.
+    height is a point's level in a hierarchy whose root lies infinitely high. Operations run in
+    float64, most of them on the hyperboloid.
 
     Args:
         c: minus the curvature; any positive number.

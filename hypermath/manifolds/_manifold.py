@@ -13,7 +13,7 @@ from ._model import Model
 
 
 class Manifold(Model):
-    """Hyperbolic space of curvature ``-c``: the base of its four models.
+    """Hyperbolic space of curvature ``-c``: the base of its models.
 
     They are :class:`PoincareBall`, :class:`Lorentz`, :class:`Klein` and :class:`HalfSpace`.
     Coordinates lie on the last axis, and leading axes broadcast. Tangent vectors are shaped like

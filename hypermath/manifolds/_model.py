@@ -1,7 +1,8 @@
 """How a model of hyperbolic space checks an operation's arguments, and runs it."""
 
+from abc import abstractmethod
 from collections.abc import Collection, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +23,9 @@ class Model(Curved, RiemannianManifold):
     store_time: bool = False
     """Whether tensors carry a time coordinate before their n space coordinates."""
 
-    _chart: ClassVar[Chart]
+    @property
+    @abstractmethod
+    def _chart(self) -> Chart: ...
 
     def _run(self, op: Op, *arguments: Any, keepdim: bool = True) -> Tensor:
         """Run the model's own formula for ``op``, or else the hyperboloid's through the chart."""

@@ -1,13 +1,10 @@
 """Points that are kept at c = 1, so that they stay valid while c is learned."""
 
-import copy
-
 import torch
 from torch import Tensor
 
 from .._core.dtypes import cast, result_dtype, widen
 from .._engine.algebra import Algebra
-from ._curvature import Curved
 from ._halfspace import HalfSpace
 from ._lorentz import Lorentz
 from ._manifold import Manifold
@@ -16,13 +13,15 @@ from ._riemannian import RiemannianManifold
 
 
 def keeps_points_valid(manifold: RiemannianManifold) -> bool:
-    """Whether stored points stay on the manifold while it is trained."""
+    """Whether stored points stay on the manifold while its c is learned."""
     if isinstance(manifold, Product):
         return all(map(keeps_points_valid, manifold.factors))
-    if isinstance(manifold, Lorentz) and not manifold.store_time:
+    if not isinstance(manifold, Manifold) or not manifold.learnable:
         return True
-    return isinstance(manifold, HalfSpace) or not (
-        isinstance(manifold, Manifold) and manifold.learnable
+    return (
+        not manifold.store_time
+        if isinstance(manifold, Lorentz)
+        else isinstance(manifold, HalfSpace)
     )
 
 
@@ -31,10 +30,12 @@ def unit_manifold(manifold: RiemannianManifold) -> RiemannianManifold:
     if isinstance(manifold, Product):
         units = map(unit_manifold, manifold.factors)
         return Product(*zip(units, manifold.dimensions, strict=True))
-    if isinstance(manifold, Manifold):
-        manifold = copy.copy(manifold)
-        Curved.__init__(manifold, 1.0, learnable=False)
-    return manifold
+    if not isinstance(manifold, Manifold):
+        return manifold
+    # The model itself: a user's subclass of it may take other arguments, or have a c of its own.
+    unit = next(model for model in type(manifold).__mro__ if "_chart" in vars(model))()
+    unit.store_time = manifold.store_time
+    return unit
 
 
 def from_unit_manifold(manifold: RiemannianManifold, x: Tensor) -> Tensor:

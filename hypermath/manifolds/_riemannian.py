@@ -8,7 +8,13 @@ from contextlib import suppress
 import torch
 from torch import Tensor, nn
 
-from .._core.checks import check_broadcast, check_floating, check_positive, describe_shapes
+from .._core.checks import (
+    as_shape,
+    check_broadcast,
+    check_floating,
+    check_positive,
+    describe_shapes,
+)
 from .._core.dtypes import cast, result_dtype, working_dtype
 from .._core.scalars import root
 from .._core.validation import is_validating, require, require_finite
@@ -44,7 +50,7 @@ class RiemannianManifold(nn.Module, ABC):
 
     @abstractmethod
     def dist(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
-        """The geodesic distance."""
+        """The geodesic distance. Between equal points it must be 0, with a finite gradient."""
 
     @abstractmethod
     def expmap(self, x: Tensor, v: Tensor) -> Tensor:
@@ -88,7 +94,7 @@ class RiemannianManifold(nn.Module, ABC):
     ) -> Tensor:
         """The points that normal vectors at the origin reach, with the deviation ``std``."""
         check_positive("random_normal", "std", std, zero=True)
-        origin = self.origin(*shape, dtype=dtype, device=device)
+        origin = self.origin(*as_shape("random_normal", shape, dtype), dtype=dtype, device=device)
         noise = torch.empty(origin.shape, dtype=origin.dtype, device=origin.device)
         return self.expmap(origin, self.proju(origin, std * noise.normal_(generator=generator)))
 
@@ -135,7 +141,7 @@ class RiemannianManifold(nn.Module, ABC):
     def _dimension(self, width: int) -> int:
         """The size that :meth:`origin` takes for points of ``width`` numbers."""
         for dimension in range(width, 0, -1):
-            with suppress(ValueError):  # it may take one size only
+            with suppress(ValueError, AssertionError):  # it may take one size only
                 if self.origin(dimension).shape[-1] == width:
                     return dimension
         raise ValueError(f"{type(self).__name__}.origin gives no point of {width} numbers")

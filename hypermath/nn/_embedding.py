@@ -131,6 +131,7 @@ class Embedding(nn.Embedding):  # DistributedDataParallel expects sparse gradien
             with torch.no_grad():
                 weight.copy_(unit.projx(weight))
         if type(weight) is nn.Parameter:
-            valid = unit.origin(1, self.embedding_dim, dtype=weight.dtype, device=weight.device)
-            self.weight = ManifoldParameter(valid, unit, weight.requires_grad)
-            self.weight.data = weight.data  # which may be empty storage, and so is not checked
+            # Not by its constructor, whose check would fail on empty storage.
+            restored = nn.Parameter.__new__(ManifoldParameter, weight.data, weight.requires_grad)
+            restored.manifold = unit
+            self.weight = restored

@@ -43,7 +43,10 @@ def _length(manifold: RiemannianManifold, x: Tensor, v: Tensor) -> Tensor:
 
 
 def _place(sample: Sample, manifold: RiemannianManifold, mean: Tensor) -> _Place:
+    # The search starts on a point, where a textbook logmap is 0 / 0.
+    apart = (mean != sample.points).any(-1, keepdim=True)
     logs = manifold.logmap(mean, sample.points)
+    logs = torch.where(apart | logs.isfinite(), logs, sample.points - mean)
     pull = (sample.weights * logs).sum(-2, keepdim=True)
     squares = sample.weights.detach() * _length(manifold, mean, logs).square()
     return _Place(mean, pull, _length(manifold, mean, pull), squares.sum(-2, keepdim=True))
@@ -54,6 +57,10 @@ def _descend(sample: Sample, manifold: RiemannianManifold, start: Tensor, max_st
     readable = not is_traced() and not start.is_meta
     eps = torch.finfo(start.dtype).eps
     here = _place(sample, manifold, start)
+    if readable and here.slope.isnan().any():
+        raise ValueError(
+            f"frechet_mean: {type(manifold).__name__}.logmap gave NaN for valid points"
+        )
     rate, best, idle = torch.ones_like(here.slope), here.slope, 0
     for _ in range(max_steps):
         moved = manifold.projx(manifold.expmap(here.mean, rate * here.pull))

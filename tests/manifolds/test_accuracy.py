@@ -1,5 +1,6 @@
 """Every operation against mpmath, on the whole grid of the accuracy contract and on every route."""
 
+import math
 from functools import partial
 from itertools import product
 
@@ -77,7 +78,15 @@ def misses(request, seed):
         for name in names:
             if not (offers(manifold, name) or type(manifold) is hm.Lorentz):
                 continue
-            trials = {place: kind(manifold, name, case, dtype) for place, case in made.items()}
+            # A chart leads to the float64 hyperboloid. Far out, its own float64 is finer than that.
+            chart = manifold._chart
+            charted = chart.name not in REGISTRY[name].formulas and not hasattr(chart, name)
+            reach = 1 if charted and dtype == torch.float64 else math.inf
+            trials = {
+                place: kind(manifold, name, case, dtype)
+                for place, case in made.items()
+                if place[0] <= reach
+            }
             if kind is GradientTrial:
                 trials = {place: trial for place, trial in trials.items() if trial.exists()}
             results = (values if kind is Trial else gradients)([*trials.values()], device)
@@ -111,10 +120,15 @@ def test_extreme_curvatures(model, dtype, c, misses):
 @pytest.mark.parametrize("model", [name for name in HYPERBOLIC if name not in support.MODELS])
 @DTYPES
 def test_the_charted_models(model, dtype, device, misses):
-    """They work on the float64 hyperboloid. Far out, their own float64 is finer than that."""
     manifold = HYPERBOLIC[model](3)
-    radii = radii_of(manifold, dtype)[::2] if dtype == torch.float32 else (0, 1e-3, 1)
+    radii = radii_of(manifold, dtype)[::2]
     assert misses(manifold, dtype, radii=radii, device=device) == []
+
+
+def test_the_half_spaces_own_formulas_keep_the_contract_far_out(misses):
+    half = hm.HalfSpace(3)
+    names = [name for name in REGISTRY if hasattr(half._chart, name)]
+    assert misses(half, torch.float64, names, (12, 30)) == []
 
 
 @MODELS

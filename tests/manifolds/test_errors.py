@@ -11,7 +11,15 @@ from hypermath._engine.op import MATRIX, NUMBERS, REGISTRY
 from ..support import F64, arguments, every, operation, tensor
 
 BALL = hm.PoincareBall()
-OUTSIDE = {hm.PoincareBall: [5.0], hm.Klein: [5.0], hm.HalfSpace: [-1.0, 0.0]}
+
+
+def strays(manifold):
+    """Last coordinates that take a point off the manifold. Nothing leaves the hyperboloid."""
+    x = arguments(manifold, "dist0")[0][1]
+    if isinstance(manifold, hm.Lorentz):
+        return []
+    values = [-1.0, 0.0, 5.0]
+    return [v for v in values if not manifold.check_point(torch.cat([x[:-1], tensor([v])]))]
 
 
 @every([name for name in REGISTRY if name != "centroid"])
@@ -22,7 +30,7 @@ def test_a_bad_row_gives_nan_in_that_row_alone(name, manifold, path, request):
     run, op = operation(manifold, name), REGISTRY[name]
     expected = run(*arguments(manifold, name))
     for place, kind in enumerate(op.arguments.values()):
-        outside = OUTSIDE.get(type(manifold), []) if kind.name == "point" else []
+        outside = strays(manifold) if kind.name == "point" else []
         for column, fault in [(-1, value) for value in (torch.nan, *outside)] + [(1, torch.nan)]:
             inputs = arguments(manifold, name)
             if kind == MATRIX or column >= inputs[place].shape[-1]:

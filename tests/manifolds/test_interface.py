@@ -195,3 +195,20 @@ def test_a_subclass_is_told_what_it_lacks_and_its_bad_points_are_named():
         type("Partial", (hm.RiemannianManifold,), {})()
     with pytest.raises(ValueError, match=r"data\[0\] is not a point of this Sphere"):
         hm.ManifoldParameter(torch.ones(2, 3), Sphere())
+
+
+def test_a_textbook_sphere_gets_its_mean_or_an_error_that_names_its_nan():
+    class Textbook(Sphere):
+        def dist(self, x, y, keepdim=False):
+            return (x * y).sum(-1, keepdim=keepdim).acos()  # NaN where rounding passes 1
+
+        def logmap(self, x, y):
+            way = self.proju(x, y - x)
+            return way / way.norm(dim=-1, keepdim=True) * Sphere.dist(self, x, y, keepdim=True)
+
+    x = Sphere().random_normal((200, 2), std=0.3)
+    close(hm.stats.frechet_mean(x, Textbook()), hm.stats.frechet_mean(x, Sphere()), 1e-6)
+    with pytest.raises(ValueError, match=r"Textbook\.dist gave NaN"):
+        hm.neighbors.knn(x, x, Textbook(), 1)
+    with pytest.raises(ValueError, match=r"Textbook\.dist gave NaN"):
+        hm.cluster.linkage(x.repeat(2, 1), Textbook(), "single")

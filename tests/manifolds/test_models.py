@@ -159,3 +159,27 @@ def test_bounds_change_nothing_inside_them_and_survive_copies():
     assert repr(bounded) == "Lorentz(c=2, learnable=True, bounds=(0.5, 2))"
     with pytest.raises(ValueError, match="within bounds"):
         bounded.c = 3
+
+
+def test_a_bounded_c_exports_and_leaves_a_callers_tensors_alone():
+    layer = hm.nn.ExpMap(hm.Lorentz(learnable=True, bounds=(0.1, 10)))
+    v, raw = torch.randn(2, 3), torch.tensor([50.0])
+    points = torch.func.functional_call(layer, {"manifold.raw_c": raw}, v)
+    assert raw == 50 and hm.Lorentz(10).check_point(points).all()
+    close(torch.export.export(layer, (v,)).module()(v), layer(v), 1e-6)
+    with pytest.raises(ValueError, match="within bounds"):
+        layer.manifold.load_state_dict(hm.Lorentz(50, learnable=True).state_dict())
+
+
+def test_the_half_space_keeps_its_vectors_exact_near_the_boundary():
+    half, height = hm.HalfSpace(), math.exp(-100)
+    x, y, v = tensor([[0.7, height], [0.7, 3 * height], [0.6 * height, 0.8 * height]])
+    close(half.norm(x, v), 1)
+    close(half.dist(x, y), math.log(3))
+    close(half.logmap(x, y) / height, [0, math.log(3)])
+    close(half.transp(x, y, v) / height, [1.8, 2.4])
+
+
+def test_the_base_of_the_models_is_abstract():
+    with pytest.raises(TypeError, match="abstract"):
+        hm.Manifold(1.0, False)

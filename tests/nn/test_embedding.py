@@ -82,3 +82,22 @@ def test_padding_and_refused_arguments(manifold):
     assert manifold.dist0(table(ROWS)[2]) == 0 == table.weight.grad[2].abs().sum()
     with pytest.raises(ValueError, match="max_norm"):
         hm.nn.Embedding(6, 3, manifold=manifold, max_norm=1.0)
+
+
+def test_a_subclass_with_a_c_of_its_own_is_stored_at_c_1():
+    class Scheduled(hm.PoincareBall):
+        c = property(lambda self: torch.tensor(4.0).double(), lambda self, c: None)
+
+    ball = Scheduled()
+    table = hm.nn.Embedding.from_pretrained(ball.random_normal(6, 3), manifold=ball)
+    assert type(table.weight.manifold) is hm.PoincareBall and table.weight.manifold.c == 1
+
+
+def test_a_table_assigned_in_inference_mode_trains():
+    table = hm.nn.Embedding(6, 2, manifold=hm.Lorentz())
+    state = copy.deepcopy(table.state_dict())
+    with torch.inference_mode():
+        table.load_state_dict(state, assign=True)
+    table(ROWS).sum().backward()
+    hm.optim.RiemannianSGD(table.parameters(), 0.1).step()
+    assert (table.manifold.dist0(table(ROWS)) > 0.1).all()
