@@ -119,10 +119,9 @@ class Algebra:
     def gradient(self, terms: Sequence[Term], timed: bool) -> Tensor:
         """A combination as the gradient of an input, whose time coordinate has none."""
         space = self.combine(*terms)
-        return torch.constant_pad_nd(space, (1, 0)) if timed else space
-
-    def pause(self) -> None:
-        """Let go of any buffer, while the algebra waits for the backward pass."""
+        if timed:
+            return torch.constant_pad_nd(space, (1, 0))
+        return space.clone() if space is terms[0][1] else space  # always a tensor of its own
 
     def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
         left = cast(u, dtype)

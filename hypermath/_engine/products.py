@@ -3,20 +3,39 @@
 import torch
 from torch import Tensor
 
-_BLOCK_ELEMENTS = 1 << 19  # temporaries of this size stay in the cache
+_LEAST_BLOCK, _GREATEST_BLOCK = 1 << 17, 1 << 19  # a temporary of the latter stays in the cache
 
 
 def blocking(x: Tensor) -> tuple[int, int]:
-    """The longest leading axis, and the length of a block along it."""
+    """The longest leading axis, and the length of a block along it.
+
+    A block is a small share of x, since touching its fresh memory costs as much as several passes.
+    """
     axis = max(range(x.dim() - 1), key=x.size)
-    return axis, max(1, _BLOCK_ELEMENTS * x.shape[axis] // x.numel())
+    elements = min(max(x.numel() // 8, _LEAST_BLOCK), _GREATEST_BLOCK)
+    return axis, max(1, elements * x.shape[axis] // x.numel())
+
+
+def row_product(u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
+    """All blocks share one buffer: the allocator may hand each freed one back to the system."""
+    axis, step = blocking(u)
+    result = u.new_empty((*u.shape[:-1], 1), dtype=dtype)
+    blocks = [x.split(step, axis) for x in (u, v, result)]
+    buffer = u.new_empty(blocks[0][0].shape, dtype=dtype)
+    for left, right, out in zip(*blocks, strict=True):
+        products = buffer.narrow(axis, 0, left.shape[axis])
+        if dtype == u.dtype:
+            torch.mul(left, right, out=products)
+        else:
+            products.copy_(left).mul_(products if u is v else right)
+        torch.sum(products, -1, keepdim=True, out=out)
+    return result
 
 
 class RowProducts:
     """Computes each product once. Tensors are known by their identity, so they must stay alive."""
 
     def __init__(self) -> None:
-        self.buffer: Tensor | None = None  # shared, as touching fresh memory is dear
         self._known: dict[frozenset[int], Tensor] = {}
         self._names: dict[int, int] = {}
 
@@ -29,25 +48,5 @@ class RowProducts:
         key = frozenset(self._names.get(id(x), id(x)) for x in (u, v))
         known = self._known.get(key)
         if known is None or known.dtype.itemsize < (dtype or u.dtype).itemsize:
-            known = self._known[key] = self.compute(u, v, dtype or u.dtype)
+            known = self._known[key] = row_product(u, v, dtype or u.dtype)
         return known if dtype is None else known.to(dtype)
-
-    def compute(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
-        axis, step = blocking(u)
-        result = u.new_empty((*u.shape[:-1], 1), dtype=dtype)
-        blocks = [x.split(step, axis) for x in (u, v, result)]
-        scratch = self._scratch(blocks[0][0], dtype)
-        for left, right, out in zip(*blocks, strict=True):
-            part = scratch if left.shape == scratch.shape else self._scratch(left, dtype)
-            if dtype == u.dtype:
-                torch.mul(left, right, out=part)
-            else:
-                part.copy_(left).mul_(part if u is v else right)
-            torch.sum(part, -1, keepdim=True, out=out)
-        return result
-
-    def _scratch(self, like: Tensor, dtype: torch.dtype) -> Tensor:
-        size = like.numel() * dtype.itemsize
-        if self.buffer is None or len(self.buffer) < size:
-            self.buffer = like.new_empty(size, dtype=torch.uint8)
-        return self.buffer[:size].view(dtype).view(like.shape)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._core import modes, torch_private
 from . import recompute
-from .algebra import Algebra, Aligned
+from .algebra import Algebra, Aligned, Gradients
 from .op import Formula
 from .tape import Tape
 
@@ -24,6 +24,10 @@ class Call(NamedTuple):
     def value(self, algebra: Algebra, arguments: Sequence[Tensor]) -> Tensor:
         result = self.formula.value(algebra, *arguments)
         return result if self.formula.gradient is None else result[0]
+
+    def gradient(self, algebra: Algebra, saved: object, grad: Tensor) -> Gradients:
+        assert self.formula.gradient is not None
+        return self.formula.gradient(algebra, saved, grad)
 
     def arguments(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """What the formula sees: no c, and vectors without their time column."""
@@ -47,26 +51,39 @@ class Call(NamedTuple):
 
 
 class ClosedForm:
-    """One forward pass without a graph, kept for one backward pass by the formula's gradient."""
+    """One forward pass without a graph, kept for one backward pass by the formula's gradient.
 
-    algebra_type: type[Algebra] = Algebra
+    Inference mode spares each tensor call autograd's layer, which is felt on small tensors. The
+    result and the gradients are made outside it.
+    """
 
     def __init__(self, call: Call, inputs: Sequence[Tensor], needed: Sequence[bool]) -> None:
         self.call, self.needed = call, needed
-        self.algebra = self.algebra_type(inputs[-1], call.dtype, call.timed_result)
-        self.result, self.saved = call.formula.value(self.algebra, *call.arguments(inputs))
-        self.algebra.pause()
+        self.algebra = Algebra(inputs[-1], call.dtype, call.timed_result)
+        with torch.inference_mode():
+            result, self.saved = call.formula.value(self.algebra, *call.arguments(inputs))
+        self.result = result.clone()
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:
-        algebra, gradient = self.algebra, self.call.formula.gradient
-        assert gradient is not None
-        each = zip(gradient(algebra, self.saved, grad), self.call.timed, self.needed, strict=False)
-        found = [algebra.gradient(terms, timed) if need else None for terms, timed, need in each]
+        each = zip(self._terms(grad), self.call.timed, self.needed, strict=False)
+        found = [self.algebra.gradient(t, timed) if need else None for t, timed, need in each]
         return [*found, None]
+
+    def _terms(self, grad: Tensor) -> Gradients:
+        with torch.inference_mode():
+            return self.call.gradient(self.algebra, self.saved, grad)
 
 
 class ClosedFormOnTape(ClosedForm):
-    algebra_type = Tape
+    """For large inputs, where a call costs nothing and a copy is dear."""
+
+    def __init__(self, call: Call, inputs: Sequence[Tensor], needed: Sequence[bool]) -> None:
+        self.call, self.needed = call, needed
+        self.algebra = Tape(inputs[-1], call.dtype, call.timed_result)
+        self.result, self.saved = call.formula.value(self.algebra, *call.arguments(inputs))
+
+    def _terms(self, grad: Tensor) -> Gradients:
+        return self.call.gradient(self.algebra, self.saved, grad)
 
 
 class Recording:
@@ -81,7 +98,6 @@ class Recording:
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(_detach, _detach):
             self.tape = Tape(leaves[-1], call.dtype, call.timed_result)
             self.result = call.value(self.tape, self.arguments[:-1])
-        self.tape.pause()
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:
         count = len(self.call.timed)

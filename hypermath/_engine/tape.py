@@ -6,7 +6,6 @@ autograd differentiate only the per-row scalars, carries vector gradients as lis
 writes each input's gradient once.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -14,9 +13,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .._core.dtypes import cast, widen
 from .._core.memory import empty
 from .algebra import Algebra, Term
-from .products import RowProducts, blocking
+from .products import RowProducts, blocking, row_product
 
 
 class _Product(NamedTuple):
@@ -108,7 +108,7 @@ class Tape(Algebra):
         total, square = _sum(terms, axis), self._products.of(axis, axis, axis.dtype)
         square = square.masked_fill(square == 0, 1)
         for _ in range(2):
-            total.addcmul_(self._products.compute(total, axis, axis.dtype) / square, axis, value=-1)
+            total.addcmul_(row_product(total, axis, axis.dtype) / square, axis, value=-1)
         return total
 
     def _product(self, u: Tensor, v: Tensor, dtype: torch.dtype) -> Tensor:
@@ -119,9 +119,6 @@ class Tape(Algebra):
     def _by_rows(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         axis, step = blocking(x)
         return torch.cat([function(block) for block in x.split(step, axis)], axis)
-
-    def pause(self) -> None:
-        self._products.buffer = None
 
     def backward(
         self,
@@ -166,7 +163,9 @@ class Tape(Algebra):
                         seeds.append((weight, sum(parts[1:], parts[0])))
 
         found = [([*gradients[id(v)].values()], timed) for v, timed in vectors]
-        written = [self.gradient(terms, timed) if terms else None for terms, timed in found]
+        written = [
+            self.gradient(_fitted(terms), timed) if terms else None for terms, timed in found
+        ]
         return written + _differentiate(seeds, scalars)
 
 
@@ -182,7 +181,7 @@ def _differentiate(
 
 def _sum(terms: Sequence[Term], like: Tensor) -> Tensor:
     total = empty(like.shape, like)
-    _write_terms(total, terms)
+    _write_terms(total, _fitted(terms))
     return total
 
 
@@ -208,14 +207,19 @@ def _add_terms(out: Tensor, terms: Sequence[Term]) -> None:
 
 
 def _constant(weight: Tensor | float, like: Tensor) -> Tensor:
-    """The weight in the vectors' dtype, unless it overflows there, as that of a tiny vector may.
+    if isinstance(weight, Tensor):
+        return cast(weight.detach(), like.dtype)
+    return like.new_full((), weight)
 
-    The tape runs on the CPU alone, so looking makes nothing wait.
+
+def _fitted(terms: Sequence[Term]) -> Sequence[Term]:
+    """The same sum, with weights that fit the vectors' dtype. That of a tiny vector may not.
+
+    The tape runs on the CPU alone, so looking at them makes nothing wait.
     """
-    if not isinstance(weight, Tensor):
-        return like.new_full((), weight)
-    weight = weight.detach()
-    if weight.dtype == like.dtype:
-        return weight
-    narrow = weight.type(like.dtype)
-    return narrow if math.isfinite(narrow.sum()) or not narrow.isinf().any() else weight
+    dtype = terms[0][1].dtype
+    wide = [w for w, _ in terms if isinstance(w, Tensor) and w.dtype != dtype]
+    if not wide or not (torch.cat(wide).abs() > torch.finfo(dtype).max).any():
+        return terms
+    total = sum((weight * widen(v) for weight, v in terms[1:]), terms[0][0] * widen(terms[0][1]))
+    return [(1.0, total.to(dtype))]

@@ -120,18 +120,19 @@ def _weights(sinh2_half: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     square = squared_distance(sinh2_half)
     # Beyond this reach the result is past the last radius anyway, and sinh would overflow.
     reach = (2 * hyperboloid.last_radius(t.dtype) + 2) / square.detach().abs().sqrt()
-    t = torch.where(t < -reach, -reach, torch.where(t > 1 + reach, 1 + reach, t))
+    t = t.clamp(-reach, 1 + reach)
     short = square < 1
-    short_square, d = square.masked_fill(~short, 0), square.clamp_min(1).sqrt()
-    sinhc, fall = sinhc_long_series(short_square), (-2 * d).expm1()
+    near_square, d = square * short, square.clamp_min(1).sqrt()
+    sinhc, fall = sinhc_long_series(near_square), (-2 * d).expm1()
+    far_d = d * ~short
 
     def ratio(share: Tensor, rest: Tensor) -> Tensor:
         """Rounding share d would cost a relative eps d, so for a long d take exp(-rest d) out."""
-        near = share * sinhc_long_series(share * share * short_square) / sinhc
-        sign = torch.where(share < 0, -1.0, 1.0)
-        decay = torch.where(share < 0, 1 + share, rest).masked_fill(short, 0)
-        far = sign * (-decay * d).exp() * ((-2 * sign * share * d).expm1() / fall)
-        return torch.where(short, near, far)
+        near = share * sinhc_long_series(share * share * near_square) / sinhc
+        sign = 1 - 2 * (share < 0).type(share.dtype)
+        decay = ((share * (sign - 1) - rest) * far_d).exp()
+        far = sign * decay * (-2 * sign * share * far_d).expm1() / fall  # 0 for a short d
+        return far + near * short
 
     return ratio(1 - t, t), ratio(t, 1 - t)
 

@@ -1,8 +1,9 @@
 """The metric, and the projections onto the manifold and its tangent spaces."""
 
+import torch
 from torch import Tensor
 
-from .._core.scalars import root
+from .._core.scalars import root, with_value
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
 from .hyperboloid import point, tangent, time_of
@@ -45,13 +46,16 @@ def projx(alg: Algebra, x: Tensor, x_time: Tensor | None = None) -> Tensor:
 def proju(alg: Algebra, x: Tensor, v: Tensor, v_time: Tensor | None = None) -> Tensor:
     if v_time is None:
         return _unless_nan(alg, alg.square(x), v)
-    square = alg.square(x)
+    square, product = alg.square(x), alg.dot(x, v)
     x_time = alg.length(time_of(square))
-    w = alg.combine((1.0, v), (alg.dot(x, v) - alg.c * x_time * v_time, x))
+    normal_part = product - alg.c * x_time * v_time
+    w = alg.combine((1.0, v), (normal_part, x))
     if not alg.timed:
         return alg.output(w)
-    near_unit, scale = alg.rescaled(x, square)  # x·w is a product of four coordinates
-    return alg.output(w, alg.dot(near_unit, w) / (alg.c * x_time * scale))
+    # The time follows the rounded w, unless x·w overflows: it is a product of four coordinates.
+    exact, rounded = product + normal_part * square, alg.dot(x, w).detach()
+    product = with_value(exact, torch.where(rounded.isinf(), exact, rounded))
+    return alg.output(w, product / (alg.c * x_time))
 
 
 def _unless_nan(alg: Algebra, number: Tensor, v: Tensor) -> Tensor:

@@ -51,7 +51,7 @@ def between(alg: Algebra, x: Tensor, y: Tensor) -> Rotation:
     x_rise, y_rise = 1 + p.base.time, 1 + hyperboloid.time_of(p.y_square)
     adjacent = x_rise + y_rise + 2 * p.sinh2_half
     # The rotation depends on ratios alone, and unscaled its gradient would overflow far out.
-    scale = scale_for((x_rise * y_rise).sqrt() * (1 + p.sinh2_half).sqrt())
+    scale = scale_for(adjacent)
     hypotenuse2 = 4 * scale * x_rise * y_rise * (1 + p.sinh2_half)
     sides = p.base.square, p.rest_square, p.overlap + adjacent, p.overlap - adjacent
     xx, ee, ahead, behind = (scale * side for side in sides)

@@ -19,10 +19,10 @@ def _newton(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     The Hessian of d²/2 is 1 along the geodesic to a point, and d coth d across it.
     """
     alg = Algebra(UNIT.c, mean.dtype)
-    z = torch.div(*seen_from(alg, mean, sample.points))
-    square = alg.square(z)
+    z, h = seen_from(alg, mean, sample.points)
+    square = alg.square(z) / h / h
     shrink = asinhc(square)
-    logs, squares = z * shrink, square * shrink * shrink
+    logs, squares = z * (shrink / h), square * shrink * shrink
     across = shrink * time_of(square)
     # (d coth d - 1) / d², by its series where that is 0 / 0.
     near = squares < 1e-4

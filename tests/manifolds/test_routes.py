@@ -44,6 +44,7 @@ def test_each_route_gives_the_reference(name, model, dtype, learnable, large):
     with routes_taken() as taken:
         found, found_gradients = value_and_gradients(manifold, name, inputs)
     assert taken == expected_routes(manifold, name, large)
+    assert not any(x.is_inference() for x in (found, *found_gradients))
     assert_same(found, value, 16)
     for place, (ours, expected) in enumerate(zip(found_gradients, gradients, strict=True)):
         by_c = place == len(inputs)  # a sum over all rows
