@@ -115,9 +115,10 @@ def refined(alg: Algebra, at: Point, v: Tangent) -> Tangent:
     """The same vector split once more, this time by a multiple that autograd follows.
 
     Far out, the radial part of the gradient by ``v.rest`` is the difference of large terms. This
-    split replaces it by the gradient by ``v.along``, which is not.
+    split replaces it by the gradient by ``v.along``, which is not. The compiler is spared it, as it
+    would keep one more full-size tensor.
     """
-    if not is_differentiable(v.residual):
+    if torch.compiler.is_compiling() or not is_differentiable(v.residual):
         return v
     extra = (v.residual - v.residual.detach()) / at.time2
     rest = alg.perturb(v.rest, -extra, at.x)
