@@ -13,12 +13,9 @@ from ..support import F64, arguments, every, operation, tensor
 BALL = hm.PoincareBall()
 
 
-def strays(manifold):
-    """Last coordinates that take a point off the manifold. Nothing leaves the hyperboloid."""
-    x = arguments(manifold, "dist0")[0][1]
-    if isinstance(manifold, hm.Lorentz):
-        return []
-    values = [-1.0, 0.0, 5.0]
+def strays(manifold, x):
+    """Last coordinates that take the point x off the manifold. Nothing leaves the hyperboloid."""
+    values = [] if isinstance(manifold, hm.Lorentz) else [-1.0, 0.0, 5.0]
     return [v for v in values if not manifold.check_point(torch.cat([x[:-1], tensor([v])]))]
 
 
@@ -30,7 +27,8 @@ def test_a_bad_row_gives_nan_in_that_row_alone(name, manifold, path, request):
     run, op = operation(manifold, name), REGISTRY[name]
     expected = run(*arguments(manifold, name))
     for place, kind in enumerate(op.arguments.values()):
-        outside = strays(manifold) if kind.name == "point" else []
+        row = arguments(manifold, name)[place][1]
+        outside = strays(manifold, row) if kind.name == "point" else []
         for column, fault in [(-1, value) for value in (torch.nan, *outside)] + [(1, torch.nan)]:
             inputs = arguments(manifold, name)
             if kind == MATRIX or column >= inputs[place].shape[-1]:
