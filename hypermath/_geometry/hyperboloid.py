@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast
+from .._core.dtypes import cast, widen
 from .._core.modes import is_differentiable
 from .._core.scalars import nonnegative, scale_for
 from .._engine.algebra import Algebra
@@ -126,7 +126,8 @@ def refined(alg: Algebra, at: Point, v: Tangent) -> Tangent:
     return Tangent(along, rest, alg.dot(at.x, rest) - along)
 
 
-def pair(alg: Algebra, x: Tensor, y: Tensor) -> Pair:
+def pair(alg: Algebra, x: Tensor, y: Tensor, wide: bool = False) -> Pair:
+    """If ``wide``, its numbers are in the widest dtype, for a formula whose gradient cancels."""
     at, y_square = point(alg, x), alg.dot(y, y)
     # Subtracting x is exact for a near pair, but would drown a much shorter y.
     whole = (y_square.detach() * 4.0 > at.square).type(x.dtype)
@@ -137,6 +138,10 @@ def pair(alg: Algebra, x: Tensor, y: Tensor) -> Pair:
     split = rest, alg.dot(x, rest), alg.dot(rest, rest)
     if x.dtype == torch.float64:
         split = _without_noise(alg, at, *split)
+    elif wide:
+        square, split = widen(at.square), (rest, widen(split[1]), widen(split[2]))
+        at = Point(x, square, time2_of(square))
+        y_square, along, step = widen(y_square), widen(along), widen(step)
     return pair_from_split(at, y_square, along, step, *split)
 
 

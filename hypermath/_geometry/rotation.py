@@ -69,4 +69,10 @@ def gyration(alg: Algebra, a: Tensor, b: Tensor, v: Tensor, time: Tensor | None 
 
 
 def ball_gyration(alg: Algebra, a: Tensor, b: Tensor, v: Tensor) -> Tensor:
-    return alg.output(ball_between(ball.pair(alg, alg.combine((-1.0, b)), a)).apply(alg, v))
+    turned = ball_between(ball.pair(alg, alg.combine((-1.0, b)), a)).apply(alg, v)
+    if v.dtype != torch.float64:
+        return alg.output(turned)
+    # Near the rim, float64 knows the gaps to about 1e-10. That must not push v out of the ball.
+    before, after = alg.square(v).detach(), alg.square(turned).detach()
+    restored = (before / after).sqrt().masked_fill(~(after > 0) | after.isinf(), 1)
+    return alg.output(alg.combine((restored, turned)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast, widen
+from .._core.dtypes import cast
 from .._core.scalars import root, scale_for
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
@@ -28,10 +28,12 @@ class View(NamedTuple):
 
 
 def view(alg: Algebra, x: Tensor, y: Tensor) -> View:
-    p = hyperboloid.pair(alg, x, y)
-    scale = _view_scale(p.sinh2_half, 1.0)
+    p = hyperboloid.pair(alg, x, y, wide=True)
+    # Under this, the dot products behind it have underflowed, and the points count as equal.
+    sinh2_half = p.sinh2_half.masked_fill(p.sinh2_half < torch.finfo(x.dtype).tiny, 0)
+    scale = _view_scale(sinh2_half, 1.0)
     vector = hyperboloid.to_origin(alg, p.base, hyperboloid.heading(p), scale)
-    return View(vector, scale, p.sinh2_half, 1.0, 1.0)
+    return View(vector, scale, sinh2_half, 1.0, 1.0)
 
 
 def ball_view(alg: Algebra, x: Tensor, y: Tensor) -> View:
@@ -43,7 +45,7 @@ def ball_view(alg: Algebra, x: Tensor, y: Tensor) -> View:
 
 
 def _view_scale(sinh2_half: Tensor, divisors: Tensor | float) -> Tensor:
-    return scale_for(root(widen(sinh2_half.detach()) * (sinh2_half + divisors).detach()))
+    return scale_for(root((sinh2_half * (sinh2_half + divisors)).detach()))
 
 
 def log_at_origin(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:

@@ -74,3 +74,12 @@ def test_the_gradient_of_a_far_distance_survives_a_large_c():
     v = (torch.tensor([[20.0, 0], [-20, 0]]) / 1e4).requires_grad_()
     lorentz.dist(*lorentz.from_euclidean(v)).backward()
     close(v.grad, [[1, 0], [-1, 0]], 1e-5)
+
+
+def test_a_gyration_keeps_a_far_point_inside_the_ball():
+    ball = hm.PoincareBall(1e-6)
+    a, v = ball.from_euclidean(
+        3e4 * torch.nn.functional.normalize(torch.randn(2, 500, 5, dtype=F64), dim=-1)
+    )
+    b = -ball.mobius_add(a, ball.random_normal(500, 5, std=200, dtype=F64))
+    close(ball.dist0(ball.gyration(a, b, v)), ball.dist0(v), 1e-3)
