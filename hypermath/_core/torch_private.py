@@ -1,4 +1,4 @@
-"""Every use of torch's private names, each with a plain fallback for a release that lacks it."""
+"""Every call of a private torch function, with a plain fallback for a release that lacks it."""
 
 from collections.abc import Callable
 from operator import attrgetter

@@ -72,7 +72,7 @@ def ball_gyration(alg: Algebra, a: Tensor, b: Tensor, v: Tensor) -> Tensor:
     turned = ball_between(ball.pair(alg, alg.combine((-1.0, b)), a)).apply(alg, v)
     if v.dtype != torch.float64:
         return alg.output(turned)
-    # Near the rim, float64 knows the gaps to about 1e-10. That must not push v out of the ball.
+    # Near the rim, the rotation can change a float64 length by 1e-12, and push v out of the ball.
     before, after = alg.square(v).detach(), alg.square(turned).detach()
     restored = (before / after).sqrt().masked_fill(~(after > 0) | after.isinf(), 1)
     return alg.output(alg.combine((restored, turned)))
