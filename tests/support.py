@@ -125,6 +125,8 @@ LAYERS = {
     "LogMap": (hm.nn.LogMap, (4, 3)),
     "PoincareLinear": (partial(hm.nn.PoincareLinear, 3, 2), (4, 3)),
     "PoincareMLR": (partial(hm.nn.PoincareMLR, 3, 2), (4, 3)),
+    "PoincareConv2d": (partial(hm.nn.PoincareConv2d, 3, 2, 3, 2, 1), MAP),
+    "PoincareBatchNorm2d": (partial(hm.nn.PoincareBatchNorm2d, 3), (2, 3, 2, 2)),
     "LorentzLinear": (partial(hm.nn.LorentzLinear, 3, 2), (4, 3)),
     "LorentzLinear-normalize": (partial(hm.nn.LorentzLinear, 3, 2, normalize=True), (4, 3)),
     "LorentzMLR": (partial(hm.nn.LorentzMLR, 3, 2), (4, 3)),

@@ -1,8 +1,10 @@
 """What the library's other parts may ask of a manifold, beyond its methods. It is not public."""
 
+import torch
 from torch import Tensor
 
 from .._core.arrays import Data, as_tensor
+from .._core.dtypes import cast, working_dtype
 from .._core.modes import is_traced
 from . import _operations as ops
 from ._arguments import as_weights
@@ -33,7 +35,9 @@ __all__ = [
     "from_unit_manifold",
     "from_unit_space",
     "keeps_points_valid",
+    "lift",
     "log_at_origin",
+    "lower",
     "origin_scale",
     "require_points",
     "steps_on",
@@ -102,3 +106,14 @@ def origin_scale(manifold: Manifold) -> float:
 def log_at_origin(manifold: Manifold, x: Tensor, y: Tensor) -> Tensor:
     """``to_euclidean`` of (-x) ⊕ y, which here may lie beyond the last radius."""
     return manifold._run(ops.LOG_AT_ORIGIN, x, y)
+
+
+def lift(manifold: Manifold, x: Tensor) -> Tensor:
+    """The hyperboloid's space coordinates at the same c, in the dtype that x is computed in."""
+    x = cast(x, working_dtype(x.dtype))
+    return manifold._chart.lift(manifold._algebra(x.dtype), x)
+
+
+def lower(manifold: Manifold, z: Tensor, dtype: torch.dtype) -> Tensor:
+    """The inverse of :func:`lift`, stored as ``dtype``."""
+    return cast(manifold._chart.lower(manifold._algebra(dtype), z), dtype)

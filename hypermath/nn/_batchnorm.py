@@ -1,6 +1,7 @@
-"""Lorentz batch normalisation."""
+"""Batch normalisation, on the hyperboloid and in the ball."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,10 +10,10 @@ from torch import Tensor, distributed, nn
 
 from .._core.checks import check_count, check_positive
 from .._core.dtypes import cast, result_dtype, wide_dtype, working_dtype
-from ..manifolds import Lorentz
-from ..manifolds.internal import UNIT, check_manifold
+from ..manifolds import Lorentz, Manifold, PoincareBall
+from ..manifolds.internal import UNIT, check_manifold, lift, lower
 from ._channels import without_autocast
-from ._features import points_of, space_of
+from ._features import check_features, points_of, space_of
 from ._normalize import Statistics, normalize
 
 
@@ -41,10 +42,61 @@ def lorentz_batch_norm(
     torch.Size([4, 8, 5, 5])
     """
     layer = "LorentzBatchNorm"
-    sizes = [len(t) for t in (running_mean, bias) if t is not None]
-    space = space_of(layer, x, manifold, 1, sizes[0] if sizes else None)
-    dtype = result_dtype(x)
-    pixels = cast(space, working_dtype(dtype)).reshape(*space.shape[:2], math.prod(space.shape[2:]))
+    space = space_of(layer, x, manifold, 1, _channels(running_mean, bias))
+    state = running_mean, running_var, weight, bias, training, momentum, eps
+    result = _normalize_space(layer, space, *state, manifold, process_group)
+    return points_of(cast(result, result_dtype(x)), manifold, 1)
+
+
+def poincare_batch_norm(
+    x: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float | Tensor = 0.1,
+    eps: float = 1e-5,
+    *,
+    manifold: PoincareBall,
+    process_group: Any = None,
+) -> Tensor:
+    """:class:`~hypermath.nn.PoincareBatchNorm2d`, with the arguments of :func:`lorentz_batch_norm`.
+
+    >>> ball = hm.PoincareBall()
+    >>> x = 0.1 * torch.randn(4, 8, 5, 5)
+    >>> hm.nn.functional.poincare_batch_norm(x, None, None, training=True, manifold=ball).shape
+    torch.Size([4, 8, 5, 5])
+    """
+    layer = "PoincareBatchNorm"
+    check_manifold(layer, "manifold", manifold, PoincareBall)
+    check_features(layer, x, manifold, 1, _channels(running_mean, bias))
+    space = lift(manifold, x.movedim(1, -1)).movedim(-1, 1)
+    state = running_mean, running_var, weight, bias, training, momentum, eps
+    result = _normalize_space(layer, space, *state, manifold, process_group)
+    return lower(manifold, result.movedim(1, -1), result_dtype(x)).movedim(-1, 1)
+
+
+def _channels(*vectors: Tensor | None) -> int | None:
+    return next((len(vector) for vector in vectors if vector is not None), None)
+
+
+def _normalize_space(
+    layer: str,
+    space: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float | Tensor,
+    eps: float,
+    manifold: Manifold,
+    process_group: Any,
+) -> Tensor:
+    """Batch norm on the hyperboloid's space coordinates, whichever model they come from."""
+    pixels = cast(space, working_dtype(space.dtype))
+    pixels = pixels.reshape(*space.shape[:2], math.prod(space.shape[2:]))
     running = None
     if running_mean is not None and running_var is not None:
         running = Statistics(running_mean, running_var)
@@ -52,19 +104,19 @@ def lorentz_batch_norm(
         raise ValueError(f"{layer}: running_mean and running_var are needed unless training")
     count = pixels.shape[0] * pixels.shape[2]
     if training and process_group is None and count == 1:
-        raise ValueError(f"{layer}: training needs more than 1 point, got shape {tuple(x.shape)}")
+        raise ValueError(f"{layer}: training needs more than 1 point, and the batch has 1")
 
     channels = pixels.shape[1]
     shift = pixels.new_zeros(channels) if bias is None else bias.to(pixels.dtype)
-    target = manifold.space(manifold.from_euclidean(shift / math.sqrt(channels)))
+    target = lift(manifold, manifold.from_euclidean(shift / math.sqrt(channels)))
     gain = pixels.new_ones(1) if weight is None else weight.to(pixels.dtype)
     average = partial(_average, process_group=process_group)
-    with without_autocast(x.device):
+    with without_autocast(space.device):
         given = None if training else running
         result, batch = normalize(pixels, manifold.c, gain, target, eps, given, average)
     if training and running is not None and (count or process_group is not None):
         _update(running, batch, momentum)
-    return points_of(cast(result.reshape(space.shape), dtype), manifold, 1)
+    return result.reshape(space.shape)
 
 
 def _average(values: Tensor, process_group: Any) -> Tensor:
@@ -103,8 +155,10 @@ def _update(running: Statistics, batch: Statistics, momentum: float | Tensor) ->
         running.variance.copy_((1 - share) * running.variance + share * variance)
 
 
-class _LorentzBatchNorm(nn.Module):
+class _HyperbolicBatchNorm(nn.Module):
     _axes: tuple[int, ...]
+    _model: type = Lorentz
+    _function: Callable[..., Tensor] = staticmethod(lorentz_batch_norm)
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
@@ -120,13 +174,13 @@ class _LorentzBatchNorm(nn.Module):
         dtype: torch.dtype | None = None,
         *,
         bias: bool = True,
-        manifold: Lorentz,
+        manifold: Manifold,
         sync: bool = False,
         process_group: Any = None,
     ) -> None:
         super().__init__()
         layer = type(self).__name__
-        check_manifold(layer, "manifold", manifold, Lorentz)
+        check_manifold(layer, "manifold", manifold, self._model)
         if momentum is not None and not 0 <= momentum <= 1:
             raise ValueError(f"{layer}: momentum must be None or in [0, 1], got {momentum}")
         self.num_features = check_count(layer, "num_features", num_features)
@@ -159,7 +213,7 @@ class _LorentzBatchNorm(nn.Module):
                 nn.init.constant_(parameter, value)
 
     def forward(self, x: Tensor) -> Tensor:
-        space_of(type(self).__name__, x, self.manifold, 1, self.num_features, self._axes)
+        check_features(type(self).__name__, x, self.manifold, 1, self.num_features, self._axes)
         training = self.training or self.running_mean is None
         tracked = not training or self.track_running_stats
         momentum: float | Tensor = self.momentum or 0.0
@@ -167,7 +221,7 @@ class _LorentzBatchNorm(nn.Module):
             self.num_batches_tracked.add_(1)
             if self.momentum is None:
                 momentum = 1 / self.num_batches_tracked.to(wide_dtype(x.device))
-        return lorentz_batch_norm(
+        return self._function(
             x,
             self.running_mean if tracked else None,
             self.running_var if tracked else None,
@@ -197,7 +251,7 @@ class _LorentzBatchNorm(nn.Module):
         )
 
 
-class LorentzBatchNorm1d(_LorentzBatchNorm):
+class LorentzBatchNorm1d(_HyperbolicBatchNorm):
     """:class:`LorentzBatchNorm2d` on points ``(N, C)`` or sequences ``(N, C, L)``.
 
     >>> lorentz = hm.Lorentz()
@@ -209,7 +263,7 @@ class LorentzBatchNorm1d(_LorentzBatchNorm):
     _axes = (2, 3)
 
 
-class LorentzBatchNorm2d(_LorentzBatchNorm):
+class LorentzBatchNorm2d(_HyperbolicBatchNorm):
     r"""Recentre and rescale the pixels of ``(N, C, H, W)``: Equation 6 of Bdeir et al. (2024).
 
     .. math:: y = \exp_\beta\left(P_{0 \to \beta}\, \frac{\gamma}{\sqrt{\sigma^2 + \epsilon}}\,
@@ -231,13 +285,31 @@ class LorentzBatchNorm2d(_LorentzBatchNorm):
     _axes = (4,)
 
 
+class PoincareBatchNorm2d(_HyperbolicBatchNorm):
+    """The batch norm of van Spengler et al. (2023), about the midpoint of a map's pixels.
+
+    The ball's midpoint is the hyperboloid's centroid, so this is :class:`LorentzBatchNorm2d` in the
+    other model. It has the same arguments and state, and ``running_mean`` too holds the
+    hyperboloid's space coordinates.
+
+    >>> ball = hm.PoincareBall()
+    >>> y = hm.nn.PoincareBatchNorm2d(8, manifold=ball)(0.1 * torch.randn(4, 8, 5, 5))
+    >>> round(ball.dist0(y.movedim(1, -1)).square().mean().item(), 3)
+    1.0
+    """
+
+    _axes = (4,)
+    _model = PoincareBall
+    _function = staticmethod(poincare_batch_norm)
+
+
 def sync_batch_norm(model: nn.Module, process_group: Any = None) -> nn.Module:
-    """Make every Lorentz batch norm in ``model`` synchronise across processes, and return it.
+    """Make every hyperbolic batch norm in ``model`` synchronise across processes, and return it.
 
     >>> hm.nn.sync_batch_norm(hm.nn.LorentzBatchNorm2d(8, manifold=hm.Lorentz())).sync
     True
     """
     for module in model.modules():
-        if isinstance(module, _LorentzBatchNorm):
+        if isinstance(module, _HyperbolicBatchNorm):
             module.sync, module.process_group = True, process_group
     return model

@@ -17,6 +17,22 @@ from ._features import check_features
 _PAST_THE_RIM = 40.0  # a distance at c = 1 beyond the ball's last radius in every dtype
 
 
+def unit_normals(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """The directions and the lengths of the rows."""
+    lengths = root((weight * weight).sum(-1))
+    return weight / lengths.masked_fill(lengths == 0, 1).unsqueeze(-1), lengths
+
+
+def space_at_distances(distances: Tensor) -> Tensor:
+    """The space coordinates of the point at these distances from the axes' hyperplanes.
+
+    A row that lies past the rim needs only its direction, so it may shrink to stay finite.
+    """
+    near = distances.clamp(-_PAST_THE_RIM, _PAST_THE_RIM)
+    excess = (distances - near).abs()
+    return near.sinh() * (excess - excess.detach().amax(-1, keepdim=True)).exp()
+
+
 def _plane_distances(
     layer: str, x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold, model: type
 ) -> Tensor:
@@ -27,9 +43,7 @@ def _plane_distances(
     check_manifold(layer, "manifold", manifold, model)
     check_features(layer, x, manifold, -1, weight.shape[-1])
     space = to_unit_space(manifold, x)
-    normals = weight.to(space.dtype)
-    lengths = root((normals * normals).sum(-1))
-    normals = normals / lengths.masked_fill(lengths == 0, 1).unsqueeze(-1)
+    normals, lengths = unit_normals(weight.to(space.dtype))
     product = torch.float32 if is_autocast(x.device) else wide_dtype(x.device)
     sinh = nn.functional.linear(space.to(product), normals.to(product)).to(space.dtype)
     if bias is not None:
@@ -78,11 +92,7 @@ def poincare_linear(
     torch.Size([8, 10])
     """
     distances = _plane_distances("PoincareLinear", x, weight, bias, manifold, PoincareBall)
-    # A row that lies past the rim needs only its direction, so it may shrink to stay finite.
-    near = distances.clamp(-_PAST_THE_RIM, _PAST_THE_RIM)
-    excess = (distances - near).abs()
-    space = near.sinh() * (excess - excess.detach().amax(-1, keepdim=True)).exp()
-    return from_unit_space(manifold, space, result_dtype(x))
+    return from_unit_space(manifold, space_at_distances(distances), result_dtype(x))
 
 
 class _Hyperplanes(nn.Module):

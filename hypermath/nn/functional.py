@@ -1,9 +1,10 @@
 """The layers as functions. Each takes its module's weights, and the keyword ``manifold``."""
 
-from ._batchnorm import lorentz_batch_norm
+from ._batchnorm import lorentz_batch_norm, poincare_batch_norm
 from ._conv import lorentz_conv1d, lorentz_conv2d, lorentz_conv_transpose2d
 from ._hyperplanes import lorentz_mlr, poincare_linear, poincare_mlr
 from ._linear import lorentz_linear
+from ._poincare_conv import poincare_conv2d
 from ._pooling import lorentz_adaptive_avg_pool2d, lorentz_avg_pool2d
 from ._space import lorentz_activation, lorentz_add, lorentz_cat, lorentz_flatten, lorentz_unflatten
 
@@ -21,6 +22,8 @@ __all__ = [
     "lorentz_linear",
     "lorentz_mlr",
     "lorentz_unflatten",
+    "poincare_batch_norm",
+    "poincare_conv2d",
     "poincare_linear",
     "poincare_mlr",
 ]

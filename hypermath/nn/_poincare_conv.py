@@ -1,0 +1,122 @@
+"""The Poincaré convolution, without unfolding.
+
+A window's points are joined in the tangent space at the origin. So the joined point's products with
+the weights are an ordinary convolution, and its radius follows from a box sum over one channel.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from .._core.dtypes import cast, result_dtype, widen, working_dtype
+from .._core.scalars import sinhc
+from .._geometry.hyperboloid import last_radius, time_of
+from ..manifolds import PoincareBall
+from ..manifolds.internal import check_manifold, from_unit_space
+from ._channels import square_norm
+from ._features import check_features, refuse
+from ._hyperplanes import space_at_distances, unit_normals
+from ._windows import Size, box_sum
+
+_LAYER = "PoincareConv2d"
+
+
+def poincare_conv2d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
+    *,
+    manifold: PoincareBall,
+) -> Tensor:
+    """:class:`~hypermath.nn.PoincareConv2d`, with ``weight`` ``(out, in, kH, kW)``.
+
+    >>> ball = hm.PoincareBall()
+    >>> x, weight = 0.1 * torch.randn(2, 3, 9, 9), torch.randn(8, 3, 3, 3)
+    >>> hm.nn.functional.poincare_conv2d(x, weight, manifold=ball).shape
+    torch.Size([2, 8, 7, 7])
+    """
+    check_manifold(_LAYER, "manifold", manifold, PoincareBall)
+    check_features(_LAYER, x, manifold, -3, weight.shape[1], axes=(3, 4))
+    dtype = result_dtype(x)
+    work, root_c = working_dtype(dtype), manifold.c.sqrt()
+    tangent = manifold.to_euclidean(cast(x, work).movedim(-3, -1)).movedim(-1, -3)
+    normals, lengths = unit_normals(widen(weight).flatten(1))
+    shrink = _joining_factor(weight.shape) * root_c
+    kernel = cast(normals * shrink, work).view(weight.shape)
+    products = torch.conv2d(tangent, kernel, None, stride, padding, dilation)
+
+    squares = box_sum(square_norm(tangent, -3), weight.shape[2:], stride, padding, dilation)
+    squares = widen(squares) * (shrink * shrink)
+    ratio = sinhc(squares, last_radius(squares.dtype))  # takes the joined vector to its point
+    sinh = cast(products, work) * cast(ratio, work)
+    if bias is not None:
+        offsets = (widen(bias) * (2 * root_c)).view(-1, 1, 1)
+        time = cast(time_of(squares * ratio * ratio), work)
+        sinh = torch.addcmul(sinh * cast(offsets.cosh(), work), cast(-offsets.sinh(), work), time)
+    distances = sinh.asinh() * cast(2 * lengths, work).view(-1, 1, 1)
+    points = from_unit_space(manifold, space_at_distances(distances.movedim(-3, -1)), dtype)
+    return points.movedim(-1, -3)
+
+
+def _joining_factor(shape: torch.Size) -> float:
+    """β(MC) / β(C) for M pixels of C channels, with β(n) = B(n/2, 1/2). It is about 1 / √M."""
+
+    def log_beta(n: int) -> float:
+        return math.lgamma(n / 2) - math.lgamma((n + 1) / 2)
+
+    return math.exp(log_beta(math.prod(shape[1:])) - log_beta(shape[1]))
+
+
+class PoincareConv2d(nn.Conv2d):
+    r"""The Poincaré convolution of Shimizu et al. (2021).
+
+    The M points of C channels under the kernel are joined into one, which then passes a
+    :class:`PoincareLinear`. With :math:`\beta_n = B(n/2, 1/2)`, the joined point is
+
+    .. math:: \exp_0\left(\frac{\beta_{MC}}{\beta_C} [\log_0 x_1; \dots; \log_0 x_M]\right)
+
+    It takes the arguments of ``nn.Conv2d``, except ``groups`` and ``padding_mode``, and pads with
+    the origin. Near the origin, a new layer acts as a new twin without a bias does. The products
+    with the weights are taken in the input's dtype, as the twin's are.
+
+    >>> conv = hm.nn.PoincareConv2d(3, 8, 3, stride=2, padding=1, manifold=hm.PoincareBall())
+    >>> conv(hm.nn.ExpMap(conv.manifold, dim=1)(torch.randn(2, 3, 9, 9))).shape
+    torch.Size([2, 8, 5, 5])
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int | tuple[int, int],
+        stride: int | tuple[int, int] = 1,
+        padding: int | tuple[int, int] | str = 0,
+        dilation: int | tuple[int, int] = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        manifold: PoincareBall,
+    ) -> None:
+        check_manifold(_LAYER, "manifold", manifold, PoincareBall)
+        refuse(_LAYER, "groups", groups, 1, "a pixel's channels are one point")
+        refuse(_LAYER, "padding_mode", padding_mode, "zeros", "the layer pads with the origin")
+        window = kernel_size, stride, padding, dilation
+        super().__init__(in_channels, out_channels, *window, bias=bias, device=device, dtype=dtype)
+        self.manifold = manifold
+
+    def reset_parameters(self) -> None:
+        bound = 1 / math.sqrt(self.weight[0].numel()) / (2 * _joining_factor(self.weight.shape))
+        nn.init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        window = self.stride, self.padding, self.dilation
+        return poincare_conv2d(input, self.weight, self.bias, *window, manifold=self.manifold)
