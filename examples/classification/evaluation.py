@@ -8,7 +8,7 @@ from torch.nn import functional
 
 import hypermath as hm
 
-from .models import STAGES
+from .resnet import STAGES
 
 Classifier = Callable[[Tensor], Tensor]
 
@@ -51,19 +51,22 @@ def robustness(classify: Classifier, images: Tensor, labels: Tensor) -> dict[str
 
 
 def hyperbolicity(network: nn.Module, inputs: Tensor) -> dict[str, float]:
-    """The relative δ after each stage. A Lorentz stage's pixels are concatenated into one point."""
+    """The relative δ after each stage."""
     x = inputs[torch.randperm(len(inputs), generator=torch.Generator().manual_seed(0))]
     x, deltas = x[:_HYPERBOLICITY_IMAGES], {}
     with torch.no_grad():
         for name in STAGES:
             stage = network.get_submodule(name)
             x = torch.cat([stage(batch) for batch in x.split(_BATCH)])
-            manifold = next((m for m in stage.modules() if isinstance(m, hm.Lorentz)), None)
-            rows = x.flatten(1).float()
-            distances = (
-                torch.cdist(rows, rows).fill_diagonal_(0)
-                if manifold is None
-                else manifold.cdist(rows)
-            )
-            deltas[name] = hm.stats.delta_hyperbolicity(distances, relative=True)
+            deltas[name] = hm.stats.delta_hyperbolicity(_distances(stage, x), relative=True)
     return deltas
+
+
+def _distances(stage: nn.Module, x: Tensor) -> Tensor:
+    """Between a stage's outputs. Pixels are concatenated into one point of the hyperboloid."""
+    manifold = next((m for m in stage.modules() if isinstance(m, hm.Manifold)), None)
+    if manifold is None:
+        rows = x.flatten(1).float()
+        return torch.cdist(rows, rows).fill_diagonal_(0)
+    lorentz = hm.Lorentz(manifold.c, store_time=False)
+    return lorentz.cdist(hm.convert(x.movedim(1, -1), manifold, lorentz).flatten(1).float())

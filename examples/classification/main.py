@@ -1,5 +1,6 @@
-"""Train one of the five classifiers of "Fully Hyperbolic CNNs" (Bdeir et al., 2024)."""
+"""Train one of the classifiers of "Fully Hyperbolic CNNs" (Bdeir et al., 2024)."""
 
+import argparse
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from ..common import cli, datasets
 from ..common.images import Images
 from ..common.run import Run, fingerprint, warm_cosine
 from . import evaluation, models
+from .variants import CHOICES, Variant
 
 EXAMPLE = "classification"
 _DIGIT_LIKE = "mnist", "kmnist"  # a mirrored character is another character
@@ -22,14 +24,12 @@ _DIGIT_LIKE = "mnist", "kmnist"  # a mirrored character is another character
 
 def build_parser() -> cli.Parser:
     parser = cli.Parser(EXAMPLE, __doc__)
-    cli.add_dataset_flags(
-        parser, ["mnist", "fashion-mnist", "kmnist", "cifar10", "cifar100", "folder"]
-    )
+    cli.add_dataset_flags(parser, [*cli.DATASETS, "folder"])
     add = parser.add_argument_group("the model").add_argument
     add("--model", choices=models.MODELS, default="hcnn", help="(%(default)s)")
     add("--size", choices=list(models.SIZES), default="small", help="(%(default)s)")
     add("--embedding-dim", type=cli.at_least(2), help="the width of the last block")
-    add("--curvature", type=cli.positive, default=1.0, help="c, for the curvature -c (1)")
+    add("--curvature", type=cli.positive, help="c: 0.1 for poincare-resnet, and 1 otherwise")
     add("--clip", type=cli.positive, default=1.0, help="the longest feature in a hybrid's head (1)")
     add(
         "--schedule",
@@ -37,6 +37,13 @@ def build_parser() -> cli.Parser:
         default="short",
         help="10 epochs along a cosine, or the paper's 200 with three drops (%(default)s)",
     )
+    add = parser.add_argument_group(
+        "variants of hcnn", "The paper's Tables 9 to 12. The first choice of each is its own."
+    ).add_argument
+    add("--norm", choices=CHOICES["norm"], help="batch norm, or the gate of Chen et al. (lfc)")
+    add("--activation", choices=CHOICES["activation"], help="where the ReLU acts")
+    add("--residual", choices=CHOICES["residual"], help="how a shortcut is added")
+    add("--init", choices=CHOICES["init"], help="the convolutions' first weights")
     add = parser.add_argument_group("further scores").add_argument
     add("--attacks", action="store_true", help="accuracy under FGSM and PGD")
     add("--hyperbolicity", action="store_true", help="the relative delta after each block")
@@ -75,22 +82,33 @@ def _class_indices(train: Images, test: Images) -> tuple[list[Any], Tensor, Tens
     return classes.tolist(), indices[0], indices[1]
 
 
+def _variant(args: argparse.Namespace) -> Variant:
+    given = [name for name in Variant._fields if getattr(args, name) is not None]
+    if given and args.model != "hcnn":
+        raise cli.InputError(f"--{given[0]} has no meaning with --model {args.model}")
+    cli.fill_defaults(args, **Variant()._asdict())
+    return Variant(*(getattr(args, name) for name in Variant._fields))
+
+
 def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     started = time.perf_counter()
     args = build_parser().parse_args(argv)
     paper = args.schedule == "paper"
     cli.fill_defaults(args, epochs=200 if paper else 10, batch_size=128, lr=0.1)
+    cli.fill_defaults(args, curvature=0.1 if args.model == "poincare-resnet" else 1.0)
+    variant = _variant(args)
     wanted = {name for name in ("attacks", "hyperbolicity") if vars(args).pop(name)}
     train, test = datasets.load_split(args)
     classes, train_labels, test_labels = _class_indices(train, test)
-    run = Run(EXAMPLE, args, fingerprint(train.pixels, train_labels, test.pixels), (), started)
+    data = fingerprint(train.pixels, train_labels, test.pixels)
+    run = Run(EXAMPLE, args, data, (), started, implied=Variant()._asdict())
     earlier = run.earlier_result() if run.finished else {}
     if run.finished and wanted <= earlier.keys():
         return earlier
 
     channels = train.pixels.shape[1]
     shape = args.model, args.size, channels, len(classes), args.embedding_dim
-    network = models.build(*shape, args.curvature, args.clip)
+    network = models.build(*shape, args.curvature, args.clip, variant)
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     deviation, mean = torch.std_mean(train.sample(10_000).pixels / 255, (0, 2, 3), keepdim=True)
     deviation = deviation.masked_fill(deviation == 0, 1)
@@ -104,18 +122,21 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
         logits = model(standardise(images.to(run.device, run.dtype) / 255))
         return functional.cross_entropy(logits, train_labels[batch].to(run.device))
 
+    def classify(images: Tensor) -> Tensor:
+        return network(standardise(images))
+
+    def probe(indices: Tensor) -> Tensor:
+        return classify(train.pixels[indices].to(run.device, run.dtype) / 255)
+
     cli.say(f"Training {args.model} on {len(train.pixels):,} images of {len(classes)} classes.")
     with run.started(network):
         optimizer = hm.optim.RiemannianSGD(
             network.parameters(), args.lr, momentum=0.9, weight_decay=5e-4, nesterov=True
         )
         rate = paper_rate if paper else warm_cosine(0.15)
-        run.train("training", network, optimizer, loss, len(train.pixels), args.epochs, rate)
+        run.train("training", network, optimizer, loss, len(train.pixels), args.epochs, rate, probe)
     if run.rank > 0:
         return {}
-
-    def classify(images: Tensor) -> Tensor:
-        return network(standardise(images))
 
     images, labels = test.pixels.to(run.device, run.dtype) / 255, test_labels.to(run.device)
     scores = earlier | {"accuracy": evaluation.accuracy(classify, images, labels)}

@@ -1,63 +1,29 @@
-"""One Euclidean ResNet, and the four hyperbolic models that are made from it."""
+"""The classifiers of the CNN paper's Table 1, each made from one Euclidean ResNet."""
 
 import math
-from collections import OrderedDict
 
-from torch import Tensor, nn
+from torch import nn
 
 import hypermath as hm
 
-MODELS = "euclidean", "hybrid-poincare", "hybrid-lorentz", "hecnn", "hcnn"
-STAGES = "stem", "block1", "block2", "block3", "block4"
+from .poincare import to_poincare
+from .resnet import SIZES, STAGES, Residual, resnet
+from .variants import Variant, vary
 
-# The stem's stride, then each stage's width and stride, and the residual blocks in a stage.
-SIZES = {
-    "small": (2, (16, 32, 64, 64), (1, 2, 2, 1), 1),
-    "resnet18": (1, (64, 128, 256, 512), (1, 2, 2, 2), 2),
-}
+__all__ = ["MODELS", "SIZES", "STAGES", "Residual", "build", "resnet"]
 
-
-def _convolution(before: int, after: int, kernel: int, stride: int) -> list[nn.Module]:
-    return [
-        nn.Conv2d(before, after, kernel, stride, kernel // 2, bias=False),
-        nn.BatchNorm2d(after),
-    ]
-
-
-class Residual(nn.Module):
-    def __init__(self, before: int, after: int, stride: int) -> None:
-        super().__init__()
-        self.body = nn.Sequential(
-            *_convolution(before, after, 3, stride), nn.ReLU(), *_convolution(after, after, 3, 1)
-        )
-        changes = stride != 1 or before != after
-        self.shortcut = nn.Sequential(*(_convolution(before, after, 1, stride) if changes else []))
-        self.activation = nn.ReLU()
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.activation(self.body(x) + self.shortcut(x))
-
-
-def resnet(size: str, channels: int, classes: int, embedding: int | None = None) -> nn.Sequential:
-    """``embedding`` replaces the width of the last stage."""
-    stem_stride, widths, strides, depth = SIZES[size]
-    before = widths[0]
-    parts: OrderedDict[str, nn.Module] = OrderedDict(
-        stem=nn.Sequential(*_convolution(channels, before, 3, stem_stride), nn.ReLU())
-    )
-    for name, after, stride in zip(
-        STAGES[1:], (*widths[:-1], embedding or widths[-1]), strides, strict=True
-    ):
-        later = [Residual(after, after, 1) for _ in range(depth - 1)]
-        parts[name], before = nn.Sequential(Residual(before, after, stride), *later), after
-    parts.update(
-        pool=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten(), head=nn.Linear(before, classes)
-    )
-    return nn.Sequential(parts)
+MODELS = "euclidean", "hybrid-poincare", "hybrid-lorentz", "hecnn", "hcnn", "poincare-resnet"
 
 
 def build(
-    model: str, size: str, channels: int, classes: int, embedding: int | None, c: float, clip: float
+    model: str,
+    size: str,
+    channels: int,
+    classes: int,
+    embedding: int | None,
+    c: float,
+    clip: float,
+    variant: Variant | None = None,
 ) -> nn.Module:
     """``clip`` bounds the features where a Euclidean encoder meets a hyperbolic head."""
     network = resnet(size, channels, classes, embedding)
@@ -65,7 +31,11 @@ def build(
     if model == "euclidean":
         return network
     if model == "hcnn":
-        return hm.nn.to_lorentz(network, lorentz, head="head")
+        converted = hm.nn.to_lorentz(network, lorentz, head="head")
+        vary(converted, variant or Variant(), lorentz)
+        return converted
+    if model == "poincare-resnet":
+        return to_poincare(network, hm.PoincareBall(c))
     if model == "hecnn":  # the blocks that the paper finds most tree-like
         for name in ("block1", "block3"):
             setattr(network, name, hm.nn.to_lorentz(network.get_submodule(name), lorentz))

@@ -25,14 +25,14 @@ _SHAPING = (
     *("radius", "geometry", "dtype", "image_size"),
 )
 _TRAINING = (
-    *("epochs", "pretrain_epochs", "batch_size", "lr"),
+    *("schedule", "epochs", "pretrain_epochs", "batch_size", "lr"),
     *("temperature", "neighbors", "walk", "lca_weight"),
 )
 
 
 def build_parser() -> cli.Parser:
     parser = cli.Parser(EXAMPLE, __doc__)
-    cli.add_dataset_flags(parser, ["mnist", "fashion-mnist", "kmnist", "cifar10", "cifar100"])
+    cli.add_dataset_flags(parser, cli.DATASETS)
     add = parser.add_argument_group("your own data").add_argument
     add("--input", type=Path, help="a CSV or TSV table, a .npy array, or a folder of images")
     add("--label-column", help="classes to score against: a heading, a number from 1, or -1")
@@ -65,6 +65,11 @@ def build_parser() -> cli.Parser:
         help="the latent space and its LCA, for ablations (%(default)s)",
     )
     add = parser.add_argument_group("--recipe paper alone").add_argument
+    add(
+        "--schedule",
+        choices=["paper", "short"],
+        help="the published 2,200 epochs of SGD, or 3,200 steps of AdamW (paper)",
+    )
     add("--pretrain-epochs", type=cli.at_least(0), help="epochs of reconstruction alone (1000)")
     add("--lca-weight", type=cli.nonnegative, help="the weight of the LCA loss (10)")
     add = parser.add_argument_group("the tree").add_argument
@@ -108,6 +113,7 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
         fingerprint(items.inputs, items.labels, items.names, *weights),
         FILES,
         started,
+        implied={"schedule": "paper"} if saved is None and args.recipe == "paper" else {},
     )
     if run.finished:
         return run.earlier_result()

@@ -57,7 +57,7 @@ class Autoencoder(nn.Module):
         if settings["recipe"] == "paper":
             self.encoder = nn.Sequential(
                 nn.Flatten(),
-                *_perceptron([size, *_PAPER_WIDTHS], deep=True),
+                *_perceptron([size, *_PAPER_WIDTHS]),
                 hm.nn.ExpMap(self.manifold),
                 _hyperbolic_linear(_PAPER_WIDTHS[-1], dimension, self.manifold),
             )
@@ -73,11 +73,22 @@ class Autoencoder(nn.Module):
             widths = [dimension, 128, size]
         flat = settings["geometry"] == "euclidean"
         door = nn.Identity() if flat else hm.nn.LogMap(self.manifold)
-        self.decoder = nn.Sequential(
-            door, *_perceptron(widths, len(widths) > 3), nn.Unflatten(1, tuple(shape))
-        )
+        self.decoder = nn.Sequential(door, *_perceptron(widths), nn.Unflatten(1, tuple(shape)))
+        if settings["recipe"] == "paper" and settings.get("schedule") != "short":
+            self._initialise_for_sgd()
         if len(shape) == 3:
             self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def _initialise_for_sgd(self) -> None:
+        """Torch's default shrinks the signal to nothing, and plain SGD stalls; He's keeps it.
+
+        A random output would then start the loss in the thousands, and the first step would shut
+        the Lorentz layer's gate on every point. So the last layer starts at zero.
+        """
+        *hidden, last = (layer for layer in self.modules() if type(layer) is nn.Linear)
+        for layer in hidden:
+            nn.init.kaiming_normal_(layer.weight)
+        nn.init.zeros_(last.weight)
 
     def prepare(self, inputs: Tensor) -> Tensor:
         """Raw inputs as the encoder takes them."""
@@ -103,13 +114,10 @@ class _Bounded(nn.Module):
         return self.map(self.radius * self.squash.from_euclidean(v))  # v to tanh(‖v‖ / 2)
 
 
-def _perceptron(widths: Sequence[int], deep: bool) -> list[nn.Module]:
+def _perceptron(widths: Sequence[int]) -> list[nn.Module]:
     layers: list[nn.Module] = []
     for before, after in pairwise(widths):
-        linear = nn.Linear(before, after)
-        if deep:  # torch's default would shrink the signal to nothing, and plain SGD would stall
-            nn.init.kaiming_normal_(linear.weight)
-        layers += [linear, nn.SiLU()]
+        layers += [nn.Linear(before, after), nn.SiLU()]
     return layers[:-1]
 
 

@@ -2,6 +2,8 @@
 
 import argparse
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -15,10 +17,11 @@ from .graph import image_features, nearest_neighbours
 from .items import Items
 from .models import Autoencoder
 
-_PAPER_ONLY = "pretrain_epochs", "lca_weight"
+_PAPER_ONLY = "schedule", "pretrain_epochs", "lca_weight"
 _STRESS_WEIGHT, _STRESS_SCALE = 10.0, 2.0
 _BEST_ONLY = "radius", "neighbors", "walk"
 _SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
+_SHORT_STEPS = 1600  # of each phase: 12 epochs of MNIST
 
 
 def choose_defaults(args: argparse.Namespace, items: Items) -> None:
@@ -33,7 +36,11 @@ def choose_defaults(args: argparse.Namespace, items: Items) -> None:
     if args.learn_curvature and args.geometry == "euclidean":
         raise InputError("--learn-curvature has no meaning with --geometry euclidean")
     if paper:
-        fill_defaults(args, epochs=1200, pretrain_epochs=1000, batch_size=512, lr=1e-2)
+        fill_defaults(args, schedule="paper", batch_size=512)
+        if args.schedule == "short":
+            epochs = math.ceil(_SHORT_STEPS / max(1, len(items.inputs) // args.batch_size))
+            fill_defaults(args, epochs=epochs, pretrain_epochs=epochs, lr=3e-3)
+        fill_defaults(args, epochs=1200, pretrain_epochs=1000, lr=1e-2)
         dimension = 6 if args.dataset == "fashion-mnist" else 4
         fill_defaults(args, dim=dimension, curvature=0.1, temperature=0.01, lca_weight=10.0)
         return
@@ -62,27 +69,40 @@ def train_paper(run: Run, model: Autoencoder, items: Items) -> None:
 
     def clustering(network: nn.Module, batch: Tensor) -> Tensor:
         error, points = reconstruction(network, batch)
-        leaves = points[:_SUBSAMPLE]
         cost = hm.cluster.dasgupta_loss(
-            leaves, model.manifold, triplets=math.comb(_SUBSAMPLE, 2), temperature=args.temperature
+            points[:_SUBSAMPLE],
+            model.manifold,
+            triplets=math.comb(_SUBSAMPLE, 2),
+            temperature=args.temperature,
+            detach_similarities=False,
         )
         return error + args.lca_weight * cost
 
-    def optimizer(lr: float) -> torch.optim.Optimizer:
-        return hm.optim.RiemannianSGD(model.parameters(), lr, weight_decay=_WEIGHT_DECAY)
+    for phase, loss, epochs in (
+        ("pretraining", pretraining, args.pretrain_epochs),
+        ("clustering", clustering, args.epochs),
+    ):
+        optimizer, rate = _paper_optimizer(model, args, phase)
+        run.train(
+            phase, model, optimizer, loss, len(items.inputs), epochs, rate, _probe(model, items)
+        )
 
-    count = len(items.inputs)
-    run.train(
-        "pretraining",
-        model,
-        optimizer(args.lr / 10),
-        pretraining,
-        count,
-        args.pretrain_epochs,
-        lambda _: 1,
-    )
-    rate = warm_cosine(min(_WARMUP_EPOCHS / args.epochs, 0.2))
-    run.train("clustering", model, optimizer(args.lr), clustering, count, args.epochs, rate)
+
+def _paper_optimizer(
+    model: Autoencoder, args: argparse.Namespace, phase: str
+) -> tuple[torch.optim.Optimizer, Callable[[float], float]]:
+    """A phase's optimizer, and its learning rate over the phase."""
+    if args.schedule == "short":
+        fused = args.device.startswith(("cpu", "cuda"))
+        return torch.optim.AdamW(model.parameters(), args.lr, fused=fused), warm_cosine(0.15)
+    sgd = partial(hm.optim.RiemannianSGD, model.parameters(), weight_decay=_WEIGHT_DECAY)
+    if phase == "pretraining":
+        return sgd(args.lr / 10), lambda _: 1
+    return sgd(args.lr), warm_cosine(min(_WARMUP_EPOCHS / args.epochs, 0.2))
+
+
+def _probe(model: Autoencoder, items: Items) -> Callable[[Tensor], Tensor]:
+    return lambda indices: model.decoder[0](model.embed(items.inputs[indices]))
 
 
 def train_best(run: Run, model: Autoencoder, items: Items) -> None:
@@ -107,9 +127,8 @@ def train_best(run: Run, model: Autoencoder, items: Items) -> None:
         return contrast + functional.mse_loss(decoded, x) + _STRESS_WEIGHT * stress
 
     optimizer = torch.optim.AdamW(model.parameters(), args.lr)
-    run.train(
-        "clustering", model, optimizer, loss, len(items.inputs), args.epochs, warm_cosine(0.1)
-    )
+    count, rate = len(items.inputs), warm_cosine(0.1)
+    run.train("clustering", model, optimizer, loss, count, args.epochs, rate, _probe(model, items))
 
 
 def _stress(points: Tensor, rows: Tensor, model: Autoencoder, args: argparse.Namespace) -> Tensor:

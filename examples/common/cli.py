@@ -13,6 +13,8 @@ import torch
 
 import hypermath as hm
 
+DATASETS = ["mnist", "fashion-mnist", "kmnist", "cifar10", "cifar100", "gtsrb"]
+
 
 class InputError(Exception):
     """Something that the user can mend. The message names the cause."""
@@ -89,7 +91,12 @@ def add_dataset_flags(parser: Parser, datasets: list[str]) -> None:
         help="the data set's folder, or the folder that holds it ($HYPERMATH_DATA)",
     )
     add("--download", action="store_true", help="fetch MNIST, Fashion-MNIST or KMNIST if missing")
-    add("--image-size", type=at_least(8), default=32, help="side for a folder's images (32)")
+    add(
+        "--image-size",
+        type=at_least(8),
+        default=32,
+        help="side for GTSRB's or a folder's images (32)",
+    )
     add("--limit", type=at_least(8), help="use at most this many images of each split")
 
 

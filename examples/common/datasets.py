@@ -9,6 +9,7 @@ import pooch
 import torch
 
 from .cli import InputError, say
+from .gtsrb import read_gtsrb
 from .images import Images, read_cifar, read_folder, read_idx_pair
 
 IDX_FILES = [
@@ -66,6 +67,8 @@ def load(args: argparse.Namespace) -> Dataset:
         raise InputError(f"--dataset {args.dataset} needs --data, or HYPERMATH_DATA to be set")
     elif args.dataset == "folder":
         train, test = load_folder(args.data, args.image_size)
+    elif args.dataset == "gtsrb":
+        train, test = read_gtsrb(_locate(args.data, "gtsrb"), args.image_size)
     else:
         train, test = _load_cifar(args.dataset, args.data)
     if train is not None and train.pixels.shape[1:] != test.pixels.shape[1:]:
@@ -89,6 +92,8 @@ def load_split(args: argparse.Namespace) -> tuple[Images, Images]:
 
 
 def load_folder(folder: Path, size: int) -> Dataset:
+    if any((root / "Final_Training").is_dir() for root in (folder, folder / "GTSRB")):
+        return Dataset(*read_gtsrb(folder, size))
     tests = [folder / name for name in ("test", "val") if (folder / name).is_dir()]
     if tests and (folder / "train").is_dir():
         return Dataset(read_folder(folder / "train", size), read_folder(tests[0], size))

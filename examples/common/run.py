@@ -7,7 +7,7 @@ import math
 import os
 import pickle
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from tqdm import tqdm
 import hypermath as hm
 
 from .cli import InputError, say
+from .health import Health
 from .report import print_scores
 
 CHECKPOINT_FORMAT = 1
@@ -61,7 +62,10 @@ def warm_cosine(warmup: float) -> Callable[[float], float]:
 
 
 class Run:
-    """A run resumes from the checkpoint in its folder, and replaces another only if asked to."""
+    """A run resumes from the checkpoint in its folder, and replaces another only if asked to.
+
+    ``implied`` has the settings of a checkpoint that was written before their flags existed.
+    """
 
     def __init__(
         self,
@@ -70,6 +74,7 @@ class Run:
         data: str,
         outputs: Sequence[str],
         started: float,
+        implied: Mapping[str, Any] | None = None,
     ) -> None:
         self.example, self.args, self.out = example, args, args.out
         self.dtype: torch.dtype = getattr(torch, args.dtype)
@@ -84,13 +89,13 @@ class Run:
         }
         self.extras: dict[str, Any] = {}
         self._outputs = [self.out / name for name in (CHECKPOINT, METRICS, *outputs)]
-        self._saved = self._earlier_state()
+        self._saved = self._earlier_state(implied or {})
         self._epochs: dict[str, int] = self._saved.get("epochs", {})
         self._started = started - self._saved.get("seconds", 0.0)
         self.finished = bool(self._saved) and (self.out / METRICS).exists()
         torch.manual_seed(args.seed)
 
-    def _earlier_state(self) -> dict[str, Any]:
+    def _earlier_state(self, implied: Mapping[str, Any]) -> dict[str, Any]:
         if self.out.exists() and not self.out.is_dir():
             raise InputError(f"--out {self.out} is a file; it must be a folder")
         present = [path for path in self._outputs if path.exists()]
@@ -107,8 +112,9 @@ class Run:
             saved = load_checkpoint(self.out / CHECKPOINT, self.example)
         except InputError as error:
             raise InputError(f"{error}; {remedy}") from None
-        # Only what the checkpoint knows is compared, so that a later flag does not orphan it.
-        changed = [k for k, v in saved["settings"].items() if self.settings.get(k) != v]
+        changed = [
+            k for k, v in {**implied, **saved["settings"]}.items() if self.settings.get(k) != v
+        ]
         if changed:
             if set(changed) <= {"clusters", "linkage"}:
                 remedy = f"for another tree of its model, pass --model {self.out} and another --out"
@@ -147,8 +153,13 @@ class Run:
         count: int,
         epochs: int,
         rate: Callable[[float], float],
+        probe: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
-        """Minimise ``loss(model, indices)`` in batches, at lr times ``rate(progress)``."""
+        """Minimise ``loss(model, indices)`` in batches, at lr times ``rate(progress)``.
+
+        ``probe(indices)`` gives those items' points as Euclidean rows. If they fall together, or
+        anything is no longer finite, the run stops before it saves that epoch.
+        """
         peaks = [group["lr"] for group in optimizer.param_groups]
         done = self._epochs.get(phase, 0)
         if 0 < done < epochs:
@@ -156,6 +167,7 @@ class Run:
         size = min(self.args.batch_size, count) // self.processes * self.processes
         steps = count // size
         shared = nn.parallel.DistributedDataParallel(model) if self.processes > 1 else model
+        health = Health(model, probe, count)
         model.train()
         saved_at = time.perf_counter()
         hidden = self.rank > 0 or done == epochs
@@ -179,14 +191,19 @@ class Run:
                     optimizer.step()
                     total += value.detach()
                     bar.update()
-                if not total.isfinite():
-                    raise InputError(f"the loss is {float(total)} in epoch {epoch + 1}; lower --lr")
+                if fault := health.fault(total):
+                    raise InputError(f"{fault} in epoch {epoch + 1} of {phase}; {self._remedy()}")
                 bar.set_postfix(epoch=epoch + 1, loss=f"{total / steps:.4g}", refresh=False)
                 self._epochs[phase] = epoch + 1
                 if epoch in (done, epochs - 1) or time.perf_counter() > saved_at + 1:
                     self.save(model, optimizer)
                     saved_at = time.perf_counter()
         model.eval()
+
+    def _remedy(self) -> str:
+        path = self.out / CHECKPOINT
+        kept = f"{path} keeps the last good state" if path.exists() else "no epoch was good"
+        return f"{kept}; lower --lr, and pass another --out or --overwrite"
 
     def save(self, model: nn.Module, optimizer: torch.optim.Optimizer | None = None) -> None:
         if self.rank > 0:

@@ -28,9 +28,7 @@ _BATCH = 200
 
 def build_parser() -> cli.Parser:
     parser = cli.Parser(EXAMPLE, __doc__)
-    cli.add_dataset_flags(
-        parser, ["mnist", "fashion-mnist", "kmnist", "cifar10", "cifar100", "folder"]
-    )
+    cli.add_dataset_flags(parser, [*cli.DATASETS, "folder"])
     add = parser.add_argument_group("the model").add_argument
     add("--model", choices=MODELS, default="hcnn", help="(%(default)s)")
     add(
@@ -79,10 +77,16 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
         decoded, divergence = model(images)
         return ((decoded - images).square().sum((1, 2, 3)) + args.kl_weight * divergence).mean()
 
+    def probe(indices: Tensor) -> Tensor:
+        means = vae.posterior(prepare(train.pixels[indices])).mean
+        return means if vae.manifold is None else vae.manifold.to_euclidean(means)
+
     cli.say(f"Training {args.model} on {len(train.pixels):,} images.")
     with run.started(vae):
         optimizer = hm.optim.RiemannianAdam(vae.parameters(), args.lr)
-        run.train("training", vae, optimizer, loss, len(train.pixels), args.epochs, lambda _: 1)
+        run.train(
+            "training", vae, optimizer, loss, len(train.pixels), args.epochs, lambda _: 1, probe
+        )
     if run.rank > 0:
         return {}
     torch.manual_seed(args.seed)

@@ -71,9 +71,13 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     def loss(model: nn.Module, batch: Tensor) -> Tensor:
         return embedding.ranking_loss(model, manifold, links, linked[batch])
 
+    def probe(indices: Tensor) -> Tensor:
+        return manifold.to_euclidean(table(linked[indices].to(run.device)))
+
     with run.started(table):
         optimizer = hm.optim.RiemannianAdam(table.parameters(), args.lr)
-        run.train("embedding", table, optimizer, loss, len(linked), args.epochs, warm_cosine(0.2))
+        rate = warm_cosine(0.2)
+        run.train("embedding", table, optimizer, loss, len(linked), args.epochs, rate, probe)
     if run.rank > 0:
         return {}
     with torch.no_grad():

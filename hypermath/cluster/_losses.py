@@ -19,6 +19,7 @@ def dasgupta_loss(
     temperature: float = 0.01,
     normalize: bool = True,
     generator: torch.Generator | None = None,
+    detach_similarities: bool = True,
 ) -> Tensor:
     r"""The continuous relaxation of Dasgupta's cost (Chami et al., 2020), with the rectified LCA.
 
@@ -30,10 +31,13 @@ def dasgupta_loss(
     Args:
         x: the leaves, ``(count, n)``.
         similarities: the ``(count, count)`` matrix w, at least 0, symmetric or triangular. By
-            default it is 1 / (1 + d) of the leaves themselves, as a constant.
+            default it is 1 / (1 + d) of the leaves themselves.
         triplets: how many to draw uniformly, or a ``(T, 3)`` tensor of indices. If there are no
             more than that many, all are used. The sum is scaled to estimate the one over all.
         normalize: map the least and the greatest cost that these triplets allow to 0 and 1.
+        detach_similarities: whether the default similarities are constants. The loss can then only
+            push the leaves outwards. Pass False to train an encoder as the clustering paper does,
+            so that it also draws similar leaves together. Given ones always keep their gradient.
 
     >>> leaves = torch.tensor([[0.9, 0.0], [0.88, 0.1], [-0.9, 0.0]])
     >>> similarities = torch.tensor([[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 0.0, 0.0]])
@@ -48,7 +52,8 @@ def dasgupta_loss(
     if x.dim() != 2 or count < 3:
         raise ValueError(f"{name}: x must be at least 3 points in rows, got {tuple(x.shape)}")
     if similarities is None:
-        similarities = 1 / (1 + manifold.cdist(x).detach())
+        distances = manifold.cdist(x)
+        similarities = 1 / (1 + (distances.detach() if detach_similarities else distances))
     check_floating(name, "similarities", similarities)
     if similarities.shape != (count, count) or similarities.layout != torch.strided:
         raise ValueError(
