@@ -1,6 +1,6 @@
 """Reduce the dimension of hyperbolic data, with scikit-learn's interface."""
 
-from ._estimators import PGA, HoroPCA, TangentPCA
+from ._estimators import BSA, PGA, HoroPCA, TangentPCA
 from ._projections import horospherical_projection
 
-__all__ = ["PGA", "HoroPCA", "TangentPCA", "horospherical_projection"]
+__all__ = ["BSA", "PGA", "HoroPCA", "TangentPCA", "horospherical_projection"]

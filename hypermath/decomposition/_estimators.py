@@ -1,25 +1,34 @@
-"""HoroPCA and its two baselines."""
+"""HoroPCA and its baselines."""
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .._core.arrays import Data, RandomState, as_array, as_generator, as_tensor
 from .._core.checks import check_count
 from .._core.estimator import Estimator
+from .._core.scalars import asinh_square
 from ..manifolds import Manifold
 from ..manifolds.internal import UNIT, as_table, from_unit_space, to_unit_space
 from ..stats import frechet_mean
-from ._projections import along_geodesics, along_horospheres, along_tangents
-from ._search import Projection, search
+from ._projections import (
+    along_geodesics,
+    along_horospheres,
+    along_tangents,
+    onto_hull,
+    sinh2_to_hull,
+)
+from ._search import Projection, Sample, search
 
 
 class _Reduction(Estimator):
     """Centre on the Fréchet mean, then project onto orthonormal directions."""
 
     _project: ClassVar[Projection]
-    _searches: ClassVar[bool] = True
+    _aimed: ClassVar[bool] = False
 
     def __init__(
         self, n_components: int, manifold: Manifold, random_state: RandomState = None
@@ -28,7 +37,7 @@ class _Reduction(Estimator):
 
     def fit(self, x: Data, y: Any = None) -> Self:
         """Find the mean and the components of points ``(count, n)``. y is ignored."""
-        name, project = type(self).__name__, type(self)._project
+        name = type(self).__name__
         count = check_count(name, "n_components", self.n_components)
         generator = as_generator(name, self.random_state)
         points = as_table(name, "x", x, self.manifold)
@@ -40,19 +49,26 @@ class _Reduction(Estimator):
             )
         mean = frechet_mean(space, UNIT)
         centred = UNIT.mobius_add(-mean, space)
-        frame = _principal_axes(UNIT.to_euclidean(centred), count)
-        if self._searches and count < space.shape[1]:
-            frame = search(centred, frame, project, generator)
-        # On a line, the Fréchet variance is the ordinary variance of signed distances.
-        lines = [UNIT.to_euclidean(project(centred, row)) for row in frame.split(1)]
-        variances, order = torch.cat(lines, 1).var(0, correction=0).sort(descending=True)
+        frame, variances = self._find(centred, count, generator)
 
-        self._mean, self._frame = mean, frame[order]  # at full precision, whatever x had
+        self._mean, self._frame = mean, frame  # at full precision, whatever x had
         self.n_features_in_ = points.shape[1]
         self.components_ = _like(x, self._frame.to(points.dtype))
         self.mean_ = _like(x, from_unit_space(self.manifold, mean, points.dtype))
         self.explained_variance_ = _like(x, (variances / self.manifold.c).to(points.dtype))
         return self
+
+    def _find(self, x: Tensor, count: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """The components of centred points, and their variances."""
+        frame = _principal_axes(UNIT.to_euclidean(x), count)
+        if count < x.shape[1]:
+            frame = self._search(x, frame, generator)
+        variances, order = _variances(x, frame, type(self)._project).sort(descending=True)
+        return frame[order], variances
+
+    def _search(self, x: Tensor, axes: Tensor, generator: np.random.Generator) -> Tensor:
+        spread = partial(Sample.spread, project=type(self)._project)
+        return search(x, axes, spread, generator, self._aimed)
 
     def transform(self, x: Data) -> Any:
         """Points of the same model and curvature with ``n_components`` dimensions.
@@ -81,6 +97,12 @@ class _Reduction(Estimator):
 
 def _like(x: Data, result: Tensor) -> Any:
     return result.detach() if isinstance(x, Tensor) else as_array(result)
+
+
+def _variances(x: Tensor, frame: Tensor, project: Projection) -> Tensor:
+    """On a line, the Fréchet variance is the ordinary variance of signed distances."""
+    lines = [UNIT.to_euclidean(project(x, row)) for row in frame.split(1)]
+    return torch.cat(lines, 1).var(0, correction=0)
 
 
 def _principal_axes(vectors: Tensor, count: int) -> Tensor:
@@ -120,6 +142,7 @@ class PGA(_Reduction):
     """
 
     _project = along_geodesics
+    _aimed = True
 
 
 class TangentPCA(_Reduction):
@@ -131,4 +154,43 @@ class TangentPCA(_Reduction):
     """
 
     _project = along_tangents
-    _searches = False
+
+    def _search(self, x: Tensor, axes: Tensor, generator: np.random.Generator) -> Tensor:
+        return axes
+
+
+class BSA(_Reduction):
+    """Barycentric subspace analysis (Pennec, 2018), with ideal points as its references.
+
+    For the centred data, it finds ``n_components + 1`` orthonormal directions. The first two ideal
+    points span a geodesic, the first three a plane, and so on, and together these subspaces have
+    the least summed squared distance to the points. A point goes to the nearest point of the last.
+    None of them holds the mean, so ``n_components`` must be less than the dimension.
+
+    Attributes:
+        components_: ``(n_components + 1, n)``, the directions of the ideal points, in order.
+        mean_: the Fréchet mean, as a point.
+        explained_variance_: the variance along each axis of the result.
+
+    >>> ball = hm.PoincareBall()
+    >>> hm.decomposition.BSA(2, manifold=ball).fit_transform(ball.random_normal(30, 5)).shape
+    torch.Size([30, 2])
+    """
+
+    _project = onto_hull
+
+    def _find(self, x: Tensor, count: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
+        if count >= min(x.shape):
+            raise ValueError(
+                f"BSA: n_components must be less than the dimension, {x.shape[1]}, and the number "
+                f"of points, {x.shape[0]}; got {count}"
+            )
+
+        def nearness(sample: Sample, frame: Tensor) -> Tensor:
+            nested = [sinh2_to_hull(sample.points, frame[:size]) for size in range(2, count + 2)]
+            return -asinh_square(torch.cat(nested, -1)).mean()
+
+        axes = _principal_axes(UNIT.to_euclidean(x), count + 1)
+        frame = search(x, axes, nearness, generator, aimed=True)
+        reduced, lines = onto_hull(x, frame), torch.eye(count).to(x)
+        return frame, _variances(reduced, lines, along_geodesics)

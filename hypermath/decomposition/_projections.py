@@ -18,6 +18,15 @@ def _split(x: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
     return along, (x - along @ directions).square().sum(-1, keepdim=True)
 
 
+def _lag(along: Tensor, rest: Tensor) -> Tensor:
+    """x0 - Σp. Time less the largest coordinate cancels near that direction's ideal point."""
+    time = time_of(rest + along.square().sum(-1, keepdim=True))
+    largest, place = along.max(-1, keepdim=True)
+    others = along.masked_fill(place == torch.arange(along.shape[-1], device=along.device), 0)
+    behind = exp_busemann(time, largest, rest + others.square().sum(-1, keepdim=True))
+    return behind - others.sum(-1, keepdim=True)
+
+
 def along_geodesics(x: Tensor, directions: Tensor) -> Tensor:
     """The nearest point of the subspace."""
     along, rest = _split(x, directions)
@@ -40,18 +49,32 @@ def along_horospheres(x: Tensor, directions: Tensor) -> Tensor:
     count = directions.shape[-2]
     if count == x.shape[-1]:  # a rotation; the root would fold the points with m < 0
         return along
-    time = time_of(rest + along.square().sum(-1, keepdim=True))
-    # x0 less the largest coordinate cancels near that direction's ideal point.
-    largest, place = along.max(-1, keepdim=True)
-    chosen = place == torch.arange(count, device=x.device)
-    others = along.masked_fill(chosen, 0)
-    behind = exp_busemann(time, largest, rest + others.square().sum(-1, keepdim=True))
+    m = _lag(along, rest)
     if count == 1:
-        return (1 / behind - behind) / 2
-    m = behind - others.sum(-1, keepdim=True)
+        return (1 / m - m) / 2
     square = m * m + (count - 1) * rest
     total = m.abs() + square.masked_fill(square == 0, 1).sqrt()
     return along - torch.where(m >= 0, rest / total, total / (count - 1))
+
+
+def sinh2_to_hull(x: Tensor, directions: Tensor) -> Tensor:
+    """sinh² of the distance to the subspace that K > 1 ideal points span, without the origin.
+
+    Within the directions' span, its unit normal is (1, 1, …, 1) / √(K - 1).
+    """
+    along, rest = _split(x, directions)
+    return rest + _lag(along, rest).square() / (directions.shape[-2] - 1)
+
+
+def onto_hull(x: Tensor, directions: Tensor) -> Tensor:
+    """The nearest point of that subspace. Its first i axes span the first i + 1 ideal points."""
+    count = directions.shape[-2]
+    sizes = torch.arange(1, count, dtype=x.dtype, device=x.device).unsqueeze(-1)
+    places = torch.arange(count, device=x.device)
+    helmert = ((places < sizes).to(x.dtype) - sizes * (places == sizes)) / (
+        sizes * (sizes + 1)
+    ).sqrt()
+    return x @ (helmert @ directions).mT / time_of(sinh2_to_hull(x, directions))
 
 
 def horospherical_projection(x: Tensor, directions: Tensor, manifold: Manifold) -> Tensor:

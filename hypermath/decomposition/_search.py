@@ -1,4 +1,4 @@
-"""Find the orthonormal directions whose projection spreads the points the most."""
+"""Find the orthonormal directions that serve a sample of the points best."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,13 +12,15 @@ from .._core.arrays import as_array
 from ..manifolds.internal import UNIT
 
 Projection = Callable[[Tensor, Tensor], Tensor]
+Merit = Callable[["Sample", Tensor], Tensor]
 
 _STARTS, _STEPS = 10, 30
 _FITTED = 2048, 4096  # the points and pairs that a start is optimised on
 _JUDGED = 20_000, 200_000  # and those that choose among the starts
+_CANDIDATES = 256
 
 
-class _Sample(NamedTuple):
+class Sample(NamedTuple):
     """Points, and the pairs among them: all of them, or each point with as many partners."""
 
     points: Tensor
@@ -33,24 +35,54 @@ class _Sample(NamedTuple):
         ).mean()
 
 
-def _sample(x: Tensor, size: int, pairs: int, generator: np.random.Generator) -> _Sample:
+def _sample(x: Tensor, size: int, pairs: int, generator: np.random.Generator) -> Sample:
     size = min(size, len(x))
     points = x[generator.choice(len(x), size, replace=False)]
     shifts = torch.arange(1, min(pairs // size, max(1, size - 1)) + 1, device=x.device)
     first = torch.arange(size, device=x.device)
-    return _Sample(points, first.repeat(len(shifts)), ((first + shifts[:, None]) % size).flatten())
+    return Sample(points, first.repeat(len(shifts)), ((first + shifts[:, None]) % size).flatten())
 
 
-def search(x: Tensor, first: Tensor, project: Projection, generator: np.random.Generator) -> Tensor:
-    """The best of several L-BFGS runs, from ``first`` and at random, as local optima abound."""
+def search(
+    x: Tensor, first: Tensor, merit: Merit, generator: np.random.Generator, aimed: bool = False
+) -> Tensor:
+    """The best of several L-BFGS runs, from ``first`` and others, as local optima abound.
+
+    The others are random, or if ``aimed``, every second one is aimed at points.
+    """
     others = x.new_tensor(generator.standard_normal((_STARTS - 1, *first.shape)))
+    if aimed:
+        for start in others[::2]:
+            start.copy_(_aimed(_sample(x, *_FITTED, generator).points, start))
     with torch.inference_mode(False), torch.enable_grad():
         x = x.clone()  # autograd cannot save a tensor that was made in inference mode
         found = [
-            _ascend(_sample(x, *_FITTED, generator), start, project) for start in (first, *others)
+            _ascend(_sample(x, *_FITTED, generator), start, merit) for start in (first, *others)
         ]
     judges = _sample(x, *_JUDGED, generator)
-    return max(found, key=lambda frame: float(judges.spread(frame, project)))
+    return max(found, key=lambda frame: float(merit(judges, frame)))
+
+
+def _aimed(x: Tensor, start: Tensor) -> Tensor:
+    """Turn each row in turn to the one of the first points that puts most feet far out.
+
+    A point at the radius r has a far foot only on subspaces that pass within about exp(-r) of its
+    direction, and no gradient leads there from a random start.
+    """
+    rows = start.clone()
+    for slot in 2 * list(range(len(rows))):
+        others = _orthonormal(torch.cat([rows[:slot], rows[slot + 1 :]]))
+        along = x @ others.mT
+        rest = x - along @ others
+        squares = rest.square().sum(-1, keepdim=True)
+        # A point that lies in the others' span, up to rounding, adds no direction.
+        beyond = squares.squeeze(-1) > torch.finfo(x.dtype).eps * x.square().sum(-1)
+        candidates = (rest / squares.sqrt())[beyond][:_CANDIDATES]
+        if len(candidates):
+            gains = (rest @ candidates.mT).square()
+            sinh2 = (along.square().sum(-1, keepdim=True) + gains) / (1 + (squares - gains).relu())
+            rows[slot] = candidates[sinh2.sqrt().asinh().square().mean(0).argmax()]
+    return rows
 
 
 def _orthonormal(rows: Tensor) -> Tensor:
@@ -59,7 +91,7 @@ def _orthonormal(rows: Tensor) -> Tensor:
     return (q * r.diagonal().sign()).mT
 
 
-def _ascend(sample: _Sample, start: Tensor, project: Projection) -> Tensor:
+def _ascend(sample: Sample, start: Tensor, merit: Merit) -> Tensor:
     from scipy.optimize import minimize  # torch's optimizers take seconds to load their compiler
     from threadpoolctl import threadpool_limits
 
@@ -67,7 +99,7 @@ def _ascend(sample: _Sample, start: Tensor, project: Projection) -> Tensor:
 
     def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         rows = start.new_tensor(flat).view(start.shape).requires_grad_()
-        value = -sample.spread(_orthonormal(rows), project) / size
+        value = -merit(sample, _orthonormal(rows)) / size
         return value.item(), as_array(torch.autograd.grad(value, rows)[0]).ravel()
 
     options = {"maxiter": _STEPS, "ftol": 1e-6}

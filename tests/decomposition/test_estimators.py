@@ -9,11 +9,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import hypermath as hm
-from hypermath.decomposition import PGA, HoroPCA, TangentPCA, _search
+from hypermath.decomposition import BSA, PGA, HoroPCA, TangentPCA, _search
 
 from ..support import F64, close
 
-EVERY = pytest.mark.parametrize("kind", [HoroPCA, PGA, TangentPCA])
+EVERY = pytest.mark.parametrize("kind", [HoroPCA, PGA, TangentPCA, BSA])
 BALL = hm.PoincareBall()
 
 
@@ -22,7 +22,7 @@ def few_starts(monkeypatch):
     monkeypatch.setattr(_search, "_STARTS", 2)
 
 
-@EVERY
+@pytest.mark.parametrize("kind", [HoroPCA, PGA, TangentPCA])
 @pytest.mark.parametrize("count", [1, 4])
 def test_a_subspace_off_the_origin_is_recovered(kind, count, manifold, few_starts):
     features = torch.randn(20, count, dtype=F64) @ torch.randn(count, 4, dtype=F64) / 2
@@ -77,6 +77,47 @@ def test_degenerate_and_bad_data(kind, few_starts):
             estimator.fit(bad)
     with pytest.raises(ValueError, match="3 columns"):
         estimator.transform(x[:, :2])
+
+
+def test_pga_finds_the_plane_of_a_few_far_branches():
+    """From a random start, or from the principal axes, their feet stay near the origin."""
+    unit, ways = hm.Lorentz(store_time=False), torch.eye(10, dtype=F64)
+    tips = torch.stack([ways[0] + 0.3 * ways[2], -ways[0] - 0.3 * ways[2], ways[1], -ways[1]])
+    tips = torch.nn.functional.normalize(tips + 0.2 * torch.randn(4, 10, dtype=F64))
+    others = 9 * torch.nn.functional.normalize(torch.randn(60, 10, dtype=F64))
+    x = unit.from_euclidean(torch.cat([12 * tips.repeat(6, 1), others]))
+    radii = unit.dist0(PGA(2, unit, random_state=0).fit_transform(x))
+    assert (radii > 10).sum() >= 12
+
+
+def literal_feet(x, directions):
+    """Lᵀ (L J Lᵀ)⁻¹ L J x, scaled back to the hyperboloid."""
+    ideal = torch.nn.functional.pad(directions, (1, 0), value=1.0)
+    signs = torch.tensor([-1.0] + [1.0] * directions.shape[1], dtype=F64)
+    feet = torch.linalg.solve(ideal * signs @ ideal.T, ideal * signs @ x.T).T @ ideal
+    return feet / (-(feet * feet * signs).sum(-1, keepdim=True)).sqrt()
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_bsa_gives_the_feet_on_the_nested_subspaces_nearest_the_points(count, few_starts):
+    lorentz = hm.Lorentz()
+    x = lorentz.random_normal(40, 4, dtype=F64)
+    estimator = BSA(count, lorentz, random_state=0).fit(x)
+    frame, centred = (
+        estimator.components_,
+        lorentz.mobius_add(estimator.mean_ * torch.tensor([1, -1, -1, -1, -1]), x),
+    )
+    close(frame @ frame.T, torch.eye(count + 1))
+    close(lorentz.cdist(estimator.transform(x)), lorentz.cdist(literal_feet(centred, frame)), 1e-8)
+
+    def residual(frame):
+        feet = [literal_feet(centred, frame[:size]) for size in range(2, count + 2)]
+        return lorentz.dist2(centred, torch.stack(feet)).sum()
+
+    turns = 0.05 * torch.randn(20, 4, 4, dtype=F64)
+    assert all(residual(frame @ (t - t.T).matrix_exp()) > residual(frame) for t in turns)
+    with pytest.raises(ValueError, match="less than the dimension, 4"):
+        BSA(4, lorentz).fit(x)
 
 
 def test_table_1_on_the_phylogenetic_tree(data):
