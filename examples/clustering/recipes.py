@@ -3,7 +3,6 @@
 import argparse
 import math
 from collections.abc import Callable
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +20,7 @@ _PAPER_ONLY = "schedule", "pretrain_epochs", "lca_weight"
 _STRESS_WEIGHT, _STRESS_SCALE = 10.0, 2.0
 _BEST_ONLY = "radius", "neighbors", "walk"
 _SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
+_LONGEST_GRADIENT = 25.0  # one spike of SGD would shut the Lorentz layer's gate for good
 _SHORT_STEPS = 1600  # of each phase: 12 epochs of MNIST
 
 
@@ -95,10 +95,17 @@ def _paper_optimizer(
     if args.schedule == "short":
         fused = args.device.startswith(("cpu", "cuda"))
         return torch.optim.AdamW(model.parameters(), args.lr, fused=fused), warm_cosine(0.15)
-    sgd = partial(hm.optim.RiemannianSGD, model.parameters(), weight_decay=_WEIGHT_DECAY)
-    if phase == "pretraining":
-        return sgd(args.lr / 10), lambda _: 1
-    return sgd(args.lr), warm_cosine(min(_WARMUP_EPOCHS / args.epochs, 0.2))
+    pretraining = phase == "pretraining"
+    lr = args.lr / 10 if pretraining else args.lr
+    sgd = hm.optim.RiemannianSGD(model.parameters(), lr, weight_decay=_WEIGHT_DECAY)
+
+    def clip(*_: object) -> None:
+        nn.utils.clip_grad_norm_(model.parameters(), _LONGEST_GRADIENT)
+
+    sgd.register_step_pre_hook(clip)
+    return sgd, (lambda _: 1) if pretraining else warm_cosine(
+        min(_WARMUP_EPOCHS / args.epochs, 0.2)
+    )
 
 
 def _probe(model: Autoencoder, items: Items) -> Callable[[Tensor], Tensor]:

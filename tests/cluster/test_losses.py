@@ -61,3 +61,15 @@ def test_contrastive_loss(manifold):
         lca_contrastive_loss(a, b[:1], manifold)
     with pytest.raises(ValueError, match="at least 3"):
         dasgupta_loss(a[:2], manifold)
+
+
+def test_its_own_similarities_carry_a_gradient_on_request():
+    ball = hm.PoincareBall(0.7)
+    x = ball.random_normal(6, 3, dtype=F64).requires_grad_()
+
+    def loss(x, *similarities, **options):
+        return hm.cluster.dasgupta_loss(x, ball, *similarities, temperature=0.5, **options)
+
+    assert torch.autograd.gradcheck(lambda x: loss(x, detach_similarities=False), x)
+    constant = torch.autograd.grad(loss(x, 1 / (1 + ball.cdist(x.detach()))), x)[0]
+    close(torch.autograd.grad(loss(x), x)[0], constant)

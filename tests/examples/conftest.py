@@ -17,19 +17,25 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setattr(_search, "_STARTS", 1)
 
 
+def write_idx(folder, train, test):
+    """Each split is its images and its labels."""
+    for stem, array in zip(IDX_FILES, (*train, *test), strict=True):
+        header = bytes([0, 0, 8, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape)
+        (folder / f"{stem}.gz").write_bytes(
+            gzip.compress(header + array.astype(np.uint8).tobytes())
+        )
+
+
 @pytest.fixture
 def bars(tmp_path):
     """A folder that holds ``mnist/``, with noisy bars: across for class 0, and down for class 1."""
-    folder, rng = tmp_path / "data" / "mnist", np.random.default_rng(0)
+    folder, rng, splits = tmp_path / "data" / "mnist", np.random.default_rng(0), []
     folder.mkdir(parents=True)
-    for count, stems in ((96, IDX_FILES[:2]), (32, IDX_FILES[2:])):
+    for count in (96, 32):
         labels, images = np.arange(count) % 2, rng.integers(40, size=(count, 16, 16))
         images[labels == 0, 6:10, 2:14] = images[labels == 1, 2:14, 6:10] = 255
-        for stem, array in zip(stems, (images, labels), strict=True):
-            header = bytes([0, 0, 8, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape)
-            (folder / f"{stem}.gz").write_bytes(
-                gzip.compress(header + array.astype(np.uint8).tobytes())
-            )
+        splits.append((images, labels))
+    write_idx(folder, *splits)
     return folder.parent
 
 
