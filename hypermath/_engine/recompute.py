@@ -1,12 +1,9 @@
 """Gradients that run a formula again in the backward pass, so that only its inputs are kept."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
-
-from .._core import modes
 
 Results = Tensor | Sequence[Tensor]
 
@@ -32,26 +29,3 @@ def gradients(
         torch.autograd.grad(outputs, wanted, seeds, create_graph=differentiable, allow_unused=True)
     )
     return [next(found) if need else None for need in needed]
-
-
-def recomputed(formula: Callable[..., Sequence[Tensor]], *inputs: Tensor) -> Sequence[Tensor]:
-    """``formula(*inputs)``, with none of its intermediate results saved.
-
-    ``torch.utils.checkpoint`` does this too, but takes seconds to import its compiler.
-    """
-    if modes.allows_custom_backward(*inputs) and modes.needs_grad(*inputs):
-        return _Recomputed.apply(formula, *inputs)
-    return formula(*inputs)
-
-
-class _Recomputed(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, formula: Callable[..., Sequence[Tensor]], *inputs: Tensor) -> Any:
-        ctx.formula = formula
-        ctx.save_for_backward(*inputs)
-        ctx.set_materialize_grads(False)
-        return formula(*inputs)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, *gradients(ctx.formula, ctx.saved_tensors, ctx.needs_input_grad[1:], *grads)

@@ -8,7 +8,6 @@ products of that rest, and not of the pixel, keeps a tight batch far from the or
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
 from .._core.scalars import sinhc
@@ -22,22 +21,24 @@ Average = Callable[[Tensor], Tensor]
 
 
 def coefficients(
-    along: Tensor,
     variance: Tensor | None,
     eps: float,
     average: Average,
-    dots: Tensor,
+    along: Tensor,
     rest_square: Tensor,
+    overlap: Tensor,
+    rest_target: Tensor,
     gram: Tensor,
     gain: Tensor,
     c: Tensor,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The weights of the rest and of the basis, the divisor of the centroid, and the variance.
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The weights of the rest, the axis and β, the divisor of the centroid, and the variance.
 
-    The basis is the axis and β. ``dots`` are the rest's products with it, and ``gram`` its own.
+    ``overlap`` and ``rest_target`` are the rest's products with the axis and β. ``gram`` has
+    those of the two with each other.
     """
     axis_square, axis_target, target_square = gram[0, 0], gram[0, 1], gram[1, 1]
-    (overlap, rest_target), rest_square = (dots * c).split(1, 1), rest_square * c
+    overlap, rest_target, rest_square = overlap * c, rest_target * c, rest_square * c
     square = rest_square + along * (2 * overlap + along * axis_square)
 
     def pair_with(h: Tensor | float) -> hyperboloid.Pair:
@@ -63,9 +64,4 @@ def coefficients(
     from_rest, time = ratio * shrink, time_of(ratio * distances * ratio)
     overlap_target = from_rest * (rest_target + from_axis * axis_target)
     from_target = time + overlap_target / (1 + time_of(target_square))
-    return (
-        from_rest,
-        torch.cat([from_rest * from_axis, from_target], 1),
-        h.detach(),
-        variance.detach(),
-    )
+    return from_rest, from_rest * from_axis, from_target, h.detach(), variance.detach()

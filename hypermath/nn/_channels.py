@@ -14,13 +14,7 @@ def is_channels_last(x: Tensor) -> bool:
     return x.dim() > 2 and x.stride(1) < x.stride(-1)
 
 
-def channel_dots(basis: Tensor, x: Tensor) -> Tensor:
-    """``(K, C)`` times ``(N, C, L)``, such that the gradient has the memory format of x."""
-    stacked = basis.expand(x.shape[0], -1, -1)
-    return torch.bmm(x.mT, stacked.mT).mT if is_channels_last(x) else torch.bmm(stacked, x)
-
-
-def add_vectors(x: Tensor, basis: Tensor, weights: Tensor, overwrite: bool = False) -> Tensor:
+def add_vectors(x: Tensor, basis: Tensor, weights: Tensor) -> Tensor:
     """``(N, C, L)`` plus the rows of ``(K, C)`` weighted by ``(N, K, L)``, in the format of x.
 
     As a matrix product, its backward pass needs no full-size temporary.
@@ -28,8 +22,6 @@ def add_vectors(x: Tensor, basis: Tensor, weights: Tensor, overwrite: bool = Fal
     stacked = basis.expand(x.shape[0], -1, -1)
     if is_channels_last(x):
         return torch.baddbmm(x.mT, weights.mT, stacked).mT
-    if overwrite and not modes.is_traced():
-        return x.baddbmm_(stacked.mT, weights)
     return torch.baddbmm(x, stacked.mT, weights)
 
 
