@@ -1,6 +1,17 @@
 """Hyperbolic geometry for PyTorch."""
 
-from . import cluster, decomposition, distributions, linalg, neighbors, nn, optim, plot, stats
+from . import (
+    cluster,
+    decomposition,
+    distributions,
+    linalg,
+    neighbors,
+    nn,
+    optim,
+    plot,
+    precision,
+    stats,
+)
 from ._core.extras import require_extra
 from ._core.modes import reference_mode
 from .manifolds import (
@@ -38,6 +49,7 @@ __all__ = [
     "nn",
     "optim",
     "plot",
+    "precision",
     "reference_mode",
     "require_extra",
     "stats",

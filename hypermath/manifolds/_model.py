@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from ._arguments import as_row_scalar, check_matrix
 from ._chart import Chart
 from ._curvature import Curved
 from ._riemannian import Named, RiemannianManifold
+from ._watching import Call, is_watched, run_watched
 
 
 class Model(Curved, RiemannianManifold):
@@ -28,16 +30,27 @@ class Model(Curved, RiemannianManifold):
     def _chart(self) -> Chart: ...
 
     def _run(self, op: Op, *arguments: Any, keepdim: bool = True) -> Tensor:
+        result = self._watched(op, arguments) if is_watched() else self._compute(op, *arguments)
+        return result if keepdim else result.squeeze(-1)
+
+    def _compute(self, op: Op, *arguments: Any) -> Tensor:
         """Run the model's own formula for ``op``, or else the hyperboloid's through the chart."""
         tensors = (
             arguments if self._is_plainly_valid(op, arguments) else self._checked(op, arguments)
         )
         formula = op.formulas.get(self._chart.name)
         if formula is None:
-            result = self._chart.run(op, tensors, self.c)
-        else:
-            result = routes.run(op, formula, tensors, self.c, self.store_time)
-        return result if keepdim else result.squeeze(-1)
+            return self._chart.run(op, tensors, self.c)
+        return routes.run(op, formula, tensors, self.c, self.store_time)
+
+    def _watched(self, op: Op, arguments: tuple[Any, ...]) -> Tensor:
+        named = dict(zip(op.arguments, arguments, strict=False))
+        named = {name: x for name, x in named.items() if isinstance(x, Tensor)}
+        points = [x for name, x in named.items() if op.arguments[name] in (POINT, POINTS)]
+        axis, base = -1 if op.result == POINT else None, named.get(op.result.at or "")
+        return run_watched(
+            Call(op.method, self, partial(self._compute, op), arguments, points, axis, base)
+        )
 
     def _is_plainly_valid(self, op: Op, arguments: Sequence[Any]) -> bool:
         """A quick test for the usual call, on floating tensors of one shape."""

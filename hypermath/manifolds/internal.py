@@ -21,13 +21,16 @@ from ._rescaling import (
 )
 from ._riemannian import RiemannianManifold
 from ._steps import Steps, steps_on
+from ._watching import Call, at_last_radius, step, watched_by
 
 __all__ = [
     "UNIT",
+    "Call",
     "Steps",
     "as_points",
     "as_table",
     "as_weights",
+    "at_last_radius",
     "check_manifold",
     "check_points",
     "check_shapes",
@@ -40,10 +43,12 @@ __all__ = [
     "lower",
     "origin_scale",
     "require_points",
+    "step",
     "steps_on",
     "to_unit_manifold",
     "to_unit_space",
     "unit_manifold",
+    "watched_by",
 ]
 
 UNIT = Lorentz(store_time=False)

@@ -1,0 +1,155 @@
+"""Run a user's code in float32 and in float64, and compare."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .._core.checks import check_positive
+from . import _errors
+from ._advice import diagnose
+from ._isolation import isolated
+from ._nested import replaced, tensors_in
+from ._recorder import Record, Recorder
+from ._report import Report, Step
+from ._shadow import Kinks, Shadows
+
+
+class _Run(NamedTuple):
+    recorder: Recorder
+    outputs: list[Tensor]
+    sources: list[frozenset[Record]]  # for each output, the steps whose points it holds
+    gradients: dict[int, Tensor]  # by the identity of the user's own tensor
+    random_state: Tensor
+
+
+def audit(model_or_function: Callable[..., Any], *inputs: Any, tolerance: float = 1e-3) -> Report:
+    """Find out whether float32 is enough for ``model_or_function(*inputs)``.
+
+    The code runs in float32 and in float64, with the same inputs and random numbers. The audit
+    compares what it returns, the gradients of that by the inputs and the weights, and the result
+    of each hypermath operation and layer on the way. Print the :class:`Report` for the verdict, the
+    first step at fault and the remedy.
+
+    The code works on copies of all tensors that it is given or closes over. So the model, its
+    gradients, its running statistics and the random state stay as they were.
+
+    Args:
+        model_or_function: it must return tensors, alone or in tuples, lists, dicts or dataclasses.
+            A model is run in its present mode, training or evaluation.
+        inputs: its positional arguments. For keywords, wrap it in a ``lambda``.
+        tolerance: the greatest error that you accept, as :class:`Step` measures it.
+
+    Raises:
+        TypeError: if the code returns no tensor.
+        RuntimeError: if it cannot be run in float64, or draws other random numbers there.
+        ValueError: if it returns NaN in float64 too.
+
+    >>> encoder = nn.Sequential(nn.Linear(20, 8), hm.nn.ExpMap(hm.PoincareBall()))
+    >>> hm.precision.audit(encoder, torch.randn(100, 20)).float32_is_enough
+    True
+    >>> hm.precision.audit(encoder, 100 * torch.randn(100, 20)).steps[0].stopped
+    1.0
+    """
+    if not callable(model_or_function):
+        came = type(model_or_function).__name__
+        raise TypeError(f"audit: model_or_function must be a module or a function, got {came}")
+    tolerance = check_positive("audit", "tolerance", tolerance)
+    single = _run_in_float32(model_or_function, inputs)
+    first = single.recorder
+    shadows = Shadows(torch.float64, first.shadows.all_floats, first.shadows.kinks)
+    try:
+        double = _run(model_or_function, inputs, shadows, first)
+    except Exception as error:  # a user's code can refuse a dtype in any way
+        raise RuntimeError(
+            f"audit: the code runs in float32, but cannot be run in float64: {error}"
+        ) from error
+    return _compare(single, double, tolerance)
+
+
+def _run_in_float32(code: Callable[..., Any], inputs: tuple[Any, ...]) -> _Run:
+    """Code that mixes dtypes runs as it is written. Where nothing is float32, all becomes so."""
+    owner = _owner(code)
+    weights = [] if owner is None else list(owner.parameters())
+    dtypes = {x.dtype for x in weights or tensors_in(inputs) if x.is_floating_point()}
+    all_floats = bool(dtypes) and torch.float32 not in dtypes
+    kinks: Kinks = defaultdict(deque)
+    run = _run(code, inputs, Shadows(torch.float32, all_floats, kinks), None)
+    if any(copy.dtype == torch.float32 for _, copy in run.recorder.shadows.copies.values()):
+        return run
+    return _run(code, inputs, Shadows(torch.float32, True, defaultdict(deque)), None)
+
+
+def _owner(code: Callable[..., Any]) -> nn.Module | None:
+    owner = getattr(code, "__self__", code)
+    return owner if isinstance(owner, nn.Module) else None
+
+
+def _run(
+    code: Callable[..., Any], inputs: tuple[Any, ...], shadows: Shadows, first: Recorder | None
+) -> _Run:
+    with isolated() as attributes:
+        recorder, owner = Recorder(shadows, attributes, first), _owner(code)
+        copies = {id(x): shadows.adopt(x, is_input=True) for x in tensors_in(inputs)}
+        try:
+            with recorder.recording(owner):
+                # Clones, since the code may change its inputs in place, which a leaf forbids.
+                own = {key: copy.clone() for key, copy in copies.items()}
+                result = code(*replaced(lambda x: own.get(id(x), x), inputs))
+                outputs = [x.to(x.device) for x in tensors_in(result)]  # their shadows
+                if not outputs:
+                    came = type(result).__name__
+                    raise TypeError(f"audit: the code must return tensors to compare, got {came}")
+                random_state = torch.get_rng_state()
+                gradients = _gradients(outputs, shadows)
+        finally:
+            for generator, state in shadows.generators.items():
+                generator.set_state(state)
+    sources = [shadows.sources.get(x, frozenset()) for x in outputs]
+    return _Run(recorder, [x.detach() for x in outputs], sources, gradients, random_state)
+
+
+def _gradients(outputs: list[Tensor], shadows: Shadows) -> dict[int, Tensor]:
+    """Of one random sum of the outputs. A plain sum is often constant, as after a softmax."""
+    generator = torch.Generator().manual_seed(0)
+    live = [x for x in outputs if x.requires_grad]
+    leaves = {key: copy for key, (_, copy) in shadows.copies.items() if copy.requires_grad}
+    if not live or not leaves:
+        return {}
+    weights = [torch.randn(x.shape, generator=generator, device="cpu").to(x) for x in live]
+    found = torch.autograd.grad(live, list(leaves.values()), weights, allow_unused=True)
+    return {key: grad for key, grad in zip(leaves, found, strict=True) if grad is not None}
+
+
+def _compare(single: _Run, double: _Run, tolerance: float) -> Report:
+    if not single.random_state.equal(double.random_state):
+        raise RuntimeError(
+            "audit: the code cannot be run in float64 on the same random numbers; draw them "
+            "beforehand and pass them as inputs, or call eval() on the model"
+        )
+    if any(x.to_dense().isnan().any() for x in double.outputs):
+        raise ValueError(
+            "audit: the code returns NaN in float64 too, so precision is not the cause; run it "
+            "inside hm.validate() to find the first bad point"
+        )
+    records = single.recorder.records
+    errors = [math.inf] * (len(single.outputs) != len(double.outputs))
+    errors += map(_errors.between_numbers, single.outputs, double.outputs)
+    # Coordinates hide the error of far points, and all the more of stopped ones.
+    errors += [record.error for sources in double.sources for record in sources]
+    errors += [record.error for record in records if record.stopped]
+    shared = single.gradients.keys() & double.gradients.keys()
+    gaps = [_errors.gap(single.gradients[key], double.gradients[key]) for key in shared]
+    value_error, gradient_error = max(errors), _errors.between_gradients(gaps)
+    steps = [
+        Step(r.name, r.radius, r.stopped, r.error, _errors.between_gradients(r.gradient_gaps))
+        for r in records
+    ]
+    fault, advice = None, tuple[str, ...]()
+    if max(value_error, gradient_error) > tolerance:
+        fault, advice = diagnose(steps, records, value_error <= tolerance, tolerance)
+    compared = gradient_error if gaps else None
+    return Report(tolerance, value_error, compared, tuple(steps), fault, advice)
