@@ -10,7 +10,8 @@ from torch.optim.adam import adam
 from torch.optim.optimizer import ParamsT
 
 from .._core.checks import check_positive
-from ._optimizer import Group, RiemannianOptimizer, Rows
+from ._optimizer import RiemannianOptimizer, check_rate
+from ._rows import Group, Rows
 
 
 class RiemannianAdam(RiemannianOptimizer):
@@ -22,7 +23,10 @@ class RiemannianAdam(RiemannianOptimizer):
 
     A sparse gradient updates only its own rows and their moments. A parameter group may name a
     ``manifold`` for plain parameters. On ordinary parameters it equals ``Adam``, ``AdamW`` or
-    ``SparseAdam``.
+    ``SparseAdam``. Half precision is computed in float32, and has its moments in float32.
+
+    A step leaves no point farther than ``max_radius`` from the origin. That is measured on the
+    parameter's own manifold, which for an :class:`~hypermath.nn.Embedding` has c = 1.
 
     >>> table = hm.nn.Embedding(100, 5, manifold=hm.PoincareBall(), sparse=True)
     >>> optimizer = hm.optim.RiemannianAdam(table.parameters(), lr=0.1)
@@ -33,7 +37,7 @@ class RiemannianAdam(RiemannianOptimizer):
     def __init__(
         self,
         params: ParamsT,
-        lr: float = 1e-3,
+        lr: float | Tensor = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
@@ -41,8 +45,10 @@ class RiemannianAdam(RiemannianOptimizer):
         *,
         maximize: bool = False,
         decoupled_weight_decay: bool = False,
+        max_radius: float | None = None,
     ) -> None:
-        numbers: dict[str, Any] = {"lr": lr, "eps": eps, "weight_decay": weight_decay}
+        check_rate("RiemannianAdam", lr)
+        numbers: dict[str, Any] = {"eps": eps, "weight_decay": weight_decay}
         for name, value in numbers.items():
             check_positive("RiemannianAdam", name, value, zero=True)
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
@@ -52,7 +58,9 @@ class RiemannianAdam(RiemannianOptimizer):
             "maximize": maximize,
             "decoupled_weight_decay": decoupled_weight_decay,
         }
-        super().__init__(params, numbers | switches | {"betas": betas})
+        super().__init__(
+            params, {"lr": lr, **numbers, **switches, "betas": betas, "max_radius": max_radius}
+        )
 
     def _state(
         self,
@@ -70,7 +78,7 @@ class RiemannianAdam(RiemannianOptimizer):
         return state
 
     def _step_points(self, rows: Rows, group: Group) -> None:
-        lr, decay, (beta1, beta2) = group["lr"], group["weight_decay"], group["betas"]
+        lr, decay, (beta1, beta2) = rows.rate(group["lr"]), group["weight_decay"], group["betas"]
         vectors = partial(rows.zeros, rows.gradient.shape[-1])
         state = self._state(rows.parameter, group, vectors, partial(rows.zeros, 1))
         step, first = state["step"].add_(1).item(), rows.read(state["exp_avg"])
@@ -88,42 +96,46 @@ class RiemannianAdam(RiemannianOptimizer):
         divisor = (second / (1 - beta2**step)).sqrt() + group["eps"]
         rows.move(first * (-lr / (1 - beta1**step) / divisor), (state["exp_avg"], first))
 
-    def _step_ordinary(self, parameters: list[Tensor], group: Group) -> None:
-        dense: list[Any] = []
-        for parameter in parameters:
-            zeros = partial(torch.zeros_like, parameter)
+    def _step_ordinary(
+        self, parameters: list[Tensor], values: list[Tensor], grads: list[Tensor], group: Group
+    ) -> None:
+        dense, states = [], []
+        for parameter, value, grad in zip(parameters, values, grads, strict=True):
+            zeros = partial(torch.zeros_like, value)
             state = self._state(parameter, group, zeros, zeros)
-            if parameter.grad is not None and parameter.grad.is_sparse:
-                _step_sparse(parameter, state, group)
+            if grad.is_sparse:
+                _step_sparse(value, grad, state, group)
             else:
-                dense.append(parameter)
+                dense.append(value)
+                states.append(state)
 
         def gather(key: str) -> list[Tensor]:
-            return [self.state[p][key] for p in dense if key in self.state[p]]
+            return [state[key] for state in states if key in state]
 
         names = "amsgrad", "lr", "weight_decay", "eps", "maximize", "decoupled_weight_decay"
         adam(
             dense,
-            [parameter.grad for parameter in dense],
+            [grad for grad in grads if not grad.is_sparse],
             gather("exp_avg"),
             gather("exp_avg_sq"),
             gather("max_exp_avg_sq"),
             gather("step"),
-            has_complex=any(parameter.is_complex() for parameter in dense),
+            has_complex=any(value.is_complex() for value in dense),
             beta1=group["betas"][0],
             beta2=group["betas"][1],
             **{name: group[name] for name in names},
         )
 
 
-def _step_sparse(parameter: Tensor, state: dict[str, Tensor], group: Group) -> None:
+def _step_sparse(value: Tensor, grad: Tensor, state: dict[str, Tensor], group: Group) -> None:
     if group["weight_decay"] or group["amsgrad"]:
         raise ValueError(
             "RiemannianAdam: an ordinary parameter with sparse gradients steps as in SparseAdam, "
             "which has no weight_decay or amsgrad; put it in a group without them"
         )
-    twin = torch.optim.SparseAdam([parameter])
+    value.grad = grad
+    twin = torch.optim.SparseAdam([value])
     twin.param_groups[0].update({name: group[name] for name in ("betas", "eps", "lr", "maximize")})
-    twin.state[parameter] = {**state, "step": int(state["step"])}  # the same moments, in place
+    twin.state[value] = {**state, "step": int(state["step"])}  # the same moments, in place
     twin.step()
     state["step"].add_(1)

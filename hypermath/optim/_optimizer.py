@@ -1,4 +1,4 @@
-"""What the Riemannian optimizers share: sorting parameters, sparse rows, and saved state."""
+"""What the Riemannian optimizers share: their options, sorting parameters, and saved state."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -7,60 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..manifolds import RiemannianManifold
-from ..manifolds.internal import steps_on
+from .._core.checks import check_positive
 from ._parameter import ManifoldParameter, check_holds_points
+from ._rows import Group, Rows, is_half, manifold_of, widened
 
-Group = dict[str, Any]
 
-
-class Rows:
-    """The rows of a parameter that have a gradient: all of them, unless it is sparse."""
-
-    def __init__(
-        self, parameter: Tensor, grad: Tensor, manifold: RiemannianManifold, group: Group
-    ) -> None:
-        self.parameter, self.steps = parameter, steps_on(manifold)
-        self.index: Tensor | None = None
-        if grad.is_sparse and grad.sparse_dim() == 1 and grad.dim() > 1:
-            grad = grad.coalesce()
-            self.index, grad = grad.indices()[0], grad.values()
-        self.points = self.read(parameter)
-        self.gradient = self.steps.gradient(self.points, grad.to_dense())
-        if group["maximize"]:
-            self.gradient.neg_()
-
-    def zeros(self, size: int) -> Tensor:
-        """State for the whole parameter, with ``size`` numbers a point."""
-        return self.parameter.new_zeros(*self.parameter.shape[:-1], size)
-
-    def read(self, whole: Tensor) -> Tensor:
-        return whole if self.index is None else whole.index_select(0, self.index)
-
-    def write(self, whole: Tensor, rows: Tensor) -> None:
-        if self.index is not None:
-            whole.index_copy_(0, self.index, rows.to(whole.dtype))
-        elif rows is not whole:
-            whole.copy_(rows)
-
-    def add_decay(self, weight_decay: float) -> None:
-        """Add the gradient of ``weight_decay`` / 2 times the squared distance from the origin."""
-        if weight_decay:
-            self.gradient.add_(self.steps.outward(self.points), alpha=weight_decay)
-
-    def shrink(self, factor: float, momentum: Tensor) -> Tensor:
-        """Scale the distance from the origin, and carry the gradient and a momentum along."""
-        carried = self.steps.shrink(self.points, self.gradient, momentum, factor=factor)
-        self.points, self.gradient, momentum = carried
-        return momentum
-
-    def move(self, step: Tensor, momentum: tuple[Tensor, Tensor] | None) -> None:
-        """Take the step, and carry the rows of a momentum along into its whole buffer."""
-        moved = self.steps.advance(self.points, step)
-        if momentum is not None:
-            whole, rows = momentum
-            self.write(whole, self.steps.transport(self.points, moved, rows))
-        self.write(self.parameter, moved)
+def check_rate(owner: str, lr: float | Tensor) -> None:
+    if not isinstance(lr, Tensor):
+        check_positive(owner, "lr", lr, zero=True)
+    elif lr.numel() != 1:
+        raise ValueError(f"{owner}: a tensor lr must hold one number, got shape {tuple(lr.shape)}")
+    elif not lr.is_meta:
+        check_positive(owner, "lr", lr.item(), zero=True)
 
 
 class RiemannianOptimizer(torch.optim.Optimizer, ABC):
@@ -68,15 +26,20 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
 
     def add_param_group(self, param_group: Group) -> None:
         super().add_param_group(param_group)
-        group = self.param_groups[-1]
-        if group.get("manifold") is not None:
-            try:
-                for parameter in group["params"]:
-                    if not isinstance(parameter, ManifoldParameter):
-                        check_holds_points(type(self).__name__, parameter, group["manifold"])
-            except (TypeError, ValueError):
-                self.param_groups.pop()
-                raise
+        try:
+            self._check_group(self.param_groups[-1])
+        except (TypeError, ValueError):
+            self.param_groups.pop()
+            raise
+
+    def _check_group(self, group: Group) -> None:
+        owner = type(self).__name__
+        if group.get("max_radius") is not None:
+            group["max_radius"] = check_positive(owner, "max_radius", group["max_radius"])
+        for parameter in group["params"]:
+            manifold_of(owner, parameter, group)
+            if group.get("manifold") is not None and not isinstance(parameter, ManifoldParameter):
+                check_holds_points(owner, parameter, group["manifold"])
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Take one step, in place, and return the loss of ``closure`` if there is one."""
@@ -84,18 +47,27 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
             loss = None if closure is None else closure()
         with torch.no_grad():
             for group in self.param_groups:
-                ordinary = []
-                for parameter in group["params"]:
-                    if parameter.grad is None:
-                        continue
-                    # Its own comes first: an Embedding stores its points at c = 1.
-                    manifold = getattr(parameter, "manifold", group.get("manifold"))
-                    if isinstance(manifold, RiemannianManifold):
-                        self._step_points(Rows(parameter, parameter.grad, manifold, group), group)
-                    else:
-                        ordinary.append(parameter)
-                self._step_ordinary(ordinary, group)
+                self._step_group(group)
         return loss
+
+    def _step_group(self, group: Group) -> None:
+        ordinary = []
+        for parameter in group["params"]:
+            if parameter.grad is None:
+                continue
+            if is_half(parameter) and (state := self.state.get(parameter)):
+                state.update(_widened_state(state))  # an older pickle has it in half precision
+            manifold = manifold_of(type(self).__name__, parameter, group)
+            if manifold is None:
+                ordinary.append(parameter)
+            else:
+                self._step_points(Rows(parameter, parameter.grad, manifold, group), group)
+        values = [widened(parameter) for parameter in ordinary]
+        grads = [widened(parameter.grad) for parameter in ordinary]
+        self._step_ordinary(ordinary, values, grads, group)
+        for parameter, value in zip(ordinary, values, strict=True):
+            if value is not parameter:
+                parameter.copy_(value)
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and numbers alone, so that it loads with ``weights_only=True``."""
@@ -105,15 +77,42 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
         return state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Load a state, and keep each group's ``manifold``."""
-        manifolds = [group.get("manifold") for group in self.param_groups]
-        super().load_state_dict(state_dict)
-        for group, manifold in zip(self.param_groups, manifolds, strict=True):
-            if manifold is not None:
-                group["manifold"] = manifold
+        """Load a state. A group keeps its ``manifold``, and any option that the state lacks."""
+        groups, seen = self.param_groups, []
+
+        def restore(_: torch.optim.Optimizer) -> None:
+            for group, old, saved in zip(
+                self.param_groups, groups, seen[0]["param_groups"], strict=True
+            ):
+                group.update({key: value for key, value in old.items() if key not in group})
+                for parameter, key in zip(group["params"], saved["params"], strict=True):
+                    if is_half(parameter) and key in seen[0]["state"]:  # torch has rounded it
+                        state = _widened_state(seen[0]["state"][key], parameter.device, copy=True)
+                        self.state[parameter].update(state)
+
+        # As hooks, these see the state after the user's own have adapted it.
+        with (
+            self.register_load_state_dict_pre_hook(lambda _, adapted: seen.append(adapted)),
+            self.register_load_state_dict_post_hook(restore, prepend=True),
+        ):
+            super().load_state_dict(state_dict)
 
     @abstractmethod
     def _step_points(self, rows: Rows, group: Group) -> None: ...
 
     @abstractmethod
-    def _step_ordinary(self, parameters: list[Tensor], group: Group) -> None: ...
+    def _step_ordinary(
+        self, parameters: list[Tensor], values: list[Tensor], grads: list[Tensor], group: Group
+    ) -> None:
+        """Step ``values`` in place. They are the parameters, or their copies in float32."""
+
+
+def _widened_state(
+    state: dict[str, Any], device: torch.device | None = None, copy: bool = False
+) -> dict[str, Tensor]:
+    """The moments among one parameter's state, in float32."""
+    return {
+        name: value.to(device=device, dtype=torch.float32, copy=copy)
+        for name, value in state.items()
+        if name != "step" and isinstance(value, Tensor)
+    }

@@ -1,8 +1,10 @@
 import copy
 import io
+import math
 import pickle
 from functools import partial
 
+import geoopt
 import pytest
 import torch
 from torch import nn
@@ -186,3 +188,46 @@ def test_bad_parameters_and_settings_are_refused():
         RiemannianSGD(free, -1)
     with pytest.raises(ValueError, match="betas"):
         RiemannianAdam(free, betas=(0.9, 1))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        RiemannianSGD,
+        partial(RiemannianSGD, momentum=0.9, weight_decay=0.1),
+        RiemannianAdam,
+        partial(RiemannianAdam, weight_decay=0.1, decoupled_weight_decay=True),
+    ],
+)
+@pytest.mark.parametrize("shape", [(), (1,), (1, 1, 1)])
+def test_a_tensor_lr_steps_as_a_number_does_and_follows_a_scheduler(make, shape):
+    space = hm.Product((hm.PoincareBall(0.7), 2), (hm.Euclidean(), 1))
+    start, results = space.random_normal(4, 3, dtype=F64), []
+    for lr in (0.125, torch.full(shape, 0.125, dtype=F64)):
+        x, plain = hm.ManifoldParameter(start.clone(), space), nn.Parameter(start.clone())
+        optimizer = make([x, plain], lr)
+        scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+        for _ in range(3):
+            run(optimizer, lambda x=x, plain=plain: (x * plain).sum(), 1)
+            scheduler.step()
+        results.append(torch.cat([x, plain]))
+    assert optimizer.param_groups[0]["lr"] is lr and lr == 0.125 / 8
+    close(*results, 1e-14)
+
+
+@BOTH
+def test_a_bad_tensor_lr_is_refused(make):
+    for lr, message in (torch.ones(2), "one number"), (torch.tensor(-1.0), "at least 0"):
+        with pytest.raises(ValueError, match=message):
+            make([nn.Parameter(torch.ones(2))], lr)
+
+
+@BOTH
+def test_points_on_another_librarys_manifold_take_no_euclidean_steps(make):
+    x = geoopt.ManifoldParameter(torch.tensor([0.5, 0.0]), geoopt.PoincareBall())
+    with pytest.raises(TypeError, match=r"PoincareBall of geoopt.*hm\.ManifoldParameter"):
+        make([x])
+    ball, flat = hm.PoincareBall(), geoopt.ManifoldParameter(torch.ones(1))
+    optimizer = make([{"params": [x], "manifold": ball}, {"params": [flat]}], 0.25)
+    run(optimizer, lambda: ball.dist0(x) + flat, 1)
+    close(torch.stack([ball.dist0(x), flat[0]]), [math.log(3) - 0.25, 0.75], 1e-6)
