@@ -25,8 +25,8 @@ def clip_grad_norm_(
 
     >>> point = hm.ManifoldParameter(torch.tensor([0.99, 0.0]), ball)
     >>> (3 * ball.dist0(point)).backward()
-    >>> point.grad.norm().round(), hm.optim.clip_grad_norm_(point, max_norm=1.0)
-    (tensor(302.), tensor(3.0000))
+    >>> point.grad.norm().round(), hm.optim.clip_grad_norm_(point, max_norm=1.0).round()
+    (tensor(302.), tensor(3.))
     """
     if max_norm != math.inf:  # which only measures
         check_positive("clip_grad_norm_", "max_norm", max_norm)

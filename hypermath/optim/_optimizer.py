@@ -78,7 +78,8 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Load a state. A group keeps its ``manifold``, and any option that the state lacks."""
-        groups, seen = self.param_groups, []
+        groups = self.param_groups
+        seen: list[dict[str, Any]] = []
 
         def restore(_: torch.optim.Optimizer) -> None:
             for group, old, saved in zip(
