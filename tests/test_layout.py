@@ -11,7 +11,7 @@ SHARED = "_core", "_engine", "_geometry"
 ORDER = [
     *SHARED,
     *("manifolds", "linalg", "neighbors", "stats", "optim", "distributions", "cluster"),
-    *("decomposition", "nn", "plot", "examples", "__init__"),
+    *("decomposition", "nn", "plot", "compat", "examples", "__init__"),
 ]
 NAMED_TUPLES = {"_asdict", "_replace", "_fields"}
 

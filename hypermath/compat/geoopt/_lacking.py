@@ -1,0 +1,52 @@
+"""The names of geoopt that are left out, each with what to use in its place."""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+
+def each(names: str, remedy: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), remedy)
+
+
+OWN_MANIFOLD = "keep geoopt for it, or subclass hypermath.RiemannianManifold"
+
+MANIFOLDS = {
+    **each(
+        "Stereographic StereographicExact",
+        "use PoincareBall(c=-k) or PoincareBallExact(c=-k) for k < 0, and Euclidean(1) for k = 0",
+    ),
+    "StereographicProductManifold": (
+        "use ProductManifold, and call a ball's own methods on the parts from unpack_tensor"
+    ),
+    "Scaled": "change the curvature: distances grow s times at c / s**2, or at Lorentz's k * s**2",
+    "UpperHalf": f"the hyperbolic half-space is hypermath.HalfSpace; for Siegel's, {OWN_MANIFOLD}",
+    **each(
+        "Sphere SphereExact SphereProjection SphereProjectionExact Stiefel EuclideanStiefel "
+        "EuclideanStiefelExact CanonicalStiefel BirkhoffPolytope SymmetricPositiveDefinite "
+        "BoundedDomain",
+        OWN_MANIFOLD,
+    ),
+}
+
+MODULES = {
+    "samplers": "keep geoopt for Markov chains, or draw from hypermath.distributions.WrappedNormal",
+    "linalg": "use torch.linalg",
+    "layers": "use PoincareBall.dist2plane, or the layer hypermath.nn.PoincareMLR",
+}
+
+
+def explain_missing(module: str, remedies: dict[str, str]) -> Callable[[str], NoReturn]:
+    """A module's ``__getattr__``."""
+
+    def missing(name: str) -> NoReturn:
+        if name in remedies:  # `from module import name` would drop an AttributeError's message
+            raise ImportError(f"{module} has no {name}; {remedies[name]}", name=module)
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return missing
+
+
+def as_methods(manifold: str, names: str, **renamed: str) -> dict[str, str]:
+    """Remedies for functions that are methods of ``manifold``."""
+    methods = {name: name for name in names.split()} | renamed
+    return {name: f"use the method {manifold}.{method}" for name, method in methods.items()}

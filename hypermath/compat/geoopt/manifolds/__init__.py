@@ -1,0 +1,32 @@
+"""The manifolds, under the paths that geoopt gives them."""
+
+from .._lacking import MANIFOLDS, OWN_MANIFOLD, each, explain_missing
+from . import base, euclidean, lorentz, product, stereographic
+from .base import Manifold
+from .euclidean import Euclidean
+from .lorentz import Lorentz
+from .product import ProductManifold
+from .stereographic import PoincareBall, PoincareBallExact
+
+__all__ = [
+    "Euclidean",
+    "Lorentz",
+    "Manifold",
+    "PoincareBall",
+    "PoincareBallExact",
+    "ProductManifold",
+    "base",
+    "euclidean",
+    "lorentz",
+    "product",
+    "stereographic",
+]
+
+__getattr__ = explain_missing(
+    __name__,
+    {
+        **MANIFOLDS,
+        **each("sphere stiefel siegel birkhoff_polytope symmetric_positive_definite", OWN_MANIFOLD),
+        "scaled": MANIFOLDS["Scaled"],
+    },
+)
