@@ -27,6 +27,7 @@ import torch
 from torch import nn
 
 import hypermath as hm
+from hypermath.compat import geoopt
 
 matplotlib.use("Agg")
 torch.manual_seed(0)
