@@ -3,12 +3,12 @@
 import copy
 from collections.abc import Callable
 
-import naive
-import peers
 import torch
 from torch import Tensor, nn
 
 import hypermath as hm
+
+from . import naive, peers
 
 Operations = dict[str, Callable[..., Tensor]]
 
@@ -26,7 +26,7 @@ def _chain(operations: Operations, x: Tensor, y: Tensor, count: int) -> Tensor:
     return x
 
 
-def _deep_stack(manifold: hm.Manifold, depth: int) -> float:
+def _deep_stack(manifold: hm.Manifold, depth: int, device: str) -> float:
     layers: list[nn.Module] = []
     for _ in range(depth):
         if isinstance(manifold, hm.Lorentz):
@@ -38,19 +38,18 @@ def _deep_stack(manifold: hm.Manifold, depth: int) -> float:
             nn.init.orthogonal_(layers[-1].get_parameter("weight"), gain=0.5)
     stack, x = nn.Sequential(*layers), manifold.random_normal(256, 32, std=0.5)
     with torch.no_grad():
-        return float(
-            manifold.dist(stack(x).double(), copy.deepcopy(stack).double()(x.double())).max()
-        )
+        exact = copy.deepcopy(stack).double()(x.double())
+        return float(manifold.dist(stack.to(device)(x.to(device)).cpu().double(), exact).max())
 
 
-def measure(steps: int) -> list[dict[str, object]]:
+def measure_buildup(steps: int, device: str) -> list[dict[str, object]]:
     """The worst of 256 pairs, about 1 apart. Infinity stands for a NaN or a point off the ball."""
     torch.manual_seed(0)
     rows: list[dict[str, object]] = []
     for model, manifold in (("ball", hm.PoincareBall()), ("lorentz", hm.Lorentz())):
-        ours = {"expmap": manifold.expmap, "logmap": manifold.logmap}
+        ours: Operations = {"expmap": manifold.expmap, "logmap": manifold.logmap}
         contenders = {"hypermath": ours, "textbook": naive.operations(manifold)}
-        contenders |= peers.operations(manifold, torch.float32)
+        contenders |= peers.operations(manifold, torch.float32, device)
         for radius in (2, 8):
             x = manifold.from_euclidean(radius * nn.functional.normalize(torch.randn(256, 8)))
             y = manifold.mobius_add(x, manifold.random_normal(256, 8, std=8**-0.5))
@@ -58,12 +57,14 @@ def measure(steps: int) -> list[dict[str, object]]:
                 exact = run(ours, x.double(), y.double(), steps)
                 errors = {
                     key: float(
-                        manifold.dist(run(known, x, y, steps).double(), exact)
+                        manifold.dist(
+                            run(known, x.to(device), y.to(device), steps).cpu().double(), exact
+                        )
                         .nan_to_num(torch.inf, torch.inf)
                         .max()
                     )
                     for key, known in contenders.items()
                 }
                 rows.append({"case": f"{model}, {steps} {name} at radius {radius}", **errors})
-        rows.append({"case": f"{model}, 50 layers", "hypermath": _deep_stack(manifold, 50)})
+        rows.append({"case": f"{model}, 50 layers", "hypermath": _deep_stack(manifold, 50, device)})
     return rows

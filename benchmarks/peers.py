@@ -27,6 +27,11 @@ _SHARED = (
 _BALL_ONLY = "geodesic mobius_add mobius_scalar_mul mobius_matvec gyration"
 
 
+def say_who_is_missing() -> None:
+    if missing := [name for name in ("geoopt", "HypLL") if find_spec(name.lower()) is None]:
+        print(f"Not installed, and so left out: {', '.join(missing)}.")
+
+
 def geoopt() -> Any:
     """The module, or None if it is not installed."""
     if find_spec("geoopt") is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from timing import hardware, peak_resident_bytes
+from hypermath.benchmarks.timing import hardware, peak_resident_bytes
 
 import hypermath as hm
 from hypermath.decomposition import BSA, PGA, HoroPCA, TangentPCA

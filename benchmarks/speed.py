@@ -11,10 +11,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import peers
+import hypermath.benchmarks.peers as peers
+import hypermath.benchmarks.workloads as workloads
 import torch
-import workloads
-from timing import Job, hardware, interleave, peak_bytes, ratio, saved_bytes, show
+from hypermath.benchmarks.poincare_resnets import poincare_resnets
+from hypermath.benchmarks.timing import (
+    Job,
+    hardware,
+    interleave,
+    peak_bytes,
+    ratio,
+    saved_bytes,
+    show,
+    usable_device,
+)
 
 import hypermath as hm
 
@@ -143,6 +153,14 @@ class Bench:
             rows.append({"name": key, "step": step, "activations": kept})
         return rows
 
+    def poincare(self) -> list[Row]:
+        rows = []
+        for size, count in (("small", 128), ("resnet18", 16)):
+            x = torch.randn(max(2, count // self.shrink), 3, 32, 32, device=self.device)
+            jobs = {k: workloads.training_step(m, x) for k, m in poincare_resnets(size).items()}
+            rows.append(self.compare(f"Poincaré ResNet, {size}", jobs))
+        return rows
+
     def optimizers(self) -> list[Row]:
         rows, count = [], 100_000 // self.shrink
         for model, manifold in MODELS.items():
@@ -174,6 +192,7 @@ PARTS: dict[str, Callable[[Bench], list[Row]]] = {
     "scaling": Bench.scaling,
     "layers": Bench.layers,
     "resnet": Bench.resnet,
+    "poincare": Bench.poincare,
     "optimizers": Bench.optimizers,
     "horopca": Bench.horopca,
 }
@@ -183,7 +202,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS), help="all by default")
-    add("--device", default="cpu")
+    add("--device", type=usable_device, default="cpu", help="such as cuda (%(default)s)")
     add("--rounds", type=int, default=5, help="turns of each contender (%(default)s)")
     add("--forward", action="store_true", help="time operations without their backward pass")
     add("--no-memory", dest="memory", action="store_false", help="skip the peak memory")
@@ -197,6 +216,7 @@ def main() -> None:
     print(
         f"{results['hardware']}. Our float32 time, then its ratio to each other's; under 1 we win."
     )
+    peers.say_who_is_missing()
     for part in args.parts:
         print(f"\n{part}")
         results[part] = PARTS[part](Bench(args))

@@ -1,5 +1,6 @@
 """Time contenders in turn, so that a change in the machine's pace hits them all alike."""
 
+import argparse
 import platform
 import statistics
 import sys
@@ -15,6 +16,14 @@ Job = Callable[[], object]
 Times = dict[str, list[float]]
 
 _BURST_SECONDS = 0.02
+
+
+def usable_device(name: str) -> str:
+    try:
+        torch.zeros(1, device=name).item()
+    except (RuntimeError, AssertionError, ImportError):
+        raise argparse.ArgumentTypeError(f"this torch has no usable device {name!r}") from None
+    return name
 
 
 def hardware(device: str) -> str:

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from hypermath.benchmarks.timing import hardware, peak_resident_bytes
 from hypermath.examples.clustering import main as example
 from hypermath.examples.clustering.scoring import tree_scores
 from hypermath.examples.clustering.table import read_table
 from hypermath.examples.common import datasets
 from scipy.cluster import hierarchy
 from sklearn.preprocessing import normalize, scale
-from timing import hardware, peak_resident_bytes
 
 import hypermath as hm
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import peers
 import torch
-from hypermath.examples.classification.models import Residual, resnet
-from timing import Job
+from hypermath.examples.classification.resnet import Residual, resnet
 from torch import Tensor, nn
 
 import hypermath as hm
+
+from . import peers
+from .timing import Job
 
 # x, y, p: points.  v: a vector at x.  w: a vector at the origin.  e: features.  t: a number a row.
 ARGUMENTS = {
@@ -45,7 +46,8 @@ def arguments(
 def call(function: Callable[..., Tensor], inputs: Sequence[Tensor], backward: bool) -> Job:
     if not backward:
         return partial(function, *inputs)
-    leaves, grads = [x.detach().requires_grad_() for x in inputs], []
+    leaves = [x.detach().requires_grad_() for x in inputs]
+    grads: list[Tensor] = []
 
     def job() -> object:
         result = function(*leaves)

@@ -8,24 +8,18 @@ from pathlib import Path
 
 import pytest
 import torch
+from hypermath.benchmarks.poincare_resnets import poincare_resnets
 
 import hypermath as hm
+from hypermath.benchmarks import peers, precision, workloads
 
 from .support import close
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 
 
-@pytest.fixture(autouse=True)
-def importable(monkeypatch):
-    monkeypatch.syspath_prepend(BENCHMARKS)
-
-
 @pytest.mark.parametrize("model", [hm.PoincareBall, hm.Lorentz])
 def test_the_peers_return_what_we_do_on_the_timed_inputs(model):
-    import peers
-    import workloads
-
     manifold = model(0.7)
     contenders = peers.operations(manifold, torch.float32)
     assert "geoopt" in contenders
@@ -51,6 +45,53 @@ def test_the_precision_benchmark_writes_cases_and_plots(tmp_path):
     flags = ["--quick", "--operations", "dist", "--radii", "9", "--jobs", "1", "--out", tmp_path]
     subprocess.run([sys.executable, BENCHMARKS / "precision.py", *flags], check=True)
     cases = json.loads((tmp_path / "precision.json").read_text())["cases"]
-    assert {case["dtype"] for case in cases} == {"float32", "float64"}
+    assert {case["dtype"] for case in cases} == {"float32", "float64"}  # the halves end sooner
     assert max(case["errors"]["hypermath"] / case["floor"] for case in cases) < 16
     assert len(list(tmp_path.glob("*.png"))) == 4
+
+
+def test_the_installed_precision_benchmark_measures_half_precision(tmp_path):
+    flags = (
+        "--quick --operations dist expmap --radii 1 --dtypes float16 bfloat16 --device cpu --jobs 1"
+    )
+    command = [sys.executable, "-m", "hypermath.benchmarks.precision", *flags.split()]
+    result = subprocess.run(
+        [*command, "--out", tmp_path], check=True, capture_output=True, text=True
+    )
+    cases = json.loads((tmp_path / "precision.json").read_text())["cases"]
+    for dtype in (torch.float16, torch.bfloat16):
+        own = [case for case in cases if f"torch.{case['dtype']}" == str(dtype)]
+        assert max(case["errors"]["hypermath"] for case in own) > torch.finfo(dtype).eps / 8
+        assert max(case["errors"]["hypermath"] / case["floor"] for case in own) < 16
+    assert "100%" in result.stderr and "precision.json" in result.stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--device nowhere", "no usable device"),
+        ("--tolerance nan", "must be positive"),
+        ("--dtypes float16 --radii 12", "no case is left"),
+        (f"--out {__file__}/below", "--out cannot be made"),
+    ],
+)
+def test_bad_flags_are_refused_before_any_work(flags, message, capsys):
+    with pytest.raises(SystemExit):
+        precision.main(flags.split())
+    assert message in capsys.readouterr().err
+
+
+def test_missing_peers_are_left_out_with_one_line(monkeypatch, capsys):
+    monkeypatch.setattr(peers, "find_spec", lambda name: None)
+    peers.say_who_is_missing()
+    assert capsys.readouterr().out == "Not installed, and so left out: geoopt, HypLL.\n"
+    assert peers.operations(hm.PoincareBall(), torch.float32) == {}
+
+
+def test_the_poincare_resnets_have_the_same_convolutions_and_logits_shape():
+    networks, x = poincare_resnets("small"), torch.randn(2, 3, 32, 32)
+    sizes = [
+        sorted(p.numel() for p in n.parameters() if len(p.shape) > 1) for n in networks.values()
+    ]
+    assert sizes[0] == sizes[1] == sizes[2]
+    assert [network(x).shape for network in networks.values()] == [(2, 10)] * 3

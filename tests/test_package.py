@@ -54,8 +54,8 @@ def test_a_missing_extra_is_named_with_its_command(monkeypatch):
 
 def test_the_wheel_lists_every_package():
     found = {
-        ".".join(path.parent.relative_to(ROOT).parts).replace("examples", "hypermath.examples")
-        for folder in ("hypermath", "examples")
+        ".".join(("hypermath", *path.parent.relative_to(ROOT).parts)).replace(".hypermath", "")
+        for folder in ("hypermath", "examples", "benchmarks")
         for path in (ROOT / folder).rglob("__init__.py")
     }
     assert (

@@ -1,11 +1,11 @@
 import pytest
 import torch
+from hypermath.benchmarks.oracle.contract import geometry_of
+from hypermath.benchmarks.oracle.textbook import exact, minkowski, mp
 
 import hypermath as hm
 from hypermath.decomposition import horospherical_projection as project
 
-from ..oracle.contract import geometry_of
-from ..oracle.textbook import exact, minkowski, mp
 from ..support import F64, ON_MODELS, close
 
 COUNTS = pytest.mark.parametrize("count", [1, 2, 3, 5])

@@ -7,14 +7,22 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from hypermath.benchmarks.oracle import contract
+from hypermath.benchmarks.oracle.contract import (
+    OPERATIONS,
+    PAIRS,
+    RADII,
+    Trial,
+    geometry_of,
+    make_case,
+    radii_of,
+)
+from hypermath.benchmarks.oracle.gradients import GradientTrial
 
 import hypermath as hm
 from hypermath._engine.op import REGISTRY
 
 from .. import support
-from ..oracle import contract
-from ..oracle.contract import OPERATIONS, PAIRS, RADII, Trial, geometry_of, make_case, radii_of
-from ..oracle.gradients import GradientTrial
 from ..routes import expected_routes, routes_taken, small_is_large
 from ..support import HYPERBOLIC, cases, is_public, offers
 

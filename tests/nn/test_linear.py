@@ -2,11 +2,11 @@
 
 import pytest
 import torch
+from hypermath.benchmarks.oracle.models import Hyperboloid
+from hypermath.benchmarks.oracle.textbook import exact, mp
 
 import hypermath as hm
 
-from ..oracle.models import Hyperboloid
-from ..oracle.textbook import exact, mp
 from ..support import F64, close, layer_and_input, tensor
 from . import literal
 

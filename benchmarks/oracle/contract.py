@@ -5,16 +5,29 @@ rounding (the largest of several random tries), plus one rounding of the answer.
 by geodesic distance, and vectors by their Riemannian norm.
 """
 
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
 import numpy as np
 import torch
+from torch import Tensor
+
+from hypermath import Manifold
 
 from .models import GEOMETRIES
-from .textbook import NEGLIGIBLE, OPERATIONS, exact, length, mp
+from .textbook import NEGLIGIBLE, OPERATIONS, Array, Geometry, Real, exact, length, mp
+
+Case = dict[str, Array]
 
 RADII = {
     torch.float32: (0, 1e-6, 1e-3, 0.1, 1, 3, 6, 9, 12),
     torch.float64: (0, 1e-12, 1e-3, 0.1, 1, 5, 12, 20, 30),
 }
+HALF_RADII = {
+    torch.float16: (0, 1e-2, 0.1, 1, 2, 4, 6),
+    torch.bfloat16: (0, 1e-3, 0.1, 0.5, 1, 2, 4),
+}
+"""Half precision is measured, but is outside the contract."""
 PAIRS = ("equal", "1e-3 apart", "0.5 apart", "one ray", "opposite", "unrelated")
 TRIES = 8
 
@@ -23,30 +36,38 @@ POINTS = {"x", "y", "p", "opposite", "points"}
 VECTORS = {"step": "x", "v": "x", "w": "origin", "ray": "origin"}
 
 
-def geometry_of(manifold):
+def geometry_of(manifold: Manifold) -> Geometry:
     return GEOMETRIES[type(manifold).__name__](float(manifold.c.detach()))
 
 
-def radii_of(manifold, dtype):
-    return [radius * geometry_of(manifold).reach for radius in RADII[dtype]]
+def radii_of(manifold: Manifold, dtype: torch.dtype) -> list[float]:
+    return [radius * geometry_of(manifold).reach for radius in (RADII | HALF_RADII)[dtype]]
 
 
-def rounded(values, dtype):
-    return exact(to_tensor(values, dtype).numpy())
+def rounded(values: Any, dtype: torch.dtype) -> Array:
+    return exact(to_tensor(values, dtype).double().numpy())
 
 
-def to_tensor(values, dtype):
+def to_tensor(values: Any, dtype: torch.dtype) -> Tensor:
     return torch.from_numpy(np.array(values, dtype=float)).to(dtype)
 
 
-def make_case(geometry, dtype, radius, pair, rng, dimension=5, on_axis=False):
+def make_case(
+    geometry: Geometry,
+    dtype: torch.dtype,
+    radius: float,
+    pair: str,
+    rng: np.random.Generator,
+    dimension: int = 5,
+    on_axis: bool = False,
+) -> Case:
     """Inputs for every operation, rounded to ``dtype``. ``radius`` is in units of 1/√c."""
 
-    def direction():
+    def direction() -> Array:
         v = exact(rng.standard_normal(dimension))
         return v / (length(v) * geometry.k)
 
-    def unit_vector(x):
+    def unit_vector(x: Array) -> Array:
         return geometry.transp0(x, direction() / geometry.origin_scale)
 
     axis = exact(np.eye(dimension)[0]) / geometry.k if on_axis else direction()
@@ -86,7 +107,9 @@ def make_case(geometry, dtype, radius, pair, rng, dimension=5, on_axis=False):
     return case | {"origin": geometry.origin(x)}
 
 
-def stored(manifold, geometry, case, name, dtype):
+def stored(
+    manifold: Manifold, geometry: Geometry, case: Case, name: str, dtype: torch.dtype
+) -> Tensor:
     """An entry of a case as the manifold stores it."""
     value = case[name]
     if manifold.store_time and name in POINTS:
@@ -98,7 +121,7 @@ def stored(manifold, geometry, case, name, dtype):
     return to_tensor(value, dtype)
 
 
-def call(manifold, name, *arguments):
+def call(manifold: Manifold, name: str, *arguments: Tensor) -> Tensor:
     operation = OPERATIONS[name]
     return (
         operation.call(manifold, *arguments)
@@ -110,7 +133,16 @@ def call(manifold, name, *arguments):
 class Trial:
     """One operation on one case, with its exact answer."""
 
-    def __init__(self, manifold, name, case, dtype, seed=0):
+    def __init__(
+        self,
+        manifold: Manifold,
+        name: str,
+        case: Case,
+        dtype: torch.dtype,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> None:
+        self.device = device
         self.manifold, self.name, self.case, self.dtype = manifold, name, case, dtype
         self.operation, self.geometry = OPERATIONS[name], geometry_of(manifold)
         self.names = self.operation.arguments.split()
@@ -119,17 +151,20 @@ class Trial:
         self.last_radius = mp.mpf(float(manifold.max_radius(dtype)))
         self.answer = self.evaluate(self.inputs)
 
-    def tensors(self):
-        return [stored(self.manifold, self.geometry, self.case, n, self.dtype) for n in self.names]
+    def tensors(self) -> list[Tensor]:
+        entries = (
+            stored(self.manifold, self.geometry, self.case, n, self.dtype) for n in self.names
+        )
+        return [x.to(self.device) for x in entries]
 
-    def run(self, function=None):
+    def run(self, function: Callable[..., Any] | None = None) -> Tensor:
         return (
             function(*self.tensors())
             if function
             else call(self.manifold, self.name, *self.tensors())
         )
 
-    def evaluate(self, inputs):
+    def evaluate(self, inputs: Sequence[Array]) -> Any:
         geometry = self.geometry
         answer = getattr(geometry, self.name)(*inputs)
         if self.operation.result == "point" and geometry.dist0(answer) > self.last_radius:
@@ -137,17 +172,17 @@ class Trial:
             return geometry.from_euclidean(bearing * (self.last_radius / length(bearing)))
         return answer
 
-    def without_time(self, result):
+    def without_time(self, result: Tensor) -> Tensor:
         timed = self.manifold.store_time and self.operation.result not in ("number", "features")
         return result[..., 1:] if timed else result.squeeze()  # some peers keep a reduced axis
 
-    def error(self, result):
+    def error(self, result: Tensor) -> Real:
         if not result.isfinite().all():
             return mp.inf
-        values = exact(self.without_time(result).detach().double().cpu().numpy())
+        values = exact(self.without_time(result).detach().cpu().double().numpy())
         return self.deviation(values if values.ndim else values.item())
 
-    def deviation(self, other):
+    def deviation(self, other: Any) -> Real:
         kind = self.operation.result
         if kind == "number":
             return abs(other - self.answer)
@@ -158,11 +193,14 @@ class Trial:
             return length(other - self.answer)
         return self.geometry.norm(self.case[kind], other - self.answer)
 
-    def nudged(self, values):
+    def nudged(self, values: Any) -> Any:
         signs = exact(self.rng.choice([-1.0, 1.0], np.shape(values)))
-        return values * (1 + signs * (torch.finfo(self.dtype).eps / 2))
+        info = torch.finfo(self.dtype)
+        # Float16's small numbers are subnormal, and round by more than their share.
+        sizes = np.maximum(abs(values), info.tiny) * (values != 0)
+        return values + signs * np.where(values < 0, -sizes, sizes) * (info.eps / 2)
 
-    def floors(self):
+    def floors(self) -> Iterator[Real]:
         """The floor after each try."""
         moved = rounding = mp.zero
         for _ in range(TRIES):
@@ -170,13 +208,13 @@ class Trial:
             rounding = max(rounding, self.deviation(self.nudged(self.answer)))
             yield moved + rounding + NEGLIGIBLE
 
-    def floor(self, enough=None):
+    def floor(self, enough: Real | None = None) -> Real:
         """Stops trying once the floor is ``enough``, as it can only rise."""
         for floor in self.floors():
             if enough is not None and floor >= enough:
                 break
         return floor
 
-    def ratio(self, error, limit=None):
+    def ratio(self, error: Real, limit: float | None = None) -> float:
         """The error in floors. Under ``limit``, it may be overstated."""
         return float(error / self.floor(limit and error / limit))

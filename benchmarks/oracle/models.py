@@ -2,26 +2,26 @@
 
 import numpy as np
 
-from .textbook import NEGLIGIBLE, Geometry, dot, length, mp
+from .textbook import NEGLIGIBLE, Array, Geometry, Real, dot, length, mp
 
 
 class Hyperboloid(Geometry):
-    def ambient(self, x):
+    def ambient(self, x: Array) -> Array:
         return np.array([mp.sqrt(1 / self.c + dot(x, x)), *x])
 
-    def from_ambient(self, x):
+    def from_ambient(self, x: Array) -> Array:
         return x[1:]
 
-    def tangent(self, x, v):
+    def tangent(self, x: Array, v: Array) -> Array:
         return np.array([dot(x, v) / self.ambient(x)[0], *v])
 
-    def from_tangent(self, x, v):
+    def from_tangent(self, x: Array, v: Array) -> Array:
         return v[1:]
 
-    def inverse_metric(self, x, g):
+    def inverse_metric(self, x: Array, g: Array) -> Array:
         return g + x * (self.c * dot(x, g))
 
-    def proju(self, x, v):
+    def proju(self, x: Array, v: Array) -> Array:
         """Of an ambient vector whose time is 0."""
         return self.inverse_metric(x, v)
 
@@ -29,41 +29,41 @@ class Hyperboloid(Geometry):
 class Klein(Geometry):
     reach = 0.5  # its coordinates at a radius are the ball's at twice that
 
-    def contains(self, x):
+    def contains(self, x: Array) -> bool:
         return self.c * dot(x, x) < 1
 
-    def ambient(self, x):
+    def ambient(self, x: Array) -> Array:
         return np.array([1 / self.k, *x]) / mp.sqrt(1 - self.c * dot(x, x))
 
-    def from_ambient(self, x):
+    def from_ambient(self, x: Array) -> Array:
         return x[1:] / (self.k * x[0])
 
-    def inverse_metric(self, x, g):
+    def inverse_metric(self, x: Array, g: Array) -> Array:
         return (g - x * (self.c * dot(x, g))) * (1 - self.c * dot(x, x))
 
 
 class HalfSpace(Geometry):
-    def contains(self, x):
+    def contains(self, x: Array) -> bool:
         return x[-1] > 0
 
-    def origin(self, like):
+    def origin(self, like: Array) -> Array:
         return np.array([*like[:-1] * 0, 1 / self.k])
 
-    def negative(self, x):
+    def negative(self, x: Array) -> Array:
         """The inversion in the sphere through the origin, and a half turn."""
         return np.array([*-x[:-1], x[-1]]) / (self.c * dot(x, x))
 
-    def bearing(self, x):
+    def bearing(self, x: Array) -> Array:
         return self.ambient(x)[1:]
 
-    def ambient(self, x):
+    def ambient(self, x: Array) -> Array:
         square = self.c * dot(x, x)
         return np.array([square + 1, *x[:-1] * (2 * self.k), square - 1]) / (2 * self.c * x[-1])
 
-    def from_ambient(self, x):
+    def from_ambient(self, x: Array) -> Array:
         return np.array([*x[1:-1], 1 / self.k]) / (self.k * (x[0] - x[-1]))
 
-    def inverse_metric(self, x, g):
+    def inverse_metric(self, x: Array, g: Array) -> Array:
         return g * (self.c * x[-1] ** 2)
 
 
@@ -72,55 +72,60 @@ class Ball(Geometry):
 
     origin_scale = 2
 
-    def contains(self, x):
+    def contains(self, x: Array) -> bool:
         return self.c * dot(x, x) < 1
 
-    def factor(self, x):
+    def factor(self, x: Array) -> Real:
         return 2 / (1 - self.c * dot(x, x))
 
-    def ambient(self, x):
+    def ambient(self, x: Array) -> Array:
         return np.array([(self.factor(x) - 1) / self.k, *(x * self.factor(x))])
 
-    def from_ambient(self, x):
+    def from_ambient(self, x: Array) -> Array:
         return x[1:] / (1 + self.k * x[0])
 
-    def mobius_add(self, x, y):
+    def mobius_add(self, x: Array, y: Array) -> Array:
         xx, xy, yy = self.c * dot(x, x), self.c * dot(x, y), self.c * dot(y, y)
         return (x * (1 + 2 * xy + yy) + y * (1 - xx)) / (1 + 2 * xy + xx * yy)
 
-    def dist(self, x, y):
+    def dist(self, x: Array, y: Array) -> Real:
         d = 2 / self.k * mp.atanh(self.k * length(self.mobius_add(-x, y)))
         return d if d > NEGLIGIBLE else mp.zero
 
-    def inner(self, x, u, v):
+    def inner(self, x: Array, u: Array, v: Array) -> Real:
         return self.factor(x) ** 2 * dot(u, v)
 
-    def expmap(self, x, v):
+    def expmap(self, x: Array, v: Array) -> Array:
         size = self.k * length(v)
         return self.mobius_add(x, v * (mp.tanh(self.factor(x) * size / 2) / size)) if size else x
 
-    def logmap(self, x, y):
+    def logmap(self, x: Array, y: Array) -> Array:
         if (x == y).all():
             return x * 0
         w = self.mobius_add(-x, y)
         size = self.k * length(w)
         return w * (2 / self.factor(x) * mp.atanh(size) / size)
 
-    def transp(self, x, y, v):
+    def transp(self, x: Array, y: Array, v: Array) -> Array:
         # A gyration is linear, so shrinking v into the ball and back changes nothing.
         size = 2 * self.k * length(v)
         turned = self.gyration(y, -x, v / size) * size if size else v
         return turned * (self.factor(x) / self.factor(y))
 
-    def inverse_metric(self, x, g):
+    def inverse_metric(self, x: Array, g: Array) -> Array:
         return g / self.factor(x) ** 2
 
-    def dist2plane(self, x, p, a):
+    def dist2plane(self, x: Array, p: Array, a: Array) -> Real:
         w = self.mobius_add(-p, x)
         return mp.asinh(self.k * self.factor(w) * dot(w, a) / length(a)) / self.k
 
 
-GEOMETRIES = {"PoincareBall": Ball, "Lorentz": Hyperboloid, "Klein": Klein, "HalfSpace": HalfSpace}
+GEOMETRIES: dict[str, type[Geometry]] = {
+    "PoincareBall": Ball,
+    "Lorentz": Hyperboloid,
+    "Klein": Klein,
+    "HalfSpace": HalfSpace,
+}
 """By the name of the library's class. Each gives ``ambient``, ``from_ambient``, ``inverse_metric``
 and, where the defaults of :class:`Geometry` do not fit, ``contains``, ``origin``, ``negative``,
 ``bearing``, ``origin_scale`` and ``reach``."""

@@ -4,11 +4,17 @@ A gradient is that of the result's product with a fixed random covector. Its par
 tangent vectors are measured in the Riemannian norm, and together as the root of their squares.
 """
 
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
 import numpy as np
 import torch
+from torch import Tensor
 
-from .contract import POINTS, VECTORS, Trial, call, rounded, to_tensor
-from .textbook import dot, exact, mp
+from hypermath import Manifold
+
+from .contract import POINTS, VECTORS, Case, Trial, call, rounded, to_tensor
+from .textbook import Array, Real, dot, exact, mp
 
 STEP = mp.mpf(10) ** -45
 NOISE = mp.mpf(10) ** -40  # what the differences leave of an exact zero
@@ -27,13 +33,21 @@ _NEED_A_LINE = {
 class GradientTrial(Trial):
     """A :class:`Trial` whose answer is the gradient, as one flat array."""
 
-    def __init__(self, manifold, name, case, dtype, seed=0):
+    def __init__(
+        self,
+        manifold: Manifold,
+        name: str,
+        case: Case,
+        dtype: torch.dtype,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> None:
         self.value = Trial(manifold, name, case, dtype)
         noise = np.random.default_rng(seed).standard_normal(np.shape(self.value.answer))
         self.covector = rounded(noise, dtype)
-        super().__init__(manifold, name, case, dtype, seed)
+        super().__init__(manifold, name, case, dtype, seed, device)
 
-    def exists(self):
+    def exists(self) -> bool:
         if self.name in _NEED_A_LINE and (self.case["x"] == self.case["y"]).all():
             return False
         at_origin = any((self.case[end] == self.case["origin"]).all() for end in "xy")
@@ -46,8 +60,8 @@ class GradientTrial(Trial):
         # Within a few floors of zero, the inputs' rounding decides which side of the kink this is.
         return not (self.name in _KINKED and self.value.answer < 4 * self.value.floor(0))
 
-    def evaluate(self, inputs):
-        def product(place, index, step):
+    def evaluate(self, inputs: Sequence[Array]) -> Any:
+        def product(place: int, index: tuple[int, ...], step: Real) -> Real:
             moved = [value.copy() for value in inputs]
             moved[place][index] += step
             return np.sum(self.value.evaluate(moved) * self.covector)
@@ -60,30 +74,30 @@ class GradientTrial(Trial):
             ]
         )
 
-    def run(self, function=None):
+    def run(self, function: Callable[..., Any] | None = None) -> Tensor:
         inputs = [x.requires_grad_() for x in self.tensors()]
         result = function(*inputs) if function else call(self.manifold, self.name, *inputs)
-        weights = to_tensor(self.covector, self.dtype)
+        weights = to_tensor(self.covector, self.dtype).to(self.device)
         return self.flat(
             torch.autograd.grad(self.without_time(result), inputs, weights, materialize_grads=True)
         )
 
-    def flat(self, parts):
+    def flat(self, parts: Sequence[Tensor]) -> Tensor:
         named = zip(self.names, parts, strict=True)
         return torch.cat([self._by_space(name, part).flatten() for name, part in named])
 
-    def _by_space(self, name, part):
+    def _by_space(self, name: str, part: Tensor) -> Tensor:
         timed = self.manifold.store_time and name in (*POINTS, *VECTORS, "g")
         return part[..., 1:] if timed else part
 
-    def error(self, result):
+    def error(self, result: Tensor) -> Real:
         return (
-            self.deviation(exact(result.double().cpu().numpy()))
+            self.deviation(exact(result.cpu().double().numpy()))
             if result.isfinite().all()
             else mp.inf
         )
 
-    def deviation(self, other):
+    def deviation(self, other: Any) -> Real:
         sizes = np.cumsum([value.size for value in self.inputs])[:-1]
         total = mp.zero
         for name, value, part in zip(
@@ -96,8 +110,8 @@ class GradientTrial(Trial):
                 total += dot(part, part)
         return mp.sqrt(total)
 
-    def _dual_square(self, x, g):
+    def _dual_square(self, x: Array, g: Array) -> Real:
         return dot(g, self.geometry.inverse_metric(x, g))
 
-    def floors(self):
+    def floors(self) -> Iterator[Real]:
         return (floor + NOISE for floor in super().floors())
