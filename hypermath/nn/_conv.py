@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
+from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
@@ -32,12 +33,13 @@ def _convolve(
     bias: Tensor | None,
     manifold: Lorentz,
     channels: int,
+    groups: int,
     box_sum: Callable[[Tensor], Tensor] | None = None,
 ) -> Tensor:
     pixel_axes = weight.dim() - 2
     dim = -pixel_axes - 1
     space = space_of(layer, x, manifold, dim, channels, axes=(pixel_axes + 1, pixel_axes + 2))
-    result, squares = convolution(space, weight, bias), square_norm(space, dim)
+    result, squares = convolution(space, weight, bias, groups=groups), square_norm(space, dim)
     with without_autocast(x.device):
         box = squares.new_ones(1, 1, *weight.shape[2:])
         time = time_of(box_sum(squares) if box_sum else convolution(squares, box), manifold.c)
@@ -69,10 +71,11 @@ def lorentz_conv1d(
     stride: Size = 1,
     padding: Size | str = 0,
     dilation: Size = 1,
+    groups: int = 1,
     *,
     manifold: Lorentz,
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzConv1d`, with ``weight`` ``(out, in, k)``.
+    """:class:`~hypermath.nn.LorentzConv1d`, with ``weight`` ``(out, in / groups, k)``.
 
     ``time_weight`` and ``bias`` have the shape ``(out,)``.
 
@@ -82,9 +85,9 @@ def lorentz_conv1d(
     torch.Size([2, 8, 7])
     """
     convolution = partial(torch.conv1d, stride=stride, padding=padding, dilation=dilation)
-    return _convolve(
-        "LorentzConv1d", convolution, x, weight, time_weight, bias, manifold, weight.shape[1]
-    )
+    layer, weights = "LorentzConv1d", (weight, time_weight, bias)
+    channels = weight.shape[1] * check_count(layer, "groups", groups)
+    return _convolve(layer, convolution, x, *weights, manifold, channels, groups)
 
 
 def lorentz_conv2d(
@@ -95,10 +98,11 @@ def lorentz_conv2d(
     stride: Size = 1,
     padding: Size | str = 0,
     dilation: Size = 1,
+    groups: int = 1,
     *,
     manifold: Lorentz,
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzConv2d`, with ``weight`` ``(out, in, kH, kW)``.
+    """:class:`~hypermath.nn.LorentzConv2d`, with ``weight`` ``(out, in / groups, kH, kW)``.
 
     ``time_weight`` and ``bias`` have the shape ``(out,)``.
 
@@ -109,8 +113,9 @@ def lorentz_conv2d(
     """
     convolution = partial(torch.conv2d, stride=stride, padding=padding, dilation=dilation)
     box_sum = _pooled_sum(tuple(weight.shape[2:]), stride, padding, dilation)
-    layer, channels = "LorentzConv2d", weight.shape[1]
-    return _convolve(layer, convolution, x, weight, time_weight, bias, manifold, channels, box_sum)
+    layer, weights = "LorentzConv2d", (weight, time_weight, bias)
+    channels = weight.shape[1] * check_count(layer, "groups", groups)
+    return _convolve(layer, convolution, x, *weights, manifold, channels, groups, box_sum)
 
 
 def lorentz_conv_transpose2d(
@@ -122,12 +127,14 @@ def lorentz_conv_transpose2d(
     padding: Size = 0,
     output_padding: Size = 0,
     dilation: Size = 1,
+    groups: int = 1,
     *,
     manifold: Lorentz,
 ) -> Tensor:
-    """:class:`~hypermath.nn.LorentzConvTranspose2d`, with ``weight`` ``(in, out, kH, kW)``.
+    """:class:`~hypermath.nn.LorentzConvTranspose2d` as a function.
 
-    ``time_weight`` and ``bias`` have the shape ``(out,)``.
+    ``weight`` has the shape ``(in, out / groups, kH, kW)``, and ``time_weight`` and ``bias``
+    ``(out,)``. Unlike in torch's function, ``groups`` follows ``dilation``.
 
     >>> lorentz = hm.Lorentz(store_time=False)
     >>> x, w = torch.randn(2, 3, 7, 7), torch.randn(3, 8, 3, 3)
@@ -141,8 +148,9 @@ def lorentz_conv_transpose2d(
         output_padding=output_padding,
         dilation=dilation,
     )
-    layer = "LorentzConvTranspose2d"
-    return _convolve(layer, convolution, x, weight, time_weight, bias, manifold, weight.shape[0])
+    layer, weights = "LorentzConvTranspose2d", (weight, time_weight, bias)
+    check_count(layer, "groups", groups)
+    return _convolve(layer, convolution, x, *weights, manifold, weight.shape[0], groups)
 
 
 if TYPE_CHECKING:
@@ -154,11 +162,18 @@ else:
 class _LorentzConv(_Twin):
     """Adds the manifold and the time weight to the arguments of a ``torch.nn`` convolution."""
 
-    def __init__(self, *args: Any, manifold: Lorentz, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        manifold: Lorentz,
+        device: torch.device | str | None = None,  # skip_init looks for it in the signature
+        **kwargs: Any,
+    ) -> None:
         layer = type(self).__name__
         check_manifold(layer, "manifold", manifold, Lorentz)
+        if device is not None:  # it may also be among args
+            kwargs["device"] = device
         super().__init__(*args, **kwargs)
-        refuse(layer, "groups", self.groups, 1, "a pixel's channels are one point")
         refuse(layer, "padding_mode", self.padding_mode, "zeros", "the layer pads with the origin")
         self.manifold = manifold
         self.time_weight = nn.Parameter(self.weight.new_zeros(self.out_channels))
@@ -179,7 +194,7 @@ class LorentzConv1d(_LorentzConv, nn.Conv1d):
 
     def forward(self, input: Tensor) -> Tensor:
         weights = self.weight, self.time_weight, self.bias
-        window = self.stride, self.padding, self.dilation
+        window = self.stride, self.padding, self.dilation, self.groups
         return lorentz_conv1d(input, *weights, *window, manifold=self.manifold)
 
 
@@ -188,9 +203,10 @@ class LorentzConv2d(_LorentzConv, nn.Conv2d):
 
     .. math:: y_s = W * x_s + w_t \sqrt{1/c + \textstyle\sum_\text{window} \|x_s\|^2} + b
 
-    It takes the arguments of ``nn.Conv2d``, except ``groups`` and ``padding_mode``, and pads with
-    the origin. Each pixel of an ``(N, C, H, W)`` map is a point. Channel counts are dimensions, so
-    a stored time adds one. ``time_weight`` starts at zero, where the layer equals its twin.
+    It takes the arguments of ``nn.Conv2d``, except ``padding_mode``, and pads with the origin. Each
+    pixel of an ``(N, C, H, W)`` map is a point. Channel counts are dimensions, so a stored time
+    adds one. ``time_weight`` starts at zero, where the layer equals its twin. ``groups`` makes W
+    block diagonal; the time is still that of all channels together.
 
     >>> conv = hm.nn.LorentzConv2d(3, 8, 3, stride=2, padding=1, manifold=hm.Lorentz())
     >>> conv(hm.nn.ExpMap(conv.manifold, dim=1)(torch.randn(2, 3, 9, 9))).shape
@@ -199,7 +215,7 @@ class LorentzConv2d(_LorentzConv, nn.Conv2d):
 
     def forward(self, input: Tensor) -> Tensor:
         weights = self.weight, self.time_weight, self.bias
-        window = self.stride, self.padding, self.dilation
+        window = self.stride, self.padding, self.dilation, self.groups
         return lorentz_conv2d(input, *weights, *window, manifold=self.manifold)
 
 
@@ -216,7 +232,7 @@ class LorentzConvTranspose2d(_LorentzConv, nn.ConvTranspose2d):
         assert not isinstance(self.padding, str)  # the twin's constructor refuses that
         extra = self.output_padding if output_size is None else self._reach(input, output_size)
         weights = self.weight, self.time_weight, self.bias
-        window = self.stride, self.padding, extra, self.dilation
+        window = self.stride, self.padding, extra, self.dilation, self.groups
         return lorentz_conv_transpose2d(input, *weights, *window, manifold=self.manifold)
 
     def _reach(self, x: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:

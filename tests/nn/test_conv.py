@@ -52,7 +52,45 @@ def test_sizes_follow_the_twin(lorentz):
     assert up(x, output_size=[18, 17]).shape[2:] == (18, 17)
 
 
-@pytest.mark.parametrize("argument", [{"groups": 2}, {"padding_mode": "reflect"}])
-def test_meaningless_arguments_are_refused_by_name(argument):
-    with pytest.raises(ValueError, match=next(iter(argument))):
-        hm.nn.LorentzConv2d(4, 4, 3, **argument, manifold=hm.Lorentz())
+CONVOLUTIONS = pytest.mark.parametrize(
+    ("kind", "pixels"),
+    [
+        (hm.nn.LorentzConv1d, (5,)),
+        (hm.nn.LorentzConv2d, (5, 4)),
+        (hm.nn.LorentzConvTranspose2d, (3, 2)),
+    ],
+)
+
+
+@CONVOLUTIONS
+@pytest.mark.parametrize("groups", [2, 4])
+def test_groups_are_a_block_diagonal_weight(lorentz, kind, pixels, groups):
+    layer = kind(4, 8, 3, 2, 1, groups=groups, manifold=lorentz)
+    x, _, _ = prepared(layer, 2, 4, *pixels)
+    blocks = layer.weight.flatten(2).movedim(2, 0)
+    weight = torch.stack([torch.block_diag(*tap.chunk(groups)) for tap in blocks], 2)
+    dense = kind(4, 8, 3, 2, 1, manifold=lorentz).double()
+    dense.load_state_dict(layer.state_dict() | {"weight": weight.view_as(dense.weight)})
+    close(layer(x), dense(x))
+    with pytest.raises(ValueError, match="4 space coordinates"):
+        layer(x[:, 2:])
+
+
+@CONVOLUTIONS
+def test_skip_init_draws_nothing(kind, pixels):
+    seed, lorentz = torch.get_rng_state(), hm.Lorentz(0.7, store_time=False)
+    layer = nn.utils.skip_init(kind, 4, 8, 3, manifold=lorentz, dtype=F64)
+    assert torch.get_rng_state().equal(seed)
+    source, x = kind(4, 8, 3, manifold=lorentz).double(), torch.randn(2, 4, *pixels, dtype=F64)
+    layer.load_state_dict(source.state_dict())
+    assert layer(x).equal(source(x))
+
+
+def test_the_device_may_be_positional():
+    layer = hm.nn.LorentzConv2d(4, 8, 3, 1, 0, 1, 1, True, "zeros", "meta", manifold=hm.Lorentz())
+    assert layer.weight.is_meta and layer.time_weight.is_meta
+
+
+def test_another_padding_is_refused_by_name():
+    with pytest.raises(ValueError, match="padding_mode"):
+        hm.nn.LorentzConv2d(4, 4, 3, padding_mode="reflect", manifold=hm.Lorentz())
