@@ -47,11 +47,13 @@ class _Search:
                 for near, far, weight in ((a, b, with_a), (b, a, self.across[node] - with_a)):
                     saving = self.sizes[far] * weight - before
                     if saving > 1e-9 * self.sizes[node] * (self.across[node] + self.across[inner]):
-                        options.append((saving, inner, near, far, c, weight))
+                        options.append((saving, inner, near, far, c))
         if not options:
             return None
-        _, inner, near, far, c, weight = max(options)
-        self.across[node] += self.across[inner] - weight
+        _, inner, near, far, c = max(options)
+        # Summed anew: a difference could round below 0, and exchanges would then never end.
+        weight = self.similarity(near, c)
+        self.across[node] = self.across[inner] + self.similarity(far, c)
         self.children[node], self.children[inner] = [inner, far], [near, c]
         self.across[inner], self.sizes[inner] = weight, self.sizes[near] + self.sizes[c]
         return inner

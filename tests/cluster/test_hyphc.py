@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import hypermath as hm
 from hypermath.cluster import HypHC, dasgupta_cost
-from hypermath.cluster._interchange import improve
+from hypermath.cluster._interchange import _Search, improve
 
 
 def test_500_disjoint_pairs_decode_as_siblings():
@@ -49,6 +49,17 @@ def test_exchanges_lower_the_cost_until_none_can(form):
     assert hierarchy.is_valid_linkage(better) and hierarchy.is_monotonic(better)
     assert dasgupta_cost(better, pairs) < 0.9 * dasgupta_cost(tree, pairs)
     assert dasgupta_cost(improve(better, pairs), pairs) == dasgupta_cost(better, pairs)
+
+
+def test_exchanges_end_where_many_similarities_are_zero(monkeypatch):
+    exchange, budget = _Search.exchange, iter(range(5000))
+    monkeypatch.setattr(_Search, "exchange", lambda *given: (next(budget), exchange(*given))[1])
+    for seed in (5, 8, 20):
+        rng = np.random.default_rng(seed)
+        x = rng.random((20, 3))
+        x[x < 0.6] = 0
+        pairs, tree = np.triu(x @ x.T, 1), hierarchy.linkage(rng.random((20, 2)))
+        assert dasgupta_cost(improve(tree, pairs), pairs) < dasgupta_cost(tree, pairs)
 
 
 def test_degenerate_and_bad_similarities():
