@@ -1,5 +1,6 @@
 """Take data from outside a training step: tensors, arrays and seeds."""
 
+import sys
 from numbers import Integral
 from typing import Any
 
@@ -21,6 +22,40 @@ def as_tensor(operation: str, name: str, x: Data) -> Tensor:
         raise TypeError(f"{operation}: {name} must hold numbers, got {came}")
     # A copy, since torch takes no read-only, reversed or byte-swapped array.
     return torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
+
+
+def as_samples(operation: str, name: str, x: Any, sparse: bool = False) -> Any:
+    """An estimator's input as a matrix of floats. A tensor is left to the caller's own checks.
+
+    As in scikit-learn, integers and objects that are numbers become float64, and the messages
+    have the phrases that its checks look for.
+    """
+    if isinstance(x, Tensor):
+        return x
+    scipy_sparse = sys.modules.get("scipy.sparse")  # loaded, if x is one of its arrays
+    is_sparse = scipy_sparse is not None and scipy_sparse.issparse(x)
+    if is_sparse and not sparse:
+        raise TypeError(f"{operation}: {name} must be dense, got a sparse matrix; use .toarray()")
+    array = x if is_sparse else np.asarray(x)
+    if array.dtype.kind == "c":
+        raise ValueError(f"{operation}: Complex data not supported; {name} must be real")
+    if array.dtype.kind not in "biufO" or not array.ndim:
+        came = f"the dtype {array.dtype}" if array.ndim else type(x).__name__
+        raise TypeError(f"{operation}: {name} must hold numbers, got {came}")
+    if array.ndim != 2:
+        raise ValueError(
+            f"{operation}: {name} must have two axes, got shape {array.shape}. Reshape your data "
+            "to one sample a row"
+        )
+    if not array.shape[1]:
+        raise ValueError(
+            f"{operation}: {name} has 0 feature(s) (shape={array.shape}) while a minimum of 1 is "
+            "required."
+        )
+    try:
+        return array if array.dtype.kind == "f" else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{operation}: {name} must hold numbers; {error}") from None
 
 
 def as_array(x: Data) -> NDArray[Any]:

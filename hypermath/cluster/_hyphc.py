@@ -6,16 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import RandomState, as_array, as_generator
+from .._core.arrays import RandomState, as_array, as_generator, as_samples
 from .._core.checks import check_count, check_positive
 from .._core.estimator import Estimator
-from .._core.trees import Floats, Integers
+from .._core.trees import Floats, Integers, read_tree
 from ..manifolds import Manifold, PoincareBall
 from ..manifolds.internal import UNIT, check_manifold, from_unit_space
 from ._interchange import improve
 from ._linkage import linkage
 from ._losses import relative_regret, triplet_pairs
 from ._metrics import dasgupta_cost, read_similarities
+from ._placement import placement_score
 
 _RADIUS = 6.0  # of every leaf, at c = 1
 _SHARPENING = 10  # the first temperature, over the last
@@ -77,12 +78,10 @@ class HypHC(Estimator):
             check_count("HypHC", name, getattr(self, name), least)
         for name in ("lr", "temperature"):
             check_positive("HypHC", name, getattr(self, name))
-        pairs = read_similarities("HypHC", similarities)
-        if pairs.shape[0] < 2 or pairs.min() < 0:
-            raise ValueError(
-                "HypHC: similarities must cover at least 2 leaves and be at least 0; for cosines, "
-                "pass (1 + cosine) / 2"
-            )
+        pairs = read_similarities("HypHC", _as_matrix(similarities))
+        if pairs.shape[0] < 2:
+            raise ValueError("HypHC: similarities must cover at least 2 leaves, got 1 sample")
+        _refuse_negative(pairs)
         generator, entries = as_generator("HypHC", self.random_state), sparse.coo_array(pairs)
         sampler = _Triplets(entries, generator)
         candidates = []
@@ -93,7 +92,27 @@ class HypHC(Estimator):
             candidates.append((dasgupta_cost(tree, pairs), tree, leaves))
         self.cost_, self.linkage_, leaves = min(candidates, key=lambda candidate: candidate[0])
         self.embedding_ = as_array(from_unit_space(manifold, leaves, leaves.dtype))
+        self._record_columns(similarities, pairs.shape[0])
         return self
+
+    def score(self, similarities: Any, y: Any = None) -> float:
+        """How well the tree suits new leaves, from 0 to 1. Higher is better, and y is ignored.
+
+        ``similarities`` is ``(new leaves, fitted leaves)``, as cross-validation cuts it. Each new
+        leaf joins the tree where its own pairs cost least. The score is the Dasgupta cost that this
+        saves over joining at the root, as a share of what is saved if every pair is of siblings.
+        """
+        self._require_fitted("linkage_")
+        self._check_columns(similarities)
+        rows = _as_matrix(similarities)
+        self._check_width(rows.shape, len(self.linkage_) + 1)
+        _refuse_negative(rows)
+        return placement_score(read_tree("HypHC", self.linkage_), rows)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = tags.input_tags.sparse = True
+        return tags
 
     def _embed(self, sampler: "_Triplets") -> Tensor:
         with torch.inference_mode(False), torch.enable_grad():
@@ -110,6 +129,33 @@ class HypHC(Estimator):
                 relative_regret(weights, depths / (self.temperature * _SHARPENING**left)).backward()
                 optimizer.step()
         return _on_sphere(directions.detach())
+
+
+def _as_matrix(similarities: Any) -> Any:
+    """Finite floats, as an array or a SciPy CSR array."""
+    from scipy import sparse
+
+    if isinstance(similarities, Tensor) and similarities.layout != torch.strided:
+        entries = similarities.detach().to_sparse_coo().coalesce()
+        parts = as_array(entries.values()), tuple(as_array(entries.indices()))
+        similarities = sparse.coo_array(parts, shape=entries.shape)
+    elif isinstance(similarities, Tensor):
+        similarities = as_array(similarities)
+    matrix = as_samples("HypHC", "similarities", similarities, sparse=True)
+    if not matrix.shape[0]:
+        raise ValueError(f"HypHC: similarities have no rows; got shape {matrix.shape}")
+    matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
+    if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
+        raise ValueError("HypHC: similarities hold NaN or infinity")
+    return matrix
+
+
+def _refuse_negative(matrix: Any) -> None:
+    if matrix.min() < 0:
+        raise ValueError(
+            "HypHC: Negative values in data; similarities must be at least 0. For cosines, pass "
+            "(1 + cosine) / 2"
+        )
 
 
 def _on_sphere(directions: Tensor) -> Tensor:

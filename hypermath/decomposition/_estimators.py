@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, RandomState, as_array, as_generator, as_tensor
+from .._core.arrays import Data, RandomState, as_array, as_generator, as_samples, as_tensor
 from .._core.checks import check_count
-from .._core.estimator import Estimator
+from .._core.estimator import Transformer
 from .._core.scalars import asinh_square
 from ..manifolds import Manifold
 from ..manifolds.internal import UNIT, as_table, from_unit_space, to_unit_space
@@ -24,7 +24,7 @@ from ._projections import (
 from ._search import Projection, Sample, search
 
 
-class _Reduction(Estimator):
+class _Reduction(Transformer):
     """Centre on the Fréchet mean, then project onto orthonormal directions."""
 
     _project: ClassVar[Projection]
@@ -40,7 +40,7 @@ class _Reduction(Estimator):
         name = type(self).__name__
         count = check_count(name, "n_components", self.n_components)
         generator = as_generator(name, self.random_state)
-        points = as_table(name, "x", x, self.manifold)
+        points = as_table(name, "x", as_samples(name, "x", x), self.manifold)
         space = to_unit_space(self.manifold, points).detach()
         if count > min(space.shape):
             raise ValueError(
@@ -52,10 +52,10 @@ class _Reduction(Estimator):
         frame, variances = self._find(centred, count, generator)
 
         self._mean, self._frame = mean, frame  # at full precision, whatever x had
-        self.n_features_in_ = points.shape[1]
         self.components_ = _like(x, self._frame.to(points.dtype))
         self.mean_ = _like(x, from_unit_space(self.manifold, mean, points.dtype))
         self.explained_variance_ = _like(x, (variances / self.manifold.c).to(points.dtype))
+        self._record_columns(x, points.shape[1])
         return self
 
     def _find(self, x: Tensor, count: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
@@ -77,22 +77,23 @@ class _Reduction(Estimator):
         """
         self._require_fitted("components_")
         name = type(self).__name__
-        points = as_tensor(name, "x", x)
-        if points.shape[-1:] != (self.n_features_in_,):
-            raise ValueError(
-                f"{name}: x must have {self.n_features_in_} columns, as in fit; got shape "
-                f"{tuple(points.shape)}"
-            )
+        self._check_columns(x)
+        points = as_tensor(name, "x", as_samples(name, "x", x))
+        self._check_width(points.shape, self.n_features_in_)
         as_table(name, "x", points, self.manifold, least=0)
         space = to_unit_space(self.manifold, points)
         centred = UNIT.mobius_add(-self._mean.to(space), space)
         reduced = type(self)._project(centred, self._frame.to(space))
-        result = from_unit_space(self.manifold, reduced, points.dtype)
-        return result if isinstance(x, Tensor) else as_array(result)
+        return self._as_output(x, from_unit_space(self.manifold, reduced, points.dtype))
 
     def fit_transform(self, x: Data, y: Any = None) -> Any:
         """:meth:`fit`, then :meth:`transform`."""
         return self.fit(x).transform(x)
+
+    def _output_names(self) -> list[str]:
+        prefix = type(self).__name__.lower()
+        time = [f"{prefix}_time"] if self.manifold.store_time else []
+        return time + [f"{prefix}{i}" for i in range(len(self.explained_variance_))]
 
 
 def _like(x: Data, result: Tensor) -> Any:
@@ -123,6 +124,7 @@ class HoroPCA(_Reduction):
         components_: ``(n_components, n)``, orthonormal directions for the centred data.
         mean_: the Fréchet mean, as a point.
         explained_variance_: the variance along each component on its own, falling.
+        feature_names_in_: the columns of a DataFrame, which ``transform`` then needs in that order.
 
     >>> lorentz = hm.Lorentz()
     >>> pca = hm.decomposition.HoroPCA(2, manifold=lorentz, random_state=0)
@@ -183,7 +185,8 @@ class BSA(_Reduction):
         if count >= min(x.shape):
             raise ValueError(
                 f"BSA: n_components must be less than the dimension, {x.shape[1]}, and the number "
-                f"of points, {x.shape[0]}; got {count}"
+                f"of points, {x.shape[0]}; got {count} for n_samples={x.shape[0]} and "
+                f"n_features={x.shape[1]}"
             )
 
         def nearness(sample: Sample, frame: Tensor) -> Tensor:
