@@ -61,7 +61,7 @@ def frame():
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit from")  # it is optional here
 @pytest.mark.parametrize(
     "estimator",
-    [*(kind(2, SPACE) for kind in REDUCERS), HypHC(steps=1, n_init=1, batch_size=8, refine=False)],
+    [*(kind(1, SPACE) for kind in REDUCERS), HypHC(steps=1, n_init=1, batch_size=8, refine=False)],
     ids=lambda estimator: type(estimator).__name__,
 )
 def test_check_estimator(estimator):

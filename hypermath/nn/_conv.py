@@ -194,8 +194,8 @@ class LorentzConv1d(_LorentzConv, nn.Conv1d):
 
     def forward(self, input: Tensor) -> Tensor:
         weights = self.weight, self.time_weight, self.bias
-        window = self.stride, self.padding, self.dilation, self.groups
-        return lorentz_conv1d(input, *weights, *window, manifold=self.manifold)
+        window = self.stride, self.padding, self.dilation
+        return lorentz_conv1d(input, *weights, *window, groups=self.groups, manifold=self.manifold)
 
 
 class LorentzConv2d(_LorentzConv, nn.Conv2d):
@@ -215,8 +215,8 @@ class LorentzConv2d(_LorentzConv, nn.Conv2d):
 
     def forward(self, input: Tensor) -> Tensor:
         weights = self.weight, self.time_weight, self.bias
-        window = self.stride, self.padding, self.dilation, self.groups
-        return lorentz_conv2d(input, *weights, *window, manifold=self.manifold)
+        window = self.stride, self.padding, self.dilation
+        return lorentz_conv2d(input, *weights, *window, groups=self.groups, manifold=self.manifold)
 
 
 class LorentzConvTranspose2d(_LorentzConv, nn.ConvTranspose2d):
@@ -232,8 +232,10 @@ class LorentzConvTranspose2d(_LorentzConv, nn.ConvTranspose2d):
         assert not isinstance(self.padding, str)  # the twin's constructor refuses that
         extra = self.output_padding if output_size is None else self._reach(input, output_size)
         weights = self.weight, self.time_weight, self.bias
-        window = self.stride, self.padding, extra, self.dilation, self.groups
-        return lorentz_conv_transpose2d(input, *weights, *window, manifold=self.manifold)
+        window = self.stride, self.padding, extra, self.dilation
+        return lorentz_conv_transpose2d(
+            input, *weights, *window, groups=self.groups, manifold=self.manifold
+        )
 
     def _reach(self, x: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
         """The ``output_padding`` that gives this size."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._core.dtypes import cast
+from ._features import as_pair
 from ._hyperplanes import LorentzMLR
 from ._pooling import LorentzAdaptiveAvgPool2d, LorentzAvgPool2d
 from ._upsample import LorentzUpsample
@@ -37,8 +38,9 @@ class Gated(nn.Module):
 
 class GatedAvgPool2d(Gated, LorentzAvgPool2d):
     def _euclidean(self, x: Tensor) -> Tensor:
-        window = self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
-        return nn.functional.avg_pool2d(x, *window)
+        kernel, stride, padding = map(as_pair, (self.kernel_size, self.stride, self.padding))
+        options = self.ceil_mode, self.count_include_pad
+        return nn.functional.avg_pool2d(x, kernel, stride, padding, *options)
 
 
 class GatedAdaptiveAvgPool2d(Gated, LorentzAdaptiveAvgPool2d):
@@ -47,7 +49,7 @@ class GatedAdaptiveAvgPool2d(Gated, LorentzAdaptiveAvgPool2d):
         return nn.functional.adaptive_avg_pool2d(x, size)
 
 
-class GatedUpsample(Gated, LorentzUpsample):  # type: ignore[misc]
+class GatedUpsample(Gated, LorentzUpsample):
     def _euclidean(self, x: Tensor) -> Tensor:
         return nn.Upsample.forward(self, x)
 

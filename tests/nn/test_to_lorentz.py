@@ -173,6 +173,20 @@ def test_an_open_gate_gives_the_lorentz_layer(twin):
     assert gated.gate == 0
 
 
+def test_a_gated_twin_runs_where_other_layers_do():
+    model = hm.nn.to_lorentz(mixed().eval(), head="16", keep_function=True)
+    for name, parameter in model.named_parameters():
+        if name.endswith("gate"):
+            nn.init.constant_(parameter, 0.5)
+    x = torch.randn(2, 3, 10, 10)
+    expected = model(x)
+    close(torch.func.vmap(model)(x[None])[0], expected, 1e-5)
+    with torch.autocast("cpu", torch.bfloat16):
+        close(model(x), expected, 0.05)
+    close(model.bfloat16()(x.bfloat16()).float(), expected, 0.1)
+    assert model.to("meta", torch.float32)(x.to("meta")).shape == expected.shape
+
+
 def test_a_hugging_face_resnet_keeps_its_function_without_a_warning():
     transformers = pytest.importorskip("transformers")
     config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 2])
