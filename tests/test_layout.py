@@ -121,7 +121,8 @@ def test_the_geometry_knows_only_the_algebra_of_the_engine():
     nn._batchnorm.LorentzBatchNorm2d nn._conv.LorentzConv2d nn._embedding.Embedding
     nn._hyperplanes.LorentzMLR nn._linear.LorentzLinear nn._maps.ExpMap nn._pooling.LorentzAvgPool2d
     nn._space.LorentzFlatten optim._adam.RiemannianAdam optim._sgd.RiemannianSGD
-    optim._parameter.ManifoldParameter""".split(),  # noqa: SIM905
+    nn._gated.GatedMLR nn._upsample.LorentzUpsample nn._poincare_conv.PoincareConv2d
+    decomposition._estimators.BSA optim._parameter.ManifoldParameter""".split(),  # noqa: SIM905
 )
 def test_the_modules_that_pickles_name_stay_in_place(path):
     module, name = f"hypermath.{path}".rsplit(".", 1)

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from .._core.checks import check_count, check_floating, check_positive
 from ..manifolds import Manifold
-from ..manifolds.internal import check_manifold, check_points
+from ..manifolds.internal import check_manifold, check_points, step
 
 
+@step()
 def dasgupta_loss(
     x: Tensor,
     manifold: Manifold,
@@ -108,6 +109,7 @@ def _triplets(
     return torch.stack([i, j, k + (k >= torch.maximum(i, j))], 1)
 
 
+@step()
 def lca_contrastive_loss(
     anchors: Tensor, positives: Tensor, manifold: Manifold, temperature: float = 0.5
 ) -> Tensor:

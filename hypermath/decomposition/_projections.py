@@ -9,7 +9,14 @@ from .._core.validation import is_validating, require
 from .._geometry.hyperboloid import time_of
 from .._geometry.planes import exp_busemann
 from ..manifolds import Manifold
-from ..manifolds.internal import UNIT, check_manifold, check_points, from_unit_space, to_unit_space
+from ..manifolds.internal import (
+    UNIT,
+    check_manifold,
+    check_points,
+    from_unit_space,
+    step,
+    to_unit_space,
+)
 
 
 def _split(x: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,6 +84,7 @@ def onto_hull(x: Tensor, directions: Tensor) -> Tensor:
     return x @ (helmert @ directions).mT / time_of(sinh2_to_hull(x, directions))
 
 
+@step(gives=-1)
 def horospherical_projection(x: Tensor, directions: Tensor, manifold: Manifold) -> Tensor:
     """Project points along horospheres onto the subspace of K ideal points (Chami et al., 2021).
 

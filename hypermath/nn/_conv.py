@@ -7,7 +7,6 @@ over a single channel.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -17,16 +16,17 @@ from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold
+from ..manifolds.internal import check_manifold, step
 from ._channels import add_vectors, square_norm, without_autocast
-from ._features import as_pair, points_of, refuse, space_of
-
-Size = int | tuple[int, ...]
+from ._features import points_of, refuse, space_of
+from ._windows import Size, box_sum, transposed_box_sum
 
 
 def _convolve(
     layer: str,
     convolution: Callable[..., Tensor],
+    window_sum: Callable[..., Tensor],
+    window: dict[str, Any],
     x: Tensor,
     weight: Tensor,
     time_weight: Tensor,
@@ -34,15 +34,16 @@ def _convolve(
     manifold: Lorentz,
     channels: int,
     groups: int,
-    box_sum: Callable[[Tensor], Tensor] | None = None,
 ) -> Tensor:
     pixel_axes = weight.dim() - 2
     dim = -pixel_axes - 1
     space = space_of(layer, x, manifold, dim, channels, axes=(pixel_axes + 1, pixel_axes + 2))
-    result, squares = convolution(space, weight, bias, groups=groups), square_norm(space, dim)
+    result, squares = (
+        convolution(space, weight, bias, groups=groups, **window),
+        square_norm(space, dim),
+    )
     with without_autocast(x.device):
-        box = squares.new_ones(1, 1, *weight.shape[2:])
-        time = time_of(box_sum(squares) if box_sum else convolution(squares, box), manifold.c)
+        time = time_of(window_sum(squares, weight.shape[2:], **window), manifold.c)
         count, pixels = math.prod(result.shape[:dim]), math.prod(result.shape[dim + 1 :])
         result = add_vectors(
             cast(result, time.dtype).reshape(count, len(time_weight), pixels),
@@ -52,17 +53,7 @@ def _convolve(
     return points_of(cast(result, result_dtype(x)), manifold, dim)
 
 
-def _pooled_sum(
-    kernel: tuple[int, ...], stride: Size, padding: Size | str, dilation: Size
-) -> Callable[[Tensor], Tensor] | None:
-    """The box sum as pooling, where that has the window. One-channel convolution is far slower."""
-    if isinstance(padding, str) or as_pair(dilation) != (1, 1):
-        return None
-    if any(2 * pad > size for pad, size in zip(as_pair(padding), kernel, strict=True)):
-        return None
-    return lambda x: nn.functional.avg_pool2d(x, kernel, stride, padding, divisor_override=1)
-
-
+@step(gives=-2)
 def lorentz_conv1d(
     x: Tensor,
     weight: Tensor,
@@ -84,12 +75,13 @@ def lorentz_conv1d(
     >>> hm.nn.functional.lorentz_conv1d(x, weight, torch.zeros(8), manifold=lorentz).shape
     torch.Size([2, 8, 7])
     """
-    convolution = partial(torch.conv1d, stride=stride, padding=padding, dilation=dilation)
+    window = {"stride": stride, "padding": padding, "dilation": dilation}
     layer, weights = "LorentzConv1d", (weight, time_weight, bias)
     channels = weight.shape[1] * check_count(layer, "groups", groups)
-    return _convolve(layer, convolution, x, *weights, manifold, channels, groups)
+    return _convolve(layer, torch.conv1d, box_sum, window, x, *weights, manifold, channels, groups)
 
 
+@step(gives=-3)
 def lorentz_conv2d(
     x: Tensor,
     weight: Tensor,
@@ -111,13 +103,13 @@ def lorentz_conv2d(
     >>> hm.nn.functional.lorentz_conv2d(x, weight, torch.zeros(8), manifold=lorentz).shape
     torch.Size([2, 8, 7, 7])
     """
-    convolution = partial(torch.conv2d, stride=stride, padding=padding, dilation=dilation)
-    box_sum = _pooled_sum(tuple(weight.shape[2:]), stride, padding, dilation)
+    window = {"stride": stride, "padding": padding, "dilation": dilation}
     layer, weights = "LorentzConv2d", (weight, time_weight, bias)
     channels = weight.shape[1] * check_count(layer, "groups", groups)
-    return _convolve(layer, convolution, x, *weights, manifold, channels, groups, box_sum)
+    return _convolve(layer, torch.conv2d, box_sum, window, x, *weights, manifold, channels, groups)
 
 
+@step(gives=-3)
 def lorentz_conv_transpose2d(
     x: Tensor,
     weight: Tensor,
@@ -141,16 +133,21 @@ def lorentz_conv_transpose2d(
     >>> hm.nn.functional.lorentz_conv_transpose2d(x, w, torch.zeros(8), manifold=lorentz).shape
     torch.Size([2, 8, 9, 9])
     """
-    convolution = partial(
-        torch.conv_transpose2d,
-        stride=stride,
-        padding=padding,
-        output_padding=output_padding,
-        dilation=dilation,
-    )
+    window = {"stride": stride, "padding": padding, "dilation": dilation}
+    window["output_padding"] = output_padding
     layer, weights = "LorentzConvTranspose2d", (weight, time_weight, bias)
     check_count(layer, "groups", groups)
-    return _convolve(layer, convolution, x, *weights, manifold, weight.shape[0], groups)
+    return _convolve(
+        layer,
+        torch.conv_transpose2d,
+        transposed_box_sum,
+        window,
+        x,
+        *weights,
+        manifold,
+        weight.shape[0],
+        groups,
+    )
 
 
 if TYPE_CHECKING:

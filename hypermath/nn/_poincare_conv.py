@@ -13,7 +13,7 @@ from .._core.dtypes import cast, result_dtype, widen, working_dtype
 from .._core.scalars import sinhc
 from .._geometry.hyperboloid import last_radius, time_of
 from ..manifolds import PoincareBall
-from ..manifolds.internal import check_manifold, from_unit_space
+from ..manifolds.internal import check_manifold, from_unit_space, step
 from ._channels import square_norm
 from ._features import check_features, refuse
 from ._hyperplanes import space_at_distances, unit_normals
@@ -22,6 +22,7 @@ from ._windows import Size, box_sum
 _LAYER = "PoincareConv2d"
 
 
+@step(gives=-3)
 def poincare_conv2d(
     x: Tensor,
     weight: Tensor,

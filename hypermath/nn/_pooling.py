@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..manifolds import Lorentz
+from ..manifolds.internal import step
 from ._channels import is_channels_last
 from ._features import as_pair, refuse, space_of
 from ._space import LorentzModule
@@ -23,6 +24,7 @@ def _pool(space: Tensor, manifold: Lorentz, rows: _Windows, columns: _Windows) -
     return result if space.dim() == 4 and is_channels_last(space) else result.contiguous()
 
 
+@step(gives=-3)
 def lorentz_avg_pool2d(
     x: Tensor,
     kernel_size: int | Sequence[int],
@@ -58,6 +60,7 @@ def lorentz_avg_pool2d(
     return _pool(padded, manifold, windows(-2), windows(-1))
 
 
+@step(gives=-3)
 def lorentz_adaptive_avg_pool2d(
     x: Tensor, output_size: int | Sequence[int | None] | None, *, manifold: Lorentz
 ) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from .._core.checks import check_floating
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold
+from ..manifolds.internal import check_manifold, step
 from ._features import points_of, space_of
 
 
@@ -25,6 +25,7 @@ def _coordinate_axis(layer: str, x: Tensor, manifold: Lorentz, dim: int | None) 
     return min(1, x.dim() - 1)
 
 
+@step(gives="dim")
 def lorentz_activation(
     x: Tensor,
     activation: Callable[[Tensor], Tensor] = torch.relu,
@@ -43,6 +44,7 @@ def lorentz_activation(
     return points_of(activation(space_of("LorentzActivation", x, manifold, dim)), manifold, dim)
 
 
+@step(gives="dim")
 def lorentz_add(x: Tensor, y: Tensor, *, manifold: Lorentz, dim: int | None = None) -> Tensor:
     """The residual connection: add the space coordinates, which lie on the axis ``dim`` of x.
 
@@ -58,6 +60,7 @@ def lorentz_add(x: Tensor, y: Tensor, *, manifold: Lorentz, dim: int | None = No
     return points_of(first + second, manifold, dim)
 
 
+@step(gives="dim")
 def lorentz_cat(tensors: Sequence[Tensor], dim: int | None = None, *, manifold: Lorentz) -> Tensor:
     """Join points into one of a higher dimension. Their coordinates lie on the axis ``dim``.
 
@@ -71,6 +74,7 @@ def lorentz_cat(tensors: Sequence[Tensor], dim: int | None = None, *, manifold: 
     return points_of(torch.cat(spaces, dim), manifold, dim)
 
 
+@step(gives=1)
 def lorentz_flatten(
     x: Tensor, start_dim: int = 1, end_dim: int = -1, *, manifold: Lorentz
 ) -> Tensor:
@@ -90,6 +94,7 @@ def lorentz_flatten(
     return points_of(space.flatten(start_dim, end_dim), manifold, 1)
 
 
+@step(gives=1)
 def lorentz_unflatten(x: Tensor, dim: int, sizes: Sequence[int], *, manifold: Lorentz) -> Tensor:
     """:class:`~hypermath.nn.LorentzUnflatten` on ``(N, C, ...)``.
 

@@ -31,6 +31,24 @@ def box_sum(
     return x
 
 
+def transposed_box_sum(
+    x: Tensor,
+    kernel: Sequence[int],
+    stride: Size,
+    padding: Size,
+    output_padding: Size,
+    dilation: Size,
+) -> Tensor:
+    """The same for a transposed convolution: a box sum with zeros between and around the pixels."""
+    options = (per_axis(size, len(kernel)) for size in (stride, padding, output_padding, dilation))
+    for size, step, pad, extra, gap in zip(kernel, *options, strict=True):
+        x = x.movedim(-len(kernel), -1)
+        spread = nn.functional.pad(x.unsqueeze(-1), (0, step - 1)).flatten(-2)
+        margin = gap * (size - 1) - pad
+        x = nn.functional.pad(spread, (margin, margin + extra - (step - 1)))
+    return box_sum(x, kernel, 1, 0, dilation)
+
+
 def per_axis(size: Size, axes: int) -> tuple[int, ...]:
     sizes = (size,) if isinstance(size, int) else tuple(size)
     return sizes * axes if len(sizes) == 1 else sizes

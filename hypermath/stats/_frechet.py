@@ -8,12 +8,13 @@ from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype, widen
 from .._core.modes import is_traced
 from ..manifolds import Euclidean, Manifold, Product, RiemannianManifold, validate
-from ..manifolds.internal import UNIT, as_points, as_weights, from_unit_space, to_unit_space
+from ..manifolds.internal import UNIT, as_points, as_weights, from_unit_space, step, to_unit_space
 from ._descent import descent_mean
 from ._newton import newton_mean
 from ._sample import Sample
 
 
+@step(gives=-1)
 def frechet_mean(
     x: Data,
     manifold: RiemannianManifold,
@@ -39,6 +40,7 @@ def frechet_mean(
     return _mean(sample, manifold, max_steps, dtype).squeeze(-2)
 
 
+@step()
 def frechet_variance(
     x: Data,
     manifold: RiemannianManifold,

@@ -108,7 +108,7 @@ def misses(request, seed):
 
 
 def test_every_operation_has_a_textbook_twin():
-    assert sorted(OPERATIONS) == sorted(REGISTRY), "add the twin to tests/oracle/textbook.py"
+    assert sorted(OPERATIONS) == sorted(REGISTRY), "add the twin to benchmarks/oracle/textbook.py"
 
 
 @MODELS

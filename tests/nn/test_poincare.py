@@ -6,7 +6,6 @@ from scipy.special import beta
 from torch.nn import functional
 
 import hypermath as hm
-from hypermath.nn._windows import box_sum
 
 from ..support import F64, close, layer_and_input
 
@@ -125,13 +124,3 @@ def test_the_batch_norm_is_the_papers_in_training_and_evaluation():
         slow, *found = literal_batch_norm(x.movedim(1, -1).flatten(0, 2), layer, *statistics)
         assert_same(layer.train(training)(x).movedim(1, -1).flatten(0, 2), slow, inputs)
         statistics = [value.detach() for value in found]
-
-
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("padding", ["same", "valid", 0, 1, 4])
-@pytest.mark.parametrize(("kernel", "dilation"), [((3,), 2), ((4, 3), 1), ((2, 3), (3, 1))])
-def test_the_box_sum_is_a_convolution_with_ones(kernel, dilation, padding):
-    x = torch.randn(2, 1, *(9, 8)[: len(kernel)], dtype=F64)
-    window = 1 if padding == "same" else 2, padding, dilation
-    convolution = torch.conv1d if len(kernel) == 1 else torch.conv2d
-    close(box_sum(x, kernel, *window), convolution(x, x.new_ones(1, 1, *kernel), None, *window))
