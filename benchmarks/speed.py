@@ -161,6 +161,19 @@ class Bench:
             rows.append(self.compare(f"Poincaré ResNet, {size}", jobs))
         return rows
 
+    def audit(self) -> list[Row]:
+        """An audit, against a forward and backward pass of the same network."""
+        rows, networks = [], workloads.resnets()
+        x = torch.randn(max(2, 32 // self.shrink), 3, 32, 32, device=self.device)
+        for name in ("Lorentz", "Euclidean"):
+            network = networks[name].to(self.device)
+            jobs: dict[str, Job] = {
+                OURS: partial(hm.precision.audit, network, x),
+                "one pass": partial(workloads.forward_and_backward, network, x),
+            }
+            rows.append(self.compare(f"audit, {name} ResNet-18", jobs))
+        return rows
+
     def optimizers(self) -> list[Row]:
         rows, count = [], 100_000 // self.shrink
         for model, manifold in MODELS.items():
@@ -193,6 +206,7 @@ PARTS: dict[str, Callable[[Bench], list[Row]]] = {
     "layers": Bench.layers,
     "resnet": Bench.resnet,
     "poincare": Bench.poincare,
+    "audit": Bench.audit,
     "optimizers": Bench.optimizers,
     "horopca": Bench.horopca,
 }

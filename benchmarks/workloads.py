@@ -58,6 +58,10 @@ def call(function: Callable[..., Tensor], inputs: Sequence[Tensor], backward: bo
     return job
 
 
+def forward_and_backward(model: nn.Module, x: Tensor) -> None:
+    torch.autograd.grad(model(x).square().mean(), list(model.parameters()))
+
+
 def training_step(model: nn.Module, x: Tensor) -> Job:
     optimizer = torch.optim.SGD(model.to(x.device).parameters(), 1e-4, momentum=0.9)
 

@@ -5,6 +5,8 @@ from torch import Tensor
 
 from .modes import is_autocast
 
+_WITHOUT_FLOAT64 = ("mps",)
+
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
     """Half precision is computed in float32."""
@@ -13,7 +15,7 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
 
 def wide_dtype(device: torch.device) -> torch.dtype:
     """The most precise dtype that the device has."""
-    return torch.float32 if device.type == "mps" else torch.float64
+    return torch.float32 if device.type in _WITHOUT_FLOAT64 else torch.float64
 
 
 def result_dtype(first: Tensor, *others: Tensor) -> torch.dtype:

@@ -8,6 +8,7 @@ from .._core.modes import is_traced
 from .._engine.algebra import Algebra
 from ._manifold import Manifold
 from ._riemannian import RiemannianManifold
+from ._watching import step
 
 _NEEDS: dict[type, str] = {
     Manifold: "a hyperbolic Manifold object, such as PoincareBall or Lorentz",
@@ -22,6 +23,7 @@ def check_manifold(operation: str, name: str, value: object, model: type = Manif
         raise TypeError(f"{operation}: {name} must be {expected}, got {came}")
 
 
+@step(gives=-1, manifold="target")
 def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
     """The points of ``target`` that correspond to the points x of ``source``.
 

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -30,14 +29,16 @@ class Model(Curved, RiemannianManifold):
     def _chart(self) -> Chart: ...
 
     def _run(self, op: Op, *arguments: Any, keepdim: bool = True) -> Tensor:
-        result = self._watched(op, arguments) if is_watched() else self._compute(op, *arguments)
+        if is_watched():
+            result = self._watched(op, arguments)
+        elif self._is_plainly_valid(op, arguments):
+            result = self._compute(op, arguments)
+        else:
+            result = self._compute(op, self._checked(op, arguments))
         return result if keepdim else result.squeeze(-1)
 
-    def _compute(self, op: Op, *arguments: Any) -> Tensor:
+    def _compute(self, op: Op, tensors: Sequence[Tensor]) -> Tensor:
         """Run the model's own formula for ``op``, or else the hyperboloid's through the chart."""
-        tensors = (
-            arguments if self._is_plainly_valid(op, arguments) else self._checked(op, arguments)
-        )
         formula = op.formulas.get(self._chart.name)
         if formula is None:
             return self._chart.run(op, tensors, self.c)
@@ -48,14 +49,16 @@ class Model(Curved, RiemannianManifold):
         named = {name: x for name, x in named.items() if isinstance(x, Tensor)}
         points = [x for name, x in named.items() if op.arguments[name] in (POINT, POINTS)]
         axis, base = -1 if op.result == POINT else None, named.get(op.result.at or "")
-        return run_watched(
-            Call(op.method, self, partial(self._compute, op), arguments, points, axis, base)
-        )
+
+        def run(*given: Any) -> Tensor:
+            return self._compute(op, self._checked(op, given))
+
+        return run_watched(Call(op.method, self, run, arguments, points, axis, base))
 
     def _is_plainly_valid(self, op: Op, arguments: Sequence[Any]) -> bool:
         """A quick test for the usual call, on floating tensors of one shape."""
         first = arguments[0]
-        if not op.uniform or type(first) is not Tensor or is_validating():
+        if not op.uniform or type(first) is not Tensor:
             return False
         shape = first.shape
         for x in arguments:

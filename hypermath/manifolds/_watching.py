@@ -54,8 +54,6 @@ def watched_by(watcher: Watcher | None) -> Iterator[None]:
 
 
 def is_watched() -> bool:
-    if torch.compiler.is_compiling():
-        return False
     return is_validating() or (_watching.watcher is not None and not is_traced())
 
 

@@ -11,12 +11,13 @@ from torch import Tensor, distributed, nn
 from .._core.checks import check_count, check_positive
 from .._core.dtypes import cast, result_dtype, wide_dtype, working_dtype
 from ..manifolds import Lorentz, Manifold, PoincareBall
-from ..manifolds.internal import UNIT, check_manifold, lift, lower
+from ..manifolds.internal import UNIT, check_manifold, lift, lower, step
 from ._channels import without_autocast
 from ._features import check_features, points_of, space_of
 from ._normalize import Statistics, normalize
 
 
+@step(gives=1)
 def lorentz_batch_norm(
     x: Tensor,
     running_mean: Tensor | None,
@@ -48,6 +49,7 @@ def lorentz_batch_norm(
     return points_of(cast(result, result_dtype(x)), manifold, 1)
 
 
+@step(gives=1)
 def poincare_batch_norm(
     x: Tensor,
     running_mean: Tensor | None,

@@ -11,7 +11,7 @@ from .._core.modes import is_autocast
 from .._core.scalars import root
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz, Manifold, PoincareBall
-from ..manifolds.internal import check_manifold, from_unit_space, origin_scale, to_unit_space
+from ..manifolds.internal import check_manifold, from_unit_space, origin_scale, step, to_unit_space
 from ._features import check_features
 
 _PAST_THE_RIM = 40.0  # a distance at c = 1 beyond the ball's last radius in every dtype
@@ -53,6 +53,7 @@ def _plane_distances(
     return sinh.asinh() * (origin_scale(manifold) * lengths)
 
 
+@step()
 def lorentz_mlr(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: Lorentz
 ) -> Tensor:
@@ -67,6 +68,7 @@ def lorentz_mlr(
     return cast(distances / manifold.c.sqrt(), result_dtype(x))
 
 
+@step()
 def poincare_mlr(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: PoincareBall
 ) -> Tensor:
@@ -81,6 +83,7 @@ def poincare_mlr(
     return cast(distances / manifold.c.sqrt(), result_dtype(x))
 
 
+@step(gives=-1)
 def poincare_linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: PoincareBall
 ) -> Tensor:

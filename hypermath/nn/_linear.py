@@ -9,13 +9,14 @@ from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold
+from ..manifolds.internal import check_manifold, step
 from ._channels import square_norm
 from ._features import space_of
 
 _INITIAL_RANGE = 10.0
 
 
+@step(gives=-1)
 def lorentz_linear(
     x: Tensor,
     weight: Tensor,

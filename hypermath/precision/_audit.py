@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,6 +17,8 @@ from ._nested import replaced, tensors_in
 from ._recorder import Record, Recorder
 from ._report import Report, Step
 from ._shadow import Kinks, Shadows
+
+_SEED = 0x9E3779B9  # not the usual 0, which may have drawn the inputs too
 
 
 class _Run(NamedTuple):
@@ -114,12 +117,12 @@ def _run(
 
 def _gradients(outputs: list[Tensor], shadows: Shadows) -> dict[int, Tensor]:
     """Of one random sum of the outputs. A plain sum is often constant, as after a softmax."""
-    generator = torch.Generator().manual_seed(0)
+    generator = np.random.default_rng(_SEED)
     live = [x for x in outputs if x.requires_grad]
     leaves = {key: copy for key, (_, copy) in shadows.copies.items() if copy.requires_grad}
     if not live or not leaves:
         return {}
-    weights = [torch.randn(x.shape, generator=generator, device="cpu").to(x) for x in live]
+    weights = [x.new_tensor(generator.standard_normal(tuple(x.shape), np.float32)) for x in live]
     found = torch.autograd.grad(live, list(leaves.values()), weights, allow_unused=True)
     return {key: grad for key, grad in zip(leaves, found, strict=True) if grad is not None}
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ._convolution import conv2d
 from ._nested import replaced, tensors_in
 
 Function = Callable[..., Any]
@@ -34,9 +35,10 @@ _KINKED = _names(
     "relu relu_ relu6 leaky_relu leaky_relu_ prelu hardtanh hardtanh_ hardsigmoid hardswish "
     "max_pool1d max_pool2d max_pool3d adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d"
 )
+_IN_FLOAT64: dict[Function, Function] = {Tensor.float: Tensor.double, torch.conv2d: conv2d}
 _REARRANGING = _names(
-    "__getitem__ cat chunk clone concat contiguous cpu detach expand flatten float double movedim "
-    "permute reshape split squeeze stack to transpose unbind unflatten unsqueeze view"
+    "__get__ __getitem__ cat chunk clone concat contiguous cpu detach double expand flatten float "
+    "movedim permute reshape split squeeze stack to transpose unbind unflatten unsqueeze view"
 )
 
 
@@ -91,6 +93,8 @@ class Shadows(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if name == "__get__":  # such as x.shape or x.mT
             result = func(*args)
+            if not isinstance(result, Tensor):
+                return result
         else:
             result = replaced(self._promoted, self._call(name, func, args, kwargs))
         kept = tensors_in(args) if name in _REARRANGING else ()
@@ -123,7 +127,7 @@ class Shadows(TorchFunctionMode):
         if name in _KINKED and isinstance(x, Tensor) and x.requires_grad:
             return self._kinked(name, func, x, args[1:], kwargs)
         if self.dtype == torch.float64 and name != "view":
-            func = Tensor.double if name == "float" else func
+            func = _IN_FLOAT64.get(func, func)
             args, kwargs = replaced(_widened, args), replaced(_widened, kwargs)
         return func(*args, **kwargs)
 
