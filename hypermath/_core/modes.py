@@ -55,6 +55,11 @@ def is_traced() -> bool:
     )
 
 
+def is_exported() -> bool:
+    """Whether the code is being recorded as a graph that another runtime may run."""
+    return torch_private.is_exporting() or torch.jit.is_tracing()
+
+
 def is_transformed(*tensors: Tensor) -> bool:
     """Whether anything but ordinary autograd follows these tensors: a trace, or forward mode."""
     return is_traced() or any(map(_is_dual, tensors))

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from .elementary import asinh, cosh, sinh
 from .modes import is_differentiable
 
 
@@ -67,7 +68,7 @@ def _even(q: Tensor, function: Callable[[Tensor], Tensor], slope: float) -> Tens
 
 def sinhc(q: Tensor, stop: float) -> Tensor:
     """sinh(t) / t for t = √q. The numerator stops growing at t = ``stop``."""
-    return _even(q, lambda t: t.clamp_max(stop).sinh() / t, 1 / 6)
+    return _even(q, lambda t: sinh(t.clamp_max(stop)) / t, 1 / 6)
 
 
 def sinhc_long_series(q: Tensor) -> Tensor:
@@ -81,7 +82,7 @@ def sinhc_long_series(q: Tensor) -> Tensor:
     for k in range(9 if q.dtype == torch.float64 else 6, 0, -1):
         series = torch.addcmul(one, series, near, value=1 / (2 * k * (2 * k + 1)))
     t = q.clamp_min(1).sqrt()
-    return torch.where(q < 1, series, t.sinh() / t)
+    return torch.where(q < 1, series, sinh(t) / t)
 
 
 def _tanh(t: Tensor) -> Tensor:
@@ -97,15 +98,15 @@ def tanhc(q: Tensor, stop: float | None = None) -> Tensor:
 def sech(q: Tensor) -> Tensor:
     """1 / cosh(t) for t = √q, which no t overflows."""
     stop = math.log(torch.finfo(q.dtype).max) / 2
-    return _even(q, lambda t: t.clamp_max(stop).cosh().reciprocal(), -1 / 2)
+    return _even(q, lambda t: cosh(t.clamp_max(stop)).reciprocal(), -1 / 2)
 
 
 def asinhc(q: Tensor) -> Tensor:
     """asinh(t) / t for t = √q."""
-    return _even(q, lambda t: t.asinh() / t, -1 / 6)
+    return _even(q, lambda t: asinh(t) / t, -1 / 6)
 
 
 def asinh_square(q: Tensor) -> Tensor:
     """asinh(t)² for t = √q."""
     small = q < _series_limit(q)
-    return torch.where(small, q * (1 - q / 3), q.masked_fill(small, 1).sqrt().asinh().square())
+    return torch.where(small, q * (1 - q / 3), asinh(q.masked_fill(small, 1).sqrt()).square())

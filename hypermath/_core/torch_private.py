@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
 
-def _find(path: str, fallback: Callable[..., bool]) -> Callable[..., bool]:
+def _find(path: str, fallback: Callable[..., Any]) -> Callable[..., Any]:
     try:
         return attrgetter(path)(torch)
     except AttributeError:
@@ -44,6 +44,18 @@ in_func_transform = _find("_C._are_functorch_transforms_active", _refuses_probe)
 
 is_batched_gradient = _find("_C._functorch.is_legacy_batchedtensor", _lacks_storage)
 """Whether a gradient stands for many, as under ``is_grads_batched=True``."""
+
+if TYPE_CHECKING:
+    BatchNormBase = nn.BatchNorm1d
+else:
+    BatchNormBase = _find("nn.modules.batchnorm._BatchNorm", nn.BatchNorm1d)
+    """The class by which torch's tools know a batch norm."""
+
+
+def is_exporting() -> bool:
+    """``torch.compiler.is_exporting``, which in torch 2.9 is also true under ``torch.compile``."""
+    flag = getattr(torch.compiler, "_is_exporting_flag", None)
+    return torch.compiler.is_exporting() if flag is None else flag
 
 
 def version(tensor: Tensor) -> object:

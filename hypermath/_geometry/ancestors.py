@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._core.dtypes import widen
+from .._core.elementary import asinh
 from .._core.scalars import root
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
@@ -85,7 +86,7 @@ def lca_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
     sinh2_half = widen(p.sinh2_half).masked_fill(at_end, 1)  # its inverse square overflows float32
     across = across_square(alg, x, x_square, p.rest)
     foot = x_square / (1 + sinh2_half) * (across / (4 * sinh2_half))
-    return alg.length(root(torch.where(at_end, torch.minimum(x_square, p.y_square), foot)).asinh())
+    return alg.length(asinh(root(torch.where(at_end, torch.minimum(x_square, p.y_square), foot))))
 
 
 def ball_lca_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
@@ -98,4 +99,4 @@ def ball_lca_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
     nearer = alg.combine((x_nearer.to(x.dtype), x), ((~x_nearer).to(x.dtype), y))
     foot = across_square(alg, p.difference, p.square, nearer) / (p.square + p.gaps)
     end = torch.minimum(x_square / p.x_gap.square(), y_square / p.y_gap.square())
-    return alg.length(root(4 * torch.where(inside, foot, end)).asinh())
+    return alg.length(asinh(root(4 * torch.where(inside, foot, end))))

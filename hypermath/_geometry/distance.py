@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from .._core.elementary import asinh
 from .._core.scalars import asinh_square, asinhc, ratio_slope, root
 from .._engine.algebra import Algebra, Gradients
 from . import ball, hyperboloid
@@ -9,7 +10,7 @@ from . import ball, hyperboloid
 
 def distance(sinh2_half: Tensor) -> Tensor:
     """d, with the gradient 0 where it is 0."""
-    return 2 * root(sinh2_half).asinh()
+    return 2 * asinh(root(sinh2_half))
 
 
 def distance_slope(sinh2_half: Tensor) -> Tensor:
@@ -59,7 +60,7 @@ def _by_points(p: hyperboloid.Pair, by_sinh2_half: Tensor) -> Gradients:
 
 
 def dist0(alg: Algebra, x: Tensor) -> Tensor:
-    return alg.length(root(alg.square(x)).asinh())
+    return alg.length(asinh(root(alg.square(x))))
 
 
 def lorentzian_dist2(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
@@ -101,4 +102,4 @@ def _by_ball_points(p: ball.Pair, sinh2_half: Tensor, by_sinh2_half: Tensor) -> 
 
 def ball_dist0(alg: Algebra, x: Tensor) -> Tensor:
     square = alg.square(x)
-    return alg.length(root(4 * square / ball.gap(alg, x, square).square()).asinh())
+    return alg.length(asinh(root(4 * square / ball.gap(alg, x, square).square())))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, addcmul
 
 from .._core.dtypes import cast, widen
+from .._core.elementary import expm1, sigmoid
 from .._core.scalars import ratio_slope, sech, sinhc_long_series, tanhc
 from .._engine.algebra import Algebra, Gradients
 from . import ball, hyperboloid
@@ -36,7 +37,7 @@ def expmap(alg: Algebra, x: Tensor, v: Tensor) -> tuple[Tensor, Step]:
     # On a long step inwards, 1 + ratio * along cancels. It is (1 - tanh t) + ratio (t + along).
     length, along = square.clamp_min(1.0).sqrt(), cast(split.along, square.dtype)
     returning = ratio * excess / (length - along.clamp_max(-1.0))
-    returning = returning.add(torch.sigmoid(length * -2.0), alpha=2)
+    returning = returning.add(sigmoid(length * -2.0), alpha=2)
     weight = torch.where(along < -1.0, returning, ratio * along + 1.0)
     z, h = alg.combine((weight, x), (ratio, split.rest)), sech(square)
     place = hyperboloid.placement(alg, alg.square(z), h)
@@ -123,7 +124,7 @@ def _weights(sinh2_half: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     t = t.clamp(-reach, 1 + reach)
     short = square < 1
     near_square, d = square * short, square.clamp_min(1).sqrt()
-    sinhc, fall = sinhc_long_series(near_square), (-2 * d).expm1()
+    sinhc, fall = sinhc_long_series(near_square), expm1(-2 * d)
     far_d = d * ~short
 
     def ratio(share: Tensor, rest: Tensor) -> Tensor:
@@ -131,7 +132,7 @@ def _weights(sinh2_half: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
         near = share * sinhc_long_series(share * share * near_square) / sinhc
         sign = 1 - 2 * (share < 0).type(share.dtype)
         decay = ((share * (sign - 1) - rest) * far_d).exp()
-        far = sign * decay * (-2 * sign * share * far_d).expm1() / fall  # 0 for a short d
+        far = sign * decay * expm1(-2 * sign * share * far_d) / fall  # 0 for a short d
         return far + near * short
 
     return ratio(1 - t, t), ratio(t, 1 - t)

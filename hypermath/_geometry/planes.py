@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from .._core.elementary import asinh, log1p
 from .._core.scalars import finite_root
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
@@ -14,14 +15,14 @@ def dist2plane(alg: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
     normal = hyperboloid.tangent(alg, pair.base, a)
     size = finite_root(hyperboloid.norm_square(alg, pair.base, normal)[0])
     sinh = hyperboloid.inner(alg, pair.base, hyperboloid.heading(pair), normal) / size
-    return alg.length(sinh.asinh())
+    return alg.length(asinh(sinh))
 
 
 def ball_dist2plane(alg: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
     seen, square = ball_view(alg, p, x), alg.square(a)
     normal, scale = alg.rescaled(a, square)
     size = finite_root(square) * scale * seen.scale * seen.x_divisor * seen.y_divisor
-    return alg.length((alg.dot(seen.vector, normal) / size).asinh())
+    return alg.length(asinh(alg.dot(seen.vector, normal) / size))
 
 
 def exp_busemann(time: Tensor, along: Tensor, across_square: Tensor) -> Tensor:
@@ -37,7 +38,7 @@ def busemann(alg: Algebra, direction: Tensor, x: Tensor) -> Tensor:
     near = at.square < 1
     far = exp_busemann(time, along, hyperboloid.across_square(alg, q, q_square, x)).log()
     excess = (at.square / (1 + time) - along).masked_fill(~near, 0)
-    return alg.length(torch.where(near, excess.log1p(), far))
+    return alg.length(torch.where(near, log1p(excess), far))
 
 
 def ball_busemann(alg: Algebra, direction: Tensor, x: Tensor) -> Tensor:

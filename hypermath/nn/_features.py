@@ -33,7 +33,7 @@ def check_features(
         raise ValueError(f"{layer}: x must have {counts} axes, got shape {tuple(x.shape)}")
     if not -x.dim() <= dim < x.dim():
         raise ValueError(f"{layer}: x has no axis dim={dim}; it has the shape {tuple(x.shape)}")
-    dimension = x.shape[dim] - manifold.store_time
+    dimension = x.shape[dim] - int(manifold.store_time)
     if dimension < 1 or (size is not None and dimension != size):
         least = 1 if size is None else size
         wanted = f"{'at least ' * (size is None)}{least} space coordinates"
