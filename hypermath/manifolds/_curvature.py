@@ -1,22 +1,45 @@
 """The curvature of a manifold, fixed or learned."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
 import torch
 from torch import Tensor, nn
-from torch.compiler import is_exporting
+from torch.compiler import is_compiling
 
 from .._core.checks import check_positive
-from .._core.dtypes import wide_dtype
+from .._core.dtypes import wide_dtype, widen
+from .._core.elementary import asinh
+from .._core.loading import FLAG, Loadable
 from .._core.scalars import with_value
-from .._core.torch_private import in_func_transform
+from .._core.torch_private import in_func_transform, is_exporting, version
+from ._slots import Slots
 
 Bounds = tuple[float, float]
 
+_GIVEN = "_given_c"
 
-class Curved(nn.Module):
+
+class _Held(NamedTuple):
+    """The buffer as the manifold made it, and its value on the host."""
+
+    buffer: Tensor
+    version: object
+    host: Tensor
+
+    def is_current(self) -> bool:
+        return self.buffer.is_cpu or self.buffer.is_meta or version(self.buffer) == self.version
+
+    def value(self) -> Tensor:
+        return self.host if self.is_current() else self.buffer.cpu().double()
+
+
+class Curved(Loadable):
     """A module with a curvature ``-c``.
 
-    A fixed c is a plain float64 attribute. As a buffer ``.half()`` would round it, and as a Python
-    float each new value would recompile.
+    The given c is a buffer, as ``torch.func`` and the parallel wrappers see nothing else. It
+    follows the module's device and never its dtype, and is saved as extra state. While nothing has
+    swapped or written that buffer, c is read from the host, where it suits points on any device.
     """
 
     raw_c: nn.Parameter | None
@@ -28,6 +51,7 @@ class Curved(nn.Module):
             None if bounds is None else _as_bounds(type(self).__name__, bounds, learnable)
         )
         self.register_parameter("raw_c", nn.Parameter(torch.zeros(1)) if learnable else None)
+        self._install(_on_host(1.0), _real(torch.empty(0).device))
         self.c = c
 
     @property
@@ -43,31 +67,22 @@ class Curved(nn.Module):
     @property
     def c(self) -> Tensor:
         """Minus the curvature, as a 0-d float64 tensor. Assign a number to change it."""
-        raw = self.raw_c
+        raw, given = self.raw_c, self._given()
         if raw is None:
-            return self._given_c
+            return given
         if self._bounds is not None:
-            self._pull_back(raw, self._bounds)
+            _pull_back(raw, given, self._bounds)
         # Always positive, linear upwards and like 1 / |raw| downwards: no training run can
         # overflow or underflow it, and at raw = 0 it is the given c in every dtype.
         wide = wide_dtype(raw.device)
-        c = self._given_c.to(wide) * raw.to(wide).squeeze(0).asinh().exp()
+        c = given.to(wide) * asinh(raw.to(wide).squeeze(0)).exp()
         # A plain clamp has no gradient at a bound, and c would stay there for good.
         return c if self._bounds is None else with_value(c, c.clamp(*self._bounds))
 
     @c.setter
     def c(self, c: float | Tensor) -> None:
-        self._set_given_c(c)
+        self._hold(self._checked_c(c), self._extra_state.device)
         self.reset_parameters()
-
-    def _pull_back(self, raw: Tensor, bounds: Bounds) -> None:
-        """Undo steps past a bound. Else c would need as many steps to leave it again."""
-        if not isinstance(raw, nn.Parameter) or in_func_transform() or is_exporting():
-            return  # then raw is the caller's tensor, or no real one
-        ratios = [bound / self._given_c for bound in bounds]
-        beyond = 1 + 2 * torch.finfo(raw.dtype).eps  # so that c is the bound itself
-        least, most = ((ratio - 1 / ratio) / 2 * beyond for ratio in ratios)
-        raw.data.copy_(raw.data.maximum(least).minimum(most))
 
     def reset_parameters(self) -> None:
         """Put a learnable c back to the value that it was given."""
@@ -75,13 +90,19 @@ class Curved(nn.Module):
             nn.init.zeros_(self.raw_c)
 
     def get_extra_state(self) -> Tensor:
-        return self._given_c.clone()
+        return self._given().detach().to("cpu", copy=True).double()
 
     def set_extra_state(self, state: Tensor) -> None:
         if not state.is_meta:
-            self._set_given_c(state)
+            device = self._extra_state.device if state.is_cpu else state.device
+            self._hold(self._checked_c(state), _real(device))
 
-    def _set_given_c(self, c: float | Tensor) -> None:
+    def extra_repr(self) -> str:
+        c = self._held.host if self.c.is_meta else self.c.detach()
+        bounds = "" if self._bounds is None else ", bounds=({:g}, {:g})".format(*self._bounds)
+        return f"c={float(c):g}" + (", learnable=True" if self.learnable else "") + bounds
+
+    def _checked_c(self, c: float | Tensor) -> Tensor:
         owner = type(self).__name__
         if isinstance(c, Tensor):
             if c.requires_grad:
@@ -92,13 +113,124 @@ class Curved(nn.Module):
         value = check_positive(owner, "c (the curvature is -c)", c)
         if self._bounds is not None and not self._bounds[0] <= value <= self._bounds[1]:
             raise ValueError(f"{owner}: c must lie within bounds={self._bounds}, got {value}")
-        with torch.inference_mode(False):  # training must be able to save it later
-            self._given_c = torch.tensor(value, dtype=torch.float64, device="cpu")
+        return _on_host(value)
 
-    def extra_repr(self) -> str:
-        c = self._given_c if self.c.is_meta else self.c.detach()
-        bounds = "" if self._bounds is None else ", bounds=({:g}, {:g})".format(*self._bounds)
-        return f"c={float(c):g}" + (", learnable=True" if self.learnable else "") + bounds
+    # The buffer, and its value on the host.
+
+    def _given(self) -> Tensor:
+        buffer: Any = self._buffers[_GIVEN]
+        held = self._held
+        if buffer.is_meta or (not is_compiling() and buffer is held.buffer and held.is_current()):
+            return held.host
+        # A copy, as DistributedDataParallel writes to buffers between forward and backward.
+        return widen(buffer).clone()
+
+    def _install(self, c: Tensor, device: torch.device) -> None:
+        if not is_compiling():
+            vars(self).update(_buffers=Slots(self._buffers))
+            if self.raw_c is not None:
+                vars(self).update(_parameters=Slots(self._parameters))
+        self.register_buffer(_GIVEN, None, persistent=False)
+        self._hold(c, device)
+
+    def _hold(self, c: Tensor, device: torch.device) -> None:
+        if is_compiling():  # made in a forward pass, where it has no memory and no version
+            self._buffers[_GIVEN], self._held = c, _Held(c, None, c)
+            return
+        with torch.inference_mode(False):  # training must be able to save it later
+            host = c.clone()
+            # On the CPU they share memory, so that c follows any write to the buffer.
+            buffer = host.data.to(wide_dtype(device)).to(device)
+        self._buffers[_GIVEN], self._held = buffer, _Held(buffer, version(buffer), host)
+        self._settle()
+
+    def _settle(self) -> None:
+        for slots in (self._parameters, self._buffers):
+            if isinstance(slots, Slots):
+                slots.settle()
+
+    @property
+    def _extra_state(self) -> Tensor:
+        """The buffer by its key in a state dict, for a ``functional_call`` with one."""
+        return self._buffers[_GIVEN]  # type: ignore[return-value]
+
+    @_extra_state.setter
+    def _extra_state(self, c: Tensor) -> None:
+        self._buffers[_GIVEN] = c
+
+    # What torch and other tools do to a module. Layers share this one, so none may wipe it.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == _GIVEN:  # from_pretrained assigns empty memory, and replicate an equal copy
+            self._hold(self._held.value(), value.device)
+        elif name == FLAG:  # it is not kept, so that the next model to load sets it again
+            self._hold(self._held.value(), self._extra_state.device)
+            self._initialize_unwritten()
+        else:
+            super().__setattr__(name, value)
+            if isinstance(value, nn.Parameter):
+                self._settle()
+
+    def _may_be_raw(self, name: str) -> bool:
+        return name == "raw_c"  # a manifold may have been made outside the meta device
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        given, raw = Curved.get_extra_state(self), self.raw_c
+        learned = None if raw is None or raw.is_meta else raw.detach().clone()
+        device = fn(torch.empty(0, device=_real(self._extra_state.device))).device
+        self._buffers[_GIVEN] = None
+        try:
+            super()._apply(fn, recurse)
+        finally:
+            self._hold(given, device)
+        if self.raw_c is not None:  # after to_empty, it is raw memory
+            self.raw_c.data.zero_() if learned is None else self.raw_c.data.copy_(learned)
+        return self
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        """safetensors refuses shared memory, so each key of ``raw_c`` but the first gets a copy."""
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        own = prefix + "raw_c"
+        raw = destination.get(own)
+        if type(raw) is Tensor and not (keep_vars or raw.is_meta):
+            others = (t for key, t in destination.items() if key.endswith("raw_c") and key != own)
+            if any(type(t) is Tensor and t.data_ptr() == raw.data_ptr() for t in others):
+                destination[own] = raw.clone()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain tables, with c as an attribute. An empty tensor lets ``map_location`` move it."""
+        state = super().__getstate__()
+        state["_parameters"], state["_buffers"] = dict(self._parameters), dict(self._buffers)
+        state["_place"] = torch.empty(0, device=state["_buffers"].pop(_GIVEN).device)
+        del state["_held"]
+        return state | {_GIVEN: Curved.get_extra_state(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        given, place = state.pop(_GIVEN), state.pop("_place", None)
+        super().__setstate__(state)
+        self._install(
+            given if given.is_meta else given.cpu(), (given if place is None else place).device
+        )
+
+
+def _on_host(c: float) -> Tensor:
+    return torch.tensor(c, dtype=torch.float64, device="cpu")
+
+
+def _real(device: torch.device) -> torch.device:
+    """No state dict holds the buffer, so nothing would take it off the meta device."""
+    return torch.device("cpu") if device.type == "meta" else device
+
+
+def _pull_back(raw: Tensor, given: Tensor, bounds: Bounds) -> None:
+    """Undo steps past a bound. Else c would need as many steps to leave it again."""
+    if not isinstance(raw, nn.Parameter) or in_func_transform() or is_exporting():
+        return  # then raw is the caller's tensor, or no real one
+    ratios = [bound / given for bound in bounds]
+    beyond = 1 + 2 * torch.finfo(raw.dtype).eps  # so that c is the bound itself
+    least, most = ((ratio - 1 / ratio) / 2 * beyond for ratio in ratios)
+    raw.data.copy_(raw.data.maximum(least).minimum(most))
 
 
 def _as_bounds(owner: str, bounds: object, learnable: bool) -> Bounds:
