@@ -4,7 +4,10 @@ import torch
 from torch import Tensor
 
 from .._core.dtypes import cast, result_dtype, widen
+from .._core.modes import is_transformed
+from .._core.scalars import with_value
 from .._engine.algebra import Algebra
+from .._geometry.hyperboloid import time_of
 from ._halfspace import HalfSpace
 from ._lorentz import Lorentz
 from ._manifold import Manifold
@@ -42,8 +45,39 @@ def from_unit_manifold(manifold: RiemannianManifold, x: Tensor) -> Tensor:
     """The points of ``manifold`` that the points x of its :func:`unit_manifold` stand for."""
     if isinstance(manifold, Product):
         return manifold.join(*map(from_unit_manifold, manifold.factors, manifold.split(x)))
-    scaled = widen(x) / manifold.c.sqrt() if isinstance(manifold, Manifold) else x
-    return cast(scaled, result_dtype(x))
+    if not isinstance(manifold, Manifold):
+        return cast(x, result_dtype(x))
+    root_c = manifold.c.sqrt()
+    scaled = widen(x) / root_c
+    return cast(_retimed(scaled, root_c) if manifold.store_time else scaled, result_dtype(x))
+
+
+def _retimed(x: Tensor, root_c: Tensor) -> Tensor:
+    """Derive the time's value anew, in place if it can be: a weight average leaves it too large."""
+    time, space = x.detach().split_with_sizes([1, x.shape[-1] - 1], -1)
+    if is_transformed(x):
+        derived = time_of((space * space).sum(-1, True), root_c * root_c)
+        return with_value(x, torch.cat([derived, space], -1))
+    norm = torch.linalg.vector_norm(space, dim=-1, keepdim=True)
+    torch.hypot(norm, root_c.detach().reciprocal(), out=time)
+    return x
+
+
+def after_rounding(unit: RiemannianManifold, rounded: Tensor, source: Tensor) -> Tensor:
+    """The table ``source`` of a :func:`unit_manifold`, valid again after a cast to ``rounded``.
+
+    Its rows also bear the one further rounding of :func:`from_unit_manifold`.
+    """
+    if isinstance(unit, Product):
+        return unit.join(*map(after_rounding, unit.factors, *map(unit.split, (rounded, source))))
+    x = rounded.clone() if rounded.dtype == source.dtype else unit.projx(rounded)
+    stray = ~unit.check_point(x)
+    if not isinstance(unit, Manifold):
+        return torch.where(stray.unsqueeze(-1), unit.projx(x), x)
+    if not unit.store_time:  # a stored time is derived anew, and has no rim
+        stray |= ~unit.check_point(widen(x) * (1 + torch.finfo(x.dtype).eps / 2))
+    x[stray] = from_unit_space(unit, to_unit_space(unit, unit.projx(source[stray])), x.dtype)
+    return x
 
 
 def to_unit_manifold(manifold: RiemannianManifold, x: Tensor) -> Tensor:
