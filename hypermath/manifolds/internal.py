@@ -12,6 +12,7 @@ from ._convert import check_manifold
 from ._lorentz import Lorentz
 from ._manifold import Manifold
 from ._rescaling import (
+    after_rounding,
     from_unit_manifold,
     from_unit_space,
     keeps_points_valid,
@@ -27,6 +28,7 @@ __all__ = [
     "UNIT",
     "Call",
     "Steps",
+    "after_rounding",
     "as_points",
     "as_table",
     "as_weights",
