@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_count, check_positive
+from .._core.loading import Loadable, is_loaded
 from ..manifolds import RiemannianManifold
 from ..manifolds.internal import (
+    after_rounding,
     as_table,
     check_manifold,
     dimension_of,
@@ -20,7 +22,8 @@ from ..optim import ManifoldParameter
 from ._features import refuse
 
 
-class Embedding(nn.Embedding):  # DistributedDataParallel expects sparse gradients only of these
+# DistributedDataParallel expects sparse gradients only of an nn.Embedding.
+class Embedding(nn.Embedding, Loadable):
     """A table of ``num_embeddings`` points of dimension ``embedding_dim``, looked up by index.
 
     ``weight`` is a :class:`~hypermath.ManifoldParameter`, so it needs an optimizer from
@@ -74,7 +77,7 @@ class Embedding(nn.Embedding):  # DistributedDataParallel expects sparse gradien
         self.sparse, self.scale_grad_by_freq = sparse, scale_grad_by_freq
         unit = unit_manifold(manifold)
         origins = unit.origin(num_embeddings, embedding_dim, device=device, dtype=dtype)
-        self.weight: nn.Parameter = ManifoldParameter(origins, unit)
+        self.weight = nn.Parameter(origins)
         self.reset_parameters()
 
     @classmethod
@@ -112,26 +115,42 @@ class Embedding(nn.Embedding):  # DistributedDataParallel expects sparse gradien
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}, sparse={self.sparse}"
 
-    # Torch replaces the weight by a plain Parameter in to("meta"), to_empty and
-    # load_state_dict(assign=True). It would then take Euclidean steps.
+    # Torch and other tools replace the weight by a plain Parameter, which would take Euclidean
+    # steps, and their casts can round a point off the manifold.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight" and isinstance(value, nn.Parameter):
+            self._adopt(value)
+            if is_loaded(value):  # from_pretrained may have cast it
+                self._mend(value, value.detach())
+        super().__setattr__(name, value)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        before = self.weight.dtype
+        before = self.weight.data
         super()._apply(fn, recurse)
         self._restore_weight(before)
         return self
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         super()._load_from_state_dict(state_dict, prefix, *args)
-        self._restore_weight(state_dict.get(prefix + "weight", self.weight).dtype)
+        self._restore_weight(state_dict.get(prefix + "weight", self.weight))
 
-    def _restore_weight(self, source_dtype: torch.dtype) -> None:
-        weight, unit = self.weight, unit_manifold(self.manifold)
-        if weight.dtype != source_dtype:  # a cast can round a point off the manifold
-            with torch.no_grad():
-                weight.copy_(unit.projx(weight))
+    def _restore_weight(self, source: Tensor) -> None:
+        weight = self.weight
+        if isinstance(weight, nn.Parameter):
+            self._adopt(weight)
+        if weight.dtype != source.dtype and weight.shape == source.shape:
+            self._mend(weight, source)
+
+    def _adopt(self, weight: Any) -> None:
+        """In place, so that a tied layer or an optimizer that holds it still does."""
+        if getattr(weight, "manifold", None) is None:
+            weight.manifold = unit_manifold(self.manifold)
         if type(weight) is nn.Parameter:
-            # Not by its constructor, whose check would fail on empty storage.
-            restored = nn.Parameter.__new__(ManifoldParameter, weight.data, weight.requires_grad)
-            restored.manifold = unit
-            self.weight = restored
+            weight.__class__ = ManifoldParameter
+
+    def _mend(self, weight: Tensor, source: Tensor) -> None:
+        if not (weight.is_meta or source.is_meta):
+            with torch.no_grad():
+                unit = unit_manifold(self.manifold)
+                weight.copy_(after_rounding(unit, weight.detach(), source.to(weight.device)))

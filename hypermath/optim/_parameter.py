@@ -1,10 +1,13 @@
 """A parameter whose rows are points."""
 
 import copy
+import warnings
 from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
 
+from .._core.loading import FLAG, is_loaded
 from ..manifolds import RiemannianManifold
 from ..manifolds.internal import check_manifold, check_shapes, keeps_points_valid, require_points
 
@@ -23,10 +26,11 @@ def check_holds_points(owner: str, data: Tensor, manifold: RiemannianManifold) -
 class ManifoldParameter(nn.Parameter):
     """A parameter of points, which the optimizers of :mod:`hypermath.optim` keep on ``manifold``.
 
-    ``to("meta")``, ``to_empty``, ``load_state_dict(assign=True)`` and FSDP replace any parameter by
-    a plain one. :class:`~hypermath.nn.Embedding` restores its own; for others, name the
-    ``manifold`` in the optimizer's parameter group. A cast to a narrower dtype can round a far
-    point onto the ball's rim, and ``manifold.projx`` pulls it back.
+    ``to("meta")``, ``to_empty``, ``load_state_dict(assign=True)``, ``from_pretrained`` and FSDP
+    replace any parameter by a plain one. :class:`~hypermath.nn.Embedding` restores its own; for
+    others, name the ``manifold`` in the optimizer's parameter group. Making one under
+    ``torch.device("meta")`` warns of this. A cast to a narrower dtype can round a far point onto
+    the ball's rim, and ``manifold.projx`` pulls it back.
 
     >>> ball = hm.PoincareBall()
     >>> hm.ManifoldParameter(ball.random_normal(10, 2), ball).manifold
@@ -39,6 +43,14 @@ class ManifoldParameter(nn.Parameter):
         cls, data: Tensor, manifold: RiemannianManifold, requires_grad: bool = True
     ) -> Self:
         check_holds_points("ManifoldParameter", data, manifold)
+        if data.is_meta and torch.get_default_device().type == "meta":
+            warnings.warn(
+                "ManifoldParameter: whatever loads a model that was built on the meta device, as "
+                "from_pretrained does, puts a plain parameter in this one's place, which takes "
+                "Euclidean steps; keep the points in an hm.nn.Embedding, or name the manifold in "
+                "the optimizer's parameter group",
+                stacklevel=2,
+            )
         return cls._wrap(data, manifold, requires_grad)
 
     def __init__(
@@ -52,6 +64,15 @@ class ManifoldParameter(nn.Parameter):
         parameter = nn.Parameter.__new__(cls, data.detach(), requires_grad)
         parameter.manifold = manifold
         return parameter
+
+    @property
+    def _is_hf_initialized(self) -> bool:
+        """Hugging Face's ``post_init`` redraws a table without this flag, and draws no points."""
+        return is_loaded(self) or not self.is_meta
+
+    @_is_hf_initialized.setter
+    def _is_hf_initialized(self, loaded: bool) -> None:
+        vars(self)[FLAG] = loaded
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         if id(self) not in memo:
