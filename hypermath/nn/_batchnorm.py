@@ -10,11 +10,13 @@ from torch import Tensor, distributed, nn
 
 from .._core.checks import check_count, check_positive
 from .._core.dtypes import cast, result_dtype, wide_dtype, working_dtype
+from .._core.loading import Loadable
 from ..manifolds import Lorentz, Manifold, PoincareBall
 from ..manifolds.internal import UNIT, check_manifold, lift, lower, step
 from ._channels import without_autocast
 from ._features import check_features, points_of, space_of
 from ._normalize import Statistics, normalize
+from ._stand_in import StandIn
 
 
 @step(gives=1)
@@ -157,7 +159,7 @@ def _update(running: Statistics, batch: Statistics, momentum: float | Tensor) ->
         running.variance.copy_((1 - share) * running.variance + share * variance)
 
 
-class _HyperbolicBatchNorm(nn.Module):
+class _HyperbolicBatchNorm(Loadable):
     _axes: tuple[int, ...]
     _model: type = Lorentz
     _function: Callable[..., Tensor] = staticmethod(lorentz_batch_norm)
@@ -199,7 +201,19 @@ class _HyperbolicBatchNorm(nn.Module):
             ("num_batches_tracked", empty((), dtype=torch.long)),
         ):
             self.register_buffer(name, buffer if track_running_stats else None)
+        self.stand_in = StandIn(self)
         self.reset_parameters()
+
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        if name == "stand_in" and isinstance(module, nn.SyncBatchNorm):  # convert_sync_batchnorm
+            self.sync, self.process_group = True, module.process_group
+        else:
+            super().add_module(name, module)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if not hasattr(self, "stand_in"):  # an older pickle
+            self.stand_in = StandIn(self)
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""
@@ -307,6 +321,8 @@ class PoincareBatchNorm2d(_HyperbolicBatchNorm):
 
 def sync_batch_norm(model: nn.Module, process_group: Any = None) -> nn.Module:
     """Make every hyperbolic batch norm in ``model`` synchronise across processes, and return it.
+
+    ``nn.SyncBatchNorm.convert_sync_batchnorm`` does the same, and converts torch's layers too.
 
     >>> hm.nn.sync_batch_norm(hm.nn.LorentzBatchNorm2d(8, manifold=hm.Lorentz())).sync
     True

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from .._core.checks import check_count, check_positive
 from .._core.dtypes import cast, result_dtype, wide_dtype
+from .._core.elementary import asinh, cosh, sinh
+from .._core.loading import Loadable
 from .._core.modes import is_autocast
 from .._core.scalars import root
 from .._geometry.hyperboloid import time_of
@@ -30,7 +32,7 @@ def space_at_distances(distances: Tensor) -> Tensor:
     """
     near = distances.clamp(-_PAST_THE_RIM, _PAST_THE_RIM)
     excess = (distances - near).abs()
-    return near.sinh() * (excess - excess.detach().amax(-1, keepdim=True)).exp()
+    return sinh(near) * (excess - excess.detach().amax(-1, keepdim=True)).exp()
 
 
 def _plane_distances(
@@ -45,12 +47,12 @@ def _plane_distances(
     space = to_unit_space(manifold, x)
     normals, lengths = unit_normals(weight.to(space.dtype))
     product = torch.float32 if is_autocast(x.device) else wide_dtype(x.device)
-    sinh = nn.functional.linear(space.to(product), normals.to(product)).to(space.dtype)
+    height = nn.functional.linear(space.to(product), normals.to(product)).to(space.dtype)
     if bias is not None:
         offsets = bias.to(space.dtype) * (origin_scale(manifold) * manifold.c.sqrt())
         time = time_of((space * space).sum(-1, keepdim=True))
-        sinh = offsets.cosh() * sinh - offsets.sinh() * time
-    return sinh.asinh() * (origin_scale(manifold) * lengths)
+        height = cosh(offsets) * height - sinh(offsets) * time
+    return asinh(height) * (origin_scale(manifold) * lengths)
 
 
 @step()
@@ -98,7 +100,7 @@ def poincare_linear(
     return from_unit_space(manifold, space_at_distances(distances), result_dtype(x))
 
 
-class _Hyperplanes(nn.Module):
+class _Hyperplanes(Loadable):
     """Hyperplanes with the normals ``weight``, at distances from the origin set by ``bias``."""
 
     _model: type

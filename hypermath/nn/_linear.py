@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype
+from .._core.loading import Loadable
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
 from ..manifolds.internal import check_manifold, step
@@ -46,7 +47,7 @@ def lorentz_linear(
     return manifold.from_space(cast(affine, result_dtype(x)))
 
 
-class LorentzLinear(nn.Linear):
+class LorentzLinear(nn.Linear, Loadable):
     r"""An affine map of the whole ambient point gives the new space coordinates.
 
     .. math:: y_s = W x_s + w_t x_0 + b
