@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype
+from .._core.loading import Loadable
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
 from ..manifolds.internal import check_manifold, step
@@ -153,7 +154,7 @@ def lorentz_conv_transpose2d(
 if TYPE_CHECKING:
     _Twin = nn.modules.conv._ConvNd
 else:
-    _Twin = nn.Module  # the twin follows among the bases
+    _Twin = Loadable  # the twin follows among the bases
 
 
 class _LorentzConv(_Twin):

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from .._core.dtypes import cast
+from .._core.loading import Loadable
 from ._features import as_pair
 from ._hyperplanes import LorentzMLR
 from ._pooling import LorentzAdaptiveAvgPool2d, LorentzAvgPool2d
 from ._upsample import LorentzUpsample
 
 
-class Gated(nn.Module):
+class Gated(Loadable):
     """The Euclidean layer at ``gate`` = 0, where it starts, and the next base class at 1."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
