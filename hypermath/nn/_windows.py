@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from .._core.modes import is_exported
+
 Size = int | tuple[int, ...]
 
 
@@ -19,7 +21,7 @@ def box_sum(
     else:
         pads = [(pad, pad) for pad in per_axis(padding, len(kernel))]
     poolable = all(low == high <= size // 2 for (low, high), size in zip(pads, kernel, strict=True))
-    if poolable and gaps == (1, 1):
+    if poolable and gaps == (1, 1) and not is_exported():  # ONNX would ignore the divisor
         edges = [low for low, _ in pads]
         return nn.functional.avg_pool2d(x, tuple(kernel), strides, edges, divisor_override=1)
     x = nn.functional.pad(x, [side for pad in reversed(pads) for side in pad])
