@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._core.dtypes import cast, result_dtype, widen, working_dtype
+from .._core.elementary import asinh, cosh, sinh
 from .._core.scalars import sinhc
 from .._geometry.hyperboloid import last_radius, time_of
 from ..manifolds import PoincareBall
@@ -53,12 +54,12 @@ def poincare_conv2d(
     squares = box_sum(square_norm(tangent, -3), weight.shape[2:], stride, padding, dilation)
     squares = widen(squares) * (shrink * shrink)
     ratio = sinhc(squares, last_radius(squares.dtype))  # takes the joined vector to its point
-    sinh = cast(products, work) * cast(ratio, work)
+    height = cast(products, work) * cast(ratio, work)
     if bias is not None:
         offsets = (widen(bias) * (2 * root_c)).view(-1, 1, 1)
         time = cast(time_of(squares * ratio * ratio), work)
-        sinh = torch.addcmul(sinh * cast(offsets.cosh(), work), cast(-offsets.sinh(), work), time)
-    distances = sinh.asinh() * cast(2 * lengths, work).view(-1, 1, 1)
+        height = torch.addcmul(height * cast(cosh(offsets), work), cast(-sinh(offsets), work), time)
+    distances = asinh(height) * cast(2 * lengths, work).view(-1, 1, 1)
     points = from_unit_space(manifold, space_at_distances(distances.movedim(-3, -1)), dtype)
     return points.movedim(-1, -3)
 
