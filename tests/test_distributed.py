@@ -59,12 +59,27 @@ def fsdp_trains_ordinary_weights(rank):
         close(own.full_tensor(), expected)
 
 
+def fsdp_keeps_a_tables_points(rank):
+    torch.manual_seed(0)
+    whole = hm.nn.Embedding(6, 2, manifold=hm.Lorentz(0.5), std=1, dtype=F64)
+    sharded = copy.deepcopy(whole)
+    fully_shard(sharded, mesh=init_device_mesh("cpu", (2,)))
+    for table, rows in ((whole, torch.arange(6)), (sharded, torch.arange(rank, 6, 2))):
+        optimizer = hm.optim.RiemannianAdam(table.parameters(), 0.1)
+        for _ in range(2):
+            optimizer.zero_grad()
+            table(rows).sin().mean().backward()
+            optimizer.step()
+    close(sharded.weight.full_tensor(), whole.weight)
+
+
 def worker(rank, store):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo" if os.uname().sysname == "Linux" else "lo0"
     distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     synchronised_batch_norm_gives_the_joined_batch(rank)
     points_stay_identical_and_in_their_storage(rank)
     fsdp_trains_ordinary_weights(rank)
+    fsdp_keeps_a_tables_points(rank)
     distributed.destroy_process_group()
     store.with_name(f"passed-{rank}").touch()
 
