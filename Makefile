@@ -26,5 +26,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -c constraints.txt -e ".[examples,dev]"
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[examples,dev,integration]"
 	touch $@ .venv/examples-installed

@@ -54,6 +54,24 @@ def test_a_model_and_its_optimizer_continue(folder, name):
     close(stored.step_and_predict(network, optimizer), saved["after one more step"], 1e-7)
 
 
+def test_a_state_dict_still_has_the_first_format():
+    def layout(state):
+        return [(name, value.dtype, value.shape) for name, value in state.items()]
+
+    saved = torch.load(Path(__file__).with_name("format-1") / "adam.pt", weights_only=True)
+    assert layout(stored.model().state_dict()) == layout(saved["model"])
+
+
+@FOLDERS
+def test_a_pickled_model_continues_and_gains_what_newer_ones_have(folder):
+    saved = pickle.loads((folder / "model.pickle").read_bytes())
+    network, new = saved["model"], stored.model()
+    optimizer = stored.OPTIMIZERS["sgd"](network)
+    close(stored.step_and_predict(network, optimizer), saved["after one more step"], 1e-7)
+    for listing in (torch.nn.Module.named_buffers, torch.nn.Module.named_modules):
+        assert dict(listing(network)).keys() == dict(listing(new)).keys()
+
+
 @FOLDERS
 def test_pickled_estimators_and_parameters(folder):
     saved = pickle.loads((folder / "objects.pickle").read_bytes())
