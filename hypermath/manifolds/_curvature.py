@@ -209,9 +209,8 @@ class Curved(Loadable):
         state = dict(state)
         given, place = state.pop(_GIVEN), state.pop("_place", None)
         super().__setstate__(state)
-        self._install(
-            given if given.is_meta else given.cpu(), (given if place is None else place).device
-        )
+        host = _on_host(torch.nan) if given.is_meta else given.cpu()  # map_location lost its value
+        self._install(host, (given if place is None else place).device)
 
 
 def _on_host(c: float) -> Tensor:

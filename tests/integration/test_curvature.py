@@ -1,6 +1,7 @@
 """A manifold keeps its c through torch's utilities, however many layers share it."""
 
 import copy
+import io
 import pickle
 from functools import partial
 from importlib import import_module
@@ -199,6 +200,14 @@ def test_the_buffer_follows_the_device_and_never_the_dtype(learnable):
     for moved in (ball, copy.deepcopy(ball), pickle.loads(pickle.dumps(ball))):
         assert [b.is_meta for b in moved.buffers()] == [True]
         assert moved.to_empty(device="cpu").c == 0.1
+
+
+def test_a_model_unpickled_onto_the_meta_device_takes_its_c_from_a_state_dict():
+    model, file = head(), io.BytesIO()
+    torch.save(model, file)
+    empty = torch.load(io.BytesIO(file.getvalue()), "meta", weights_only=False)
+    empty.to_empty(device="cpu").load_state_dict(model.state_dict())
+    assert empty(X).equal(model(X))
 
 
 def test_a_moved_manifold_of_fixed_c_still_serves_points_on_the_host(device):
