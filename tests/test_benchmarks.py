@@ -91,7 +91,8 @@ def test_missing_peers_are_left_out_with_one_line(monkeypatch, capsys):
 def test_the_poincare_resnets_have_the_same_convolutions_and_logits_shape():
     networks, x = poincare_resnets("small"), torch.randn(2, 3, 32, 32)
     sizes = [
-        sorted(p.numel() for p in n.parameters() if len(p.shape) > 1) for n in networks.values()
+        sorted(p.shape.numel() for p in n.parameters() if len(p.shape) > 1)
+        for n in networks.values()
     ]
     assert sizes[0] == sizes[1] == sizes[2]
     assert [network(x).shape for network in networks.values()] == [(2, 10)] * 3
