@@ -161,6 +161,28 @@ class Bench:
             rows.append(self.compare(f"Poincaré ResNet, {size}", jobs))
         return rows
 
+    def attention(self) -> list[Row]:
+        """Attention and dense aggregation with their backward passes, and a step on a graph."""
+        length = 1024 // self.shrink
+        own, twin = workloads.attention(length, self.device)
+        longer, _ = workloads.attention(4 * length, self.device)
+        rows = [
+            self.compare("attention, 8 heads", {OURS: own, "Euclidean": twin}),
+            self.compare("four times the length", {OURS: longer, "a quarter": own}),
+        ]
+        for model, manifold in MODELS.items():
+            weights = torch.rand(8, length, length, device=self.device)
+            x = manifold.random_normal(8, length, 64, std=0.1, device=self.device)
+            jobs = {
+                OURS: workloads.call(manifold.aggregate, [weights, x], self.backward),
+                "matmul": workloads.call(
+                    torch.matmul, [weights, x[..., -64:].clone()], self.backward
+                ),
+            }
+            rows.append(self.compare(f"{model} aggregate", jobs))
+        step = workloads.graph_step(1_000_000 // self.shrink, self.device)
+        return [*rows, self.compare("a step on a million edges", {OURS: step})]
+
     def audit(self) -> list[Row]:
         """An audit, against a forward and backward pass of the same network."""
         rows, networks = [], workloads.resnets()
@@ -206,6 +228,7 @@ PARTS: dict[str, Callable[[Bench], list[Row]]] = {
     "layers": Bench.layers,
     "resnet": Bench.resnet,
     "poincare": Bench.poincare,
+    "attention": Bench.attention,
     "audit": Bench.audit,
     "optimizers": Bench.optimizers,
     "horopca": Bench.horopca,

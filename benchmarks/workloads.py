@@ -5,6 +5,7 @@ from functools import partial
 
 import torch
 from hypermath.examples.classification.resnet import Residual, resnet
+from hypermath.examples.link_prediction.models import Encoder
 from torch import Tensor, nn
 
 import hypermath as hm
@@ -68,6 +69,33 @@ def training_step(model: nn.Module, x: Tensor) -> Job:
     def job() -> None:
         optimizer.zero_grad()
         model(x.detach().requires_grad_(x.shape[1] > 3)).square().mean().backward()
+        optimizer.step()
+
+    return job
+
+
+def attention(length: int, device: str) -> tuple[Job, Job]:
+    """Ours and torch's, on 8 heads of 64 dimensions."""
+    lorentz = hm.Lorentz(store_time=False)
+    inputs = [torch.randn(1, 8, length, 64, device=device) / 8 for _ in "qkv"]
+    ours = partial(hm.nn.functional.lorentz_attention, manifold=lorentz)
+    return call(ours, inputs, True), call(nn.functional.scaled_dot_product_attention, inputs, True)
+
+
+def graph_step(count: int, device: str) -> Job:
+    """The link example's model, on ``count`` undirected edges among a tenth as many nodes."""
+    nodes = count // 10
+    model = Encoder(hm.Lorentz(learnable=True), nodes, 16, 16, 0.0).to(device)
+    features, optimizer = (
+        torch.randn(nodes, 16, device=device) / 4,
+        torch.optim.Adam(model.parameters()),
+    )
+    edges, absent = torch.randint(nodes, (2, count, 2), device=device)
+
+    def job() -> None:
+        optimizer.zero_grad()
+        x = model(features, edges)
+        model.loss(x, edges[: count // 3], absent[: 2 * count // 3]).backward()
         optimizer.step()
 
     return job

@@ -64,7 +64,9 @@ def build_arguments(manifold, name, features, numbers):
     given = {}
     with torch.no_grad():
         for key, kind in REGISTRY[name].arguments.items():
-            if kind == NUMBER:
+            if key == "k":
+                given[key] = numbers().exp() / 10
+            elif kind == NUMBER:
                 given[key] = numbers()
             elif kind == NUMBERS:
                 given[key] = numbers().squeeze(-1).exp()
@@ -119,6 +121,24 @@ def layer_and_input(name, manifold, dtype=F64):
         return layer, x if name == "ExpMap" else hm.nn.ExpMap(manifold, dim=1)(x)
 
 
+class GraphConv(hm.nn.GraphConv):
+    """On a ring, so that it takes one input as the other layers do."""
+
+    def forward(self, x):
+        nodes = torch.arange(x.shape[0], device=x.device)
+        return super().forward(x, torch.stack([nodes, nodes.roll(1)]))
+
+
+class LorentzMultiheadAttention(hm.nn.LorentzMultiheadAttention):
+    def forward(self, x):
+        return super().forward(x, x, x, need_weights=False, is_causal=True)[0]
+
+
+class LorentzResidual(hm.nn.LorentzResidual):
+    def forward(self, x):
+        return super().forward(x, x.roll(1, 0))
+
+
 MAP = (2, 3, 4, 4)
 LAYERS = {
     "ExpMap": (partial(hm.nn.ExpMap, max_norm=0.8), (4, 3)),
@@ -140,12 +160,25 @@ LAYERS = {
     "LorentzAdaptiveAvgPool2d": (partial(hm.nn.LorentzAdaptiveAvgPool2d, 3), MAP),
     "LorentzFlatten": (hm.nn.LorentzFlatten, MAP),
     "LorentzUnflatten": (partial(hm.nn.LorentzUnflatten, 1, (2, 2)), (3, 4)),
+    "LorentzLayerNorm": (partial(hm.nn.LorentzLayerNorm, 3), (4, 3)),
+    "LorentzRMSNorm": (partial(hm.nn.LorentzRMSNorm, 3), (4, 3)),
+    "LorentzResidual": (partial(LorentzResidual), (4, 3)),
+    "LorentzMultiheadAttention": (
+        partial(LorentzMultiheadAttention, 4, 2, add_bias_kv=True),
+        (3, 4),
+    ),
+    "LorentzTransformerEncoderLayer": (
+        partial(hm.nn.LorentzTransformerEncoderLayer, 4, 2, 5, 0.0, "gelu"),
+        (3, 4),
+    ),
+    "GraphConv": (partial(GraphConv, 3, 2), (4, 3)),
 }
 LAYER_CASES = [
     (name, model)
     for name in LAYERS
     for model in HYPERBOLIC
-    if name.endswith("Map") or model in (["ball"] if "Poincare" in name else ["lorentz", "space"])
+    if not name.startswith(("Lorentz", "Poincare"))
+    or model in (["ball"] if "Poincare" in name else ["lorentz", "space"])
 ]
 
 

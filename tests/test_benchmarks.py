@@ -32,7 +32,7 @@ def test_the_peers_return_what_we_do_on_the_timed_inputs(model):
 
 
 def test_the_speed_benchmark_reports_each_part(tmp_path, monkeypatch):
-    parts, out = ["large", "pairs", "scaling", "optimizers"], tmp_path / "speed.json"
+    parts, out = ["large", "pairs", "scaling", "attention", "optimizers"], tmp_path / "speed.json"
     flags = ["--shrink", "200", "--rounds", "1", "--no-memory", "--out", str(out)]
     monkeypatch.setattr(sys, "argv", ["speed.py", "--parts", *parts, *flags])
     runpy.run_path(str(BENCHMARKS / "speed.py"), run_name="__main__")

@@ -98,6 +98,7 @@ def make_case(
         "features": geometry.to_euclidean(y),
         "direction": geometry.bearing(x) if length(geometry.bearing(x)) > NEGLIGIBLE else axis,
         "t": exact([rng.uniform(-0.1, 1.1)]),
+        "k": exact([0.1]),
         "matrix": exact(rng.standard_normal((3, dimension)) / np.sqrt(3 * dimension)),
     }
     case |= {"short": case["w"], "ambient_x": geometry.ambient(x), "ambient_y": geometry.ambient(y)}

@@ -241,6 +241,26 @@ class Geometry:
     def centroid(self, points: Array, weights: Array) -> Array:
         return self.normalized(weights @ np.array([self.ambient(x) for x in points]))
 
+    @twin("x k", "number")
+    def cone_half_aperture(self, x: Array, k: Array) -> Real:
+        sinh = mp.sinh(self.k * self.dist0(x))
+        return mp.asin(2 * k[0] / sinh) if sinh > 2 * k[0] else mp.pi / 2
+
+    @twin("x y", "number")
+    def exterior_angle(self, x: Array, y: Array) -> Real:
+        """By the law of cosines."""
+        if not self.dist0(x) or not self.dist(x, y):
+            return mp.zero
+        origin = self.origin(x)
+        out, way = self.cosh(origin, x), self.cosh(x, y)
+        cos = (self.cosh(origin, y) - out * way) / mp.sqrt((out**2 - 1) * (way**2 - 1))
+        angle = mp.acos(max(-1, min(1, cos)))
+        return angle if angle > NEGLIGIBLE**0.5 else mp.zero
+
+    @twin("x y k", "number")
+    def cone_energy(self, x: Array, y: Array, k: Array) -> Real:
+        return max(mp.zero, self.exterior_angle(x, y) - self.cone_half_aperture(x, k))
+
     @twin("y x v", "number", lambda m, *arguments: m.dist2plane(*arguments, signed=True))
     def dist2plane(self, x: Array, p: Array, a: Array) -> Real:
         sinh = self.k * minkowski(self.ambient(x), self.tangent(p, a)) / self.norm(p, a)

@@ -1,4 +1,4 @@
-"""Train one of the classifiers of "Fully Hyperbolic CNNs" (Bdeir et al., 2024)."""
+"""Train a classifier of "Fully Hyperbolic CNNs" (Bdeir et al., 2024), or a vision transformer."""
 
 import argparse
 import time
@@ -16,6 +16,7 @@ from ..common import cli, datasets
 from ..common.images import Images
 from ..common.run import Run, fingerprint, warm_cosine
 from . import evaluation, models
+from .transformer import HEADS, TRANSFORMERS, VisionTransformer
 from .variants import CHOICES, Variant
 
 EXAMPLE = "classification"
@@ -26,9 +27,13 @@ def build_parser() -> cli.Parser:
     parser = cli.Parser(EXAMPLE, __doc__)
     cli.add_dataset_flags(parser, [*cli.DATASETS, "folder"])
     add = parser.add_argument_group("the model").add_argument
-    add("--model", choices=models.MODELS, default="hcnn", help="(%(default)s)")
+    add("--model", choices=[*models.MODELS, *TRANSFORMERS], default="hcnn", help="(%(default)s)")
     add("--size", choices=list(models.SIZES), default="small", help="(%(default)s)")
-    add("--embedding-dim", type=cli.at_least(2), help="the width of the last block")
+    add(
+        "--embedding-dim",
+        type=cli.at_least(2),
+        help="the width of the last block, or of a transformer",
+    )
     add("--curvature", type=cli.positive, help="c: 0.1 for poincare-resnet, and 1 otherwise")
     add("--clip", type=cli.positive, default=1.0, help="the longest feature in a hybrid's head (1)")
     add(
@@ -90,13 +95,44 @@ def _variant(args: argparse.Namespace) -> Variant:
     return Variant(*(getattr(args, name) for name in Variant._fields))
 
 
+def _check_transformer_flags(args: argparse.Namespace) -> None:
+    for flag, given in (("hyperbolicity", args.hyperbolicity), ("size", args.size != "small")):
+        if given:
+            raise cli.InputError(f"--{flag} is for the ResNets, and not for --model {args.model}")
+    if (args.embedding_dim or HEADS) % HEADS:
+        raise cli.InputError(f"--embedding-dim must be a multiple of the {HEADS} heads")
+
+
+def _network(
+    args: argparse.Namespace, shape: tuple[int, ...], classes: int, variant: Variant
+) -> nn.Module:
+    if args.model in TRANSFORMERS:
+        lorentz = hm.Lorentz(args.curvature, store_time=False)
+        manifold = lorentz if args.model == "lorentz-vit" else None
+        return VisionTransformer(shape, classes, manifold, args.embedding_dim)
+    sizes = args.size, shape[0], classes, args.embedding_dim
+    network = models.build(args.model, *sizes, args.curvature, args.clip, variant)
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _optimizer(args: argparse.Namespace, network: nn.Module) -> torch.optim.Optimizer:
+    if args.model in TRANSFORMERS:
+        return torch.optim.AdamW(network.parameters(), args.lr, weight_decay=0.05)
+    return hm.optim.RiemannianSGD(
+        network.parameters(), args.lr, momentum=0.9, weight_decay=5e-4, nesterov=True
+    )
+
+
 def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     started = time.perf_counter()
     args = build_parser().parse_args(argv)
     paper = args.schedule == "paper"
-    cli.fill_defaults(args, epochs=200 if paper else 10, batch_size=128, lr=0.1)
+    cli.fill_defaults(args, epochs=200 if paper else 10, batch_size=128)
+    cli.fill_defaults(args, lr=3e-3 if args.model in TRANSFORMERS else 0.1)
     cli.fill_defaults(args, curvature=0.1 if args.model == "poincare-resnet" else 1.0)
     variant = _variant(args)
+    if args.model in TRANSFORMERS:
+        _check_transformer_flags(args)
     wanted = {name for name in ("attacks", "hyperbolicity") if vars(args).pop(name)}
     train, test = datasets.load_split(args)
     classes, train_labels, test_labels = _class_indices(train, test)
@@ -106,10 +142,7 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     if run.finished and wanted <= earlier.keys():
         return earlier
 
-    channels = train.pixels.shape[1]
-    shape = args.model, args.size, channels, len(classes), args.embedding_dim
-    network = models.build(*shape, args.curvature, args.clip, variant)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = _network(args, train.pixels.shape[1:], len(classes), variant)
     deviation, mean = torch.std_mean(train.sample(10_000).pixels / 255, (0, 2, 3), keepdim=True)
     deviation = deviation.masked_fill(deviation == 0, 1)
     run.extras = {"classes": classes, "mean": mean, "deviation": deviation}
@@ -130,9 +163,7 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
 
     cli.say(f"Training {args.model} on {len(train.pixels):,} images of {len(classes)} classes.")
     with run.started(network):
-        optimizer = hm.optim.RiemannianSGD(
-            network.parameters(), args.lr, momentum=0.9, weight_decay=5e-4, nesterov=True
-        )
+        optimizer = _optimizer(args, network)
         rate = paper_rate if paper else warm_cosine(0.15)
         run.train("training", network, optimizer, loss, len(train.pixels), args.epochs, rate, probe)
     if run.rank > 0:

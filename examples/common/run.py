@@ -27,7 +27,8 @@ CHECKPOINT_FORMAT = 1
 CHECKPOINT, METRICS = "checkpoint.pt", "metrics.json"
 
 # Flags that change nothing about the result. The data's fingerprint stands for those that read it.
-_INCIDENTAL = {"out", "overwrite", "device", "data", "download", "input", "edges", "model_file"}
+_SOURCES = "input", "edges", "features"
+_INCIDENTAL = {"out", "overwrite", "device", "data", "download", "model_file", *_SOURCES}
 
 
 def load_checkpoint(path: Path, example: str) -> dict[str, Any]:
@@ -99,7 +100,7 @@ class Run:
         if self.out.exists() and not self.out.is_dir():
             raise InputError(f"--out {self.out} is a file; it must be a folder")
         present = [path for path in self._outputs if path.exists()]
-        sources = [vars(self.args).get(name) for name in ("input", "edges")]
+        sources = [vars(self.args).get(name) for name in _SOURCES]
         for path in present:
             if any(source and path.samefile(source) for source in sources):
                 raise InputError(f"{path} is both the input and an output; choose another --out")
@@ -154,6 +155,7 @@ class Run:
         epochs: int,
         rate: Callable[[float], float],
         probe: Callable[[Tensor], Tensor] | None = None,
+        after_epoch: Callable[[], None] = lambda: None,
     ) -> None:
         """Minimise ``loss(model, indices)`` in batches, at lr times ``rate(progress)``.
 
@@ -193,6 +195,7 @@ class Run:
                     bar.update()
                 if fault := health.fault(total):
                     raise InputError(f"{fault} in epoch {epoch + 1} of {phase}; {self._remedy()}")
+                after_epoch()
                 bar.set_postfix(epoch=epoch + 1, loss=f"{total / steps:.4g}", refresh=False)
                 self._epochs[phase] = epoch + 1
                 if epoch in (done, epochs - 1) or time.perf_counter() > saved_at + 1:

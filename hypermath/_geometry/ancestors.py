@@ -1,7 +1,5 @@
 """The rectified lowest common ancestor: the point of a segment that is nearest the origin."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
@@ -9,48 +7,18 @@ from .._core.dtypes import widen
 from .._core.elementary import asinh
 from .._core.scalars import root
 from .._engine.algebra import Algebra
-from . import ball, hyperboloid
-from .hyperboloid import across_square, time_of
+from . import ball, hyperboloid, polar
+from .hyperboloid import across_square
+from .polar import Polar
 
 
-class _End(NamedTuple):
-    """The point ``direction / divisor`` of the hyperboloid, at the radius r."""
-
-    direction: Tensor
-    length: Tensor  # of the direction
-    divisor: Tensor
-    excess: Tensor  # coth r - 1
-    at_origin: Tensor
-
-
-def _end(alg: Algebra, x: Tensor, square: Tensor, divisor: Tensor | float) -> _End:
-    at_origin = square < torch.finfo(square.dtype).tiny ** 0.5  # or coth⁴ overflows the gradient
-    square = square.masked_fill(at_origin, 0)
-    direction, length = alg.direction(x, square)
-    norm = square.masked_fill(at_origin, 1).sqrt()
-    sinh = norm / divisor
-    excess = 1 / (sinh * (sinh + time_of(sinh * sinh)))
-    scale = (length / norm).masked_fill(at_origin, 1)
-    return _End(direction, length, divisor * scale, excess, at_origin)
-
-
-def _versine(alg: Algebra, x: _End, y: _End) -> Tensor:
-    """1 - cos θ. For an acute angle it is sin² θ / (1 + cos θ), from the points' difference."""
-    whole = torch.exp2((y.length / x.length).detach().log2().round())
-    difference = alg.less(y.direction, whole, x.direction)
-    x_square = x.length.square()
-    sin2 = across_square(alg, x.direction, x_square, difference) / y.length.square()
-    cos = alg.dot(x.direction, y.direction) / (x.length * y.length)
-    return torch.where(cos > 0, sin2 / (1 + cos.clamp_min(0)), 1 - cos)
-
-
-def _lca(alg: Algebra, x: _End, y: _End) -> tuple[Tensor, Tensor]:
+def _lca(alg: Algebra, x: Polar, y: Polar) -> tuple[Tensor, Tensor]:
     """The point ``z / h``. With k = coth r, the unit direction of x has the weight k1 - k2 cos θ.
 
     Far out, the LCA hardly depends on the ends' radii. In coordinates, that small derivative is the
     difference of large ones; in directions and k, it is that of k - 1, which is small itself.
     """
-    versine, difference = _versine(alg, x, y), x.excess - y.excess
+    versine, difference = polar.angle_between(alg, x, y)[1], x.excess - y.excess
     a, b = (1 + y.excess) * versine + difference, (1 + x.excess) * versine - difference
     at_x = x.at_origin | (~y.at_origin & (b <= 0))
     at_y = ~at_x & (y.at_origin | (a <= 0))
@@ -64,13 +32,12 @@ def _lca(alg: Algebra, x: _End, y: _End) -> tuple[Tensor, Tensor]:
 
 
 def lca(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
-    ends = (_end(alg, z, alg.square(z), 1.0) for z in (x, y))
+    ends = (polar.of_point(alg, z) for z in (x, y))
     return hyperboloid.as_point(alg, *_lca(alg, *ends))
 
 
 def ball_lca(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
-    squares = ((z, alg.square(z)) for z in (x, y))
-    ends = (_end(alg, z, square, ball.gap(alg, z, square) / 2) for z, square in squares)
+    ends = (polar.of_ball_point(alg, z) for z in (x, y))
     return ball.as_point(alg, *_lca(alg, *ends))
 
 

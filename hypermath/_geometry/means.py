@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from .._core.scalars import nonnegative
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
 
@@ -14,6 +15,23 @@ def mean_norm(mean: hyperboloid.Point, mean_sinh2_half: Tensor) -> Tensor:
     mean sinh²(d/2) to the point that has the mean's space part.
     """
     return (1 + 4 * mean_sinh2_half * (1 + mean_sinh2_half / mean.time2)).sqrt()
+
+
+def time_excess(square: Tensor, c: Tensor) -> Tensor:
+    """The time less the origin's, from the squared space coordinates. Both are at this c."""
+    return square / (hyperboloid.time_of(square, c) + c.rsqrt())
+
+
+def sum_norm(square: Tensor, excess: Tensor, total: Tensor, c: Tensor) -> Tensor:
+    """:func:`mean_norm` from weighted sums alone, which one product gives for many centroids.
+
+    They are those of the space coordinates, squared; of :func:`time_excess`; and of 1. For a tight
+    group at the radius r this cancels by eps cosh² r. It is never below the total weight, and
+    without any weight it is 1, so that the centroid is the origin.
+    """
+    excess = excess * c.sqrt()
+    spread = nonnegative(excess * (2 * total + excess) - square * c)
+    return (total * total + spread).masked_fill(total == 0, 1).sqrt()
 
 
 def centroid(alg: Algebra, x: Tensor, weights: Tensor) -> Tensor:

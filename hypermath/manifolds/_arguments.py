@@ -5,7 +5,7 @@ from numbers import Real
 import torch
 from torch import Tensor
 
-from .._core.checks import check_broadcast, check_floating
+from .._core.checks import check_broadcast, check_floating, check_positive
 from .._core.dtypes import result_dtype, working_dtype
 from .._core.validation import is_validating, require, require_finite
 
@@ -40,6 +40,14 @@ def as_row_scalar(
     if is_validating():
         require_finite(operation, name, column)
     return column
+
+
+def as_cone_width(operation: str, k: float | Tensor) -> float | Tensor:
+    if not isinstance(k, Tensor):
+        return check_positive(operation, "k", k)
+    if is_validating():
+        require(operation, "k", k > 0, "must be positive")
+    return k
 
 
 def as_weights(operation: str, x: Tensor, weights: Tensor | None, dim: int) -> tuple[Tensor, int]:

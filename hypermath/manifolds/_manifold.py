@@ -8,8 +8,10 @@ from torch import Tensor
 from .._core.checks import as_shape, check_positive
 from .._core.validation import is_validating, require
 from . import _operations as ops
-from ._arguments import as_weights
+from ._aggregation import aggregate
+from ._arguments import as_cone_width, as_weights
 from ._model import Model
+from ._watching import step
 
 
 class Manifold(Model):
@@ -323,6 +325,58 @@ class Manifold(Model):
         shares, dim = as_weights("centroid", x, weights, dim)
         result = self._run(ops.CENTROID, x.movedim(dim, -2), shares.movedim(dim, -2))
         return result.unsqueeze(dim) if keepdim else result
+
+    @step(gives=-1, manifold="self")
+    def aggregate(self, weights: Tensor, x: Tensor) -> Tensor:
+        """A :meth:`centroid` of points ``(..., K, n)`` for each row of ``(..., Q, K)`` weights.
+
+        It takes one dense or sparse matrix product, in float64. A row of zeros gives the origin,
+        and one with a negative weight NaN. A point that is NaN spoils every row of dense weights.
+        For float64 points it is less exact than :meth:`centroid`; see :doc:`/attention`.
+
+        >>> ball.aggregate(torch.tensor([[1.0, 1.0], [2.0, 0.0]]), torch.stack([x, y]))
+        tensor([[0.2192, 0.2192],
+                [0.5000, 0.0000]])
+        """
+        return aggregate(self, weights, x)
+
+    def cone_half_aperture(
+        self, x: Tensor, k: float | Tensor = 0.1, keepdim: bool = False
+    ) -> Tensor:
+        r"""Half the opening angle of the entailment cone at x (Ganea et al., 2018).
+
+        The cone opens away from the origin, and is a half-space near it. The positive ``k`` sets
+        its width. For x at the distance r from the origin, the angle is
+
+        .. math:: \arcsin \min\left(1,\ 2k / \sinh(\sqrt c\,r)\right)
+
+        >>> ball.cone_half_aperture(x)
+        tensor(0.1506)
+        """
+        k = as_cone_width("cone_half_aperture", k)
+        return self._run(ops.CONE_HALF_APERTURE, x, k, keepdim=keepdim)
+
+    def exterior_angle(self, x: Tensor, y: Tensor, keepdim: bool = False) -> Tensor:
+        """The angle at x between the way straight out from the origin and the way to y, up to π.
+
+        It is 0 if y is x, or if x is the origin.
+
+        >>> ball.exterior_angle(x, torch.stack([1.5 * x, y, -x]))
+        tensor([0.0000, 2.6012, 3.1416])
+        """
+        return self._run(ops.EXTERIOR_ANGLE, x, y, keepdim=keepdim)
+
+    def cone_energy(
+        self, x: Tensor, y: Tensor, k: float | Tensor = 0.1, keepdim: bool = False
+    ) -> Tensor:
+        """The angle by which y lies outside the cone of its would-be ancestor x, and 0 inside it.
+
+        That is :meth:`exterior_angle` less :meth:`cone_half_aperture`, but at least 0.
+
+        >>> ball.cone_energy(x, torch.stack([1.5 * x, y]))
+        tensor([0.0000, 2.4506])
+        """
+        return self._run(ops.CONE_ENERGY, x, y, as_cone_width("cone_energy", k), keepdim=keepdim)
 
     def dist2plane(
         self, x: Tensor, p: Tensor, a: Tensor, signed: bool = False, keepdim: bool = False

@@ -4,7 +4,11 @@ Each has a formula on the hyperboloid. A model without a formula of its own goes
 chart.
 """
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
+
+from torch import Tensor
 
 from .._engine.op import (
     COORDINATES,
@@ -23,6 +27,7 @@ from .._engine.op import (
 )
 from .._geometry import (
     ancestors,
+    cones,
     distance,
     exponential,
     frames,
@@ -32,6 +37,7 @@ from .._geometry import (
     metric,
     pairwise,
     planes,
+    polar,
     projection,
     radial,
     rotation,
@@ -257,6 +263,24 @@ CENTROID = Op(
     POINT,
     hyperboloid=Formula(means.centroid),
     ball=Formula(means.ball_centroid),
+)
+
+# Entailment cones
+
+
+def _on_polar_points(formula: Callable[..., Tensor]) -> dict[str, Any]:
+    readers = {"hyperboloid": polar.of_point, "ball": polar.of_ball_point}
+    return {name: Formula(partial(formula, reader)) for name, reader in readers.items()}
+
+
+CONE_HALF_APERTURE = Op(
+    "cone_half_aperture", {"x": POINT, "k": NUMBER}, NUMBER, **_on_polar_points(cones.half_aperture)
+)
+EXTERIOR_ANGLE = Op(
+    "exterior_angle", {"x": POINT, "y": POINT}, NUMBER, **_on_polar_points(cones.exterior_angle)
+)
+CONE_ENERGY = Op(
+    "cone_energy", {"x": POINT, "y": POINT, "k": NUMBER}, NUMBER, **_on_polar_points(cones.energy)
 )
 
 # Möbius arithmetic

@@ -7,6 +7,7 @@ from .._core.arrays import Data, as_tensor
 from .._core.dtypes import cast, working_dtype
 from .._core.modes import is_traced
 from . import _operations as ops
+from ._aggregation import centroids, require_weights
 from ._arguments import as_weights
 from ._convert import check_manifold
 from ._lorentz import Lorentz
@@ -33,6 +34,7 @@ __all__ = [
     "as_table",
     "as_weights",
     "at_last_radius",
+    "centroids",
     "check_manifold",
     "check_points",
     "check_shapes",
@@ -45,6 +47,7 @@ __all__ = [
     "lower",
     "origin_scale",
     "require_points",
+    "require_weights",
     "step",
     "steps_on",
     "to_unit_manifold",

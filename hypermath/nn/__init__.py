@@ -4,17 +4,23 @@ from . import functional
 from ._batchnorm import LorentzBatchNorm1d, LorentzBatchNorm2d, PoincareBatchNorm2d, sync_batch_norm
 from ._conv import LorentzConv1d, LorentzConv2d, LorentzConvTranspose2d
 from ._embedding import Embedding
+from ._graph import GraphConv
 from ._hyperplanes import LorentzMLR, PoincareLinear, PoincareMLR
+from ._layer_norms import LorentzLayerNorm, LorentzRMSNorm
 from ._linear import LorentzLinear
 from ._maps import ExpMap, LogMap
+from ._multihead import LorentzMultiheadAttention
 from ._poincare_conv import PoincareConv2d
 from ._pooling import LorentzAdaptiveAvgPool2d, LorentzAvgPool2d
+from ._residual import LorentzResidual
 from ._space import LorentzActivation, LorentzFlatten, LorentzUnflatten
 from ._to_lorentz import to_lorentz
+from ._transformer import LorentzTransformerEncoderLayer
 
 __all__ = [
     "Embedding",
     "ExpMap",
+    "GraphConv",
     "LogMap",
     "LorentzActivation",
     "LorentzAdaptiveAvgPool2d",
@@ -25,8 +31,13 @@ __all__ = [
     "LorentzConv2d",
     "LorentzConvTranspose2d",
     "LorentzFlatten",
+    "LorentzLayerNorm",
     "LorentzLinear",
     "LorentzMLR",
+    "LorentzMultiheadAttention",
+    "LorentzRMSNorm",
+    "LorentzResidual",
+    "LorentzTransformerEncoderLayer",
     "LorentzUnflatten",
     "PoincareBatchNorm2d",
     "PoincareConv2d",

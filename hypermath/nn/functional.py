@@ -1,7 +1,9 @@
 """The layers as functions. Each takes its module's weights, and the keyword ``manifold``."""
 
+from ._attention import lorentz_attention
 from ._batchnorm import lorentz_batch_norm, poincare_batch_norm
 from ._conv import lorentz_conv1d, lorentz_conv2d, lorentz_conv_transpose2d
+from ._graph import graph_conv
 from ._hyperplanes import lorentz_mlr, poincare_linear, poincare_mlr
 from ._linear import lorentz_linear
 from ._poincare_conv import poincare_conv2d
@@ -9,9 +11,11 @@ from ._pooling import lorentz_adaptive_avg_pool2d, lorentz_avg_pool2d
 from ._space import lorentz_activation, lorentz_add, lorentz_cat, lorentz_flatten, lorentz_unflatten
 
 __all__ = [
+    "graph_conv",
     "lorentz_activation",
     "lorentz_adaptive_avg_pool2d",
     "lorentz_add",
+    "lorentz_attention",
     "lorentz_avg_pool2d",
     "lorentz_batch_norm",
     "lorentz_cat",

@@ -110,7 +110,7 @@ class Recorder:
         aliases: list[Tensor] = []
 
         def alias(value: Any) -> Any:
-            if not isinstance(value, Tensor):
+            if not isinstance(value, Tensor) or value.layout != torch.strided:
                 return value
             own = value.view_as(value) if value.requires_grad else value.detach()
             aliases.append(own)

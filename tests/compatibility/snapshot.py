@@ -11,6 +11,7 @@ RECORD = Path(__file__).with_name("api.json")
 PROGRAMS = [
     *(f"{name}.main" for name in ("clustering", "classification", "generation", "taxonomy")),
     "clustering.ablation",
+    "link_prediction.main",
 ]
 
 

@@ -1,4 +1,4 @@
-"""The four examples, from their flags to their files."""
+"""The image, table and taxonomy examples, from their flags to their files."""
 
 import csv
 import json

@@ -35,6 +35,20 @@ def centroid(x, c):
     return total / (-c * minkowski(total, total)).sqrt()
 
 
+def linear(x, layer, c):
+    return point(x[..., 1:] @ layer.weight.T + x[..., :1] * layer.time_weight + layer.bias, c)
+
+
+def attention(q, k, v, scale, bias, c):
+    squared = -2 / c - 2 * minkowski(q.unsqueeze(-2), k.unsqueeze(-3)).squeeze(-1)
+    weights = (bias - scale * squared).softmax(-1)
+    return centroid(weights.unsqueeze(-1) * v.unsqueeze(-3), c)
+
+
+def residual(x, y, layer, c):
+    return centroid(torch.stack([x, layer.log_ratio.exp() * y], -2), c)
+
+
 def convolution(x, weight, time_weight, bias, stride, padding, dilation, c):
     """Pad ``(N, 1 + C, H, W)`` with origins, unfold, concatenate, and apply a linear layer."""
     pads = (padding[1], padding[1], padding[0], padding[0])

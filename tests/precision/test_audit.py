@@ -68,13 +68,17 @@ def test_the_error_of_points_is_their_distance_from_mpmaths(model, radius):
 
 
 @pytest.mark.parametrize(("name", "model"), LAYER_CASES)
-def test_each_layer_is_one_step(name, model):
+def test_each_layer_is_one_step_or_a_step_for_each_part(name, model):
     layer, x = layer_and_input(name, HYPERBOLIC[model](0.7, learnable=True), torch.float32)
     report = audit(nn.Sequential(layer), x)
-    (step,) = report.steps
-    assert step.name == f"{name.split('-')[0]} '0'"
-    assert 0 < step.radius < 12 and step.stopped == 0
-    assert max(step.error, step.gradient_error) < 1e-4 and report.error < 1e-4
+    parts = {"LorentzMultiheadAttention": 5, "LorentzTransformerEncoderLayer": 12}
+    assert len(report.steps) == parts.get(name, 1) and report.error < 1e-4
+    own = type(layer).__module__.startswith("hypermath")
+    names = [step.name if own else step.name.split(" in ")[-1] for step in report.steps]
+    assert f"{name.split('-')[0]} '0'" in names
+    for step in report.steps:
+        assert 0 < step.radius < 12 and step.stopped == 0
+        assert max(step.error, step.gradient_error) < 1e-4
 
 
 def test_steps_come_in_order_with_the_module_that_calls_them():

@@ -1,5 +1,6 @@
 """No result depends on TF32, autocast or a device's lack of float64, and stopping is announced."""
 
+import re
 import warnings
 
 import pytest
@@ -58,7 +59,7 @@ def test_no_operation_depends_on_the_precision_of_products(name, manifold):
 
 @pytest.mark.parametrize(
     ("name", "model"),
-    [case for case in LAYER_CASES if not any(k in case[0] for k in ("Conv", "Linear", "MLR"))],
+    [case for case in LAYER_CASES if not re.search("Conv|Linear|MLR|Attention|Encoder", case[0])],
 )
 def test_nor_does_a_layer_without_a_weight_product(name, model):
     layer, x = layer_and_input(name, HYPERBOLIC[model](0.7), torch.float32)

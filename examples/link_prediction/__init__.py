@@ -1,0 +1,1 @@
+"""Predict the missing edges of a graph, with two hyperbolic graph convolutions."""

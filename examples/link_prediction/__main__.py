@@ -1,0 +1,4 @@
+from ..common.cli import launch
+from .main import main
+
+launch(main)

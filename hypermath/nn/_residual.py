@@ -1,0 +1,72 @@
+"""The residual connection of LResNet."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from .._core.checks import check_broadcast
+from .._core.dtypes import cast, result_dtype, working_dtype
+from .._core.elementary import sigmoid
+from .._core.loading import Loadable
+from ..manifolds import Lorentz
+from ..manifolds.internal import step
+from ._features import points_of, space_of
+from ._space import LorentzModule
+
+_LAYER = "LorentzResidual"
+
+
+@step(gives=-1)
+def _weighted_midpoint(x: Tensor, y: Tensor, log_ratio: Tensor, manifold: Lorentz) -> Tensor:
+    """The textbook norm of a x + b y cancels for near points. Its square is 1 + a b c D(x, y)."""
+    first = space_of(_LAYER, x, manifold, -1)
+    second = space_of(_LAYER, y, manifold, -1, first.shape[-1])
+    check_broadcast(_LAYER, {"x": x, "y": y})
+    dtype = result_dtype(x, y)
+    x, y, log_ratio = (cast(t, working_dtype(dtype)) for t in (x, y, log_ratio))
+    a, b = sigmoid(-log_ratio), sigmoid(log_ratio)
+    shrink = (1 + a * b * manifold.c * manifold.lorentzian_dist2(x, y, keepdim=True)).rsqrt()
+    return points_of(cast(first * (a * shrink) + second * (b * shrink), dtype), manifold, -1)
+
+
+class LorentzResidual(LorentzModule, Loadable):
+    r"""The centroid of a point x and a branch's result y, with a learned ratio of weights.
+
+    .. math:: z / \sqrt{-c \langle z, z \rangle}, \qquad z = x + e^\rho\, y
+
+    This is the connection of He et al. (2025). ρ, ``log_ratio``, starts at 0. Call it as
+    ``residual(x, y)``, or give it the ``branch`` and call it as ``residual(x)``. The coordinates
+    lie on the last axis.
+
+    >>> lorentz = hm.Lorentz()
+    >>> block = hm.nn.LorentzResidual(hm.nn.LorentzLinear(4, 4, manifold=lorentz), manifold=lorentz)
+    >>> block(lorentz.random_normal(8, 4)).shape
+    torch.Size([8, 5])
+    """
+
+    def __init__(
+        self,
+        branch: Callable[[Tensor], Tensor] | None = None,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        manifold: Lorentz,
+    ) -> None:
+        super().__init__(manifold)
+        if isinstance(branch, type) or not (branch is None or callable(branch)):
+            raise TypeError(f"{_LAYER}: branch must be a module or a function, got {branch!r}")
+        self.branch = branch
+        self.log_ratio = nn.Parameter(torch.zeros(1, device=device, dtype=dtype))
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.log_ratio)
+
+    def forward(self, x: Tensor, y: Tensor | None = None) -> Tensor:
+        if y is None and self.branch is not None:
+            y = self.branch(x)
+        elif y is None or self.branch is not None:
+            raise TypeError(
+                f"{_LAYER}: give either a branch to the layer, or its result y to the call"
+            )
+        return _weighted_midpoint(x, y, self.log_ratio, self.manifold)
