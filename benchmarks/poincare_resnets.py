@@ -4,6 +4,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
+from hypermath.benchmarks.timing import Job
+from hypermath.benchmarks.workloads import training_step
 from hypermath.examples.classification.parts import replace_parts
 from hypermath.examples.classification.poincare import to_poincare
 from hypermath.examples.classification.resnet import Residual, resnet
@@ -65,3 +67,13 @@ def poincare_resnets(size: str) -> dict[str, nn.Module]:
     if find_spec("hypll") is not None:
         found["HypLL"] = _in_hypll(resnet(size, 3, 10))
     return found | {"Euclidean": resnet(size, 3, 10)}
+
+
+def poincare_steps(size: str, x: Tensor) -> dict[str, Job]:
+    networks = poincare_resnets(size)
+    jobs = {name: training_step(network, x) for name, network in networks.items()}
+    if "HypLL" in networks:  # its parameters take no other optimizer
+        from hypll.optim import RiemannianSGD
+
+        jobs["HypLL"] = training_step(networks["HypLL"], x, RiemannianSGD)
+    return jobs

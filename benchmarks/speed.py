@@ -14,7 +14,7 @@ from typing import Any
 import hypermath.benchmarks.peers as peers
 import hypermath.benchmarks.workloads as workloads
 import torch
-from hypermath.benchmarks.poincare_resnets import poincare_resnets
+from hypermath.benchmarks.poincare_resnets import poincare_steps
 from hypermath.benchmarks.timing import (
     Job,
     hardware,
@@ -157,8 +157,7 @@ class Bench:
         rows = []
         for size, count in (("small", 128), ("resnet18", 16)):
             x = torch.randn(max(2, count // self.shrink), 3, 32, 32, device=self.device)
-            jobs = {k: workloads.training_step(m, x) for k, m in poincare_resnets(size).items()}
-            rows.append(self.compare(f"Poincaré ResNet, {size}", jobs))
+            rows.append(self.compare(f"Poincaré ResNet, {size}", poincare_steps(size, x)))
         return rows
 
     def attention(self) -> list[Row]:

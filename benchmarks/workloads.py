@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from hypermath.examples.classification.resnet import Residual, resnet
@@ -63,8 +64,8 @@ def forward_and_backward(model: nn.Module, x: Tensor) -> None:
     torch.autograd.grad(model(x).square().mean(), list(model.parameters()))
 
 
-def training_step(model: nn.Module, x: Tensor) -> Job:
-    optimizer = torch.optim.SGD(model.to(x.device).parameters(), 1e-4, momentum=0.9)
+def training_step(model: nn.Module, x: Tensor, sgd: Any = torch.optim.SGD) -> Job:
+    optimizer = sgd(model.to(x.device).parameters(), 1e-4, momentum=0.9)
 
     def job() -> None:
         optimizer.zero_grad()

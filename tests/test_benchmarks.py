@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypermath.benchmarks.poincare_resnets import poincare_resnets
+from hypermath.benchmarks.poincare_resnets import poincare_resnets, poincare_steps
 
 import hypermath as hm
 from hypermath.benchmarks import peers, precision, workloads
@@ -96,3 +96,12 @@ def test_the_poincare_resnets_have_the_same_convolutions_and_logits_shape():
     ]
     assert sizes[0] == sizes[1] == sizes[2]
     assert [network(x).shape for network in networks.values()] == [(2, 10)] * 3
+
+
+def test_each_poincare_resnet_takes_its_timed_step():
+    steps = poincare_steps("small", torch.randn(2, 3, 32, 32))
+    assert [name for name, step in steps.items() if step() is None] == [
+        "hypermath",
+        "HypLL",
+        "Euclidean",
+    ]
