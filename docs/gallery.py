@@ -1,4 +1,4 @@
-"""Draw the manual's gallery of plots."""
+"""Draw the manual's gallery of plots, and its cones."""
 
 from pathlib import Path
 
@@ -34,3 +34,8 @@ for_regions.set_title("regions")
 
 hm.plot.geodesic(torch.tensor([0.5, 0.2]), far[:25], ball, for_arcs).set_title("geodesic")
 figure.savefig(Path(__file__).parent / "images" / "gallery.png", dpi=100)
+
+concepts, figure = torch.tensor([[0.3, 0.0], [0.6, 0.03], [0.0, 0.7]]), Figure(figsize=(4, 4))
+ax = hm.plot.cone(concepts, ball, ax=figure.add_axes((0, 0, 1, 1)))
+hm.plot.disk(concepts, ball, ax=ax, names=["animal", "dog", "car"])
+figure.savefig(Path(__file__).parent / "images" / "cones.png", dpi=100)

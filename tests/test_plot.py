@@ -68,6 +68,22 @@ def test_regions_show_the_predicted_class(ax):
     assert image[0, 0, 3] == 0
 
 
+@pytest.mark.parametrize("radius", [0.1, 1.5])
+def test_a_cone_shades_the_points_without_energy(manifold, radius, ax):
+    apex = manifold.from_euclidean(radius * tensor([0.6, -0.8]))
+    (outline,) = hm.plot.cone(apex, manifold, 0.3, ax).collections[-1].get_paths()
+    points = manifold.from_euclidean(2 * torch.randn(2000, 2, dtype=F64))
+    inside = manifold.cone_energy(apex, points, 0.3) == 0
+    shaded = outline.contains_points(places(hm.plot.disk(points, manifold, ax=ax)).numpy())
+    assert inside.sum() > 10
+    assert (torch.from_numpy(shaded) != inside).sum() <= 1  # the outline is a polygon
+
+
+def test_a_cone_in_more_dimensions_is_refused(ax):
+    with pytest.raises(ValueError, match="no reduction keeps a cone"):
+        hm.plot.cone(torch.zeros(3), hm.PoincareBall(), ax=ax)
+
+
 def test_bad_input(ax):
     ball, x = hm.PoincareBall(), torch.zeros(3, 2)
     with pytest.raises(ValueError, match=r"x\[0\] lies outside"):

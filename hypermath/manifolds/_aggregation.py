@@ -26,7 +26,8 @@ def centroids(manifold: Model, x: Tensor, sums: Sums) -> Tensor:
     space, excess, total = (totals / size.masked_fill(size == 0, 1)).split(
         [space.shape[-1], 1, 1], -1
     )
-    space = space / sum_norm(_square(space), excess, total, c)
+    # A quotient's gradient would take more passes over the coordinates than a product's.
+    space = space * sum_norm(_square(space), excess, total, c).reciprocal()
     return cast(manifold._chart.lower(manifold._algebra(dtype), space), dtype)
 
 

@@ -55,10 +55,11 @@ class Gap(NamedTuple):
 def gap(grad: Tensor, exact: Tensor) -> Gap:
     """Over the entries that float64 finds finite."""
     grad, exact = grad.to_dense(), exact.to_dense()
-    error, length = float((exact - grad).norm()), float(exact.norm())
+    difference = grad.to(exact.dtype, copy=True).sub_(exact)  # mixed dtypes would allocate twice
+    error, length = float(difference.norm()), float(exact.norm())
     if not math.isfinite(length):
         known = exact.isfinite()
-        error, length = float((exact - grad)[known].norm()), float(exact[known].norm())
+        error, length = float(difference[known].norm()), float(exact[known].norm())
     return Gap(math.inf if math.isnan(error) else error, length)
 
 

@@ -142,10 +142,10 @@ class Shadows(TorchFunctionMode):
             earlier.append(x.detach().clone())
         if self.dtype == torch.float32 or not earlier:
             return func(x, *args, **kwargs)
-        slope = func(earlier.popleft() + (x - x.detach()), *args, **kwargs)
+        slope = func((x - x.detach()).add_(earlier.popleft()), *args, **kwargs)
         own = x.detach().clone()
         value = func(own, *args, **kwargs)
-        result = value.detach() + (slope - slope.detach())
+        result = (slope - slope.detach()).add_(value.detach())
         return x.copy_(result) if value is own else result
 
 
