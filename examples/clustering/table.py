@@ -46,8 +46,9 @@ def read_table(path: Path, args: argparse.Namespace) -> Table:
         if label is not None and not cells[label]:
             raise InputError(f"{path}, line {line}, column {label + 1}: the label is missing")
     warn_of_lookalikes(() if label is None else (row.cells[label] for row in rows))
+    label_hint = ", or --label-column for classes" * ("label_column" in args)
     return Table(
-        _parse_numbers(path, rows, kept, header, args.decimal),
+        _parse_numbers(path, rows, kept, header, args.decimal, label_hint),
         header and [header[i] for i in kept],
         None if label is None else np.array([row.cells[label] for row in rows]),
         None if name is None else [row.cells[name] for row in rows],
@@ -78,6 +79,11 @@ def _read_array(path: Path, args: argparse.Namespace) -> Table:
     )
 
 
+def _label_key(args: argparse.Namespace) -> str | None:
+    """Not every program that reads a table has labels."""
+    return getattr(args, "label_column", None)
+
+
 def _roles(
     args: argparse.Namespace, header: list[str] | None, width: int
 ) -> tuple[int | None, int | None, list[int]]:
@@ -97,7 +103,7 @@ def _roles(
             f"{flag} {key}: give a number from 1 to {width}, -1 for the last{headings}"
         )
 
-    label = None if args.label_column is None else find("--label-column", args.label_column)
+    label = None if _label_key(args) is None else find("--label-column", args.label_column)
     name = None if args.name_column is None else find("--name-column", args.name_column)
     return label, name, [find("--ignore-column", key) for key in args.ignore_column]
 
@@ -124,7 +130,7 @@ def _split_header(
         if 2 * sum(_is_number(r.cells[i]) for r in sample) > len(sample)
     ]
     text = [i for i in numeric if not _is_number(first.cells[i])]
-    named = {args.label_column, args.name_column} & {c for c in first.cells if not _is_number(c)}
+    named = {_label_key(args), args.name_column} & {c for c in first.cells if not _is_number(c)}
     if named or (text and len(text) == len(numeric)):
         return first.cells, rest
     ask = "pass --header yes if that line names the columns"
@@ -153,7 +159,12 @@ def _rises_evenly(cells: list[str]) -> bool:
 
 
 def _parse_numbers(
-    path: Path, rows: list[Row], kept: list[int], header: list[str] | None, decimal: str | None
+    path: Path,
+    rows: list[Row],
+    kept: list[int],
+    header: list[str] | None,
+    decimal: str | None,
+    label_hint: str,
 ) -> NDArray[np.float64]:
     def place(cell: str) -> tuple[str, int]:
         line, i = next((r.line, i) for r in rows for i in kept if r.cells[i] == cell)
@@ -184,6 +195,7 @@ def _parse_numbers(
                 )
             hint = f" with the decimal mark {decimal!r}" if _is_number(cell) else ""
             if not any(_is_number(row.cells[column]) for row in rows):
-                hint = f"; pass --name-column {column + 1}, or --label-column or --ignore-column"
+                hint = f"; pass --name-column {column + 1} or --ignore-column {column + 1}"
+                hint += label_hint
             raise InputError(f"{where}: {cell[:40]!r} is no number{hint}")
     return np.array([[numbers[row.cells[i]] for i in kept] for row in rows], dtype=np.float64)

@@ -32,6 +32,8 @@ def build_parser() -> cli.Parser:
     add = parser.add_argument_group("the graph").add_argument
     add("edges", type=Path, nargs="?", help="TSV or CSV: the two ends of an edge on each line")
     add("--features", type=Path, help="a table of a name and numbers a node, or a .npy array")
+    add("--name-column", help="its names: a heading, a number from 1, or -1; the first by default")
+    add("--ignore-column", action="append", default=[], help="a column to leave out; repeatable")
     add("--decimal", choices=[".", ","], help="its decimal mark; found from the file by default")
     add("--dataset", choices=list(DATASETS), help="a published graph instead (cora)")
     add(

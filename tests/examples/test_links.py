@@ -11,6 +11,7 @@ from hypermath.examples.classification.transformer import TRANSFORMERS, VisionTr
 from hypermath.examples.common.cli import InputError
 from hypermath.examples.common.run import Run
 from hypermath.examples.link_prediction import graphs
+from hypermath.examples.link_prediction.main import build_parser
 from hypermath.examples.link_prediction.main import main as predict
 from hypermath.examples.link_prediction.models import Encoder
 
@@ -42,6 +43,18 @@ def test_missing_links_lie_within_the_groups(files, manifold, features):
     assert len(pairs) == 20 and not pairs & set(map(tuple, EDGES.tolist()))
     assert all(GROUPS[a] == GROUPS[b] for a, b in pairs)
     assert len(np.load("run/embeddings.npy")) == len(np.load("run/names.npy")) == 60
+
+
+def test_the_features_may_have_other_columns_in_any_order(files):
+    def read(flags):
+        return graphs.load_graph(build_parser().parse_args(["edges.csv", *flags.split()]))
+
+    rows = [f"{1000 * (g % 2)},{g // 2},checked,7,=n{i}" for i, g in enumerate(GROUPS)]
+    (files / "moved.csv").write_text("\n".join(["a,b,remarks,c,name", *rows]))
+    with pytest.raises(InputError, match=r"--name-column 3 or --ignore-column 3$"):
+        read("--features moved.csv --name-column name")
+    moved = read("--features moved.csv --name-column name --ignore-column 3")
+    assert np.array_equal(moved.features, read("--features features.csv").features)
 
 
 def test_no_held_out_edge_carries_a_message_or_counts_in_a_degree(files, monkeypatch):
