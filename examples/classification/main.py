@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.swa_utils import update_bn
 
 import hypermath as hm
 
@@ -160,6 +161,11 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
 
     def probe(indices: Tensor) -> Tensor:
         return classify(train.pixels[indices].to(run.device, run.dtype) / 255)
+
+    # Batch norm starts from the data's statistics. In the ball they lie so far under the default
+    # of 1 that a short run would end with every image at one point.
+    first = standardise(train.sample(args.batch_size).pixels.to(run.device, run.dtype) / 255)
+    update_bn([first], network.to(run.device, run.dtype))
 
     cli.say(f"Training {args.model} on {len(train.pixels):,} images of {len(classes)} classes.")
     with run.started(network):
