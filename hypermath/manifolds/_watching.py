@@ -2,12 +2,9 @@
 
 import inspect
 import threading
-import traceback
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from itertools import takewhile
 from typing import Any, NamedTuple, ParamSpec
 
 import torch
@@ -15,6 +12,7 @@ from torch import Tensor
 
 from .._core.modes import is_traced
 from .._core.validation import is_validating, validate
+from .._core.warning import warn_caller
 
 _P = ParamSpec("_P")
 
@@ -80,22 +78,11 @@ def _warn_if_stopped(call: Call, points: Tensor) -> None:
             f"all {count:,}" if count == stopped.numel() else f"{count:,} of {stopped.numel():,}"
         )
         last = float(call.manifold.max_radius(points.dtype))
-        warnings.warn(
+        warn_caller(
             f"{call.name}: {share} points reach the last radius of {points.dtype}, {last:.3g}, "
             "where results stop and keep only their direction; shorten the features, as ExpMap's "
-            "max_norm does, or lower c",
-            RuntimeWarning,
-            stacklevel=_callers_level(),
+            "max_norm does, or lower c"
         )
-
-
-def _callers_level() -> int:
-    """The ``stacklevel`` of the nearest code that is neither ours nor torch's."""
-    frames = traceback.walk_stack(inspect.currentframe())
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
-    return sum(
-        1 for _ in takewhile(lambda name: name.startswith(("hypermath.", "torch.")), modules)
-    )
 
 
 def step(

@@ -1,9 +1,10 @@
 """What the searches for a Fréchet mean share."""
 
-import warnings
 from typing import NamedTuple
 
 from torch import Tensor
+
+from .._core.warning import warn_caller
 
 
 class Sample(NamedTuple):
@@ -14,9 +15,7 @@ class Sample(NamedTuple):
 
 
 def warn_unconverged(max_steps: int, lengths: Tensor) -> None:
-    warnings.warn(
+    warn_caller(
         f"the Fréchet mean has not converged in {max_steps} steps: the next would be "
-        f"{float(lengths.max()):.1e} long; raise max_steps",
-        RuntimeWarning,
-        stacklevel=6,
+        f"{float(lengths.max()):.1e} long; raise max_steps"
     )
