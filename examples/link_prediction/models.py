@@ -55,9 +55,9 @@ class Encoder(nn.Module):
 
     def forward(self, features: Tensor | None, edges: Tensor) -> Tensor:
         """The nodes' points, from undirected ``edges`` of the shape ``(count, 2)``."""
-        x = self.manifold.from_euclidean(
-            self._dropped(self.table if features is None else features)
-        )
+        inputs = self.table if features is None else features
+        assert inputs is not None
+        x = self.manifold.from_euclidean(self._dropped(inputs))
         loops = torch.arange(len(x), device=x.device).expand(2, -1)
         edge_index = torch.cat([edges.T, edges.T.flip(0), loops], 1)
         # As in a GCN, a hub says less about each of its neighbours.
