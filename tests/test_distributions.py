@@ -57,7 +57,9 @@ def test_shapes_and_gradients(manifold, scale):
     assert torch.autograd.gradcheck(sample_and_score, inputs, fast_mode=True)
 
 
-def test_bad_arguments():
+def test_bad_arguments(monkeypatch):
+    # torch.compile turns this default off for the rest of the process.
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
     ball, origin = hm.PoincareBall(), torch.zeros(2)
     for loc, scale, message in (
         (origin + 1, 1.0, "loc"),
