@@ -158,7 +158,7 @@ class Aligned(Algebra):
 class Tile(NamedTuple):
     """What an all-pairs formula works on: the features of some rows and of some columns.
 
-    It is ``smooth``, or else it works in ``buffers`` that all tiles share.
+    It is smooth, or else it works in ``buffers`` that all tiles share.
     """
 
     rows: Sequence[Tensor]
@@ -166,8 +166,7 @@ class Tile(NamedTuple):
     dtype: torch.dtype
     buffers: dict[str, Tensor] | None = None
 
-    @property
-    def smooth(self) -> bool:
+    def is_smooth(self) -> bool:
         """Whether the result must be differentiable."""
         return self.buffers is None
 

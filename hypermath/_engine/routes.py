@@ -57,7 +57,7 @@ def run(
     work = working_dtype(dtype)
     inputs = [cast(x, work) for x in arguments]
     if timed:
-        inputs += [x[..., :1] for x, k in zip(inputs, op.vectors, strict=False) if k.reads_time]
+        inputs += [x[..., :1] for x, k in zip(inputs, op.vectors) if k.reads_time]
     inputs.append(c)
     route = choose_route(op, formula, inputs)
     if isinstance(formula, Kernel):

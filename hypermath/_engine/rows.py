@@ -31,7 +31,7 @@ class Call(NamedTuple):
 
     def arguments(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """What the formula sees: no c, and vectors without their time column."""
-        vectors = [x[..., 1:] if timed else x for x, timed in zip(inputs, self.timed, strict=False)]
+        vectors = [x[..., 1:] if timed else x for x, timed in zip(inputs, self.timed)]
         return [*vectors, *inputs[len(vectors) : -1]]
 
     def plain(self, *inputs: Tensor) -> Tensor:
@@ -65,7 +65,7 @@ class ClosedForm:
         self.result = result.clone()
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:
-        each = zip(self._terms(grad), self.call.timed, self.needed, strict=False)
+        each = zip(self._terms(grad), self.call.timed, self.needed)
         found = [self.algebra.gradient(t, timed) if need else None for t, timed, need in each]
         return [*found, None]
 

@@ -34,7 +34,6 @@ class Pair(NamedTuple):
     square: Tensor  # ‖y - x‖²
     gaps: Tensor  # gx gy
 
-    @property
     def sinh2_half(self) -> Tensor:
         """sinh²(d/2). The textbook form takes atanh of a norm that is rounded near 1."""
         return self.square / self.gaps

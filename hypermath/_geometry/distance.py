@@ -73,7 +73,7 @@ def minkowski_of_points(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
 
 def ball_dist(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, tuple[ball.Pair, Tensor]]:
     p = ball.pair(alg, x, y)
-    sinh2_half = p.sinh2_half
+    sinh2_half = p.sinh2_half()
     return alg.length(distance(sinh2_half)), (p, sinh2_half)
 
 
@@ -83,7 +83,7 @@ def ball_dist_gradient(alg: Algebra, saved: tuple[ball.Pair, Tensor], grad: Tens
 
 def ball_dist2(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, tuple[ball.Pair, Tensor]]:
     p = ball.pair(alg, x, y)
-    sinh2_half = p.sinh2_half
+    sinh2_half = p.sinh2_half()
     return squared_distance(sinh2_half) / alg.c, (p, sinh2_half)
 
 

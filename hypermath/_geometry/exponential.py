@@ -46,7 +46,7 @@ def expmap(alg: Algebra, x: Tensor, v: Tensor) -> tuple[Tensor, Step]:
 
 def expmap_gradient(alg: Algebra, step: Step, grad: Tensor) -> Gradients:
     """The result is factor (x + ratio(q) v) with q = ‖v‖², and factor is cosh √q until it stops."""
-    factor, z_square, stopped = step.place.factor, step.place.square, step.place.stopped
+    factor, z_square, stopped = step.place.factor, step.place.square, step.place.stopped()
     g, by_time = alg.split_time(grad)
     along_z = alg.dot(g, step.z)
     rise = by_time * addcmul(z_square, step.sech, step.sech).rsqrt()
@@ -84,7 +84,7 @@ def ball_expmap(alg: Algebra, x: Tensor, v: Tensor) -> tuple[Tensor, BallStep]:
 def ball_expmap_gradient(alg: Algebra, step: BallStep, grad: Tensor) -> Gradients:
     t, v, q, ratio, y_gap = step
     place = t.place
-    radial = torch.where(place.stopped, alg.dot(grad, t.z) / place.square * place.factor, 0.0)
+    radial = torch.where(place.stopped(), alg.dot(grad, t.z) / place.square * place.factor, 0.0)
     g = alg.combine((place.factor, grad), (-radial, t.z))  # a stopped result only turns
     along_x, scale = cast(alg.dot(g, t.x), q.dtype), ratio / t.x_gap
     share_rate = t.share / t.x_gap
@@ -109,7 +109,7 @@ def geodesic(alg: Algebra, x: Tensor, y: Tensor, t: Tensor) -> Tensor:
 
 def ball_geodesic(alg: Algebra, x: Tensor, y: Tensor, t: Tensor) -> Tensor:
     p = ball.pair(alg, x, y)
-    of_x, of_y = _weights(p.sinh2_half, t)
+    of_x, of_y = _weights(p.sinh2_half(), t)
     return ball.as_point(alg, *_mix(alg, x, y, 2 * of_x / p.x_gap, 2 * of_y / p.y_gap))
 
 

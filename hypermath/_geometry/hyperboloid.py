@@ -42,7 +42,6 @@ class Point(NamedTuple):
     square: Tensor
     time2: Tensor
 
-    @property
     def time(self) -> Tensor:
         return self.time2.sqrt()
 
@@ -77,7 +76,6 @@ class Placement(NamedTuple):
     least_h2: Tensor  # the least h² that keeps it within the last radius
     h2: Tensor | float
 
-    @property
     def stopped(self) -> Tensor:
         return self.least_h2 > self.h2
 
@@ -212,7 +210,7 @@ def to_origin(alg: Algebra, at: Point, v: Tangent, scale: Tensor | None = None) 
 
 def along_at_origin(at: Point, v: Tangent) -> Tensor:
     """What transport to the origin makes of ``v.along``. It leaves ``v.rest`` as it is."""
-    time = at.time
+    time = at.time()
     return (v.along - v.residual / time) / (1 + time)
 
 

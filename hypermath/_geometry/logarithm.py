@@ -29,7 +29,7 @@ def logmap(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, Logarithm]:
 def logmap_gradient(alg: Algebra, saved: Logarithm, grad: Tensor) -> Gradients:
     """The result is factor(cosh d) (y - x cosh d)."""
     p, heading, factor, vector = saved
-    x, x_time = p.base.x, p.base.time
+    x, x_time = p.base.x, p.base.time()
     g, by_time = alg.split_time(grad)
     along_x = addcmul(alg.dot(g, x), by_time, x_time)
     g = alg.combine((1.0, g), (by_time / x_time, x))  # a time follows its space part
@@ -54,7 +54,7 @@ class BallLogarithm(NamedTuple):
 
 def ball_logmap(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, BallLogarithm]:
     p = ball.pair(alg, x, y)
-    sinh2_half = p.sinh2_half
+    sinh2_half = p.sinh2_half()
     factor = over_sinh(sinh2_half)
     size = factor * p.x_gap
     from_e, from_x = size / p.y_gap, -size * sinh2_half

@@ -41,7 +41,7 @@ def coefficients(
     overlap, rest_target, rest_square = overlap * c, rest_target * c, rest_square * c
     square = rest_square + along * (2 * overlap + along * axis_square)
 
-    def pair_with(h: Tensor | float) -> hyperboloid.Pair:
+    def pair_with(h: "Tensor | float") -> hyperboloid.Pair:  # quoted for torch 2.9's compiler
         """Each pixel and the point ``axis / h``. Only numbers are needed, and no vectors."""
         centre_square, steps, unused = axis_square / (h * h), along * h, gram
         centre = hyperboloid.Point(unused, centre_square, time2_of(centre_square))

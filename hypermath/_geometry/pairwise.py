@@ -70,7 +70,7 @@ def _squared_differences(tile: Tile, u: Tensor, v: Tensor) -> Tensor:
 
 def _twice_asinh_root(tile: Tile, q: Tensor) -> Tensor:
     """2 asinh √q. On the CPU, log1p takes a tenth of the time of asinh."""
-    if tile.smooth:
+    if tile.is_smooth():
         return (2 * (q + root(q) * (1 + q).sqrt())).log1p()
     return torch.addcmul(q, q, q, out=tile.spare("a")).sqrt_().add_(q).mul_(2).log1p_()
 
@@ -107,7 +107,7 @@ def sinh2_half_from_versine(tile: Tile, versine: Tensor) -> Tensor:
 
 def distances(tile: Tile) -> Tensor:
     versine = _narrow(tile, _versine(tile, tile.rows[0], tile.columns[0]), "versine")
-    if not tile.smooth:
+    if not tile.is_smooth():
         return _twice_asinh_root(tile, sinh2_half_from_versine(tile, versine))
     # The derivatives are those of ‖u - v‖² / (gu gv), for the points u and v of the ball.
     u_arrow, u_deficit, u_slack, u_weight = tile.rows[4:]
@@ -161,7 +161,7 @@ def twice_depths(tile: Tile) -> Tensor:
     else:
         wide = torch.sub(wide.new_full((), 2), wide, out=tile.spare("product", wide.dtype))
         opposite = _narrow(tile, wide, "opposite")
-    if tile.smooth:
+    if tile.is_smooth():
         versine = with_value(_squared_differences(tile, u, v) / 2, versine)
         opposite = with_value(_squared_differences(tile, u, -v) / 2, opposite)
     square = sinh2_depth_from_versine(tile, versine, opposite)

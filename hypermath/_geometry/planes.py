@@ -34,7 +34,7 @@ def busemann(alg: Algebra, direction: Tensor, x: Tensor) -> Tensor:
     """log(x0 - x·q), through log1p near the origin, where the argument is almost 1."""
     q = alg.rescaled(direction, alg.square(direction))[0]
     at, q_square = hyperboloid.point(alg, x), alg.dot(q, q)
-    time, along = at.time, alg.dot(q, x) / q_square.sqrt()
+    time, along = at.time(), alg.dot(q, x) / q_square.sqrt()
     near = at.square < 1
     far = exp_busemann(time, along, hyperboloid.across_square(alg, q, q_square, x)).log()
     excess = (at.square / (1 + time) - along).masked_fill(~near, 0)

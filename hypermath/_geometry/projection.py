@@ -84,7 +84,7 @@ def _translated(alg: Algebra, x: Tensor, y: Tensor, h: Tensor) -> Tensor:
     at = hyperboloid.point(alg, x)
     split, y_square = hyperboloid.tangent(alg, at, y), alg.dot(y, y)
     overlap = split.residual + split.along
-    product, times = overlap + split.along * at.square, at.time * (h * h + y_square).sqrt()
+    product, times = overlap + split.along * at.square, at.time() * (h * h + y_square).sqrt()
     wedge = nonnegative(at.square * alg.dot(split.rest, split.rest) - overlap * overlap)
     # The result's time is x0 y0 + x·y. On the way inwards that cancels, and its conjugate does not.
     conjugate = (h * h * at.time2 + y_square + wedge) / (times - product.clamp_max(0))

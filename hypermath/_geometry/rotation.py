@@ -48,7 +48,7 @@ class Rotation(NamedTuple):
 def between(alg: Algebra, x: Tensor, y: Tensor) -> Rotation:
     """gyr[y, -x]: what transport from x to y does to a vector, as seen from the origin."""
     p = hyperboloid.pair(alg, x, y)
-    x_rise, y_rise = 1 + p.base.time, 1 + hyperboloid.time_of(p.y_square)
+    x_rise, y_rise = 1 + p.base.time(), 1 + hyperboloid.time_of(p.y_square)
     adjacent = x_rise + y_rise + 2 * p.sinh2_half
     # The rotation depends on ratios alone, and unscaled its gradient would overflow far out.
     scale = scale_for(adjacent)

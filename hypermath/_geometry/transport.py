@@ -41,7 +41,7 @@ def transp(alg: Algebra, x: Tensor, y: Tensor, v: Tensor) -> tuple[Tensor, Trans
 
 def transp_gradient(alg: Algebra, t: Transport, grad: Tensor) -> Gradients:
     """The result is v + share (x + y), with share = ⟨y, v⟩ / (1 + cosh d)."""
-    at, x, x_time = t.pair.base, t.pair.base.x, t.pair.base.time
+    at, x, x_time = t.pair.base, t.pair.base.x, t.pair.base.time()
     (g, by_time), y_time = alg.split_time(grad), t.pair.times / x_time
     along_x = addcmul(alg.dot(g, x), by_time, x_time)
     along_y = addcmul(alg.dot(g, t.y), by_time, y_time)
@@ -74,7 +74,7 @@ def transp0back(alg: Algebra, x: Tensor, v: Tensor) -> tuple[Tensor, tuple[Point
 def transp0back_gradient(alg: Algebra, saved: tuple[Point, Tangent], grad: Tensor) -> Gradients:
     """The result is v - share x, with share = x·v / (x0 (1 + x0))."""
     (at, split), g = saved, grad[..., 1:] if alg.timed else grad
-    time, along_x = at.time, alg.dot(g, at.x)
+    time, along_x = at.time(), alg.dot(g, at.x)
     divisor = time + at.time2
     share, by_product = addcmul(split.residual, split.along, at.time2) / divisor, -along_x / divisor
     by_v = with_radial(alg, at, alg.combine((1.0, g), (by_product, at.x)), along_x / time)

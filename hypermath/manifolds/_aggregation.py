@@ -71,7 +71,7 @@ def _batched_sums(entries: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
     rows = rows.expand(*leading, -1, -1).movedim(shared, ends)
     own, indices = len(leading) - len(shared), entries.indices()
     block = indices.new_zeros(indices.shape[1])
-    for size, index in zip(entries.shape[:-2], indices, strict=False):
+    for size, index in zip(entries.shape[:-2], indices):
         block = block * size + index
     places = torch.stack([block * height + indices[-2], block * width + indices[-1]])
     flat = rows.flatten(0, own).flatten(1)

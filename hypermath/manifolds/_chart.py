@@ -75,7 +75,7 @@ class Chart(ABC):
     def run(self, op: Op, arguments: Sequence[Tensor], c: Tensor) -> Tensor:
         """Run an operation on the hyperboloid, in the widest dtype, and round its result once."""
         alg = Algebra(c, result_dtype(*arguments[: len(op.vectors)]))
-        named = {name: widen(x) for name, x in zip(op.arguments, arguments, strict=False)}
+        named = {name: widen(x) for name, x in zip(op.arguments, arguments)}
         return cast(self._evaluate(alg, op, named), alg.dtype)
 
     def _evaluate(self, alg: Algebra, op: Op, named: dict[str, Tensor]) -> Tensor:

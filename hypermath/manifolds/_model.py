@@ -45,7 +45,7 @@ class Model(Curved, RiemannianManifold):
         return routes.run(op, formula, tensors, self.c, self.store_time)
 
     def _watched(self, op: Op, arguments: tuple[Any, ...]) -> Tensor:
-        named = dict(zip(op.arguments, arguments, strict=False))
+        named = dict(zip(op.arguments, arguments))
         named = {name: x for name, x in named.items() if isinstance(x, Tensor)}
         points = [x for name, x in named.items() if op.arguments[name] in (POINT, POINTS)]
         axis, base = -1 if op.result == POINT else None, named.get(op.result.at or "")
@@ -68,7 +68,7 @@ class Model(Curved, RiemannianManifold):
 
     def _checked(self, op: Op, arguments: Sequence[Any]) -> list[Tensor]:
         """The arguments as tensors, with their shapes checked, and in ``validate`` their values."""
-        named, kinds = dict(zip(op.arguments, arguments, strict=False)), op.arguments
+        named, kinds = dict(zip(op.arguments, arguments)), op.arguments
         rows = {name: x for name, x in named.items() if kinds[name] not in _NO_ROWS}
         features = [name for name in rows if kinds[name] == FEATURES]
         self._check_shapes(op.method, rows, features, max(kinds[name].axes for name in rows))

@@ -65,7 +65,7 @@ def lorentz_attention(
 def _check_mask(mask: Tensor, shape: tuple[int, ...]) -> None:
     if not (mask.dtype == torch.bool or mask.is_floating_point()):
         raise TypeError(f"{_NAME}: attn_mask must be boolean or floating, got {mask.dtype}")
-    sizes = zip(reversed(mask.shape), reversed(shape), strict=False)
+    sizes = zip(reversed(mask.shape), reversed(shape))
     if mask.dim() > len(shape) or any(own != 1 and own != size for own, size in sizes):
         raise ValueError(
             f"{_NAME}: attn_mask must broadcast to the weights' shape {shape}, got "

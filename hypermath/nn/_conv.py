@@ -244,8 +244,8 @@ class LorentzConvTranspose2d(_LorentzConv, nn.ConvTranspose2d):
             + 1
             for axis in (-2, -1)
         ]
-        extra = [size - low for size, low in zip(output_size[-2:], least, strict=False)]
-        within = all(0 <= more < stride for more, stride in zip(extra, self.stride, strict=False))
+        extra = [size - low for size, low in zip(output_size[-2:], least)]
+        within = all(0 <= more < stride for more, stride in zip(extra, self.stride))
         if len(output_size) not in (2, x.dim()) or not within:
             raise ValueError(
                 f"LorentzConvTranspose2d: output_size must be {least} plus less than the stride "

@@ -133,7 +133,7 @@ def _draw_texts(ax: "Axes", places: NDArray[np.float64], texts: list[str]) -> in
     ax.apply_aspect()
     taken: list[Bbox] = []
     halo, tries = [withStroke(linewidth=2, foreground="white")], 0
-    for place, text in zip(places, texts, strict=False):
+    for place, text in zip(places, texts):
         if not text:
             continue
         spot = ax.transData.transform(place)

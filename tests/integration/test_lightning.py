@@ -49,7 +49,8 @@ def test_a_model_trains_with_weight_averaging_and_comes_back_from_its_checkpoint
         logits = model.eval()(ROWS)
     assert logits.argmax(-1).equal(ROWS % 2)
     trainer.save_checkpoint(tmp_path / "model.ckpt")
-    loaded = Classifier.load_from_checkpoint(tmp_path / "model.ckpt").eval()
+    safely = torch.__version__ >= "2.13"  # torch 2.9 refuses the state of its own SWALR
+    loaded = Classifier.load_from_checkpoint(tmp_path / "model.ckpt", weights_only=safely).eval()
     assert loaded(ROWS).equal(logits) and type(loaded.table.weight) is hm.ManifoldParameter
 
 
