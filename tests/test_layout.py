@@ -112,6 +112,24 @@ def test_the_geometry_knows_only_the_algebra_of_the_engine():
     assert used == {"algebra"}
 
 
+def untraceable(tree):
+    """What the compiler of torch 2.9 cannot trace, which CI's release would let pass."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "zip":
+            yield from (k for k in map(ast.unparse, node.keywords) if k == "strict=False")
+        elif isinstance(node, ast.ClassDef) and "NamedTuple" in map(ast.unparse, node.bases):
+            methods = (method for method in node.body if isinstance(method, ast.FunctionDef))
+            yield from (m.name for m in methods if "property" in map(ast.unparse, m.decorator_list))
+
+
+def test_the_formulas_keep_to_what_the_oldest_compiler_traces():
+    faulty = "class P(NamedTuple):\n @property\n def time(self): zip(a, b, strict=False)"
+    assert list(untraceable(ast.parse(faulty))) == ["time", "strict=False"]
+    for folder in ("_engine", "_geometry", "manifolds"):
+        for parts, tree in parsed(f"hypermath/{folder}"):
+            assert not list(untraceable(tree)), parts
+
+
 @pytest.mark.parametrize(
     "path",
     """manifolds._lorentz.Lorentz manifolds._poincare.PoincareBall manifolds._manifold.Manifold
