@@ -30,11 +30,13 @@ _BALL_ONLY = "geodesic mobius_add mobius_scalar_mul mobius_matvec gyration"
 def say_who_is_missing() -> None:
     if missing := [name for name in ("geoopt", "HypLL") if find_spec(name.lower()) is None]:
         print(f"Not installed, and so left out: {', '.join(missing)}.")
+    if "geoopt" not in missing and geoopt() is None:
+        print("Left out: geoopt, which needs torch.jit.script. This release of torch has none.")
 
 
 def geoopt() -> Any:
-    """The module, or None if it is not installed."""
-    if find_spec("geoopt") is None:
+    """The module, or None if it is not installed or cannot be imported beside this torch."""
+    if find_spec("geoopt") is None or not hasattr(torch.jit, "script"):
         return None
     with warnings.catch_warnings(action="ignore"):  # its import calls the deprecated jit.script
         import geoopt

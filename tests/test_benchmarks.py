@@ -88,6 +88,13 @@ def test_missing_peers_are_left_out_with_one_line(monkeypatch, capsys):
     assert peers.operations(hm.PoincareBall(), torch.float32) == {}
 
 
+def test_geoopt_is_left_out_on_a_torch_that_it_cannot_run_on(monkeypatch, capsys):
+    monkeypatch.delattr(torch.jit, "script", raising=False)
+    peers.say_who_is_missing()
+    assert capsys.readouterr().out.startswith("Left out: geoopt, which needs torch.jit.script.")
+    assert list(peers.operations(hm.PoincareBall(), torch.float32)) == ["HypLL"]
+
+
 def test_the_poincare_resnets_have_the_same_convolutions_and_logits_shape():
     networks, x = poincare_resnets("small"), torch.randn(2, 3, 32, 32)
     sizes = [

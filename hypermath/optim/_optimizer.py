@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -91,8 +92,11 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
                         state = _widened_state(seen[0]["state"][key], parameter.device, copy=True)
                         self.state[parameter].update(state)
 
-        # As hooks, these see the state after the user's own have adapted it.
+        # Moments follow their parameter's dtype. Newer releases of torch warn unless told so.
+        preserve_dtype = getattr(torch.optim, "preserve_state_dtype_on_load", nullcontext)
         with (
+            preserve_dtype(False),
+            # As hooks, these see the state after the user's own have adapted it.
             self.register_load_state_dict_pre_hook(lambda _, adapted: seen.append(adapted)),
             self.register_load_state_dict_post_hook(restore, prepend=True),
         ):

@@ -17,6 +17,7 @@ from .networks import converted_cnn, shaken
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning"
 )
+needs_tracer = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="torch has dropped it")
 
 
 class Heads(nn.Module):
@@ -48,6 +49,7 @@ CASES = {
 }
 
 
+@needs_tracer
 @pytest.mark.parametrize("case", CASES)
 def test_a_traced_model_gives_the_same_output_on_another_batch(case):
     model, x = (make() for make in CASES[case])
@@ -68,6 +70,7 @@ def test_onnxruntime_gives_the_same_output():
         close(torch.from_numpy(found), expected, 1e-5)
 
 
+@needs_tracer
 def test_no_trace_holds_a_function_that_onnx_lacks_or_gets_wrong():
     runs = [layer_and_input(name, HYPERBOLIC[model](0.7, True)) for name, model in LAYER_CASES]
     runs = [(layer.eval(), [x]) for layer, x in runs]
