@@ -38,6 +38,11 @@ def nonnegative(square: Tensor) -> Tensor:
     return square - square.detach().clamp_max(0) if is_differentiable(square) else square.relu()
 
 
+def at_least(x: Tensor, bound: float) -> Tensor:
+    """A clamp that keeps the slope of x at the bound, which newer releases of torch drop."""
+    return x.masked_fill(x < bound, bound) if is_differentiable(x) else x.clamp_min(bound)
+
+
 def scale_for(size: Tensor) -> Tensor:
     """A constant power of two that takes ``size`` near 1, and so rounds nothing. For 0 it is 1."""
     size = size.detach()
@@ -63,7 +68,7 @@ def _even(q: Tensor, function: Callable[[Tensor], Tensor], slope: float) -> Tens
         t = q.clamp_min(torch.finfo(q.dtype).tiny).sqrt_()
         return function(t.add_(t, alpha=0))  # as finite_root, in fewer calls
     limit = _series_limit(q)
-    return torch.where(q < limit, q * slope + 1.0, function(finite_root(q.clamp_min(limit))))
+    return torch.where(q <= limit, q * slope + 1.0, function(finite_root(q.clamp_min(limit))))
 
 
 def sinhc(q: Tensor, stop: float) -> Tensor:
@@ -81,7 +86,7 @@ def sinhc_long_series(q: Tensor) -> Tensor:
     series = one
     for k in range(9 if q.dtype == torch.float64 else 6, 0, -1):
         series = torch.addcmul(one, series, near, value=1 / (2 * k * (2 * k + 1)))
-    t = q.clamp_min(1).sqrt()
+    t = at_least(q, 1).sqrt()
     return torch.where(q < 1, series, sinh(t) / t)
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, addcmul
 
 from .._core.dtypes import cast, widen
 from .._core.elementary import expm1, sigmoid
-from .._core.scalars import ratio_slope, sech, sinhc_long_series, tanhc
+from .._core.scalars import at_least, ratio_slope, sech, sinhc_long_series, tanhc
 from .._engine.algebra import Algebra, Gradients
 from . import ball, hyperboloid
 from .distance import squared_distance
@@ -35,7 +35,7 @@ def expmap(alg: Algebra, x: Tensor, v: Tensor) -> tuple[Tensor, Step]:
     square, excess = hyperboloid.norm_square(alg, at, split)
     ratio = tanhc(square)
     # On a long step inwards, 1 + ratio * along cancels. It is (1 - tanh t) + ratio (t + along).
-    length, along = square.clamp_min(1.0).sqrt(), cast(split.along, square.dtype)
+    length, along = at_least(square, 1.0).sqrt(), cast(split.along, square.dtype)
     returning = ratio * excess / (length - along.clamp_max(-1.0))
     returning = returning.add(sigmoid(length * -2.0), alpha=2)
     weight = torch.where(along < -1.0, returning, ratio * along + 1.0)
@@ -123,7 +123,7 @@ def _weights(sinh2_half: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     reach = (2 * hyperboloid.last_radius(t.dtype) + 2) / square.detach().abs().sqrt()
     t = t.clamp(-reach, 1 + reach)
     short = square < 1
-    near_square, d = square * short, square.clamp_min(1).sqrt()
+    near_square, d = square * short, at_least(square, 1).sqrt()
     sinhc, fall = sinhc_long_series(near_square), expm1(-2 * d)
     far_d = d * ~short
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from .._core.dtypes import cast, widen
 from .._core.modes import is_differentiable
-from .._core.scalars import nonnegative, scale_for
+from .._core.scalars import at_least, nonnegative, scale_for
 from .._engine.algebra import Algebra
 
 
@@ -161,7 +161,7 @@ def pair_from_split(
     wedge = nonnegative(torch.addcmul(at.square * rest_square, overlap, overlap, value=-1))
     shifted = torch.addcmul(overlap, along, at.square) + 1  # 1 + x·y
     times = torch.addcmul(at.time2, at.time2, y_square).sqrt()
-    acute = (chord + wedge) / (times + shifted.clamp_min(0))
+    acute = (chord + wedge) / (times + at_least(shifted, 0))
     sinh2_half = torch.where(shifted.signbit(), times - shifted, acute) / 2
     return Pair(at, y_square, along, step, rest, overlap, rest_square, sinh2_half, times)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.scalars import nonnegative, scale_for
+from .._core.scalars import at_least, nonnegative, scale_for
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
 from .hyperboloid import Tangent, across_square
@@ -40,7 +40,7 @@ def _on_segment(alg: Algebra, first: _End, second: _End) -> tuple[Tensor, Tensor
     """The foot ``z / h`` on the segment: each end is weighted by the overlap at the other."""
     shared = first.other.scale  # the two views of the segment are equally long
     a, b = (
-        end.overlap.clamp_min(0) / end.p.scale * (shared / end.other.scale)
+        at_least(end.overlap, 0) / end.p.scale * (shared / end.other.scale)
         for end in (second, first)
     )
     # Past an end the weights are constants; a / a would leave rounding in the gradient.
