@@ -39,7 +39,11 @@ TIES = {
         lambda p: BALL.project_to_geodesic(p, tensor(0.0, 0.0), tensor(0.5, 0.0)),
         tensor(0.0, 0.3),
     ),
-    "rim": (lambda d: space_at_distances(d).asinh(), tensor(_PAST_THE_RIM, 1.0)),
+    # Past the rim the row is shortened, so its direction alone is smooth there.
+    "rim": (
+        lambda d: torch.nn.functional.normalize(space_at_distances(d), dim=-1),
+        tensor(_PAST_THE_RIM, _PAST_THE_RIM - 1),
+    ),
 }
 
 
