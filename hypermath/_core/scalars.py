@@ -40,7 +40,7 @@ def nonnegative(square: Tensor) -> Tensor:
 
 def at_least(x: Tensor, bound: float) -> Tensor:
     """A clamp that keeps the slope of x at the bound, which newer releases of torch drop."""
-    return x.masked_fill(x < bound, bound) if is_differentiable(x) else x.clamp_min(bound)
+    return torch.where(x < bound, bound, x) if is_differentiable(x) else x.clamp_min(bound)
 
 
 def scale_for(size: Tensor) -> Tensor:
