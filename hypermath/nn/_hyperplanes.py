@@ -10,7 +10,7 @@ from .._core.dtypes import cast, result_dtype, wide_dtype
 from .._core.elementary import asinh, cosh, sinh
 from .._core.loading import Loadable
 from .._core.modes import is_autocast
-from .._core.scalars import at_least, root
+from .._core.scalars import root
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz, Manifold, PoincareBall
 from ..manifolds.internal import check_manifold, from_unit_space, origin_scale, step, to_unit_space
@@ -30,7 +30,8 @@ def space_at_distances(distances: Tensor) -> Tensor:
 
     A row that lies past the rim needs only its direction, so it may shrink to stay finite.
     """
-    near = -at_least(-at_least(distances, -_PAST_THE_RIM), -_PAST_THE_RIM)
+    stopped = distances.detach().clamp(-_PAST_THE_RIM, _PAST_THE_RIM)
+    near = torch.where(stopped == distances, distances, stopped)  # keeps the slope at the bounds
     excess = (distances - near).abs()
     return sinh(near) * (excess - excess.detach().amax(-1, keepdim=True)).exp()
 
