@@ -14,6 +14,11 @@ from .elementary import asinh, cosh, sinh
 from .modes import is_differentiable
 
 
+def times(x: Tensor, factor: Tensor | float) -> Tensor:
+    """x times a factor such as c, with no call for the number 1."""
+    return x if not isinstance(factor, Tensor) and factor == 1 else x * factor
+
+
 def root(q: Tensor) -> Tensor:
     """√q, with the subgradient 0 at 0."""
     if not is_differentiable(q):

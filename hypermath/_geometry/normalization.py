@@ -1,67 +1,209 @@
-"""The numbers of Lorentz batch norm, for each pixel.
+"""The numbers of Lorentz batch norm for each pixel, and of its gradient, at c = 1.
 
-Log, transport, scale, transport and exp amount to a boost from the centroid μ to the origin, a
-radial scaling, and a boost to β. So each output is ``a * rest + b * axis + e * β`` with three
-numbers a pixel, where the axis points at μ and the pixel is ``along * axis + rest``. Taking dot
-products of that rest, and not of the pixel, keeps a tight batch far from the origin exact.
+Log, transport, scale, transport and exp amount to a boost that takes the centroid μ to the origin
+and the pixel x to z, a radial scaling, and a boost to β. The axis is the mean of the pixels' space
+coordinates, and x comes as ``along * axis + rest``. Taking dot products of that rest, and not of
+the pixel, keeps a tight batch far from the origin exact.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from torch import Tensor
+import torch
+from torch import Tensor, addcdiv, addcmul
 
-from .._core.scalars import sinhc
-from . import hyperboloid
-from .distance import over_sinh
-from .hyperboloid import time2_of, time_of
-from .means import mean_norm
+from .._core.dtypes import cast
+from .._core.scalars import asinhc, nonnegative, sinhc
+from .hyperboloid import last_radius, time2_of, time_of
 
-Average = Callable[[Tensor], Tensor]
-"""The mean over the batch and the pixels, keeping both axes."""
+Mean = Callable[[Tensor], Tensor]
+"""The mean of one number a pixel over the whole batch."""
 
 
-def coefficients(
-    variance: Tensor | None,
-    eps: float,
-    average: Average,
+class Centred(NamedTuple):
+    """The pixels z = ``rest + from_axis * axis``, at the distance d from the origin."""
+
+    from_axis: Tensor
+    time: Tensor  # of x
+    chord2: Tensor  # 4 sinh²(d/2)
+    lead: Tensor  # z·axis / axis_time
+    h: Tensor  # μ is axis / h
+    axis_time: Tensor  # h μ0
+    reach: Tensor  # h (1 + μ0)
+
+    def sinh2(self) -> Tensor:
+        return addcmul(self.chord2, self.chord2, self.chord2, value=0.25)
+
+
+def centre(
     along: Tensor,
-    rest_square: Tensor,
+    square: Tensor,
     overlap: Tensor,
-    rest_target: Tensor,
-    gram: Tensor,
-    gain: Tensor,
-    c: Tensor,
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """The weights of the rest, the axis and β, the divisor of the centroid, and the variance.
+    axis_square: Tensor,
+    axis_time2: Tensor,
+    mean: Mean | None,
+    dtype: torch.dtype,
+) -> Centred:
+    """From the rest's products with itself and the axis, in the widest dtype.
 
-    ``overlap`` and ``rest_target`` are the rest's products with the axis and β. ``gram`` has
-    those of the two with each other.
+    With the share a = x0 / μ0, the vector x - a μ has no time, so its Minkowski square is its
+    Euclidean one. That gives 4 sinh²(d/2) = (‖x - a μ‖² + (a - 1)²) / a, and as the mean of cosh d
+    is h, it also gives h. Neither has a negative term. Without a ``mean``, the axis is μ itself.
     """
-    axis_square, axis_target, target_square = gram[0, 0], gram[0, 1], gram[1, 1]
-    overlap, rest_target, rest_square = overlap * c, rest_target * c, rest_square * c
-    square = rest_square + along * (2 * overlap + along * axis_square)
+    to_axis = addcmul(overlap, along, axis_square)
+    both = overlap + to_axis
+    time = time_of(addcmul(square, along, both))
+    if mean is None:
+        axis_time = axis_time2.sqrt()
+    else:  # the ratio is 1, but for the axis's rounding, which far out would move μ a long way
+        axis_time = mean(time) * (axis_time2 / (1 + mean(to_axis))).detach()
+    share = time / axis_time
+    extra = along - share
+    square = addcmul(square, extra, addcmul(both, share, axis_square, value=-1))
+    h = torch.ones_like(axis_time) if mean is None else mean((square + 1) / share).sqrt()
+    share = share * h
+    step = share - 1
+    chord2 = addcmul(square, step, step) / share
+    lead, reach = step.sub(chord2, alpha=0.5), h + axis_time
+    wide = addcdiv(extra, lead, reach), time, chord2, lead
+    from_axis, time, chord2, lead = (cast(number, dtype) for number in wide)
+    return Centred(from_axis, time, chord2, lead, h, axis_time, reach)
 
-    def pair_with(h: "Tensor | float") -> hyperboloid.Pair:  # quoted for torch 2.9's compiler
-        """Each pixel and the point ``axis / h``. Only numbers are needed, and no vectors."""
-        centre_square, steps, unused = axis_square / (h * h), along * h, gram
-        centre = hyperboloid.Point(unused, centre_square, time2_of(centre_square))
-        return hyperboloid.pair_from_split(
-            centre, square, steps, steps - 1, unused, overlap / h, rest_square
-        )
 
-    p, h = pair_with(1.0), gram.new_ones(())
-    if variance is None:
-        h = mean_norm(p.base, average(p.sinh2_half).squeeze())
-        p = pair_with(h)
-    shrink = over_sinh(p.sinh2_half)  # d / sinh d
-    distances = 4 * p.sinh2_half * shrink * ((1 + p.sinh2_half) * shrink)
-    variance = average(distances).squeeze() if variance is None else variance.squeeze()
+class Spread(NamedTuple):
+    """What sets the factor of all distances. A known variance replaces the batch's."""
 
-    # At the origin the pixel is rest + from_axis * axis, of length sinh d. Move it to stretch * d.
-    from_axis = hyperboloid.along_at_origin(p.base, hyperboloid.heading(p)) / h
-    stretch = gain / (variance / c + eps).sqrt().to(gain.dtype)
-    ratio = stretch * sinhc(stretch * stretch * distances, stop=hyperboloid.last_radius(gain.dtype))
-    from_rest, time = ratio * shrink, time_of(ratio * distances * ratio)
-    overlap_target = from_rest * (rest_target + from_axis * axis_target)
-    from_target = time + overlap_target / (1 + time_of(target_square))
-    return from_rest, from_rest * from_axis, from_target, h.detach(), variance.detach()
+    gain: Tensor
+    eps: Tensor | float
+    variance: Tensor | None
+    mean: Mean | None
+
+    def factor(self, distance2: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The factor, its divisor and the variance."""
+        variance = self.variance if self.mean is None else self.mean(distance2)
+        assert variance is not None
+        deviation = (variance + self.eps).sqrt()
+        return self.gain / deviation, deviation, variance
+
+
+class Scaled(NamedTuple):
+    """The pixels ``ratio * z``, at ``factor`` times the distance, or else at the last radius."""
+
+    ratio: Tensor
+    time: Tensor
+    variance: Tensor
+    length: Tensor  # with the sign of the ratio
+    moving: Tensor
+    sinh: Tensor
+    distance: Tensor
+    factor: Tensor
+    deviation: Tensor
+
+
+def scale(centred: Centred, square: Tensor, spread: Spread) -> Scaled:
+    """``square`` is the rest's. Its rounding bounds ‖z‖² below, as the gradient divides by that."""
+    stop, limits = last_radius(square.dtype), torch.finfo(square.dtype)
+    sinh = centred.sinh2().maximum(square * limits.eps).clamp_min_(limits.tiny).sqrt_()
+    distance = sinh.asinh()
+    factor, deviation, variance = spread.factor(distance * distance)
+    wanted = distance * factor
+    radius = wanted.clamp(-stop, stop)
+    length, time, moving = radius.sinh(), radius.cosh(), radius == wanted
+    return Scaled(length / sinh, time, variance, length, moving, sinh, distance, factor, deviation)
+
+
+def scale_smoothly(centred: Centred, spread: Spread) -> tuple[Tensor, Tensor, Tensor]:
+    """The ratio, the time and the variance of :func:`scale`, with all derivatives even at z = 0."""
+    sinh2 = nonnegative(centred.sinh2())
+    shrink = asinhc(sinh2)
+    distance2 = sinh2 * shrink * shrink
+    factor, _, variance = spread.factor(distance2)
+    ratio = factor * shrink * sinhc(factor * factor * distance2, last_radius(sinh2.dtype))
+    return ratio, time_of(ratio * sinh2 * ratio), variance
+
+
+class Moved(NamedTuple):
+    """The pixels ``ratio * z + from_target * β``."""
+
+    from_target: Tensor
+    z_target: Tensor  # z·β
+    axis_target: Tensor
+    time: Tensor  # β0
+    reach: Tensor  # 1 + β0
+
+
+def move(
+    centred: Centred,
+    ratio: Tensor,
+    time: Tensor,
+    rest_target: Tensor,
+    axis_target: Tensor,
+    target_time: Tensor,
+) -> Moved:
+    """The boost to β, from its products with the rest and the axis."""
+    z_target, reach = addcmul(rest_target, centred.from_axis, axis_target), 1 + target_time
+    return Moved(addcdiv(time, ratio * z_target, reach), z_target, axis_target, target_time, reach)
+
+
+class Slopes(NamedTuple):
+    """Gradients, as weights of z, the axis and β. The upstream gradient g has the ratio's.
+
+    In training, the gradient by each pixel also has the batch's mean of ``shared``, through μ.
+    """
+
+    z: Tensor
+    axis: Tensor
+    target: Tensor
+    shared: tuple[Tensor, Tensor, Tensor] | None  # the weights of g, z and β
+    target_by_target: Tensor  # the weight of β in Σ (from_target g + target z), the gradient by β
+    by_factor: Tensor
+    by_log_c: Tensor | None
+
+
+def slopes(
+    centred: Centred,
+    scaled: Scaled,
+    moved: Moved,
+    products: tuple[Tensor, ...],
+    mean: Mean | None,
+    with_c: bool,
+) -> Slopes:
+    """Undo the three steps. ``products`` are those of g with z, the axis and β."""
+    g_z, g_axis, g_target = products
+    ratio, sinh, distance, factor = scaled.ratio, scaled.sinh, scaled.distance, scaled.factor
+    # Before the boost to β, the gradient is g + shift β.
+    shift = g_target / moved.reach
+    target = shift * ratio
+    outward = addcmul(g_z, shift, moved.z_target).div_(sinh)
+    by_radius = (outward * scaled.time).addcmul_(g_target, scaled.length).mul_(scaled.moving)
+    by_factor, variance = by_radius * distance, scaled.deviation.square()
+    if mean is not None:
+        by_radius = by_radius.addcmul_(distance, mean(by_factor) / variance, value=-1)
+    # Before the scaling, it is ratio g + target β + radial z.
+    cosh = centred.chord2.mul(0.5).add_(1)
+    radial = by_radius.mul_(factor).div_(cosh).addcmul_(ratio, outward, value=-1).div_(sinh)
+    on_axis = (ratio * g_axis).addcmul_(target, moved.axis_target)
+    on_axis = on_axis.addcmul_(radial, centred.lead * centred.axis_time).div_(centred.h)
+    shared = None
+    if mean is None:
+        back = (on_axis / centred.time).neg_()
+    else:
+        back = (mean(on_axis * cosh) / centred.h - on_axis).div_(centred.time)
+        pull = (centred.time + cosh).div_(-centred.reach)
+        shared = pull * ratio, (pull * radial).addcdiv_(on_axis, centred.reach), pull * target
+
+    by_factor, bend = by_factor.sum(), (target * moved.z_target).sum() / moved.time
+    by_log_c = None
+    if with_c:
+        by_log_c = (radial * sinh * sinh - back).sum() + bend * moved.reach
+        by_log_c = (by_log_c + by_factor * factor * scaled.variance / variance) / 2
+    axis = cosh.mul_(back).div_(centred.reach)
+    return Slopes(radial + back, axis, target, shared, -bend / moved.reach, by_factor, by_log_c)
+
+
+def between(x: Tensor, y: Tensor, share: Tensor | float) -> Tensor:
+    """The centroid of two points, of which y weighs ``share``, by the identity in :func:`centre`."""
+    ratio = (time2_of(y.dot(y)) / time2_of(x.dot(x))).sqrt()
+    across, step = addcmul(y, ratio, x, value=-1), ratio - 1
+    chord2 = addcmul(across.dot(across), step, step) / ratio
+    return x.lerp(y, share) / time_of(chord2 * (share * (1 - share)))

@@ -84,6 +84,11 @@ class Curved(Loadable):
         self._hold(self._checked_c(c), self._extra_state.device)
         self.reset_parameters()
 
+    def _c_or_number(self) -> Tensor | float:
+        """A fixed c as a number, with which arithmetic costs no tensor call."""
+        c = self.c
+        return c.tolist() if c is self._held.host else c  # type: ignore[return-value]
+
     def reset_parameters(self) -> None:
         """Put a learnable c back to the value that it was given."""
         if self.raw_c is not None:

@@ -38,6 +38,7 @@ __all__ = [
     "check_manifold",
     "check_points",
     "check_shapes",
+    "curvature",
     "dimension_of",
     "from_unit_manifold",
     "from_unit_space",
@@ -102,6 +103,11 @@ def as_table(
             f"{'point' if least == 1 else 'points'}, got {tuple(points.shape)}"
         )
     return points.detach()
+
+
+def curvature(manifold: Manifold) -> Tensor | float:
+    """``manifold.c``, as a number if it is a fixed one."""
+    return manifold._c_or_number()
 
 
 def dimension_of(manifold: RiemannianManifold, x: Tensor) -> int:

@@ -12,11 +12,12 @@ from .._core.checks import check_count, check_positive
 from .._core.dtypes import cast, result_dtype, wide_dtype, working_dtype
 from .._core.loading import Loadable
 from ..manifolds import Lorentz, Manifold, PoincareBall
-from ..manifolds.internal import UNIT, check_manifold, lift, lower, step
+from ..manifolds.internal import check_manifold, curvature, lift, lower, step
 from ._channels import without_autocast
 from ._features import check_features, points_of, space_of
-from ._normalize import Statistics, normalize
+from ._normalize import normalize
 from ._stand_in import StandIn
+from ._statistics import Batch, Statistics, follow
 
 
 @step(gives=1)
@@ -111,52 +112,19 @@ def _normalize_space(
         raise ValueError(f"{layer}: training needs more than 1 point, and the batch has 1")
 
     channels = pixels.shape[1]
-    shift = pixels.new_zeros(channels) if bias is None else bias.to(pixels.dtype)
+    shift = pixels.new_zeros(channels) if bias is None else cast(bias, pixels.dtype)
     target = lift(manifold, manifold.from_euclidean(shift / math.sqrt(channels)))
-    gain = pixels.new_ones(1) if weight is None else weight.to(pixels.dtype)
-    average = partial(_average, process_group=process_group)
+    gain = pixels.new_ones(1) if weight is None else cast(weight, pixels.dtype)
+    source: Batch | Statistics = Batch(count, process_group)
+    if running is not None and not training:
+        source = Statistics(running.centroid.clone(), running.variance.to(pixels.dtype, copy=True))
+    elif count == 0 and process_group is None:
+        source = Statistics(pixels.new_zeros(channels), pixels.new_ones(1))
     with without_autocast(space.device):
-        given = None if training else running
-        result, batch = normalize(pixels, manifold.c, gain, target, eps, given, average)
-    if training and running is not None and (count or process_group is not None):
-        _update(running, batch, momentum)
+        result, found = normalize(pixels, target, gain, curvature(manifold), eps, source)
+        if running is not None and isinstance(source, Batch):
+            follow(running, found, momentum)
     return result.reshape(space.shape)
-
-
-def _average(values: Tensor, process_group: Any) -> Tensor:
-    # Summing the images in the widest dtype keeps a tight batch's mean within one rounding.
-    total = values.sum(2, keepdim=True).sum(0, keepdim=True, dtype=wide_dtype(values.device))
-    count = values.shape[0] * values.shape[2]
-    if process_group is None:
-        return cast(total / max(count, 1), values.dtype)
-    joined = _AllReduce.apply(
-        torch.cat([total.flatten(), total.new_full((1,), count)]), process_group
-    )
-    return cast(joined[:-1] / joined[-1], values.dtype).view_as(total)
-
-
-class _AllReduce(torch.autograd.Function):
-    """The sum over processes. Each one's gradient is the sum of all the gradients."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, group: Any) -> Tensor:
-        ctx.group = group
-        total = x.clone(memory_format=torch.contiguous_format)
-        distributed.all_reduce(total, group=group)
-        return total
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return _AllReduce.apply(grad, ctx.group), None
-
-
-def _update(running: Statistics, batch: Statistics, momentum: float | Tensor) -> None:
-    with torch.no_grad():
-        centroid, variance = batch.centroid.detach(), batch.variance.detach()
-        share = variance.new_ones(()) * momentum
-        both = torch.stack([running.centroid.to(share.dtype), centroid.to(share.dtype)])
-        running.centroid.copy_(UNIT.centroid(both, torch.stack([1 - share, share])))
-        running.variance.copy_((1 - share) * running.variance + share * variance)
 
 
 class _HyperbolicBatchNorm(Loadable):

@@ -1,10 +1,7 @@
-"""Lorentz batch norm's passes over a feature map.
+"""Lorentz batch norm's passes over a feature map, with their closed-form gradient."""
 
-They are row sums and elementwise products. A matrix product would be rounded by TF32.
-"""
-
-from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
@@ -12,135 +9,184 @@ from torch import Tensor
 
 from .._core import modes
 from .._core.dtypes import cast, wide_dtype, widen
+from .._core.scalars import times
 from .._engine import recompute
-from .._geometry.normalization import Average, coefficients
-
-_BLOCK = 1 << 18  # numbers whose temporaries stay in a processor's cache
-
-Formula = Callable[..., tuple[Tensor, ...]]
-
-
-class Statistics(NamedTuple):
-    """A centroid's space coordinates and the mean squared distance to it, both at c = 1."""
-
-    centroid: Tensor
-    variance: Tensor
+from .._geometry import normalization as formula
+from .._geometry.normalization import Centred, Moved, Scaled
+from . import _passes as passes
+from ._channels import without_autocast
+from ._statistics import Batch, Statistics
 
 
 def normalize(
     x: Tensor,
-    c: Tensor,
-    gain: Tensor,
     target: Tensor,
+    gain: Tensor,
+    c: Tensor | float,
     eps: float,
-    given: Statistics | None,
-    average: Average,
+    source: Batch | Statistics,
 ) -> tuple[Tensor, Statistics]:
     """Normalise space coordinates ``(N, C, L)`` about ``target``, by given or batch statistics."""
-    c = cast(c, wide_dtype(x.device))
-    axis = average(x).flatten() if given is None else (given.centroid / c.sqrt()).to(x.dtype)
-    basis = torch.stack([axis, target]).unsqueeze(-1)
+    tensors = [x, target, gain]
+    if isinstance(c, Tensor):
+        c = widen(c)
+        tensors.append(c)
+    given = source if isinstance(source, Statistics) else ()
+    closed = modes.allows_custom_backward(*tensors, *given) and not modes.needs_grad(*given)
+    result, *found = (_ClosedForm.apply if closed else _plain)(eps, source, x, target, gain, c)
+    return result, Statistics(*found)
+
+
+class _Frame(NamedTuple):
+    """The axis and β, with what the formulas need of them and of the layer."""
+
+    basis: Tensor  # both, as rows
+    wide_axis: Tensor
+    gram: Tensor  # their products at c = 1, in the widest dtype
+    times2: Tensor  # 1 + gram
+    c: Tensor | float
+    mean: formula.Mean | None
+    spread: formula.Spread
+
+    def along(self, x: Tensor) -> Tensor:
+        """The multiple of the axis that a pixel is split into. Any is right, so it is a constant."""
+        (product,) = passes.dots(x.detach(), self.basis.detach()[:1])
+        return (times(product, self.c) + 1).detach() / self.times2[0, 0].detach()
+
+    def centre(self, along: Tensor, square: Tensor, overlap: Tensor) -> Centred:
+        numbers = widen(along), times(widen(square), self.c), times(widen(overlap), self.c)
+        return formula.centre(*numbers, self.gram[0, 0], self.times2[0, 0], self.mean, along.dtype)
+
+    def move(self, centred: Centred, ratio: Tensor, time: Tensor, rest_target: Tensor) -> Moved:
+        target = self.gram[0, 1], self.times2[1, 1].sqrt()
+        return formula.move(centred, ratio, time, times(rest_target, self.c), *target)
+
+    def centroid(self, centred: Centred) -> Tensor:
+        return (times(self.wide_axis, self.c**0.5) / centred.h).detach()
+
+
+def _frame(
+    eps: float,
+    source: Batch | Statistics,
+    x: Tensor,
+    target: Tensor,
+    gain: Tensor,
+    c: Tensor | float,
+) -> _Frame:
+    if isinstance(source, Batch):
+        axis, mean, variance = source.mean_pixel(x), source.mean, None
+    else:
+        axis, mean = cast(times(widen(source.centroid), c**-0.5), x.dtype), None
+        variance = source.variance
+    basis = torch.stack([axis, target])
     wide = widen(basis)
-    gram = ((wide * wide.transpose(0, 2)).sum(1) * c).to(x.dtype)
-    known = None if given is None else given.variance.to(x.dtype, copy=True)
-    inputs = x, basis, gram, gain, c
-    route = _InBlocks.apply if modes.allows_custom_backward(*inputs) else _plain
-    result, h, variance = route(partial(coefficients, known, eps, average), *inputs)
-    return result, Statistics(axis * (c.sqrt() / h), variance)
+    gram = times((wide.unsqueeze(1) * wide).sum(2), c)
+    spread = formula.Spread(times(gain, c**0.5), eps * c, variance, mean)
+    return _Frame(basis, wide[0], gram, gram + 1, c, mean, spread)
 
 
-def _dot(u: Tensor, v: Tensor) -> Tensor:
-    return (u * v).sum(1, keepdim=True)
-
-
-def _along(x: Tensor, axis: Tensor, gram: Tensor, c: Tensor) -> Tensor:
-    """The multiple of the axis that a pixel is split into. Any is right, so it is a constant."""
-    return _dot(x.detach(), axis.detach()) * (c / (1 + gram[0, 0])).detach()
-
-
-def _products(u: Tensor, rest: Tensor, basis: Tensor) -> tuple[Tensor, ...]:
-    """With the three vectors that a result is made of: the rest, the axis and β."""
-    return _dot(u, rest), _dot(u, basis[0]), _dot(u, basis[1])
-
-
-def _plain(
-    formula: Formula, x: Tensor, basis: Tensor, gram: Tensor, gain: Tensor, c: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    axis, target = basis
-    along = _along(x, axis, gram, c)
+def _plain(eps: float, source: Batch | Statistics, x: Tensor, *others: Any) -> tuple[Tensor, ...]:
+    frame = _frame(eps, source, x, *others)
+    (axis, target), along = frame.basis.unsqueeze(-1).unbind(), frame.along(x)
     rest = x - along * axis
-    *weights, h, variance = formula(along, *_products(rest, rest, basis), gram, gain, c)
-    return rest * weights[0] + weights[1] * axis + weights[2] * target, h, variance
+    centred = frame.centre(along, passes.dot(rest, rest), passes.dot(rest, axis))
+    ratio, time, variance = formula.scale_smoothly(centred, frame.spread)
+    moved = frame.move(centred, ratio, time, passes.dot(rest, target))
+    result = rest * ratio + (ratio * centred.from_axis) * axis + moved.from_target * target
+    return result, frame.centroid(centred), variance.detach()
 
 
-def _blocks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """The same images of each tensor. Off the CPU, fewer calls matter more than the cache."""
-    first = tensors[0]
-    if not first.is_cpu or first.numel() <= _BLOCK:
-        return iter([tensors])
-    images = max(1, _BLOCK // first[0].numel())
-    return zip(*(x.split(images) for x in tensors), strict=True)
-
-
-def _joined(parts: list[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
-    return parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
-
-
-class _InBlocks(torch.autograd.Function):
-    """:func:`_plain` with one full-size tensor each way, which first holds the rest.
-
-    The formula's dozens of numbers a pixel would rival the channels if they were saved, so the
-    backward pass finds them again.
-    """
+class _ClosedForm(torch.autograd.Function):
+    """:func:`_plain` with one full-size tensor each way, which first holds the rest."""
 
     @staticmethod
-    def forward(ctx: Any, formula: Formula, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x, basis, gram, _, c = inputs
-        (axis, target), result, parts = basis, torch.empty_like(x), []
-        for pixels, rest in _blocks(x, result):
-            along = _along(pixels, axis, gram, c)
-            torch.addcmul(pixels, along, axis, value=-1, out=rest)
-            parts.append((along, *_products(rest, rest, basis)))
-        numbers = _joined(parts)
-        *weights, h, variance = formula(*numbers, *inputs[2:])
-        for rest, from_rest, from_axis, from_target in _blocks(result, *weights):
-            rest.mul_(from_rest).addcmul_(from_axis, axis).addcmul_(from_target, target)
-        ctx.formula = formula
-        ctx.save_for_backward(*inputs, *numbers)
-        ctx.mark_non_differentiable(h, variance)
-        return result, h, variance
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        x, basis, *constants, along, square, overlap, rest_target = ctx.saved_tensors
-        needed = ctx.needs_input_grad[1:]
-        if modes.needs_plain_backward(grad):
-            plain = partial(_plain, ctx.formula)
-            return None, *recompute.gradients(
-                plain, (x, basis, *constants), needed, grad, None, None
-            )
-
-        (axis, target), by_x, parts = basis, torch.empty_like(x), []
-        for pixels, rest, g, steps in _blocks(x, by_x, grad, along):
-            torch.addcmul(pixels, steps, axis, value=-1, out=rest)
-            parts.append(_products(g, rest, basis))
-        leaves = [t.detach().requires_grad_() for t in (square, overlap, rest_target)]
-        leaves += [t.detach().requires_grad_(n) for t, n in zip(constants, needed[2:], strict=True)]
-        with torch.enable_grad():
-            weights = ctx.formula(along, *leaves)[:3]
-        found = iter(
-            torch.autograd.grad(weights, [t for t in leaves if t.requires_grad], _joined(parts))
-        )
-        by_square, *by_dots = (next(found) for _ in range(3))
-
-        by_basis = torch.zeros_like(basis)
-        for rest, g, steps, by_square2, by_overlap, by_target, a, b, e in _blocks(
-            by_x, grad, along, 2 * by_square, *by_dots, *weights
+    def forward(
+        ctx: Any,
+        eps: float,
+        source: Batch | Statistics,
+        x: Tensor,
+        target: Tensor,
+        gain: Tensor,
+        c: Tensor | float,
+    ) -> tuple[Tensor, ...]:
+        frame, result, parts = _frame(eps, source, x, target, gain, c), torch.empty_like(x), []
+        basis = frame.basis
+        for pixels, rest in passes.blocks(x, result):
+            along = frame.along(pixels)
+            torch.addcmul(pixels, along, basis[0, :, None], value=-1, out=rest)
+            parts.append((along, passes.square(rest), *passes.dots(rest, basis)))
+        along, square, overlap, rest_target = passes.joined(parts)
+        centred = frame.centre(along, square, overlap)
+        scaled = formula.scale(centred, times(square, c), frame.spread)
+        moved = frame.move(centred, scaled.ratio, scaled.time, rest_target)
+        for rest, ratio, *weights in passes.blocks(
+            result, scaled.ratio, scaled.ratio * centred.from_axis, moved.from_target
         ):
-            by_basis[1] += (g * e).addcmul_(by_target, rest).sum((0, 2)).unsqueeze(-1)
-            to_axis = (g * b).addcmul_(by_overlap, rest)
-            rest.mul_(by_square2).addcmul_(a, g).addcmul_(by_overlap, axis).addcmul_(
-                by_target, target
+            passes.add_(rest.mul_(ratio), basis, *weights)
+
+        ctx.eps, ctx.source, ctx.c = eps, source, None if isinstance(c, Tensor) else c
+        inputs = x, target, gain, c if ctx.c is None else None
+        ctx.save_for_backward(*inputs, basis, along, *centred, *scaled, *moved)
+        found = frame.centroid(centred), scaled.variance.detach()
+        ctx.mark_non_differentiable(*found)
+        ctx.set_materialize_grads(False)
+        return result, *found
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
+        if grad is None:
+            return (None,) * 6
+        x, target, gain, c, basis, along, *numbers = ctx.saved_tensors
+        needed = ctx.needs_input_grad[2:]
+        if modes.needs_plain_backward(grad):
+            c = x.new_full((), ctx.c, dtype=wide_dtype(x.device)) if c is None else c
+            plain, inputs = partial(_plain, ctx.eps, ctx.source), (x, target, gain, c)
+            return None, None, *recompute.gradients(plain, inputs, needed, grad, None, None)
+
+        c, saved = ctx.c if c is None else c, iter(numbers)
+        centred, scaled, moved = (
+            kind._make(islice(saved, len(kind._fields))) for kind in (Centred, Scaled, Moved)
+        )
+        batch = ctx.source if isinstance(ctx.source, Batch) else None
+        with without_autocast(x.device):
+            z, products = _centred_products(x, grad, basis, along, centred.from_axis)
+            products = tuple(times(product, c) for product in products)
+            slopes = formula.slopes(
+                centred, scaled, moved, products, batch and batch.mean, needed[3]
             )
-            by_basis[0] += to_axis.addcmul_(steps, rest, value=-1).sum((0, 2)).unsqueeze(-1)
-        return None, by_x, by_basis, *(next(found) if need else None for need in needed[2:])
+            of_g, of_z = [moved.from_target], [slopes.target]
+            if slopes.shared is not None:
+                of_g, of_z = [*of_g, slopes.shared[0]], [*of_z, slopes.shared[1]]
+            totals = _totals(grad, of_g, z, of_z)
+            if batch is not None and slopes.shared is not None:
+                shared = batch.share(totals[1].addcmul(slopes.shared[2].sum(), target))
+                basis = torch.cat([basis, shared.unsqueeze(0)])
+            for by_x, g, ratio, from_z, *weights in passes.blocks(
+                z, grad, scaled.ratio, slopes.z, slopes.axis, slopes.target
+            ):
+                passes.add_(by_x.mul_(from_z).addcmul_(ratio, g), basis, *weights)
+        # The products carry a factor c, and so do the gradients that are made of them alone.
+        by_target = totals[0].addcmul(slopes.target_by_target, target)
+        by_gain = times(slopes.by_factor / scaled.deviation, c**-0.5).expand_as(gain)
+        by_c = None if slopes.by_log_c is None else (slopes.by_log_c / c**2).reshape(())
+        return None, None, z, by_target, by_gain, by_c
+
+
+def _centred_products(
+    x: Tensor, grad: Tensor, basis: Tensor, along: Tensor, from_axis: Tensor
+) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """The centred pixels z, and the gradient's products with them, the axis and β."""
+    result, axis, parts = torch.empty_like(x), basis[0, :, None], []
+    for pixels, z, g, steps, back in passes.blocks(x, result, grad, along, from_axis):
+        torch.addcmul(pixels, steps, axis, value=-1, out=z).addcmul_(back, axis)
+        parts.append((passes.dot(g, z), *passes.dots(g, basis)))
+    return result, passes.joined(parts)
+
+
+def _totals(grad: Tensor, of_g: list[Tensor], z: Tensor, of_z: list[Tensor]) -> Tensor:
+    count = len(of_g)
+    parts = [
+        passes.totals(g, weights[:count], centred, weights[count:])
+        for g, centred, *weights in passes.blocks(grad, z, *of_g, *of_z)
+    ]
+    return parts[0] if len(parts) == 1 else torch.stack(parts).sum(0)

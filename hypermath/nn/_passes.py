@@ -1,0 +1,74 @@
+"""Exact products of a feature map ``(N, C, L)`` with a few vectors, or a few numbers a pixel.
+
+On the CPU they are row sums and elementwise products, over blocks that stay in the cache. On a GPU
+each such pass is a trip to memory, so they are matrix products there, unless TF32 would round them.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from .._core import modes
+
+_BLOCK = 1 << 18  # numbers whose temporaries stay in a processor's cache
+_WITH_PRODUCTS = ("cuda", "meta")
+
+
+def _takes_products(x: Tensor) -> bool:
+    return (
+        x.device.type in _WITH_PRODUCTS
+        and not (torch.is_grad_enabled() or modes.is_traced() or modes.is_autocast(x.device))
+        and x.shape[2] > 1
+        and torch.backends.cuda.matmul.fp32_precision != "tf32"
+    )
+
+
+def blocks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """The same images of each tensor. Off the CPU, fewer calls matter more than the cache."""
+    first = tensors[0]
+    if not first.is_cpu or first.numel() <= _BLOCK:
+        return iter([tensors])
+    images = max(1, _BLOCK * len(first) // first.numel())
+    return zip(*(x.split(images) for x in tensors), strict=True)
+
+
+def joined(parts: Sequence[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
+    return parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
+
+
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    return (x * y).sum(1, keepdim=True)
+
+
+def square(x: Tensor) -> Tensor:
+    if _takes_products(x):  # on the CPU, this norm is slow across a strided axis
+        return torch.linalg.vector_norm(x, dim=1, keepdim=True).square_()
+    return dot(x, x)
+
+
+def dots(x: Tensor, basis: Tensor) -> tuple[Tensor, ...]:
+    """Each pixel's product with each row of ``(K, C)``."""
+    if _takes_products(x):
+        return torch.bmm(basis.expand(len(x), -1, -1), x).split(1, 1)
+    return tuple([dot(x, vector) for vector in basis.unsqueeze(-1).unbind()])
+
+
+def add_(x: Tensor, basis: Tensor, *weights: Tensor) -> Tensor:
+    """Add the rows of ``(K, C)`` to each pixel, by its K weights. A last row may have none."""
+    if _takes_products(x):
+        ones = [torch.ones_like(weights[0])] if len(basis) > len(weights) else []
+        return x.baddbmm_(basis.mT.expand(len(x), -1, -1), torch.cat([*weights, *ones], 1))
+    vectors = basis.unsqueeze(-1).unbind()
+    for weight, vector in zip(weights, vectors):
+        x.addcmul_(weight, vector)
+    return x.add_(vectors[-1]) if len(vectors) > len(weights) else x
+
+
+def totals(x: Tensor, of_x: Sequence[Tensor], y: Tensor, of_y: Sequence[Tensor]) -> Tensor:
+    """``(K, C)``: the sums over all pixels of x and y, by each of K pairs of weights."""
+    if _takes_products(x):
+        by_image = torch.bmm(torch.cat(list(of_x), 1), x.mT)
+        return by_image.baddbmm_(torch.cat(list(of_y), 1), y.mT).sum(0)
+    pairs = zip(of_x, of_y, strict=True)
+    return torch.stack([(x * a).addcmul_(b, y).sum((0, 2)) for a, b in pairs])

@@ -1,0 +1,65 @@
+"""Batch norm's statistics: means over a batch that may span processes, and their running form."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, distributed
+
+from .._core.dtypes import cast, wide_dtype, widen
+from .._geometry.normalization import between
+
+
+class Statistics(NamedTuple):
+    """A centroid's space coordinates and the mean squared distance to it, both at c = 1."""
+
+    centroid: Tensor
+    variance: Tensor
+
+
+class Batch(NamedTuple):
+    """This process's number of pixels, and the group that holds the others."""
+
+    pixels: int
+    group: Any
+
+    def mean(self, values: Tensor) -> Tensor:
+        """The mean of one number a pixel."""
+        return values.mean() if self.group is None else self.share(values.sum())
+
+    def mean_pixel(self, x: Tensor) -> Tensor:
+        # Summing the images in the widest dtype keeps a tight batch's mean within one rounding.
+        return cast(self.share(x.sum(2).sum(0, dtype=wide_dtype(x.device))), x.dtype)
+
+    def share(self, total: Tensor) -> Tensor:
+        """The mean, from this process's sum."""
+        if self.group is None:
+            return total / self.pixels
+        wide = widen(total).flatten()
+        joined = _AllReduce.apply(torch.cat([wide, wide.new_full((1,), self.pixels)]), self.group)
+        return cast(joined[:-1] / joined[-1], total.dtype).view_as(total)
+
+
+class _AllReduce(torch.autograd.Function):
+    """The sum over processes. Each one's gradient is the sum of all the gradients."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, group: Any) -> Tensor:
+        ctx.group = group
+        total = x.clone(memory_format=torch.contiguous_format)
+        distributed.all_reduce(total, group=group)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return _AllReduce.apply(grad, ctx.group), None
+
+
+def follow(running: Statistics, batch: Statistics, momentum: float | Tensor) -> None:
+    """Move the running statistics towards a batch's, in place."""
+    with torch.no_grad():
+        if isinstance(momentum, Tensor):
+            momentum = widen(momentum.reshape(()))
+        start, end = widen(running.centroid), batch.centroid.detach()
+        running.centroid.copy_(between(start, end, momentum))
+        variance = cast(running.variance, batch.variance.dtype)
+        running.variance.copy_(variance.lerp(batch.variance.detach(), momentum))
