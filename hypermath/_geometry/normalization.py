@@ -202,7 +202,7 @@ def slopes(
 
 
 def between(x: Tensor, y: Tensor, share: Tensor | float) -> Tensor:
-    """The centroid of two points, of which y weighs ``share``, by the identity in :func:`centre`."""
+    """The centroid of two points, of which y weighs ``share``, by the identity of ``centre``."""
     ratio = (time2_of(y.dot(y)) / time2_of(x.dot(x))).sqrt()
     across, step = addcmul(y, ratio, x, value=-1), ratio - 1
     chord2 = addcmul(across.dot(across), step, step) / ratio

@@ -8,21 +8,11 @@ from torch import Tensor
 
 from .._core import modes
 from .._core.dtypes import cast, working_dtype
+from ._passes import square
 
 
 def is_channels_last(x: Tensor) -> bool:
     return x.dim() > 2 and x.stride(1) < x.stride(-1)
-
-
-def add_vectors(x: Tensor, basis: Tensor, weights: Tensor) -> Tensor:
-    """``(N, C, L)`` plus the rows of ``(K, C)`` weighted by ``(N, K, L)``, in the format of x.
-
-    As a matrix product, its backward pass needs no full-size temporary.
-    """
-    stacked = basis.expand(x.shape[0], -1, -1)
-    if is_channels_last(x):
-        return torch.baddbmm(x.mT, weights.mT, stacked).mT
-    return torch.baddbmm(x, stacked.mT, weights)
 
 
 def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
@@ -45,7 +35,7 @@ class _SquareNorm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, dim: int) -> Tensor:
         ctx.save_for_backward(x)
-        return (x * x).sum(dim, keepdim=True)
+        return square(x, dim)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:

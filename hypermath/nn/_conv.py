@@ -5,7 +5,6 @@ part of that is an ordinary convolution, and the concatenation's time is √(1/c
 over a single channel.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +16,10 @@ from .._core.dtypes import cast, result_dtype
 from .._core.loading import Loadable
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, step
-from ._channels import add_vectors, square_norm, without_autocast
+from ..manifolds.internal import check_manifold, curvature, step
+from ._channels import without_autocast
 from ._features import points_of, refuse, space_of
+from ._time_term import add_time, with_squares
 from ._windows import Size, box_sum, transposed_box_sum
 
 
@@ -39,18 +39,11 @@ def _convolve(
     pixel_axes = weight.dim() - 2
     dim = -pixel_axes - 1
     space = space_of(layer, x, manifold, dim, channels, axes=(pixel_axes + 1, pixel_axes + 2))
-    result, squares = (
-        convolution(space, weight, bias, groups=groups, **window),
-        square_norm(space, dim),
-    )
+    space, squares = with_squares(space, dim)
+    result = convolution(space, weight, bias, groups=groups, **window)
     with without_autocast(x.device):
-        time = time_of(window_sum(squares, weight.shape[2:], **window), manifold.c)
-        count, pixels = math.prod(result.shape[:dim]), math.prod(result.shape[dim + 1 :])
-        result = add_vectors(
-            cast(result, time.dtype).reshape(count, len(time_weight), pixels),
-            cast(time_weight, time.dtype).unsqueeze(0),
-            time.reshape(count, 1, pixels),
-        ).view_as(result)
+        time = time_of(window_sum(squares, weight.shape[2:], **window), curvature(manifold))
+        result = add_time(result, time, time_weight, dim)
     return points_of(cast(result, result_dtype(x)), manifold, dim)
 
 

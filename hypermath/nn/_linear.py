@@ -10,9 +10,10 @@ from .._core.dtypes import cast, result_dtype
 from .._core.loading import Loadable
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, step
+from ..manifolds.internal import check_manifold, curvature, step
 from ._channels import square_norm
 from ._features import space_of
+from ._time_term import add_time, with_squares
 
 _INITIAL_RANGE = 10.0
 
@@ -38,8 +39,9 @@ def lorentz_linear(
     torch.Size([8, 3])
     """
     space = space_of("LorentzLinear", x, manifold, -1, weight.shape[-1])
-    time = time_of(square_norm(space, -1), manifold.c)
-    affine = nn.functional.linear(space, weight, bias) + time_weight * time
+    rows, squares = with_squares(space.reshape(-1, space.shape[-1]), -1)
+    product, time = nn.functional.linear(rows, weight, bias), time_of(squares, curvature(manifold))
+    affine = add_time(product, time, time_weight, -1).view(*space.shape[:-1], len(weight))
     if scale is not None:
         gate, direction = affine[..., :1], affine[..., 1:]
         square = square_norm(direction, -1)

@@ -49,7 +49,7 @@ class _Frame(NamedTuple):
     spread: formula.Spread
 
     def along(self, x: Tensor) -> Tensor:
-        """The multiple of the axis that a pixel is split into. Any is right, so it is a constant."""
+        """The multiple of the axis in a pixel. Any split is right, so it is a constant."""
         (product,) = passes.dots(x.detach(), self.basis.detach()[:1])
         return (times(product, self.c) + 1).detach() / self.times2[0, 0].detach()
 
@@ -145,7 +145,7 @@ class _ClosedForm(torch.autograd.Function):
 
         c, saved = ctx.c if c is None else c, iter(numbers)
         centred, scaled, moved = (
-            kind._make(islice(saved, len(kind._fields))) for kind in (Centred, Scaled, Moved)
+            kind(*islice(saved, len(kind.__annotations__))) for kind in (Centred, Scaled, Moved)
         )
         batch = ctx.source if isinstance(ctx.source, Batch) else None
         with without_autocast(x.device):

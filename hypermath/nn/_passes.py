@@ -41,10 +41,13 @@ def dot(x: Tensor, y: Tensor) -> Tensor:
     return (x * y).sum(1, keepdim=True)
 
 
-def square(x: Tensor) -> Tensor:
-    if _takes_products(x):  # on the CPU, this norm is slow across a strided axis
-        return torch.linalg.vector_norm(x, dim=1, keepdim=True).square_()
-    return dot(x, x)
+def square(x: Tensor, dim: int = 1) -> Tensor:
+    """Σ x² with no full-size temporary, for a forward pass that autograd does not follow."""
+    if not x.is_cpu or x.stride(dim) == 1:  # on the CPU, this norm is slow across a strided axis
+        return torch.linalg.vector_norm(x, dim=dim, keepdim=True).square_()
+    if dim % x.dim() == 0:
+        return (x * x).sum(dim, keepdim=True)
+    return joined([((part * part).sum(dim, keepdim=True),) for (part,) in blocks(x)])[0]
 
 
 def dots(x: Tensor, basis: Tensor) -> tuple[Tensor, ...]:
