@@ -19,6 +19,10 @@ def times(x: Tensor, factor: Tensor | float) -> Tensor:
     return x if not isinstance(factor, Tensor) and factor == 1 else x * factor
 
 
+def over(x: Tensor, divisor: Tensor | float) -> Tensor:
+    return x if not isinstance(divisor, Tensor) and divisor == 1 else x / divisor
+
+
 def root(q: Tensor) -> Tensor:
     """√q, with the subgradient 0 at 0."""
     if not is_differentiable(q):

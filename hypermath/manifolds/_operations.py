@@ -27,6 +27,7 @@ from .._engine.op import (
 )
 from .._geometry import (
     ancestors,
+    ball,
     cones,
     distance,
     exponential,
@@ -344,7 +345,13 @@ FRAME_TRANSPORT = Op(
 # What only Lorentz offers
 
 TIME = Op("time", {"x": POINT}, NUMBER, hyperboloid=Formula(metric.time))
-FROM_SPACE = Op("from_space", {"space": FEATURES}, POINT, hyperboloid=Formula(hyperboloid.as_point))
+FROM_SPACE = Op(
+    "from_space",
+    {"space": FEATURES},
+    POINT,
+    hyperboloid=Formula(hyperboloid.as_point),
+    ball=Formula(ball.as_point),  # for the layers that work on the hyperboloid
+)
 MINKOWSKI_INNER = Op(
     "minkowski_inner",
     {"x": COORDINATES, "y": COORDINATES},

@@ -3,14 +3,15 @@
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast, result_dtype, widen
+from .._core.dtypes import cast, result_dtype, widen, working_dtype
 from .._core.modes import is_transformed
-from .._core.scalars import with_value
+from .._core.scalars import over, with_value
 from .._engine.algebra import Algebra
 from .._geometry.hyperboloid import time_of
 from ._halfspace import HalfSpace
 from ._lorentz import Lorentz
 from ._manifold import Manifold
+from ._operations import FROM_SPACE
 from ._product import Product
 from ._riemannian import RiemannianManifold
 
@@ -100,5 +101,7 @@ def to_unit_space(manifold: Manifold, x: Tensor) -> Tensor:
 
 def from_unit_space(manifold: Manifold, z: Tensor, dtype: torch.dtype) -> Tensor:
     """The inverse of :func:`to_unit_space`, stored as ``dtype``."""
-    alg = manifold._algebra(dtype)
-    return cast(manifold._chart.lower(alg, z / alg.c.sqrt()), dtype)
+    alg, z = manifold._algebra(dtype), over(z, manifold._c_or_number() ** 0.5)
+    if z.dtype == dtype == working_dtype(dtype) and manifold._chart.name in FROM_SPACE.formulas:
+        return manifold._compute(FROM_SPACE, [z])
+    return cast(manifold._chart.lower(alg, z), dtype)

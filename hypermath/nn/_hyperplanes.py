@@ -6,54 +6,47 @@ import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_count, check_positive
-from .._core.dtypes import cast, result_dtype, wide_dtype
-from .._core.elementary import asinh, cosh, sinh
+from .._core.dtypes import cast, result_dtype, wide_dtype, widen, working_dtype
 from .._core.loading import Loadable
-from .._core.modes import is_autocast
-from .._core.scalars import root
+from .._core.scalars import over, times
+from .._engine.algebra import Algebra
+from .._geometry import ball
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz, Manifold, PoincareBall
-from ..manifolds.internal import check_manifold, from_unit_space, origin_scale, step, to_unit_space
+from ..manifolds.internal import check_manifold, curvature, from_unit_space, origin_scale, step
 from ._features import check_features
-
-_PAST_THE_RIM = 40.0  # a distance at c = 1 beyond the ball's last radius in every dtype
-
-
-def unit_normals(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """The directions and the lengths of the rows."""
-    lengths = root((weight * weight).sum(-1))
-    return weight / lengths.masked_fill(lengths == 0, 1).unsqueeze(-1), lengths
+from ._plane_distances import plane_distances, space_at_distances, unit_normals
+from ._time_term import with_squares
 
 
-def space_at_distances(distances: Tensor) -> Tensor:
-    """The space coordinates of the point at these distances from the axes' hyperplanes.
-
-    A row that lies past the rim needs only its direction, so it may shrink to stay finite.
-    """
-    stopped = distances.detach().clamp(-_PAST_THE_RIM, _PAST_THE_RIM)
-    near = torch.where(stopped == distances, distances, stopped)  # keeps the slope at the bounds
-    excess = (distances - near).abs()
-    return sinh(near) * (excess - excess.detach().amax(-1, keepdim=True)).exp()
-
-
-def _plane_distances(
-    layer: str, x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold, model: type
+def _distances(
+    layer: str,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    manifold: Manifold,
+    model: type,
+    as_logits: bool = True,
 ) -> Tensor:
-    """‖z‖ asinh(cosh(a) ẑ·x - sinh(a) x0) at c = 1, with z and a scaled as the model has them.
-
-    The two terms cancel near a far hyperplane, so they are taken in the widest dtype.
-    """
+    """‖z‖ times the distances, with z and a scaled as the model has them: at c, or else at 1."""
     check_manifold(layer, "manifold", manifold, model)
     check_features(layer, x, manifold, -1, weight.shape[-1])
-    space = to_unit_space(manifold, x)
-    normals, lengths = unit_normals(weight.to(space.dtype))
-    product = torch.float32 if is_autocast(x.device) else wide_dtype(x.device)
-    height = nn.functional.linear(space.to(product), normals.to(product)).to(space.dtype)
-    if bias is not None:
-        offsets = bias.to(space.dtype) * (origin_scale(manifold) * manifold.c.sqrt())
-        time = time_of((space * space).sum(-1, keepdim=True))
-        height = cosh(offsets) * height - sinh(offsets) * time
-    return asinh(height) * (origin_scale(manifold) * lengths)
+    rows = cast(x, working_dtype(x.dtype)).reshape(-1, x.shape[-1])
+    rows = rows[:, 1:] if manifold.store_time else rows
+    given, square = with_squares(rows, -1, wide_dtype(x.device))
+    c, scale = curvature(manifold), origin_scale(manifold)
+    root_c, square = c**0.5, times(square, c)
+    if model is Lorentz:
+        factor, time = times(torch.ones_like(square), root_c), time_of(square)
+    else:
+        gap = ball.gap(Algebra(manifold.c, x.dtype), rows, square)
+        factor, time = 2 * root_c / gap, (1 + square) / gap
+    normals, lengths = unit_normals(widen(weight))
+    offsets = torch.zeros_like(lengths) if bias is None else times(widen(bias), scale * root_c)
+    gains = times(lengths, scale / root_c if as_logits else scale)
+    dtype = result_dtype(x) if as_logits else square.dtype
+    distances = plane_distances(given, factor, time, normals, offsets, gains, dtype)
+    return distances.view(*x.shape[:-1], len(weight))
 
 
 @step()
@@ -67,8 +60,7 @@ def lorentz_mlr(
     >>> hm.nn.functional.lorentz_mlr(x, torch.randn(10, 4), manifold=lorentz).shape
     torch.Size([8, 10])
     """
-    distances = _plane_distances("LorentzMLR", x, weight, bias, manifold, Lorentz)
-    return cast(distances / manifold.c.sqrt(), result_dtype(x))
+    return _distances("LorentzMLR", x, weight, bias, manifold, Lorentz)
 
 
 @step()
@@ -82,8 +74,7 @@ def poincare_mlr(
     >>> hm.nn.functional.poincare_mlr(x, torch.randn(10, 4), manifold=ball).shape
     torch.Size([8, 10])
     """
-    distances = _plane_distances("PoincareMLR", x, weight, bias, manifold, PoincareBall)
-    return cast(distances / manifold.c.sqrt(), result_dtype(x))
+    return _distances("PoincareMLR", x, weight, bias, manifold, PoincareBall)
 
 
 @step(gives=-1)
@@ -97,8 +88,9 @@ def poincare_linear(
     >>> hm.nn.functional.poincare_linear(x, torch.randn(10, 4), manifold=ball).shape
     torch.Size([8, 10])
     """
-    distances = _plane_distances("PoincareLinear", x, weight, bias, manifold, PoincareBall)
-    return from_unit_space(manifold, space_at_distances(distances), result_dtype(x))
+    distances = _distances("PoincareLinear", x, weight, bias, manifold, PoincareBall, False)
+    space = space_at_distances(distances, working_dtype(x.dtype))
+    return from_unit_space(manifold, space, result_dtype(x))
 
 
 class _Hyperplanes(Loadable):
@@ -155,7 +147,7 @@ class _MLR(_Hyperplanes):
 
     def _offsets(self) -> Tensor | None:
         # Undivided, a step of the bias would move the logits scale² times as far, and oscillate.
-        return None if self.bias is None else self.bias / self.scale
+        return None if self.bias is None else over(self.bias, self.scale)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, scale={self.scale:g}"
@@ -180,7 +172,8 @@ class LorentzMLR(_MLR):
     manifold: Lorentz
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.scale * lorentz_mlr(x, self.weight, self._offsets(), manifold=self.manifold)
+        logits = lorentz_mlr(x, self.weight, self._offsets(), manifold=self.manifold)
+        return times(logits, self.scale)
 
 
 class PoincareMLR(_MLR):
@@ -195,7 +188,8 @@ class PoincareMLR(_MLR):
     manifold: PoincareBall
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.scale * poincare_mlr(x, self.weight, self._offsets(), manifold=self.manifold)
+        logits = poincare_mlr(x, self.weight, self._offsets(), manifold=self.manifold)
+        return times(logits, self.scale)
 
 
 class PoincareLinear(_Hyperplanes):

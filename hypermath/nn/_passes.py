@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._core import modes
+from .._core.dtypes import cast
 
 _BLOCK = 1 << 18  # numbers whose temporaries stay in a processor's cache
 _WITH_PRODUCTS = ("cuda", "meta")
@@ -27,9 +28,10 @@ def _takes_products(x: Tensor) -> bool:
 def blocks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
     """The same images of each tensor. Off the CPU, fewer calls matter more than the cache."""
     first = tensors[0]
-    if not first.is_cpu or first.numel() <= _BLOCK:
+    size = max(x.numel() for x in tensors)
+    if not first.is_cpu or size <= _BLOCK:
         return iter([tensors])
-    images = max(1, _BLOCK * len(first) // first.numel())
+    images = max(1, _BLOCK * len(first) // size)
     return zip(*(x.split(images) for x in tensors), strict=True)
 
 
@@ -41,13 +43,13 @@ def dot(x: Tensor, y: Tensor) -> Tensor:
     return (x * y).sum(1, keepdim=True)
 
 
-def square(x: Tensor, dim: int = 1) -> Tensor:
+def square(x: Tensor, dim: int = 1, dtype: torch.dtype | None = None) -> Tensor:
     """Σ x² with no full-size temporary, for a forward pass that autograd does not follow."""
-    if not x.is_cpu or x.stride(dim) == 1:  # on the CPU, this norm is slow across a strided axis
-        return torch.linalg.vector_norm(x, dim=dim, keepdim=True).square_()
-    if dim % x.dim() == 0:
-        return (x * x).sum(dim, keepdim=True)
-    return joined([((part * part).sum(dim, keepdim=True),) for (part,) in blocks(x)])[0]
+    dtype = dtype or x.dtype
+    if not x.is_cpu:  # on the CPU this norm is slow across a strided axis, and copies to widen
+        return torch.linalg.vector_norm(x, dim=dim, keepdim=True, dtype=dtype).square_()
+    parts = [(x,)] if dim % x.dim() == 0 else blocks(x)
+    return joined([(cast(part, dtype).square().sum(dim, keepdim=True),) for (part,) in parts])[0]
 
 
 def dots(x: Tensor, basis: Tensor) -> tuple[Tensor, ...]:

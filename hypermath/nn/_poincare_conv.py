@@ -17,7 +17,7 @@ from ..manifolds import PoincareBall
 from ..manifolds.internal import check_manifold, from_unit_space, step
 from ._channels import square_norm
 from ._features import check_features, refuse
-from ._hyperplanes import space_at_distances, unit_normals
+from ._plane_distances import space_at_distances, unit_normals
 from ._windows import Size, box_sum
 
 _LAYER = "PoincareConv2d"
@@ -60,8 +60,8 @@ def poincare_conv2d(
         time = cast(time_of(squares * ratio * ratio), work)
         height = torch.addcmul(height * cast(cosh(offsets), work), cast(-sinh(offsets), work), time)
     distances = asinh(height) * cast(2 * lengths, work).view(-1, 1, 1)
-    points = from_unit_space(manifold, space_at_distances(distances.movedim(-3, -1)), dtype)
-    return points.movedim(-1, -3)
+    space = space_at_distances(distances.movedim(-3, -1), work)
+    return from_unit_space(manifold, space, dtype).movedim(-1, -3)
 
 
 def _joining_factor(shape: torch.Size) -> float:

@@ -17,32 +17,32 @@ def _as_map(x: Tensor, dim: int) -> Tensor:
     return x.reshape(math.prod(x.shape[:dim]), x.shape[dim], math.prod(x.shape[dim:][1:]))
 
 
-def with_squares(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+def with_squares(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> tuple[Tensor, Tensor]:
     """x, for one product with the weights and for nothing else, and Σ x² along ``dim``."""
     if x.dtype == working_dtype(x.dtype) and modes.allows_custom_backward(x):
-        return _WithSquares.apply(x, dim)
-    return x, square_norm(x, dim)
+        return _WithSquares.apply(x, dim, dtype or x.dtype)
+    return x, square_norm(cast(x, dtype or x.dtype), dim)
 
 
 class _WithSquares(torch.autograd.Function):
     """The squares' gradient joins the product's in place, as nothing else holds that."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Any, x: Tensor, dim: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(x)
         ctx.set_materialize_grads(False)
-        return x.detach(), passes.square(x, dim)
+        return x.detach(), passes.square(x, dim, dtype)
 
     @staticmethod
-    def backward(ctx: Any, by_x: Tensor | None, by_square: Tensor | None) -> tuple[Any, None]:
+    def backward(ctx: Any, by_x: Tensor | None, by_square: Tensor | None) -> tuple[Any, ...]:
         (x,) = ctx.saved_tensors
         if by_square is None:
-            return by_x, None
+            return by_x, None, None
+        by_square = cast(by_square, x.dtype)
         if by_x is None:
-            return x * (2 * by_square), None
-        if modes.needs_plain_backward(by_square):
-            return by_x.addcmul(x, by_square, value=2), None
-        return by_x.addcmul_(x, by_square, value=2), None
+            return x * (2 * by_square), None, None
+        add = by_x.addcmul if modes.needs_plain_backward(by_square) else by_x.addcmul_
+        return add(x, by_square, value=2), None, None
 
 
 def add_time(product: Tensor, time: Tensor, weight: Tensor, dim: int) -> Tensor:

@@ -6,7 +6,7 @@ from torch.autograd import gradcheck
 
 import hypermath as hm
 from hypermath._core import scalars
-from hypermath.nn._hyperplanes import _PAST_THE_RIM, space_at_distances
+from hypermath.nn._plane_distances import _PAST_THE_RIM, space_at_distances
 
 from ..support import F64
 
