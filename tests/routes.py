@@ -3,8 +3,9 @@
 from contextlib import contextmanager
 
 import pytest
+import torch
 
-from hypermath._engine import routes, rows, tape, tiles
+from hypermath._engine import routes, rows, tape, tiles, widened
 from hypermath._engine.op import REGISTRY, Kernel
 from hypermath._engine.routes import Route
 
@@ -21,6 +22,7 @@ def small_is_large(enabled=True):
         if enabled:
             patch.setattr(routes, "TAPE_ELEMENTS", 0)
             patch.setattr(routes, "TAPE_WIDTH", 0)
+            patch.setattr(routes, "WIDENED_ELEMENTS", 0)
             patch.setattr(tiles, "TILE_PAIRS", 4)
         yield
 
@@ -45,11 +47,12 @@ def routes_taken():
         watch(rows.Call, "on_tape", Route.TAPE)
         watch(tape.Tape, "backward", Route.TAPE)
         watch(rows.ClosedForm, "backward")
+        watch(widened.Widened, "__init__", Route.WIDENED)
         watch(tiles, "_tiles", Route.TILES)
         yield taken
 
 
-def expected_routes(manifold, name, large, differentiated=True):
+def expected_routes(manifold, name, dtype, large, differentiated=True):
     """What the manual promises, as a set like that of :func:`routes_taken`."""
     op = REGISTRY[name]
     formula = op.formulas.get(manifold._chart.name)
@@ -62,6 +65,9 @@ def expected_routes(manifold, name, large, differentiated=True):
         return {Route.TILES if large or not differentiated else Route.PLAIN}
     if not op.row_wise:
         return {Route.PLAIN}
+    own = manifold._chart.name in op.formulas and dtype != torch.float64
+    if formula.widened and own and not large and not (manifold.learnable and differentiated):
+        return {Route.WIDENED}
     if formula.gradient and differentiated and not manifold.learnable:
         return {Route.CLOSED_FORM_ON_TAPE if large else Route.CLOSED_FORM}
     return {Route.TAPE if large else Route.PLAIN}

@@ -41,10 +41,16 @@ class Formula(NamedTuple):
     """``value(algebra, *arguments)``, and perhaps its gradient in closed form.
 
     With a ``gradient(algebra, saved, grad)``, ``value`` returns its result and ``saved``.
+    ``widened`` stands in for it on small float32 inputs, which it gets in float64 at c = 1.
     """
 
     value: Callable[..., Any]
     gradient: Callable[..., Gradients] | None = None
+    widened: Any = None
+
+    def widened_as(self, *shorter: Callable[..., Any]) -> "Formula":
+        """With this value and gradient on widened inputs, or else its own."""
+        return Formula(self.value, self.gradient, Formula(*shorter) if shorter else self)
 
 
 class Kernel(NamedTuple):

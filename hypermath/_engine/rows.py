@@ -1,6 +1,6 @@
 """The ways to run a row-wise formula: plainly, on the tape, or with its closed-form gradient."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -116,7 +116,7 @@ class OneNode(torch.autograd.Function):
     """A whole formula as one node of autograd's graph."""
 
     @staticmethod
-    def forward(ctx: Any, call: Call, way: type[ClosedForm | Recording], *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, call: Call, way: Callable[..., Any], *inputs: Tensor) -> Tensor:
         done = way(call, inputs, ctx.needs_input_grad[2:])
         ctx.call, ctx.way, ctx.version = call, way, torch_private.version(done.result)
         ctx.kept = None if modes.has_saving_hooks() else done  # hooks would not see its tensors

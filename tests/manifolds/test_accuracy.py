@@ -56,7 +56,10 @@ def values(trials, device):
     for large in (False, True):
         with small_is_large(large), routes_taken() as taken:
             yield call(manifold, name, *stacked(trials, device))
-        assert taken == expected_routes(manifold, name, large, False) or device != "cpu"
+        assert (
+            taken == expected_routes(manifold, name, trials[0].dtype, large, False)
+            or device != "cpu"
+        )
 
 
 def gradients(trials, device):
@@ -69,7 +72,7 @@ def gradients(trials, device):
         with small_is_large(large), routes_taken() as taken:
             result = first.without_time(call(manifold, first.name, *inputs)).view_as(weights)
             found = torch.autograd.grad(result, inputs, weights, materialize_grads=True)
-        assert taken == expected_routes(manifold, first.name, large) or device != "cpu"
+        assert taken == expected_routes(manifold, first.name, first.dtype, large) or device != "cpu"
         yield [first.flat(parts) for parts in zip(*found, strict=True)]
 
 

@@ -43,7 +43,7 @@ def test_each_route_gives_the_reference(name, model, dtype, learnable, large):
     assert taken <= {Route.PLAIN}
     with routes_taken() as taken:
         found, found_gradients = value_and_gradients(manifold, name, inputs)
-    assert taken == expected_routes(manifold, name, large)
+    assert taken == expected_routes(manifold, name, dtype, large)
     assert not any(x.is_inference() for x in (found, *found_gradients))
     assert_same(found, value, 16)
     for place, (ours, expected) in enumerate(zip(found_gradients, gradients, strict=True)):
@@ -51,7 +51,7 @@ def test_each_route_gives_the_reference(name, model, dtype, learnable, large):
         assert_same(ours, expected, 256, least=value.numel() ** 0.5 if by_c else 1)
     with torch.no_grad(), routes_taken() as taken:
         assert_same(operation(manifold, name)(*inputs), value, 16)
-    assert taken == expected_routes(manifold, name, large, differentiated=False)
+    assert taken == expected_routes(manifold, name, dtype, large, differentiated=False)
 
 
 @pytest.mark.parametrize(("name", "model"), cases(models=["ball"]))
