@@ -22,7 +22,7 @@ def small_is_large(enabled=True):
         if enabled:
             patch.setattr(routes, "TAPE_ELEMENTS", 0)
             patch.setattr(routes, "TAPE_WIDTH", 0)
-            patch.setattr(routes, "WIDENED_ELEMENTS", 0)
+            patch.setattr(widened, "MOST_ELEMENTS", 0)
             patch.setattr(tiles, "TILE_PAIRS", 4)
         yield
 
@@ -65,8 +65,8 @@ def expected_routes(manifold, name, dtype, large, differentiated=True):
         return {Route.TILES if large or not differentiated else Route.PLAIN}
     if not op.row_wise:
         return {Route.PLAIN}
-    own = manifold._chart.name in op.formulas and dtype != torch.float64
-    if formula.widened and own and not large and not (manifold.learnable and differentiated):
+    own = manifold._chart.name in op.formulas and dtype == torch.float32
+    if formula.short and own and not large and not (manifold.learnable and differentiated):
         return {Route.WIDENED}
     if formula.gradient and differentiated and not manifold.learnable:
         return {Route.CLOSED_FORM_ON_TAPE if large else Route.CLOSED_FORM}

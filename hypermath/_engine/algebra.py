@@ -60,10 +60,6 @@ class Algebra:
         """A length found for c = 1, at this curvature."""
         return unit_length / self.c.sqrt()
 
-    def at_unit(self, length: Tensor) -> Tensor:
-        """The inverse of :meth:`length`."""
-        return length * self.c.sqrt()
-
     def rescaled(self, x: Tensor, square: Tensor) -> tuple[Tensor, Tensor]:
         """x times the power of two that takes it near unit length, and that factor."""
         scale = scale_for(square.detach().sqrt()).clamp_max(1 / torch.finfo(x.dtype).tiny)
@@ -88,7 +84,7 @@ class Algebra:
         if not self.timed:
             return grad, grad.new_zeros(1)
         time, space = grad.split_with_sizes([1, grad.shape[-1] - 1], -1)
-        return space, self.at_unit(time)
+        return space, time * self.c.sqrt()
 
     def combine(self, *terms: Term, overwrite: bool = False) -> Tensor:
         """The sum of coefficient times vector.

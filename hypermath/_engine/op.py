@@ -37,20 +37,26 @@ def vector_at(argument: str) -> Kind:
     return Kind("vector", stored=True, at=argument)
 
 
+class Short(NamedTuple):
+    """A formula for small float32 inputs. It gets float64 copies at c = 1, and may overwrite them.
+
+    With ``first_column``, each of its vectors has a column in the place of a time.
+    """
+
+    value: Callable[..., Any]
+    gradient: Callable[..., Gradients]
+    first_column: bool = False
+
+
 class Formula(NamedTuple):
     """``value(algebra, *arguments)``, and perhaps its gradient in closed form.
 
     With a ``gradient(algebra, saved, grad)``, ``value`` returns its result and ``saved``.
-    ``widened`` stands in for it on small float32 inputs, which it gets in float64 at c = 1.
     """
 
     value: Callable[..., Any]
     gradient: Callable[..., Gradients] | None = None
-    widened: Any = None
-
-    def widened_as(self, *shorter: Callable[..., Any]) -> "Formula":
-        """With this value and gradient on widened inputs, or else its own."""
-        return Formula(self.value, self.gradient, Formula(*shorter) if shorter else self)
+    short: Short | None = None
 
 
 class Kernel(NamedTuple):

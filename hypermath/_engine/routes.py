@@ -8,17 +8,13 @@ import torch
 from torch import Tensor
 
 from .._core import modes
-from .._core.dtypes import cast, result_dtype, wide_dtype, working_dtype
-from . import rows, tiles
+from .._core.dtypes import cast, result_dtype, working_dtype
+from . import rows, tiles, widened
 from .algebra import Algebra, pairs_shape
 from .op import Formula, Kernel, Op
-from .widened import Widened
 
 TAPE_ELEMENTS = 1 << 17
 """From this input size on, the tape's bookkeeping costs less than the temporaries it saves."""
-
-WIDENED_ELEMENTS = 1 << 16
-"""Under this input size, float64 copies cost less than the calls that they save."""
 
 TAPE_WIDTH = 5
 """With fewer coordinates, a vector costs no more than the numbers that the tape leaves alone."""
@@ -43,24 +39,10 @@ def choose_route(op: Op, formula: Formula | Kernel, inputs: Sequence[Tensor]) ->
         return Route.PLAIN if one_tile and differentiated else Route.TILES
     if not op.row_wise:
         return Route.PLAIN
-    if formula.widened is not None and _suits_widening(inputs):
-        return Route.WIDENED
     large = any(map(_is_large, inputs)) and all(x.is_cpu and x.numel() > 0 for x in inputs)
     if differentiated and formula.gradient is not None and not inputs[-1].requires_grad:
         return Route.CLOSED_FORM_ON_TAPE if large else Route.CLOSED_FORM
     return Route.TAPE if large else Route.PLAIN
-
-
-def _suits_widening(inputs: Sequence[Tensor]) -> bool:
-    """Its copies are made of the broadcast inputs, and c must be a number on the host."""
-    x, c = inputs[0], inputs[-1]
-    shape = x.shape
-    for other in inputs[1:-1]:
-        if other.shape != shape:
-            shape = torch.broadcast_shapes(shape[:-1], other.shape[:-1]) + shape[-1:]
-    has_digits = x.dtype == torch.float32 != wide_dtype(x.device)
-    is_number = c.is_cpu and type(c) is Tensor and not c.requires_grad
-    return has_digits and is_number and shape.numel() < WIDENED_ELEMENTS
 
 
 def _is_large(x: Tensor) -> bool:
@@ -71,6 +53,9 @@ def run(
     op: Op, formula: Formula | Kernel, arguments: Sequence[Tensor], c: Tensor, timed: bool
 ) -> Tensor:
     """The result of ``op``. If ``timed``, the kinds that a model stores have a time column."""
+    # First of all, as what follows would take half as long as this route itself.
+    if isinstance(formula, Formula) and formula.short is not None and widened.suits(arguments, c):
+        return widened.run(op, formula, arguments, c, timed)
     vectors = arguments[: len(op.vectors)]
     dtype = result_dtype(*vectors)
     work = working_dtype(dtype)
@@ -83,9 +68,7 @@ def run(
         points = [x[..., 1:] if timed else x for x in inputs[:-1]]
         tiled = route is Route.TILES
         return cast(tiles.all_pairs(formula, Algebra(c, dtype), points, tiled), dtype)
-    columns = [timed and kind.stored for kind in op.vectors]
-    call = rows.Call(formula, columns, timed and op.result.stored, dtype)
-    return cast(_run_rows(op, call, route, inputs), dtype)
+    return cast(_run_rows(op, rows.Call.of(op, formula, timed, dtype), route, inputs), dtype)
 
 
 def _run_rows(op: Op, call: rows.Call, route: Route, inputs: list[Tensor]) -> Tensor:
@@ -95,10 +78,6 @@ def _run_rows(op: Op, call: rows.Call, route: Route, inputs: list[Tensor]) -> Te
     if any(x.shape[:-1] != inputs[0].shape[:-1] for x in inputs[1:-1]):
         leading = torch.broadcast_shapes(*(x.shape[:-1] for x in inputs[:-1]))
         inputs[:-1] = [x.expand(*leading, -1) for x in inputs[:-1]]
-    if route is Route.WIDENED:
-        if modes.needs_grad(*inputs):
-            return rows.OneNode.apply(call, Widened, *inputs)
-        return Widened(call, inputs).result
     if route is Route.CLOSED_FORM:
         return rows.OneNode.apply(call, rows.ClosedForm, *inputs)
     if route is Route.CLOSED_FORM_ON_TAPE:

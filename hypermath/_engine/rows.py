@@ -9,7 +9,7 @@ from torch import Tensor
 from .._core import modes, torch_private
 from . import recompute
 from .algebra import Algebra, Aligned, Gradients
-from .op import Formula
+from .op import Formula, Op
 from .tape import Tape
 
 
@@ -20,6 +20,11 @@ class Call(NamedTuple):
     timed: Sequence[bool]
     timed_result: bool
     dtype: torch.dtype
+
+    @staticmethod
+    def of(op: Op, formula: Formula, timed: bool, dtype: torch.dtype) -> "Call":
+        columns = [timed and kind.stored for kind in op.vectors]
+        return Call(formula, columns, timed and op.result.stored, dtype)
 
     def value(self, algebra: Algebra, arguments: Sequence[Tensor]) -> Tensor:
         result = self.formula.value(algebra, *arguments)
@@ -116,7 +121,7 @@ class OneNode(torch.autograd.Function):
     """A whole formula as one node of autograd's graph."""
 
     @staticmethod
-    def forward(ctx: Any, call: Call, way: Callable[..., Any], *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, call: Any, way: Callable[..., Any], *inputs: Tensor) -> Tensor:
         done = way(call, inputs, ctx.needs_input_grad[2:])
         ctx.call, ctx.way, ctx.version = call, way, torch_private.version(done.result)
         ctx.kept = None if modes.has_saving_hooks() else done  # hooks would not see its tensors

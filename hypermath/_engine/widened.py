@@ -1,35 +1,84 @@
 """Small float32 inputs, computed in float64.
 
-There the time goes to the number of calls, and not to the arithmetic. The spare digits pay for
+There the time goes to the number of calls, and to the Python around them. The spare digits pay for
 shorter formulas, and for scaling the inputs to c = 1 once.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .algebra import Algebra
-from .rows import Call
+from .._core import modes
+from .._core.dtypes import wide_dtype
+from .algebra import Algebra, Term
+from .op import NUMBER, Formula, Op, Short
+from .rows import Call, OneNode
+
+MOST_ELEMENTS = 1 << 16
+"""Under this input size, float64 copies cost less than the calls that they save."""
+
+
+def suits(arguments: Sequence[Tensor], c: Tensor) -> bool:
+    """Whether these are small float32 tensors of one plain layout, and c is a mere number."""
+    if not modes.allows_custom_backward(*arguments, c):
+        return False
+    first = arguments[0]
+    shape = first.shape
+    for x in arguments:
+        if x.dtype is not torch.float32 or x.shape != shape or not x.is_contiguous():
+            return False
+    if first.numel() >= MOST_ELEMENTS or c.requires_grad or not c.is_cpu or type(c) is not Tensor:
+        return False
+    return first.is_cpu or wide_dtype(first.device) is torch.float64
+
+
+def run(op: Op, formula: Formula, arguments: Sequence[Tensor], c: Tensor, timed: bool) -> Tensor:
+    plan = _plan(op, formula, timed)
+    if modes.needs_grad(*arguments):
+        return OneNode.apply(plan, Widened, *arguments, c)
+    return Widened(plan, (*arguments, c)).result
 
 
 class _AtUnit(Algebra):
     """float64 vectors at c = 1, which hold float32 values and have no derivatives."""
 
+    def __init__(self, timed: bool) -> None:
+        self.dtype, self.timed = torch.float32, timed
+
     def dot(self, u: Tensor, v: Tensor) -> Tensor:
         return (u * v).sum(-1, True)
 
-    def square(self, v: Tensor) -> Tensor:
-        return torch.linalg.vector_norm(v, 2, -1, True).square_()
+    def combine(self, *terms: Term, overwrite: bool = False) -> Tensor:
+        """A weight that is no tensor must be 1, and come first."""
+        (weight, total), *others = terms
+        if type(weight) is not float:
+            total = weight * total
+        for weight, vector in others:
+            total = total.addcmul(weight, vector)  # type: ignore[arg-type]
+        return total
 
-    def gap(self, x: Tensor, square: Tensor | None = None) -> Tensor:
-        return torch.rsub(self.square(x) if square is None else square, 1.0)
 
-    def length(self, unit_length: Tensor) -> Tensor:
-        return unit_length
+class _Plan(NamedTuple):
+    """All that follows from the operation and the model, worked out once."""
 
-    def at_unit(self, length: Tensor) -> Tensor:
-        return length
+    short: Short
+    algebra: Algebra
+    plain: Callable[..., Tensor]
+    padded: list[bool]  # the arguments that lack the first column which the formula wants
+    trimmed: bool  # whether the result lacks it
+
+
+@cache
+def _plan(op: Op, formula: Formula, timed: bool) -> _Plan:
+    call, short = Call.of(op, formula, timed, torch.float32), formula.short
+    assert short is not None
+    padded = [short.first_column and not stored for stored in call.timed]
+    trimmed = short.first_column and not call.timed_result and op.result != NUMBER
+    return _Plan(short, _AtUnit(call.timed_result), call.plain, padded, trimmed)
 
 
 class Widened:
@@ -38,24 +87,35 @@ class Widened:
     The arguments and the result all scale as lengths do, so c leaves the gradients as they are.
     """
 
-    def __init__(self, call: Call, inputs: Sequence[Tensor], needed: Sequence[bool] = ()) -> None:
-        formula, root_c = call.formula.widened, float(inputs[-1].tolist()) ** 0.5  # type: ignore[arg-type]
-        assert formula is not None
-        self.call, self.formula, self.needed = call, formula, needed
-        self.algebra = _AtUnit(inputs[-1], call.dtype, call.timed_result)
+    def __init__(self, plan: _Plan, inputs: Sequence[Tensor], needed: Sequence[bool] = ()) -> None:
+        self.plan, self.needed = plan, needed
+        root_c = math.sqrt(inputs[-1].tolist())  # type: ignore[arg-type]
         with torch.inference_mode():
-            vectors = [x.double() for x in call.arguments(inputs)]
+            vectors = [*map(_widened, inputs, plan.padded)]
             if root_c != 1:
                 vectors = [x.mul_(root_c) for x in vectors]
-            result, self.saved = formula.value(self.algebra, *vectors)
+            result, self.saved = plan.short.value(plan.algebra, *vectors)
             if root_c != 1:
                 result = result / root_c
-        self.result = result.float()
+        self.result = (result[..., 1:] if plan.trimmed else result).float()
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:
-        assert self.formula.gradient is not None
+        plan = self.plan
         with torch.inference_mode():
-            terms = self.formula.gradient(self.algebra, self.saved, grad.double())
-            each = zip(terms, self.call.timed, self.needed)
-            found = [self.algebra.gradient(t, timed) if need else None for t, timed, need in each]
+            terms = plan.short.gradient(plan.algebra, self.saved, _widened(grad, plan.trimmed))
+            found = [*map(self._gradient, terms, plan.padded, self.needed)]
         return [*(x if x is None else x.float() for x in found), None]
+
+    def _gradient(self, terms: Sequence[Term], padded: bool, needed: bool) -> Tensor | None:
+        if not needed:
+            return None
+        total = self.plan.algebra.combine(*terms)
+        if padded:
+            return total[..., 1:]
+        if self.plan.short.first_column:
+            total.select(-1, 0).zero_()
+        return total
+
+
+def _widened(x: Tensor, padded: bool) -> Tensor:
+    return (torch.constant_pad_nd(x, (1, 0)) if padded else x).double()

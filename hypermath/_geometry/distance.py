@@ -39,7 +39,7 @@ def dist(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, hyperboloid.Pair]:
 
 
 def dist_gradient(alg: Algebra, p: hyperboloid.Pair, grad: Tensor) -> Gradients:
-    return _by_points(p, alg.at_unit(grad * distance_slope(p.sinh2_half)))
+    return _by_points(p, grad * distance_slope(p.sinh2_half) * alg.c.sqrt())
 
 
 def dist2(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, hyperboloid.Pair]:
@@ -78,7 +78,7 @@ def ball_dist(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, tuple[ball.Pa
 
 
 def ball_dist_gradient(alg: Algebra, saved: tuple[ball.Pair, Tensor], grad: Tensor) -> Gradients:
-    return _by_ball_points(*saved, alg.at_unit(grad * distance_slope(saved[1])))
+    return _by_ball_points(*saved, grad * distance_slope(saved[1]) * alg.c.sqrt())
 
 
 def ball_dist2(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, tuple[ball.Pair, Tensor]]:

@@ -42,7 +42,8 @@ from .._geometry import (
     projection,
     radial,
     rotation,
-    short,
+    short_ball,
+    short_hyperboloid,
     translation,
     transport,
 )
@@ -53,10 +54,8 @@ DIST = Op(
     "dist",
     {"x": POINT, "y": POINT},
     NUMBER,
-    hyperboloid=Formula(distance.dist, distance.dist_gradient).widened_as(
-        short.dist, short.dist_gradient
-    ),
-    ball=Formula(distance.ball_dist, distance.ball_dist_gradient).widened_as(),
+    hyperboloid=Formula(distance.dist, distance.dist_gradient, short_hyperboloid.DIST),
+    ball=Formula(distance.ball_dist, distance.ball_dist_gradient, short_ball.DIST),
 )
 DIST2 = Op(
     "dist2",
@@ -146,55 +145,51 @@ FROM_EUCLIDEAN = Op(
     "from_euclidean",
     {"v": FEATURES},
     POINT,
-    hyperboloid=Formula(radial.exp0, radial.exp0_gradient).widened_as(
-        short.exp0, short.exp0_gradient
+    hyperboloid=Formula(radial.exp0, radial.exp0_gradient, short_hyperboloid.EXP0),
+    ball=Formula(
+        partial(radial.ball_exp0, scale=1.0), radial.ball_exp0_gradient, short_ball.FROM_EUCLIDEAN
     ),
-    ball=Formula(partial(radial.ball_exp0, scale=1.0), radial.ball_exp0_gradient).widened_as(),
 )
 EXPMAP0 = Op(
     "expmap0",
     {"v": VECTOR_AT_ORIGIN},
     POINT,
-    hyperboloid=Formula(radial.exp0, radial.exp0_gradient).widened_as(
-        short.exp0, short.exp0_gradient
+    hyperboloid=Formula(radial.exp0, radial.exp0_gradient, short_hyperboloid.EXP0),
+    ball=Formula(
+        partial(radial.ball_exp0, scale=2.0), radial.ball_exp0_gradient, short_ball.EXPMAP0
     ),
-    ball=Formula(partial(radial.ball_exp0, scale=2.0), radial.ball_exp0_gradient).widened_as(),
 )
 TO_EUCLIDEAN = Op(
     "to_euclidean",
     {"x": POINT},
     FEATURES,
-    hyperboloid=Formula(radial.log0, radial.log0_gradient).widened_as(),
-    ball=Formula(partial(radial.ball_log0, scale=1.0), radial.ball_log0_gradient).widened_as(
-        partial(short.ball_log0, scale=1.0), short.ball_log0_gradient
+    hyperboloid=Formula(radial.log0, radial.log0_gradient, short_hyperboloid.LOG0),
+    ball=Formula(
+        partial(radial.ball_log0, scale=1.0), radial.ball_log0_gradient, short_ball.TO_EUCLIDEAN
     ),
 )
 LOGMAP0 = Op(
     "logmap0",
     {"x": POINT},
     VECTOR_AT_ORIGIN,
-    hyperboloid=Formula(radial.log0, radial.log0_gradient).widened_as(),
-    ball=Formula(partial(radial.ball_log0, scale=2.0), radial.ball_log0_gradient).widened_as(
-        partial(short.ball_log0, scale=2.0), short.ball_log0_gradient
+    hyperboloid=Formula(radial.log0, radial.log0_gradient, short_hyperboloid.LOG0),
+    ball=Formula(
+        partial(radial.ball_log0, scale=2.0), radial.ball_log0_gradient, short_ball.LOGMAP0
     ),
 )
 EXPMAP = Op(
     "expmap",
     {"x": POINT, "v": vector_at("x")},
     POINT,
-    hyperboloid=Formula(exponential.expmap, exponential.expmap_gradient).widened_as(
-        short.expmap, short.expmap_gradient
-    ),
-    ball=Formula(exponential.ball_expmap, exponential.ball_expmap_gradient).widened_as(),
+    hyperboloid=Formula(exponential.expmap, exponential.expmap_gradient, short_hyperboloid.EXPMAP),
+    ball=Formula(exponential.ball_expmap, exponential.ball_expmap_gradient, short_ball.EXPMAP),
 )
 LOGMAP = Op(
     "logmap",
     {"x": POINT, "y": POINT},
     vector_at("x"),
-    hyperboloid=Formula(logarithm.logmap, logarithm.logmap_gradient).widened_as(
-        short.logmap, short.logmap_gradient
-    ),
-    ball=Formula(logarithm.ball_logmap, logarithm.ball_logmap_gradient).widened_as(),
+    hyperboloid=Formula(logarithm.logmap, logarithm.logmap_gradient, short_hyperboloid.LOGMAP),
+    ball=Formula(logarithm.ball_logmap, logarithm.ball_logmap_gradient, short_ball.LOGMAP),
 )
 LOG_AT_ORIGIN = Op(
     "log_at_origin",
@@ -217,10 +212,8 @@ TRANSP = Op(
     "transp",
     {"x": POINT, "y": POINT, "v": vector_at("x")},
     vector_at("y"),
-    hyperboloid=Formula(transport.transp, transport.transp_gradient).widened_as(
-        short.transp, short.transp_gradient
-    ),
-    ball=Formula(transport.ball_transp, transport.ball_transp_gradient).widened_as(),
+    hyperboloid=Formula(transport.transp, transport.transp_gradient, short_hyperboloid.TRANSP),
+    ball=Formula(transport.ball_transp, transport.ball_transp_gradient, short_ball.TRANSP),
 )
 TRANSP0 = Op(
     "transp0",
