@@ -4,17 +4,21 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath._core import torch_private
+from hypermath._core import modes, torch_private
 
 from .support import arguments, close
 
 
 @pytest.fixture
 def lacking(monkeypatch):
-    for name in ("in_func_transform", "is_batched_gradient"):
-        fallback = {"in_func_transform": "_refuses_probe", "is_batched_gradient": "_lacks_storage"}
-        found = torch_private._find("_C._no_such_name", getattr(torch_private, fallback[name]))
-        monkeypatch.setattr(torch_private, name, found)
+    fallbacks = {
+        "in_func_transform": torch_private._refuses_probe,
+        "is_batched_gradient": torch_private._lacks_storage,
+        "saving_hooks": torch_private._refusal_to_disable_hooks,
+        "inference_mode": torch.inference_mode,
+    }
+    for name, fallback in fallbacks.items():
+        monkeypatch.setattr(torch_private, name, torch_private._find("_C._no_such_name", fallback))
     monkeypatch.setattr(
         torch_private, "version", lambda tensor, own=torch_private.version: own(None)
     )
@@ -28,6 +32,9 @@ def test_the_probes_tell_both_cases_apart(lacking):
     torch.autograd.grad(y, x, torch.eye(2), is_grads_batched=True)
     assert seen == [True, True]
     assert not torch_private.in_func_transform() and not torch_private.is_batched_gradient(x)
+    with torch.autograd.graph.save_on_cpu():
+        assert modes.has_saving_hooks()
+    assert not modes.has_saving_hooks()
 
 
 def test_derivatives_stay_right_without_them(lacking):

@@ -62,7 +62,7 @@ def is_exported() -> bool:
 
 def is_transformed(*tensors: Tensor) -> bool:
     """Whether anything but ordinary autograd follows these tensors: a trace, or forward mode."""
-    return is_traced() or any(map(_is_dual, tensors))
+    return is_traced() or (torch_private.may_have_duals() and any(map(_is_dual, tensors)))
 
 
 def _is_dual(tensor: Tensor) -> bool:
@@ -76,7 +76,7 @@ def allows_custom_backward(*tensors: Tensor) -> bool:
 
 def is_differentiable(tensor: Tensor) -> bool:
     """Whether derivatives of any kind may be taken through this tensor."""
-    return tensor.requires_grad or is_traced() or _is_dual(tensor)
+    return tensor.requires_grad or is_transformed(tensor)
 
 
 def needs_plain_backward(grad: Tensor) -> bool:
@@ -88,16 +88,14 @@ def needs_plain_backward(grad: Tensor) -> bool:
 
 def has_saving_hooks() -> bool:
     """Whether something, such as checkpointing, manages the tensors saved for the backward pass."""
-    try:
-        with torch.autograd.graph.disable_saved_tensors_hooks("hooks are set"):
-            return False
-    except RuntimeError:
-        return True
+    return torch_private.saving_hooks(True) is not None
 
 
 def needs_grad(*tensors: Tensor) -> bool:
-    recording = torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
-    return recording and any(t.requires_grad for t in tensors)
+    for tensor in tensors:
+        if tensor.requires_grad:
+            return torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
+    return False
 
 
 def is_autocast(device: torch.device) -> bool:

@@ -39,6 +39,20 @@ def _lacks_storage(tensor: Tensor) -> bool:
     return False
 
 
+def _refusal_to_disable_hooks(even_while_traced: bool) -> RuntimeError | None:
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks("hooks are set"):
+            return None
+    except RuntimeError as refusal:
+        return refusal
+
+
+saving_hooks = _find("_C._autograd._top_saved_tensors_default_hooks", _refusal_to_disable_hooks)
+"""Called with True, it gives None unless hooks on saved tensors are set."""
+
+inference_mode = _find("_C._InferenceMode", torch.inference_mode)
+"""The same context at a third of the cost. It is called with True."""
+
 in_func_transform = _find("_C._are_functorch_transforms_active", _refuses_probe)
 """Whether a transform of ``torch.func`` is running."""
 
@@ -56,6 +70,11 @@ def is_exporting() -> bool:
     """``torch.compiler.is_exporting``, which in torch 2.9 is also true under ``torch.compile``."""
     flag = getattr(torch.compiler, "_is_exporting_flag", None)
     return torch.compiler.is_exporting() if flag is None else flag
+
+
+def may_have_duals() -> bool:
+    """False only outside forward-mode differentiation."""
+    return getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0
 
 
 def version(tensor: Tensor) -> object:

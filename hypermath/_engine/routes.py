@@ -60,6 +60,8 @@ def run(
     dtype = result_dtype(*vectors)
     work = working_dtype(dtype)
     inputs = [cast(x, work) for x in arguments]
+    if dtype == work and any(x.dtype != work for x in vectors):  # as if they had been given so
+        return run(op, formula, inputs, c, timed)
     if timed:
         inputs += [x[..., :1] for x, k in zip(inputs, op.vectors) if k.reads_time]
     inputs.append(c)

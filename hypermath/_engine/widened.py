@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core import modes
+from .._core import modes, torch_private
 from .._core.dtypes import wide_dtype
 from .algebra import Algebra, Term
 from .op import NUMBER, Formula, Op, Short
@@ -90,7 +90,7 @@ class Widened:
     def __init__(self, plan: _Plan, inputs: Sequence[Tensor], needed: Sequence[bool] = ()) -> None:
         self.plan, self.needed = plan, needed
         root_c = math.sqrt(inputs[-1].tolist())  # type: ignore[arg-type]
-        with torch.inference_mode():
+        with torch_private.inference_mode(True):
             vectors = [*map(_widened, inputs, plan.padded)]
             if root_c != 1:
                 vectors = [x.mul_(root_c) for x in vectors]
@@ -101,10 +101,10 @@ class Widened:
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:
         plan = self.plan
-        with torch.inference_mode():
+        with torch_private.inference_mode(True):
             terms = plan.short.gradient(plan.algebra, self.saved, _widened(grad, plan.trimmed))
             found = [*map(self._gradient, terms, plan.padded, self.needed)]
-        return [*(x if x is None else x.float() for x in found), None]
+        return [x if x is None else x.float() for x in (*found, None)]
 
     def _gradient(self, terms: Sequence[Term], padded: bool, needed: bool) -> Tensor | None:
         if not needed:

@@ -139,7 +139,7 @@ def _expmap_gradient(alg: Algebra, step: Step, grad: Tensor) -> Gradients:
     g = grad.addcmul_(radial, result, value=-(_LAST_NORM**-2)).div_(excess * divisor)
     along_x, along_total, share = alg.dot(g, x), alg.dot(g, total), x_gap / divisor
     along_z = (along_x * square).div_(divisor).addcmul_(share, along_total)
-    by_square = addcmul(along_total, along_x, y_gap, value=-1).mul_(share)  # and minus that
+    by_square = addcmul(along_total, along_x, y_gap, value=-1).mul_(share)  # with the sign changed
     by_total = (x_gap * g).addcmul_(by_square, total, value=-2)
     ahead = alg.dot(by_total, v).div_(length)
     by_length = addcmul(ahead, scale * length, along_z * x_gap, value=2).mul_(y_gap).div_(x_gap)
