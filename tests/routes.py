@@ -24,6 +24,7 @@ def small_is_large(enabled=True):
             patch.setattr(routes, "TAPE_WIDTH", 0)
             patch.setattr(widened, "MOST_ELEMENTS", 0)
             patch.setattr(tiles, "TILE_PAIRS", 4)
+            patch.setattr(tiles, "KEPT_PER_COORDINATE", 0)
         yield
 
 
@@ -62,7 +63,7 @@ def expected_routes(manifold, name, dtype, large, differentiated=True):
             return set()  # the chart does it itself
         formula = REGISTRY[name].formulas["hyperboloid"]
     if isinstance(formula, Kernel):
-        return {Route.TILES if large or not differentiated else Route.PLAIN}
+        return {Route.TILES}
     if not op.row_wise:
         return {Route.PLAIN}
     own = manifold._chart.name in op.formulas and dtype == torch.float32

@@ -27,6 +27,13 @@ def result_dtype(first: Tensor, *others: Tensor) -> torch.dtype:
     return torch.float32 if dtype.itemsize < 4 and is_autocast(first.device) else dtype
 
 
+def product_dtype(dtype: torch.dtype, device: torch.device) -> torch.dtype:
+    """That of a matrix product which may round. A float16 gradient needs autocast's scaler."""
+    if dtype != torch.float64 and is_autocast(device):
+        return torch.get_autocast_dtype(device.type)
+    return torch.float32 if dtype == torch.float16 else dtype
+
+
 def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """``tensor.to(dtype)``, without the cost of the call when nothing changes."""
     return tensor if tensor.dtype == dtype else tensor.type(dtype)

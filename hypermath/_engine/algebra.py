@@ -172,8 +172,10 @@ class Tile(NamedTuple):
 
     def spare(self, name: str, dtype: torch.dtype | None = None) -> Tensor | None:
         """An ``out`` argument. Touching fresh memory would cost more than the arithmetic."""
-        if self.buffers is None:
-            return None
+        return None if self.buffers is None else self.buffer(name, dtype)
+
+    def buffer(self, name: str, dtype: torch.dtype | None = None) -> Tensor:
+        assert self.buffers is not None
         rows, columns = self.rows[0], self.columns[0]
         if name not in self.buffers:
             self.buffers[name] = rows.new_empty(0, dtype=dtype or self.dtype)

@@ -1,6 +1,7 @@
 """An operation as a named object, and the registry of them all."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -60,13 +61,21 @@ class Formula(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """An all-pairs formula: ``features(algebra, x)`` of single points, then ``value`` of a tile.
+    """An all-pairs formula in the radii of two points and the angle between them.
 
-    ``unit`` times that value is a length at c = 1.
+    ``unit`` times its value is a length at c = 1.
     """
 
     features: Callable[..., Sequence[Tensor]]
-    value: Callable[[Tile], Tensor]
+    """Of ``(algebra, x, smooth)``: directions first, and unless smooth, ``Levers`` last."""
+    angles: Callable[[Tile], Sequence[Tensor]]
+    """All that comes from the product of the directions."""
+    value: Callable[..., Tensor]
+    """Of ``(tile, *angles)``, which it may overwrite."""
+    slopes: Callable[..., Sequence[Tensor]]
+    """Of ``(tile, grad, *angles)``: by 1 - cos θ, and summed by each radius. See ``Levers``."""
+    smooth: Callable[[Tile], Tensor]
+    """The value again, for autograd."""
     unit: float = 1.0
 
 
@@ -81,6 +90,8 @@ class Op:
         method: the name that users call and errors give, where that is not ``name``.
         formulas: one for each system of coordinates that has its own.
     """
+
+    exact = True
 
     def __init__(
         self,
@@ -102,6 +113,12 @@ class Op:
         self.row_wise = all(kind.axes == 1 for kind in kinds)
         self.uniform = self.row_wise and vectors == kinds and len({k.stored for k in kinds}) == 1
         REGISTRY[name] = self
+
+    def inexact(self, **formulas: Kernel) -> "Op":
+        """The same operation by formulas that give up accuracy, and so outside the registry."""
+        rough = copy(self)
+        rough.formulas, rough.exact = dict(formulas), False
+        return rough
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"

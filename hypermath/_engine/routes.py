@@ -1,6 +1,5 @@
 """Run an operation under the dtype rules, by the route that suits its inputs."""
 
-import math
 from collections.abc import Sequence
 from enum import Enum, auto
 
@@ -10,7 +9,7 @@ from torch import Tensor
 from .._core import modes
 from .._core.dtypes import cast, result_dtype, working_dtype
 from . import rows, tiles, widened
-from .algebra import Algebra, pairs_shape
+from .algebra import Algebra
 from .op import Formula, Kernel, Op
 
 TAPE_ELEMENTS = 1 << 17
@@ -33,14 +32,12 @@ def choose_route(op: Op, formula: Formula | Kernel, inputs: Sequence[Tensor]) ->
     """``inputs`` are the operation's vectors, then its numbers, then c."""
     if not modes.allows_custom_backward(*inputs):
         return Route.PLAIN
-    differentiated = modes.needs_grad(*inputs)
-    if isinstance(formula, Kernel):  # for one tile, keeping its graph beats computing it twice
-        one_tile = math.prod(pairs_shape(inputs[0], inputs[-2])) <= tiles.TILE_PAIRS
-        return Route.PLAIN if one_tile and differentiated else Route.TILES
+    if isinstance(formula, Kernel):
+        return Route.TILES
     if not op.row_wise:
         return Route.PLAIN
     large = any(map(_is_large, inputs)) and all(x.is_cpu and x.numel() > 0 for x in inputs)
-    if differentiated and formula.gradient is not None and not inputs[-1].requires_grad:
+    if modes.needs_grad(*inputs) and formula.gradient is not None and not inputs[-1].requires_grad:
         return Route.CLOSED_FORM_ON_TAPE if large else Route.CLOSED_FORM
     return Route.TAPE if large else Route.PLAIN
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from .._core.arrays import as_array
 from .._core.trees import Floats, Integers, from_merges
 from .._engine.algebra import Algebra, Tile
-from .._geometry import pairwise
+from .._geometry import pair_depths, pair_distances
 from ..manifolds import RiemannianManifold
 from ..manifolds.internal import UNIT
 
@@ -46,12 +46,12 @@ _ONE = torch.ones((), dtype=torch.float64, device="cpu")
 
 
 def _sinh2_halves(pool: _Pool, slot: int, count: int) -> Floats:
-    return pairwise.sinh2_half_from_versine(*pool.query(slot, count)).numpy()[0]
+    return pair_distances.sinh2_half_from_versine(*pool.query(slot, count)).numpy()[0]
 
 
 def _shallowness(pool: _Pool, slot: int, count: int) -> Floats:
     tile, versine = pool.query(slot, count)
-    return pairwise.sinh2_depth_from_versine(tile, versine, 2 - versine).neg_().numpy()[0]
+    return pair_depths.sinh2_depth_from_versine(tile, versine, 2 - versine).neg_().numpy()[0]
 
 
 def _spanning_edges(pool: _Pool, weights: Callable[[_Pool, int, int], Floats]) -> Integers:
@@ -76,13 +76,15 @@ def _from_edges(edges: Integers, heights: Tensor) -> Floats:
 
 def single_linkage(x: Tensor) -> Floats:
     edges = _spanning_edges(
-        _Pool(pairwise.distance_features(Algebra(_ONE, x.dtype), x)[:4]), _sinh2_halves
+        _Pool(pair_distances.features(Algebra(_ONE, x.dtype), x, False)[:4]), _sinh2_halves
     )
     return _from_edges(edges, UNIT.dist(x[edges[:, 0]], x[edges[:, 1]]))
 
 
 def lca_linkage(x: Tensor) -> Floats:
-    edges = _spanning_edges(_Pool(pairwise.depth_features(Algebra(_ONE, x.dtype), x)), _shallowness)
+    edges = _spanning_edges(
+        _Pool(pair_depths.features(Algebra(_ONE, x.dtype), x, False)[:3]), _shallowness
+    )
     depths = UNIT.lca_depth(x[edges[:, 0]], x[edges[:, 1]])
     return _from_edges(edges, (UNIT.dist0(x).max() - depths).clamp_min(0))
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast, result_dtype, widen
+from .._core.dtypes import cast, result_dtype, widen, working_dtype
 from .._engine import routes
 from .._engine.algebra import Algebra
 from .._engine.op import POINT_OR_VECTOR, Kind, Op
@@ -86,6 +86,8 @@ class Chart(ABC):
             at_x = {"x": x, "v": self.egrad2rgrad(alg, x, g)}
             return self._evaluate(alg, ops.TRANSP0BACK, at_x) * self.origin_scale
         lifted = [self._lifted(alg, op.arguments[name], x, named) for name, x in named.items()]
+        if not op.exact:
+            lifted = [cast(z, working_dtype(alg.dtype)) for z in lifted]
         result = routes.run(op, op.formulas["hyperboloid"], lifted, alg.c, timed=False)
         return self._lowered(alg, op.result, result, named)
 

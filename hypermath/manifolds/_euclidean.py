@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._core.checks import as_shape
-from .._core.dtypes import cast, result_dtype, working_dtype
+from .._core.dtypes import cast, product_dtype, result_dtype, working_dtype
 from .._core.modes import is_differentiable
 from .._core.scalars import root
 from ._riemannian import Named, RiemannianManifold
@@ -43,8 +43,12 @@ class Euclidean(RiemannianManifold):
         dtype, (x, y) = self._working("dist2", {"x": x, "y": y})
         return cast((y - x).square().sum(-1, keepdim), dtype)
 
-    def cdist(self, x: Tensor, y: Tensor | None = None) -> Tensor:
+    def cdist(self, x: Tensor, y: Tensor | None = None, *, exact: bool = True) -> Tensor:
         dtype, both = self._working("cdist", {"x": x, "y": x if y is None else y}, trailing=2)
+        if not exact:
+            return cast(
+                _by_product(both[0], both[1], product_dtype(dtype, x.device), y is None), dtype
+            )
         if any(map(is_differentiable, both)):  # torch.cdist has no second or forward derivative
             return super().cdist(x, y)
         return cast(
@@ -95,3 +99,10 @@ class Euclidean(RiemannianManifold):
         """The vector, broadcast against the points, with NaN where they are not finite."""
         dtype, (*bases, v) = self._working(operation, points, vector)
         return cast(sum((0 * x for x in bases), v.clone()), dtype)
+
+
+def _by_product(x: Tensor, y: Tensor, dtype: torch.dtype, symmetric: bool) -> Tensor:
+    product = cast(cast(x, dtype) @ cast(y, dtype).mT, x.dtype)
+    squares = x.square().sum(-1, True) + y.square().sum(-1).unsqueeze(-2)
+    result = root(squares.sub(product, alpha=2))
+    return result.triu(1) + result.triu(1).mT + result * 0 if symmetric else result  # keeps NaN

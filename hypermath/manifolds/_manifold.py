@@ -114,18 +114,23 @@ class Manifold(Model):
         """
         return self._run(ops.DIST0, x, keepdim=keepdim)
 
-    def cdist(self, x: Tensor, y: Tensor | None = None) -> Tensor:
+    def cdist(self, x: Tensor, y: Tensor | None = None, *, exact: bool = True) -> Tensor:
         """All distances between ``(..., p, n)`` and ``(..., q, n)`` points, as ``(..., p, q)``.
 
         Memory is that of the result, also in the backward pass. Without y, the result is exactly
         symmetric and has a zero diagonal.
 
+        ``exact=False`` takes the angles from one matrix product in the inputs' dtype, or in that
+        of autocast. cosh(√c d) is then off by a few eps of that dtype times sinh r₁ sinh r₂, for
+        the radii at c = 1. That suits contrastive losses, and not near neighbours far out.
+
         >>> ball.cdist(torch.stack([x, y]))[0]
         tensor([0.0000, 1.6807])
         """
+        op = ops.CDIST if exact else ops.ROUGH_CDIST
         if y is not None:
-            return self._run(ops.CDIST, x, y)
-        result = self._run(ops.CDIST, x)
+            return self._run(op, x, y)
+        result = self._run(op, x)
         result.diagonal(dim1=-2, dim2=-1).mul_(0)  # a NaN row stays NaN
         return result
 
@@ -299,13 +304,18 @@ class Manifold(Model):
         """
         return self._run(ops.LCA_DEPTH, x, y, keepdim=keepdim)
 
-    def pairwise_lca_depth(self, x: Tensor, y: Tensor | None = None) -> Tensor:
+    def pairwise_lca_depth(
+        self, x: Tensor, y: Tensor | None = None, *, exact: bool = True
+    ) -> Tensor:
         """:meth:`lca_depth` of all pairs, shaped as in :meth:`cdist`.
+
+        With ``exact=False``, it is the depth for an angle whose cosine is off by a few eps.
 
         >>> ball.pairwise_lca_depth(torch.stack([x, y]))[0]
         tensor([1.0986, 0.6412])
         """
-        return self._run(ops.PAIRWISE_LCA_DEPTH, *([x] if y is None else [x, y]))
+        op = ops.PAIRWISE_LCA_DEPTH if exact else ops.ROUGH_PAIRWISE_LCA_DEPTH
+        return self._run(op, *([x] if y is None else [x, y]))
 
     def centroid(
         self, x: Tensor, weights: Tensor | None = None, dim: int = -2, keepdim: bool = False

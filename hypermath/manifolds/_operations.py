@@ -21,7 +21,6 @@ from .._engine.op import (
     POINTS,
     VECTOR_AT_ORIGIN,
     Formula,
-    Kernel,
     Op,
     vector_at,
 )
@@ -36,7 +35,8 @@ from .._geometry import (
     logarithm,
     means,
     metric,
-    pairwise,
+    pair_depths,
+    pair_distances,
     planes,
     polar,
     projection,
@@ -75,8 +75,12 @@ CDIST = Op(
     "cdist",
     {"x": POINTS, "y": POINTS},
     NUMBERS,
-    hyperboloid=Kernel(pairwise.distance_features, pairwise.distances),
-    ball=Kernel(partial(pairwise.distance_features, in_ball=True), pairwise.distances),
+    hyperboloid=pair_distances.kernel(in_ball=False, exact=True),
+    ball=pair_distances.kernel(in_ball=True, exact=True),
+)
+ROUGH_CDIST = CDIST.inexact(
+    hyperboloid=pair_distances.kernel(in_ball=False, exact=False),
+    ball=pair_distances.kernel(in_ball=True, exact=False),
 )
 DIST2PLANE = Op(
     "dist2plane",
@@ -265,8 +269,12 @@ PAIRWISE_LCA_DEPTH = Op(
     "pairwise_lca_depth",
     {"x": POINTS, "y": POINTS},
     NUMBERS,
-    hyperboloid=Kernel(pairwise.depth_features, pairwise.twice_depths, unit=0.5),
-    ball=Kernel(partial(pairwise.depth_features, in_ball=True), pairwise.twice_depths, unit=0.5),
+    hyperboloid=pair_depths.kernel(in_ball=False, exact=True),
+    ball=pair_depths.kernel(in_ball=True, exact=True),
+)
+ROUGH_PAIRWISE_LCA_DEPTH = PAIRWISE_LCA_DEPTH.inexact(
+    hyperboloid=pair_depths.kernel(in_ball=False, exact=False),
+    ball=pair_depths.kernel(in_ball=True, exact=False),
 )
 CENTROID = Op(
     "centroid",

@@ -1,6 +1,7 @@
 """Several manifolds side by side."""
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -105,11 +106,13 @@ class Product(RiemannianManifold):
         self._check("dist2", {"x": x, "y": y})
         return kept(cast(self._total("dist2", x, y), result_dtype(x, y)), keepdim)
 
-    def cdist(self, x: Tensor, y: Tensor | None = None) -> Tensor:
+    def cdist(self, x: Tensor, y: Tensor | None = None, *, exact: bool = True) -> Tensor:
         points = {"x": x} if y is None else {"x": x, "y": y}
         self._check("cdist", points, trailing=2)
         dtype = result_dtype(*points.values())
-        parts = self._each("cdist", *(cast(z, working_dtype(dtype)) for z in points.values()))
+        both = (cast(z, working_dtype(dtype)) for z in points.values())
+        # A factor of the user's own may have a cdist without that argument.
+        parts = self._each("cdist", *both) if exact else self._each("cdist", *both, exact=False)
         return cast(root(sum((d.square() for d in parts[1:]), parts[0].square())), dtype)
 
     def expmap(self, x: Tensor, v: Tensor) -> Tensor:
@@ -147,13 +150,18 @@ class Product(RiemannianManifold):
     def extra_repr(self) -> str:
         return f"dimensions={self.dimensions}"
 
-    def _each(self, method: str, *tensors: Tensor, sizes: Sequence[int] = ()) -> list[Tensor]:
+    def _each(
+        self, method: str, *tensors: Tensor, sizes: Sequence[int] = (), **options: Any
+    ) -> list[Tensor]:
         """Each factor's method, on its parts of the tensors."""
         for manifold in self.factors:
             if not hasattr(manifold, method):
                 raise TypeError(f"{method}: every factor must have it, and {manifold!r} does not")
         parts = [x.split_with_sizes(sizes or self.widths, -1) for x in tensors]
-        return [getattr(m, method)(*own) for m, *own in zip(self.factors, *parts, strict=True)]
+        return [
+            getattr(m, method)(*own, **options)
+            for m, *own in zip(self.factors, *parts, strict=True)
+        ]
 
     def _joined(self, method: str, **tensors: Tensor) -> Tensor:
         self._check_shapes(method, tensors)

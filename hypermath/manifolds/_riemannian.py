@@ -106,8 +106,11 @@ class RiemannianManifold(nn.Module, ABC):
         """The distance from the origin."""
         return kept(self.dist(self._origin_like("dist0", x), x), keepdim)
 
-    def cdist(self, x: Tensor, y: Tensor | None = None) -> Tensor:
-        """All distances between ``(..., p, n)`` and ``(..., q, n)`` points, as ``(..., p, q)``."""
+    def cdist(self, x: Tensor, y: Tensor | None = None, *, exact: bool = True) -> Tensor:
+        """All distances between ``(..., p, n)`` and ``(..., q, n)`` points, as ``(..., p, q)``.
+
+        ``exact=False`` allows a faster form that rounds more, where a manifold has one.
+        """
         others = x if y is None else y
         self._check("cdist", {"x": x, "y": others}, trailing=2)
         batch = math.prod(torch.broadcast_shapes(x.shape[:-2], others.shape[:-2]))
