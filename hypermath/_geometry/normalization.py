@@ -12,9 +12,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, addcdiv, addcmul
 
-from .._core.dtypes import cast
+from .._core.dtypes import cast_all, wide_dtype, widen
 from .._core.scalars import asinhc, nonnegative, sinhc
-from .hyperboloid import last_radius, time2_of, time_of
+from .hyperboloid import last_radius, time_of
 
 Mean = Callable[[Tensor], Tensor]
 """The mean of one number a pixel over the whole batch."""
@@ -66,7 +66,7 @@ def centre(
     chord2 = addcmul(square, step, step) / share
     lead, reach = step.sub(chord2, alpha=0.5), h + axis_time
     wide = addcdiv(extra, lead, reach), time, chord2, lead
-    from_axis, time, chord2, lead = (cast(number, dtype) for number in wide)
+    from_axis, time, chord2, lead = cast_all(wide, dtype)
     return Centred(from_axis, time, chord2, lead, h, axis_time, reach)
 
 
@@ -78,12 +78,13 @@ class Spread(NamedTuple):
     variance: Tensor | None
     mean: Mean | None
 
-    def factor(self, distance2: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The factor, its divisor and the variance."""
+    def factor(self, distance2: Tensor) -> tuple[Tensor, ...]:
+        """The factor, its divisor, the square of that, and the variance."""
         variance = self.variance if self.mean is None else self.mean(distance2)
         assert variance is not None
-        deviation = (variance + self.eps).sqrt()
-        return self.gain / deviation, deviation, variance
+        divisor2 = variance + self.eps
+        deviation = divisor2.sqrt()
+        return self.gain / deviation, deviation, divisor2, variance
 
 
 class Scaled(NamedTuple):
@@ -98,6 +99,7 @@ class Scaled(NamedTuple):
     distance: Tensor
     factor: Tensor
     deviation: Tensor
+    divisor2: Tensor
 
 
 def scale(centred: Centred, square: Tensor, spread: Spread) -> Scaled:
@@ -105,11 +107,11 @@ def scale(centred: Centred, square: Tensor, spread: Spread) -> Scaled:
     stop, limits = last_radius(square.dtype), torch.finfo(square.dtype)
     sinh = centred.sinh2().maximum(square * limits.eps).clamp_min_(limits.tiny).sqrt_()
     distance = sinh.asinh()
-    factor, deviation, variance = spread.factor(distance * distance)
+    factor, *divisors, variance = spread.factor(distance * distance)
     wanted = distance * factor
     radius = wanted.clamp(-stop, stop)
     length, time, moving = radius.sinh(), radius.cosh(), radius == wanted
-    return Scaled(length / sinh, time, variance, length, moving, sinh, distance, factor, deviation)
+    return Scaled(length / sinh, time, variance, length, moving, sinh, distance, factor, *divisors)
 
 
 def scale_smoothly(centred: Centred, spread: Spread) -> tuple[Tensor, Tensor, Tensor]:
@@ -117,7 +119,7 @@ def scale_smoothly(centred: Centred, spread: Spread) -> tuple[Tensor, Tensor, Te
     sinh2 = nonnegative(centred.sinh2())
     shrink = asinhc(sinh2)
     distance2 = sinh2 * shrink * shrink
-    factor, _, variance = spread.factor(distance2)
+    factor, *_, variance = spread.factor(distance2)
     ratio = factor * shrink * sinhc(factor * factor * distance2, last_radius(sinh2.dtype))
     return ratio, time_of(ratio * sinh2 * ratio), variance
 
@@ -155,7 +157,9 @@ class Slopes(NamedTuple):
     axis: Tensor
     target: Tensor
     shared: tuple[Tensor, Tensor, Tensor] | None  # the weights of g, z and β
-    target_by_target: Tensor  # the weight of β in Σ (from_target g + target z), the gradient by β
+    target_by_target: (
+        Tensor  # minus the weight of β in Σ (from_target g + target z), the gradient by β
+    )
     by_factor: Tensor
     by_log_c: Tensor | None
 
@@ -176,34 +180,62 @@ def slopes(
     target = shift * ratio
     outward = addcmul(g_z, shift, moved.z_target).div_(sinh)
     by_radius = (outward * scaled.time).addcmul_(g_target, scaled.length).mul_(scaled.moving)
-    by_factor, variance = by_radius * distance, scaled.deviation.square()
+    by_factor = by_radius * distance
     if mean is not None:
-        by_radius = by_radius.addcmul_(distance, mean(by_factor) / variance, value=-1)
+        by_radius = by_radius.addcmul_(distance, mean(by_factor) / scaled.divisor2, value=-1)
     # Before the scaling, it is ratio g + target β + radial z.
-    cosh = centred.chord2.mul(0.5).add_(1)
+    cosh = torch.rsub(centred.chord2, 1, alpha=-0.5)
     radial = by_radius.mul_(factor).div_(cosh).addcmul_(ratio, outward, value=-1).div_(sinh)
     on_axis = (ratio * g_axis).addcmul_(target, moved.axis_target)
     on_axis = on_axis.addcmul_(radial, centred.lead * centred.axis_time).div_(centred.h)
-    shared = None
+    shared, inward = None, -centred.reach
     if mean is None:
-        back = (on_axis / centred.time).neg_()
+        back = on_axis / centred.time
     else:
-        back = (mean(on_axis * cosh) / centred.h - on_axis).div_(centred.time)
-        pull = (centred.time + cosh).div_(-centred.reach)
+        back = addcdiv(on_axis, mean(on_axis * cosh), centred.h, value=-1).div_(centred.time)
+        pull = (centred.time + cosh).div_(inward)
         shared = pull * ratio, (pull * radial).addcdiv_(on_axis, centred.reach), pull * target
 
     by_factor, bend = by_factor.sum(), (target * moved.z_target).sum() / moved.time
     by_log_c = None
     if with_c:
-        by_log_c = (radial * sinh * sinh - back).sum() + bend * moved.reach
-        by_log_c = (by_log_c + by_factor * factor * scaled.variance / variance) / 2
-    axis = cosh.mul_(back).div_(centred.reach)
-    return Slopes(radial + back, axis, target, shared, -bend / moved.reach, by_factor, by_log_c)
+        by_log_c = (radial * sinh * sinh + back).sum() + bend * moved.reach
+        by_log_c = (by_log_c + by_factor * factor * scaled.variance / scaled.divisor2) / 2
+    axis = cosh.mul_(back).div_(inward)
+    return Slopes(radial - back, axis, target, shared, bend / moved.reach, by_factor, by_log_c)
+
+
+class Target(NamedTuple):
+    """β = ``ratio * bias``, at the distance ``rate`` ‖bias‖ or else at the last radius."""
+
+    ratio: Tensor
+    length: Tensor  # of the bias
+    wanted: Tensor
+    radius: Tensor
+
+    def bend(self, rate: Tensor | float) -> Tensor:
+        """The derivative of the ratio by log ‖bias‖."""
+        moving = self.radius == self.wanted
+        return self.radius.cosh().mul_(moving).mul_(rate).sub_(self.ratio)
+
+
+def target(bias: Tensor, rate: Tensor | float) -> Target:
+    wide = wide_dtype(bias.device)
+    length = torch.linalg.vector_norm(bias, dtype=wide).clamp_min_(torch.finfo(wide).tiny ** 0.5)
+    wanted = length * rate
+    radius = wanted.clamp_max(last_radius(bias.dtype))
+    return Target(radius.sinh().div_(length), length, wanted, radius)
+
+
+def smooth_target_ratio(bias: Tensor, rate: Tensor | float) -> Tensor:
+    return sinhc(widen(bias).square().sum() * rate**2, last_radius(bias.dtype)) * rate
 
 
 def between(x: Tensor, y: Tensor, share: Tensor | float) -> Tensor:
     """The centroid of two points, of which y weighs ``share``, by the identity of ``centre``."""
-    ratio = (time2_of(y.dot(y)) / time2_of(x.dot(x))).sqrt()
-    across, step = addcmul(y, ratio, x, value=-1), ratio - 1
-    chord2 = addcmul(across.dot(across), step, step) / ratio
-    return x.lerp(y, share) / time_of(chord2 * (share * (1 - share)))
+    both = torch.constant_pad_nd(torch.stack([x, y]), (1, 0), 1.0)  # a row's norm is its time
+    times = torch.linalg.vector_norm(both, dim=1)
+    ratio = times[1] / times[0]
+    across = addcmul(both[1], ratio, both[0], value=-1)
+    spread = across.dot(across).mul_(share * (1 - share))
+    return both[0, 1:].lerp(both[1, 1:], share).mul_(ratio.div_(spread.add_(ratio)).sqrt_())

@@ -113,7 +113,6 @@ def _normalize_space(
 
     channels = pixels.shape[1]
     shift = pixels.new_zeros(channels) if bias is None else cast(bias, pixels.dtype)
-    target = lift(manifold, manifold.from_euclidean(shift / math.sqrt(channels)))
     gain = pixels.new_ones(1) if weight is None else cast(weight, pixels.dtype)
     source: Batch | Statistics = Batch(count, process_group)
     if running is not None and not training:
@@ -121,7 +120,7 @@ def _normalize_space(
     elif count == 0 and process_group is None:
         source = Statistics(pixels.new_zeros(channels), pixels.new_ones(1))
     with without_autocast(space.device):
-        result, found = normalize(pixels, target, gain, curvature(manifold), eps, source)
+        result, found = normalize(pixels, shift, gain, curvature(manifold), eps, source)
         if running is not None and isinstance(source, Batch):
             follow(running, found, momentum)
     return result.reshape(space.shape)

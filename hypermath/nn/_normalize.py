@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from .._core import modes
-from .._core.dtypes import cast, wide_dtype, widen
+from .._core.dtypes import cast, cast_all, wide_dtype, widen
 from .._core.scalars import times
 from .._engine import recompute
 from .._geometry import normalization as formula
-from .._geometry.normalization import Centred, Moved, Scaled
+from .._geometry.normalization import Centred, Moved, Scaled, Target
 from . import _passes as passes
 from ._channels import without_autocast
 from ._statistics import Batch, Statistics
@@ -20,20 +20,20 @@ from ._statistics import Batch, Statistics
 
 def normalize(
     x: Tensor,
-    target: Tensor,
+    bias: Tensor,
     gain: Tensor,
     c: Tensor | float,
     eps: float,
     source: Batch | Statistics,
 ) -> tuple[Tensor, Statistics]:
-    """Normalise space coordinates ``(N, C, L)`` about ``target``, by given or batch statistics."""
-    tensors = [x, target, gain]
+    """Normalise space coordinates ``(N, C, L)`` about β, by given or batch statistics."""
+    tensors = [x, bias, gain]
     if isinstance(c, Tensor):
         c = widen(c)
         tensors.append(c)
     given = source if isinstance(source, Statistics) else ()
     closed = modes.allows_custom_backward(*tensors, *given) and not modes.needs_grad(*given)
-    result, *found = (_ClosedForm.apply if closed else _plain)(eps, source, x, target, gain, c)
+    result, *found = (_ClosedForm.apply if closed else _plain)(eps, source, x, bias, gain, c)
     return result, Statistics(*found)
 
 
@@ -54,7 +54,8 @@ class _Frame(NamedTuple):
         return (times(product, self.c) + 1).detach() / self.times2[0, 0].detach()
 
     def centre(self, along: Tensor, square: Tensor, overlap: Tensor) -> Centred:
-        numbers = widen(along), times(widen(square), self.c), times(widen(overlap), self.c)
+        wide, square, overlap = cast_all([along, square, overlap], self.gram.dtype)
+        numbers = wide, times(square, self.c), times(overlap, self.c)
         return formula.centre(*numbers, self.gram[0, 0], self.times2[0, 0], self.mean, along.dtype)
 
     def move(self, centred: Centred, ratio: Tensor, time: Tensor, rest_target: Tensor) -> Moved:
@@ -85,8 +86,16 @@ def _frame(
     return _Frame(basis, wide[0], gram, gram + 1, c, mean, spread)
 
 
-def _plain(eps: float, source: Batch | Statistics, x: Tensor, *others: Any) -> tuple[Tensor, ...]:
-    frame = _frame(eps, source, x, *others)
+def _rate(bias: Tensor, c: Tensor | float) -> Tensor | float:
+    """The radius of β at c = 1, over the length of the bias."""
+    return (c / bias.shape[0]) ** 0.5
+
+
+def _plain(
+    eps: float, source: Batch | Statistics, x: Tensor, bias: Tensor, gain: Tensor, c: Tensor | float
+) -> tuple[Tensor, ...]:
+    ratio = times(formula.smooth_target_ratio(bias, _rate(bias, c)), c**-0.5)
+    frame = _frame(eps, source, x, cast(ratio * widen(bias), x.dtype), gain, c)
     (axis, target), along = frame.basis.unsqueeze(-1).unbind(), frame.along(x)
     rest = x - along * axis
     centred = frame.centre(along, passes.dot(rest, rest), passes.dot(rest, axis))
@@ -105,12 +114,13 @@ class _ClosedForm(torch.autograd.Function):
         eps: float,
         source: Batch | Statistics,
         x: Tensor,
-        target: Tensor,
+        bias: Tensor,
         gain: Tensor,
         c: Tensor | float,
     ) -> tuple[Tensor, ...]:
-        frame, result, parts = _frame(eps, source, x, target, gain, c), torch.empty_like(x), []
-        basis = frame.basis
+        target = formula.target(bias, _rate(bias, c))
+        frame = _frame(eps, source, x, times(target.ratio, c**-0.5) * bias, gain, c)
+        basis, result, parts = frame.basis, torch.empty_like(x), []
         for pixels, rest in passes.blocks(x, result):
             along = frame.along(pixels)
             torch.addcmul(pixels, along, basis[0, :, None], value=-1, out=rest)
@@ -125,8 +135,8 @@ class _ClosedForm(torch.autograd.Function):
             passes.add_(rest.mul_(ratio), basis, *weights)
 
         ctx.eps, ctx.source, ctx.c = eps, source, None if isinstance(c, Tensor) else c
-        inputs = x, target, gain, c if ctx.c is None else None
-        ctx.save_for_backward(*inputs, basis, along, *centred, *scaled, *moved)
+        inputs = x, bias, gain, c if ctx.c is None else None
+        ctx.save_for_backward(*inputs, basis, along, *centred, *scaled, *moved, *target)
         found = frame.centroid(centred), scaled.variance.detach()
         ctx.mark_non_differentiable(*found)
         ctx.set_materialize_grads(False)
@@ -136,16 +146,17 @@ class _ClosedForm(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
         if grad is None:
             return (None,) * 6
-        x, target, gain, c, basis, along, *numbers = ctx.saved_tensors
+        x, bias, gain, c, basis, along, *numbers = ctx.saved_tensors
         needed = ctx.needs_input_grad[2:]
         if modes.needs_plain_backward(grad):
             c = x.new_full((), ctx.c, dtype=wide_dtype(x.device)) if c is None else c
-            plain, inputs = partial(_plain, ctx.eps, ctx.source), (x, target, gain, c)
+            plain, inputs = partial(_plain, ctx.eps, ctx.source), (x, bias, gain, c)
             return None, None, *recompute.gradients(plain, inputs, needed, grad, None, None)
 
         c, saved = ctx.c if c is None else c, iter(numbers)
-        centred, scaled, moved = (
-            kind(*islice(saved, len(kind.__annotations__))) for kind in (Centred, Scaled, Moved)
+        centred, scaled, moved, target = (
+            kind(*islice(saved, len(kind.__annotations__)))
+            for kind in (Centred, Scaled, Moved, Target)
         )
         batch = ctx.source if isinstance(ctx.source, Batch) else None
         with without_autocast(x.device):
@@ -159,17 +170,23 @@ class _ClosedForm(torch.autograd.Function):
                 of_g, of_z = [*of_g, slopes.shared[0]], [*of_z, slopes.shared[1]]
             totals = _totals(grad, of_g, z, of_z)
             if batch is not None and slopes.shared is not None:
-                shared = batch.share(totals[1].addcmul(slopes.shared[2].sum(), target))
+                shared = batch.share(totals[1].addcmul(slopes.shared[2].sum(), basis[1]))
                 basis = torch.cat([basis, shared.unsqueeze(0)])
             for by_x, g, ratio, from_z, *weights in passes.blocks(
                 z, grad, scaled.ratio, slopes.z, slopes.axis, slopes.target
             ):
                 passes.add_(by_x.mul_(from_z).addcmul_(ratio, g), basis, *weights)
         # The products carry a factor c, and so do the gradients that are made of them alone.
-        by_target = totals[0].addcmul(slopes.target_by_target, target)
-        by_gain = times(slopes.by_factor / scaled.deviation, c**-0.5).expand_as(gain)
-        by_c = None if slopes.by_log_c is None else (slopes.by_log_c / c**2).reshape(())
-        return None, None, z, by_target, by_gain, by_c
+        by_target = totals[0].addcmul(slopes.target_by_target, basis[1], value=-1)
+        by_target = times(by_target, c**-0.5)  # by β at c = 1
+        bend, along_bias = target.bend(_rate(bias, c)), (by_target * bias).sum()
+        outward = (bend * along_bias).div_(target.length.square())
+        by_bias = (target.ratio * by_target).addcmul_(outward, bias)
+        by_gain = times(slopes.by_factor / scaled.deviation, c**-0.5).reshape(gain.shape)
+        by_c = None
+        if slopes.by_log_c is not None:
+            by_c = ((slopes.by_log_c / c + bend * along_bias / 2) / c).reshape(())
+        return None, None, z, by_bias, by_gain, by_c
 
 
 def _centred_products(

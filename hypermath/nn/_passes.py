@@ -12,7 +12,7 @@ from torch import Tensor
 from .._core import modes
 from .._core.dtypes import cast
 
-_BLOCK = 1 << 18  # numbers whose temporaries stay in a processor's cache
+_BLOCK = 1 << 20  # numbers whose temporaries stay in a processor's cache
 _WITH_PRODUCTS = ("cuda", "meta")
 
 

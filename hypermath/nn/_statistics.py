@@ -59,7 +59,8 @@ def follow(running: Statistics, batch: Statistics, momentum: float | Tensor) -> 
     with torch.no_grad():
         if isinstance(momentum, Tensor):
             momentum = widen(momentum.reshape(()))
-        start, end = widen(running.centroid), batch.centroid.detach()
-        running.centroid.copy_(between(start, end, momentum))
+        running.centroid.copy_(between(running.centroid, batch.centroid.detach(), momentum))
         variance = cast(running.variance, batch.variance.dtype)
-        running.variance.copy_(variance.lerp(batch.variance.detach(), momentum))
+        variance.lerp_(batch.variance.detach(), momentum)
+        if variance is not running.variance:
+            running.variance.copy_(variance)
