@@ -105,7 +105,7 @@ class Scaled(NamedTuple):
 def scale(centred: Centred, square: Tensor, spread: Spread) -> Scaled:
     """``square`` is the rest's. Its rounding bounds ‖z‖² below, as the gradient divides by that."""
     stop, limits = last_radius(square.dtype), torch.finfo(square.dtype)
-    sinh = centred.sinh2().maximum(square * limits.eps).clamp_min_(limits.tiny).sqrt_()
+    sinh = centred.sinh2().maximum(torch.rsub(square, limits.tiny, alpha=-limits.eps)).sqrt_()
     distance = sinh.asinh()
     factor, *divisors, variance = spread.factor(distance * distance)
     wanted = distance * factor
@@ -213,10 +213,12 @@ class Target(NamedTuple):
     wanted: Tensor
     radius: Tensor
 
-    def bend(self, rate: Tensor | float) -> Tensor:
-        """The derivative of the ratio by log ‖bias‖."""
+    def bend(self, rate: Tensor | float, time: Tensor) -> Tensor:
+        """Minus the derivative of the ratio by log ‖bias‖, from β's time."""
         moving = self.radius == self.wanted
-        return self.radius.cosh().mul_(moving).mul_(rate).sub_(self.ratio)
+        if isinstance(rate, Tensor):
+            time, rate = time * rate, 1.0
+        return addcmul(self.ratio, time, moving, value=-rate)
 
 
 def target(bias: Tensor, rate: Tensor | float) -> Target:
@@ -237,5 +239,8 @@ def between(x: Tensor, y: Tensor, share: Tensor | float) -> Tensor:
     times = torch.linalg.vector_norm(both, dim=1)
     ratio = times[1] / times[0]
     across = addcmul(both[1], ratio, both[0], value=-1)
-    spread = across.dot(across).mul_(share * (1 - share))
-    return both[0, 1:].lerp(both[1, 1:], share).mul_(ratio.div_(spread.add_(ratio)).sqrt_())
+    spread, mixing = across.dot(across), share * (1 - share)
+    if isinstance(mixing, Tensor):
+        spread, mixing = spread * mixing, 1.0
+    norm = ratio.add(spread, alpha=mixing).div_(ratio).sqrt_()
+    return both[0, 1:].lerp(both[1, 1:], share).div_(norm)

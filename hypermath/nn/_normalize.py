@@ -81,7 +81,8 @@ def _frame(
         variance = source.variance
     basis = torch.stack([axis, target])
     wide = widen(basis)
-    gram = times((wide.unsqueeze(1) * wide).sum(2), c)
+    fusing = torch.compiler.is_compiling()  # a product is one call, and a row sum fuses
+    gram = times((wide.unsqueeze(1) * wide).sum(2) if fusing else wide @ wide.mT, c)
     spread = formula.Spread(times(gain, c**0.5), eps * c, variance, mean)
     return _Frame(basis, wide[0], gram, gram + 1, c, mean, spread)
 
@@ -171,21 +172,23 @@ class _ClosedForm(torch.autograd.Function):
             totals = _totals(grad, of_g, z, of_z)
             if batch is not None and slopes.shared is not None:
                 shared = batch.share(totals[1].addcmul(slopes.shared[2].sum(), basis[1]))
-                basis = torch.cat([basis, shared.unsqueeze(0)])
+            else:
+                shared = torch.zeros_like(bias)
             for by_x, g, ratio, from_z, *weights in passes.blocks(
                 z, grad, scaled.ratio, slopes.z, slopes.axis, slopes.target
             ):
-                passes.add_(by_x.mul_(from_z).addcmul_(ratio, g), basis, *weights)
+                torch.addcmul(shared.unsqueeze(-1), from_z, by_x, out=by_x)
+                passes.add_(by_x.addcmul_(ratio, g), basis, *weights)
         # The products carry a factor c, and so do the gradients that are made of them alone.
         by_target = totals[0].addcmul(slopes.target_by_target, basis[1], value=-1)
         by_target = times(by_target, c**-0.5)  # by β at c = 1
-        bend, along_bias = target.bend(_rate(bias, c)), (by_target * bias).sum()
+        bend, along_bias = target.bend(_rate(bias, c), moved.time), (by_target * bias).sum()
         outward = (bend * along_bias).div_(target.length.square())
-        by_bias = (target.ratio * by_target).addcmul_(outward, bias)
+        by_bias = (target.ratio * by_target).addcmul_(outward, bias, value=-1)
         by_gain = times(slopes.by_factor / scaled.deviation, c**-0.5).reshape(gain.shape)
         by_c = None
         if slopes.by_log_c is not None:
-            by_c = ((slopes.by_log_c / c + bend * along_bias / 2) / c).reshape(())
+            by_c = ((slopes.by_log_c / c - bend * along_bias / 2) / c).reshape(())
         return None, None, z, by_bias, by_gain, by_c
 
 

@@ -60,14 +60,12 @@ def dots(x: Tensor, basis: Tensor) -> tuple[Tensor, ...]:
 
 
 def add_(x: Tensor, basis: Tensor, *weights: Tensor) -> Tensor:
-    """Add the rows of ``(K, C)`` to each pixel, by its K weights. A last row may have none."""
+    """Add the rows of ``(K, C)`` to each pixel, by its K weights."""
     if _takes_products(x):
-        ones = [torch.ones_like(weights[0])] if len(basis) > len(weights) else []
-        return x.baddbmm_(basis.mT.expand(len(x), -1, -1), torch.cat([*weights, *ones], 1))
-    vectors = basis.unsqueeze(-1).unbind()
-    for weight, vector in zip(weights, vectors):
+        return x.baddbmm_(basis.mT.expand(len(x), -1, -1), torch.cat(weights, 1))
+    for weight, vector in zip(weights, basis.unsqueeze(-1).unbind(), strict=True):
         x.addcmul_(weight, vector)
-    return x.add_(vectors[-1]) if len(vectors) > len(weights) else x
+    return x
 
 
 def totals(x: Tensor, of_x: Sequence[Tensor], y: Tensor, of_y: Sequence[Tensor]) -> Tensor:

@@ -20,6 +20,10 @@ def _pool(space: Tensor, manifold: Lorentz, rows: _Windows, columns: _Windows) -
     index = row_index[:, None, :, None] * space.shape[-1] + column_index[None, :, None, :]
     weights = (row_counts[:, None, :, None] & column_counts[None, :, None, :]).flatten(2)
     windows = space.flatten(-2).mT[..., index.flatten(2), :]
+    return _centroids(space, manifold, windows, weights)
+
+
+def _centroids(space: Tensor, manifold: Lorentz, windows: Tensor, weights: Tensor | None) -> Tensor:
     result = manifold.centroid(manifold.from_space(windows), weights).movedim(-1, -3)
     return result if space.dim() == 4 and is_channels_last(space) else result.contiguous()
 
@@ -72,6 +76,8 @@ def lorentz_adaptive_avg_pool2d(
     torch.Size([2, 3, 1, 1])
     """
     space = space_of("LorentzAdaptiveAvgPool2d", x, manifold, -3, axes=(3, 4))
+    if as_pair(output_size) == (1, 1):  # the one window is the map itself
+        return _centroids(space, manifold, space.flatten(-2).mT[..., None, None, :, :], None)
 
     def windows(axis: int) -> _Windows:
         size = space.shape[axis]
