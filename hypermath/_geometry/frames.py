@@ -12,9 +12,10 @@ from . import ball, exponential, hyperboloid, rotation
 
 def gradient(alg: Algebra, x: Tensor, g: Tensor, g_time: Tensor | None = None) -> Tensor:
     """The Riemannian gradient. Transport from the origin is symmetric, so its own adjoint."""
+    outward = alg.dot(x, g) / (1 + hyperboloid.point(alg, x).time())
     if g_time is not None:  # the stored time is a function of the space part
-        g = alg.combine((1.0, g), (g_time * alg.c.sqrt() / hyperboloid.point(alg, x).time(), x))
-    return alg.output(hyperboloid.from_origin(alg, x, g))
+        outward = outward + g_time * alg.c.sqrt()
+    return alg.output(alg.combine((1.0, g), (outward, x)))
 
 
 def advance(alg: Algebra, x: Tensor, step: Tensor) -> Tensor:

@@ -6,10 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core.dtypes import wide_dtype
+from .._core.modes import allows_custom_backward
+from .._geometry.glide import glide_
 from . import _operations as ops
 from ._manifold import Manifold
 from ._product import Product
 from ._riemannian import RiemannianManifold
+from ._watching import is_watched
 
 
 def steps_on(manifold: RiemannianManifold) -> "Steps":
@@ -43,6 +47,10 @@ class Steps:
     def transport(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
         return self.manifold.proju(y, self.manifold.transp(x, y, v))
 
+    def try_glide_(self, x: Tensor, v: Tensor, rate: Tensor | float, carry: bool) -> bool:
+        """Advance by ``rate * v`` and perhaps transport v, in place, if there is a short way."""
+        return False
+
     def outward(self, x: Tensor) -> Tensor:
         """The gradient of half the squared distance from the origin."""
         return -self.manifold.logmap(x, self.manifold._origin_like("step", x))
@@ -72,6 +80,15 @@ class _FrameSteps(Steps):
 
     def transport(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
         return self.manifold._run(ops.FRAME_TRANSPORT, x, y, v)
+
+    def try_glide_(self, x: Tensor, v: Tensor, rate: Tensor | float, carry: bool) -> bool:
+        chart = self.manifold._chart.name
+        has_digits = x.dtype == v.dtype == torch.float32 != wide_dtype(x.device)
+        plain = type(x.data) is Tensor and allows_custom_backward(x, v) and not is_watched()
+        if not (has_digits and plain and chart in ("ball", "hyperboloid")):
+            return False
+        glide_(x, v, rate, self.manifold._c_or_number(), chart == "ball", carry)
+        return True
 
     def outward(self, x: Tensor) -> Tensor:
         return self.manifold.to_euclidean(x)

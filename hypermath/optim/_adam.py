@@ -10,6 +10,8 @@ from torch.optim.adam import adam
 from torch.optim.optimizer import ParamsT
 
 from .._core.checks import check_positive
+from .._core.dtypes import widen
+from .._core.modes import is_traced
 from ._optimizer import RiemannianOptimizer, check_rate
 from ._rows import Group, Rows
 
@@ -27,6 +29,7 @@ class RiemannianAdam(RiemannianOptimizer):
 
     A step leaves no point farther than ``max_radius`` from the origin. That is measured on the
     parameter's own manifold, which for an :class:`~hypermath.nn.Embedding` has c = 1.
+    ``capturable`` keeps the count of steps on the device, as a CUDA graph needs.
 
     >>> table = hm.nn.Embedding(100, 5, manifold=hm.PoincareBall(), sparse=True)
     >>> optimizer = hm.optim.RiemannianAdam(table.parameters(), lr=0.1)
@@ -44,6 +47,7 @@ class RiemannianAdam(RiemannianOptimizer):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        capturable: bool = False,
         decoupled_weight_decay: bool = False,
         max_radius: float | None = None,
     ) -> None:
@@ -56,11 +60,21 @@ class RiemannianAdam(RiemannianOptimizer):
         switches = {
             "amsgrad": amsgrad,
             "maximize": maximize,
+            "capturable": capturable,
             "decoupled_weight_decay": decoupled_weight_decay,
         }
         super().__init__(
             params, {"lr": lr, **numbers, **switches, "betas": betas, "max_radius": max_radius}
         )
+
+    def _step_group(self, group: Group) -> None:
+        recording = not is_traced() and torch.cuda.is_initialized()
+        if recording and torch.cuda.is_current_stream_capturing() and not group.get("capturable"):
+            raise RuntimeError(
+                "RiemannianAdam: a CUDA graph would repeat this step's bias correction for good; "
+                "pass capturable=True"
+            )
+        super()._step_group(group)
 
     def _state(
         self,
@@ -71,7 +85,8 @@ class RiemannianAdam(RiemannianOptimizer):
     ) -> dict[str, Tensor]:
         state = self.state[parameter]
         if not state:
-            step = torch.zeros((), dtype=torch.float32, device="cpu")
+            device = parameter.device if group.get("capturable") else "cpu"
+            step = torch.zeros((), dtype=torch.float32, device=device)
             state.update(step=step, exp_avg=first(), exp_avg_sq=second())
         if group["amsgrad"] and "max_exp_avg_sq" not in state:
             state["max_exp_avg_sq"] = second()
@@ -81,7 +96,8 @@ class RiemannianAdam(RiemannianOptimizer):
         lr, decay, (beta1, beta2) = rows.rate(group["lr"]), group["weight_decay"], group["betas"]
         vectors = partial(rows.zeros, rows.gradient.shape[-1])
         state = self._state(rows.parameter, group, vectors, partial(rows.zeros, 1))
-        step, first = state["step"].add_(1).item(), rows.read(state["exp_avg"])
+        count, first = state["step"].add_(1), rows.read(state["exp_avg"])
+        step: Any = widen(count) if group.get("capturable") else count.item()
         if not group["decoupled_weight_decay"]:
             rows.add_decay(decay)
         elif decay:
@@ -94,7 +110,7 @@ class RiemannianAdam(RiemannianOptimizer):
             second = torch.maximum(rows.read(state["max_exp_avg_sq"]), second)
             rows.write(state["max_exp_avg_sq"], second)
         divisor = (second / (1 - beta2**step)).sqrt() + group["eps"]
-        rows.move(first * (-lr / (1 - beta1**step) / divisor), (state["exp_avg"], first))
+        rows.move(first, -lr / (1 - beta1**step) / divisor, (state["exp_avg"], first))
 
     def _step_ordinary(
         self, parameters: list[Tensor], values: list[Tensor], grads: list[Tensor], group: Group
@@ -120,6 +136,7 @@ class RiemannianAdam(RiemannianOptimizer):
             gather("exp_avg_sq"),
             gather("max_exp_avg_sq"),
             gather("step"),
+            capturable=group.get("capturable", False),
             has_complex=any(value.is_complex() for value in dense),
             beta1=group["betas"][0],
             beta2=group["betas"][1],

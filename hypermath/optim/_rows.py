@@ -86,17 +86,26 @@ class Rows:
         self.points, self.gradient, momentum = carried
         return momentum
 
-    def move(self, step: Tensor, momentum: tuple[Tensor, Tensor] | None) -> None:
-        """Take the step, and carry the rows of a momentum along into its whole buffer."""
-        moved = self.steps.advance(self.points, step)
-        if self.max_radius is not None:
-            moved = _within(self.manifold, moved, self.max_radius)
-        if is_half(self.parameter):
-            moved = _storable(self.manifold, moved, self.parameter.dtype)
+    def move(
+        self, direction: Tensor, rate: Tensor | float, momentum: tuple[Tensor, Tensor] | None
+    ) -> None:
+        """Step by ``rate * direction``, and carry the rows of a momentum into its whole buffer."""
+        along_momentum = momentum is None or momentum[1] is direction
+        carry = momentum is not None
+        if along_momentum and self.steps.try_glide_(self.points, direction, rate, carry):
+            moved = self._limited(self.points)  # along a ray, which leaves the momentum as it is
+        else:
+            moved = self._limited(self.steps.advance(self.points, direction * rate))
+            if momentum is not None:
+                momentum = momentum[0], self.steps.transport(self.points, moved, momentum[1])
         if momentum is not None:
-            whole, rows = momentum
-            self.write(whole, self.steps.transport(self.points, moved, rows))
+            self.write(*momentum)
         self.write(self.parameter, moved)
+
+    def _limited(self, x: Tensor) -> Tensor:
+        if self.max_radius is not None:
+            x = _within(self.manifold, x, self.max_radius)
+        return _storable(self.manifold, x, self.parameter.dtype) if is_half(self.parameter) else x
 
 
 def _within(manifold: RiemannianManifold, x: Tensor, radius: float | Tensor) -> Tensor:

@@ -54,7 +54,7 @@ class RiemannianSGD(RiemannianOptimizer):
         rows.add_decay(group["weight_decay"])
         direction, lr, momentum = rows.gradient, rows.rate(group["lr"]), group["momentum"]
         if not momentum:
-            rows.move(direction * -lr, None)
+            rows.move(direction, -lr, None)
             return
         state = self.state[rows.parameter]
         share = 1 - group["dampening"]
@@ -62,7 +62,7 @@ class RiemannianSGD(RiemannianOptimizer):
             state["momentum_buffer"], share = rows.zeros(direction.shape[-1]), 1
         velocity = rows.read(state["momentum_buffer"]).mul_(momentum).add_(direction, alpha=share)
         direction = direction.add_(velocity, alpha=momentum) if group["nesterov"] else velocity
-        rows.move(direction * -lr, (state["momentum_buffer"], velocity))
+        rows.move(direction, -lr, (state["momentum_buffer"], velocity))
 
     def _step_ordinary(
         self, parameters: list[Tensor], values: list[Tensor], grads: list[Tensor], group: Group
