@@ -62,3 +62,30 @@ def _ball(c: float) -> dict[str, Callable[..., Tensor]]:
 
 def operations(manifold: hm.Manifold) -> dict[str, Callable[..., Tensor]]:
     return (_lorentz if isinstance(manifold, hm.Lorentz) else _ball)(float(manifold.c))
+
+
+def all_pairs(manifold: hm.Manifold) -> dict[str, Callable[..., Tensor]]:
+    """At c = 1, by one matrix product."""
+
+    def polar(x: Tensor) -> tuple[Tensor, Tensor]:
+        """Directions, and coth of the radii."""
+        space = x[..., int(manifold.store_time) :]
+        norm = space.norm(dim=-1, keepdim=True)
+        return space / norm, (x[..., :1] if manifold.store_time else (1 + norm**2) / 2) / norm
+
+    def cdist(x: Tensor, y: Tensor) -> Tensor:
+        if manifold.store_time:
+            cosh = torch.cat([x[..., :1], -x[..., 1:]], -1) @ y.mT
+        else:
+            xx, yy = _dot(x, x), _dot(y, y).mT
+            cosh = 1 + 2 * (xx + yy - 2 * x @ y.mT) / ((1 - xx) * (1 - yy))
+        return cosh.clamp_min(1).acosh()
+
+    def depth(x: Tensor, y: Tensor) -> Tensor:
+        (u, first), (v, second) = polar(x), polar(y)
+        second = second.mT
+        cosine = (u @ v.mT).minimum(first.minimum(second) / first.maximum(second))
+        square = (1 - cosine**2) / (first**2 + second**2 - 2 * first * second * cosine)
+        return square.sqrt().atanh()
+
+    return {"cdist": cdist, "pairwise_lca_depth": depth}

@@ -11,6 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import hypermath.benchmarks.compiling as compiling
+import hypermath.benchmarks.costs as costs
+import hypermath.benchmarks.naive as naive
 import hypermath.benchmarks.peers as peers
 import hypermath.benchmarks.workloads as workloads
 import torch
@@ -114,6 +117,21 @@ class Bench:
         )
         return [*rows, {"name": "cdist with backward", "peak bytes": peak}]
 
+    def contrastive(self) -> list[Row]:
+        """All pairs of wide points with their backward pass, against the textbook in float32."""
+        rows = []
+        for model, manifold in MODELS.items():
+            inputs = workloads.arguments(manifold, "dist", (1024 // self.shrink, 512), self.device)
+            for name, textbook in naive.all_pairs(manifold).items():
+                for exact in (True, False):
+                    both = {
+                        OURS: partial(getattr(manifold, name), exact=exact),
+                        "textbook": textbook,
+                    }
+                    jobs = {k: workloads.call(f, inputs, self.backward) for k, f in both.items()}
+                    rows.append(self.compare(f"{model} {name}{'' if exact else ', rough'}", jobs))
+        return rows
+
     def scaling(self) -> list[Row]:
         """Ten times the input, against the input. Both sizes are beyond the processor's cache."""
         rows = []
@@ -137,8 +155,12 @@ class Bench:
         return rows
 
     def resnet(self) -> list[Row]:
+        return [*self._resnet(torch.contiguous_format), *self._resnet(torch.channels_last)]
+
+    def _resnet(self, layout: Any) -> list[Row]:
         x = torch.randn(max(2, 64 // self.shrink), 3, 32, 32, device=self.device)
-        models = workloads.resnets()
+        x = x.contiguous(memory_format=layout)
+        models = {k: m.to(memory_format=layout) for k, m in workloads.resnets().items()}  # type: ignore[call-overload]
         times = interleave(
             {k: workloads.training_step(m, x) for k, m in models.items()}, self.rounds
         )
@@ -146,11 +168,12 @@ class Bench:
         rows = []
         for key in models:
             step, kept = ratio(times[key], times["Euclidean"]), saved[key] / saved["Euclidean"]
+            name = key + ", channels last" * (layout == torch.channels_last)
             print(
-                f"{key:<24}{statistics.median(times[key]):7.2f} s  "
+                f"{name:<36}{statistics.median(times[key]):7.2f} s  "
                 f"step {show(step)}  activations {kept:.2f}"
             )
-            rows.append({"name": key, "step": step, "activations": kept})
+            rows.append({"name": name, "step": step, "activations": kept})
         return rows
 
     def poincare(self) -> list[Row]:
@@ -223,6 +246,7 @@ PARTS: dict[str, Callable[[Bench], list[Row]]] = {
     "compiled": lambda bench: bench.operations(bench.large, compiled=True),
     "others": Bench.others,
     "pairs": Bench.all_pairs,
+    "contrastive": Bench.contrastive,
     "scaling": Bench.scaling,
     "layers": Bench.layers,
     "resnet": Bench.resnet,
@@ -231,6 +255,8 @@ PARTS: dict[str, Callable[[Bench], list[Row]]] = {
     "audit": Bench.audit,
     "optimizers": Bench.optimizers,
     "horopca": Bench.horopca,
+    "counts": lambda bench: costs.report(),
+    "compiling": lambda bench: compiling.report(max(2, 64 // bench.shrink), bench.device),
 }
 
 

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from hypermath._engine import routes, rows, tape, tiles, widened
-from hypermath._engine.op import REGISTRY, Kernel
+from hypermath._engine.forms import Kernel
+from hypermath._engine.op import REGISTRY
 from hypermath._engine.routes import Route
 
 _CLOSED_FORMS = {

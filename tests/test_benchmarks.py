@@ -11,7 +11,7 @@ import torch
 from hypermath.benchmarks.poincare_resnets import poincare_resnets, poincare_steps
 
 import hypermath as hm
-from hypermath.benchmarks import peers, precision, workloads
+from hypermath.benchmarks import naive, peers, precision, workloads
 
 from .support import close
 
@@ -31,8 +31,18 @@ def test_the_peers_return_what_we_do_on_the_timed_inputs(model):
             close(ours, theirs, 1e-4)
 
 
+@pytest.mark.parametrize("manifold", [hm.PoincareBall(), hm.Lorentz()])
+def test_the_textbook_forms_of_all_pairs_return_what_we_do(manifold):
+    inputs = workloads.arguments(manifold, "dist", (20, 3), "cpu")
+    for name, textbook in naive.all_pairs(manifold).items():
+        close(textbook(*(x.double() for x in inputs)), getattr(manifold, name)(*inputs), 1e-4)
+
+
 def test_the_speed_benchmark_reports_each_part(tmp_path, monkeypatch):
-    parts, out = ["large", "pairs", "scaling", "attention", "optimizers"], tmp_path / "speed.json"
+    parts, out = (
+        ["large", "pairs", "contrastive", "scaling", "attention", "optimizers"],
+        tmp_path / "speed.json",
+    )
     flags = ["--shrink", "200", "--rounds", "1", "--no-memory", "--out", str(out)]
     monkeypatch.setattr(sys, "argv", ["speed.py", "--parts", *parts, *flags])
     runpy.run_path(str(BENCHMARKS / "speed.py"), run_name="__main__")

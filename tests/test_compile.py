@@ -1,9 +1,12 @@
 """torch.compile and torch.export."""
 
+import copy
+import pickle
+
 import pytest
 import torch
 from torch import nn
-from torch._dynamo.testing import CompileCounter
+from torch._dynamo.testing import CompileCounter, CompileCounterWithBackend
 
 import hypermath as hm
 from hypermath._engine.op import REGISTRY
@@ -131,3 +134,30 @@ def test_a_trained_model_exports(tmp_path):
         model.eval(), (x,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}]
     )
     close(program.module()(2 * x[:3]), model(2 * x[:3]), 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # torch looks at it, and hides the warning
+@pytest.mark.parametrize(
+    ("make", "pixels"),
+    [
+        (lambda n, m: hm.nn.LorentzConv2d(n, n + 8, n % 4 + 1, n % 3 + 1, manifold=m), (31, 43)),
+        (lambda n, m: hm.nn.LorentzBatchNorm2d(n, manifold=m), (2, 3)),
+        (lambda n, m: hm.nn.LorentzLinear(n, n + 8, manifold=m), ()),
+        (lambda n, m: hm.nn.LorentzMLR(n, n + 8, manifold=m), ()),
+    ],
+)
+def test_one_dynamic_compilation_serves_all_layers_of_a_kind(make, pixels):
+    lorentz, counter = hm.Lorentz(0.7, store_time=False), CompileCounterWithBackend("aot_eager")
+    for n in (5, 6, 12):
+        layer, x = make(n, lorentz), torch.randn(4, n, *pixels, requires_grad=True)
+        eager = copy.deepcopy(layer)
+        layer.compile(backend=counter, fullgraph=True, dynamic=True)
+        found, expected = (
+            (y, torch.autograd.grad(y.sin().sum(), [x, *own.parameters()]))
+            for own, y in ((layer, layer(x)), (eager, eager(x)))
+        )
+        torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+        torch.testing.assert_close(layer.state_dict(), eager.state_dict())
+    assert counter.frame_count == 1
+    whole = torch.compile(nn.Sequential(layer), backend="eager", fullgraph=True)
+    close(whole(x), pickle.loads(pickle.dumps(layer))(x), 1e-4)

@@ -75,7 +75,8 @@ def intrusions(files):
 def test_no_part_uses_anothers_private_names():
     files = [file for folder in ("hypermath", "examples", "benchmarks") for file in parsed(folder)]
     for_type_checkers = "hypermath/nn/_conv", "nn.modules.conv._ConvNd"
-    assert intrusions(files) == [for_type_checkers]
+    documented = "benchmarks/counting", "torch.utils._python_dispatch.TorchDispatchMode"
+    assert intrusions(files) == [for_type_checkers, documented]
 
 
 @pytest.mark.parametrize(
@@ -102,14 +103,14 @@ def test_imports_point_one_way():
                 assert ORDER.index(path[1]) < ORDER.index(parts[1]), (parts, path)
 
 
-def test_the_geometry_knows_only_the_algebra_of_the_engine():
+def test_the_geometry_knows_only_the_algebra_and_the_forms_of_the_engine():
     used = {
         path[2]
         for parts, tree in parsed("hypermath/_geometry")
         for path in imports(parts, tree)
         if path[:2] == ("hypermath", "_engine")
     }
-    assert used == {"algebra"}
+    assert used == {"algebra", "forms"}
 
 
 def untraceable(tree):

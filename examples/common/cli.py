@@ -76,6 +76,8 @@ def add_run_flags(parser: Parser, example: str) -> None:
     add("--seed", type=at_least(0), default=0, help="random seed (%(default)s)")
     add("--device", type=device, default="cpu", help="such as cpu or cuda (%(default)s)")
     add("--dtype", choices=["float32", "float64"], default="float32", help="(%(default)s)")
+    add("--compile", action="store_true", help="train under torch.compile; it starts slowly")
+    add("--amp", action="store_true", help="train with the weights' products in bfloat16")
     add("--epochs", type=at_least(1), help="passes over the data; the default suits its size")
     add("--batch-size", type=at_least(4), help="items a step, over all processes")
     add("--lr", type=positive, help="peak learning rate")

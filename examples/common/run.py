@@ -28,7 +28,7 @@ CHECKPOINT, METRICS = "checkpoint.pt", "metrics.json"
 
 # Flags that change nothing about the result. The data's fingerprint stands for those that read it.
 _SOURCES = "input", "edges", "features"
-_INCIDENTAL = {"out", "overwrite", "device", "data", "download", "model_file", *_SOURCES}
+_INCIDENTAL = {"out", "overwrite", "device", "compile", "data", "download", "model_file", *_SOURCES}
 
 
 def load_checkpoint(path: Path, example: str) -> dict[str, Any]:
@@ -85,12 +85,16 @@ class Run:
         self.device = torch.device(args.device)
         if self.processes > 1 and args.device == "cuda":
             self.device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        if args.amp and self.dtype != torch.float32:
+            raise InputError(
+                f"--amp is for float32, and would do nothing with --dtype {args.dtype}"
+            )
         self.settings = {k: v for k, v in vars(args).items() if k not in _INCIDENTAL} | {
             "data": data
         }
         self.extras: dict[str, Any] = {}
         self._outputs = [self.out / name for name in (CHECKPOINT, METRICS, *outputs)]
-        self._saved = self._earlier_state(implied or {})
+        self._saved = self._earlier_state({"amp": False, **(implied or {})})
         self._epochs: dict[str, int] = self._saved.get("epochs", {})
         self._started = started - self._saved.get("seconds", 0.0)
         self.finished = bool(self._saved) and (self.out / METRICS).exists()
@@ -169,6 +173,7 @@ class Run:
         size = min(self.args.batch_size, count) // self.processes * self.processes
         steps = count // size
         shared = nn.parallel.DistributedDataParallel(model) if self.processes > 1 else model
+        network: Any = torch.compile(shared) if self.args.compile else shared
         health = Health(model, probe, count)
         model.train()
         saved_at = time.perf_counter()
@@ -188,7 +193,8 @@ class Run:
                     for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                         group["lr"] = peak * factor
                     optimizer.zero_grad()
-                    value = loss(shared, batch[self.rank :: self.processes])
+                    with torch.autocast(self.device.type, torch.bfloat16, self.args.amp):
+                        value = loss(network, batch[self.rank :: self.processes])
                     value.backward()
                     optimizer.step()
                     total += value.detach()

@@ -1,6 +1,7 @@
 """Every call of a private torch function, with a plain fallback for a release that lacks it."""
 
 from collections.abc import Callable
+from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -85,3 +86,9 @@ def version(tensor: Tensor) -> object:
 def has_forward_hooks(module: nn.Module) -> bool:
     """Whether hooks run before or after the module's own ``forward``."""
     return any(hooks for name, hooks in vars(module).items() if name.startswith("_forward_"))
+
+
+def wrap_call(module: nn.Module, wrapper: Callable[..., Any]) -> None:
+    """Put ``wrapper(call, *args)`` in the place of a compiled module's call, if torch has one."""
+    if getattr(module, "_compiled_call_impl", None) is not None and hasattr(module, "_call_impl"):
+        module._compiled_call_impl = partial(wrapper, module._call_impl)

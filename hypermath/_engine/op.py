@@ -1,12 +1,9 @@
 """An operation as a named object, and the registry of them all."""
 
-from collections.abc import Callable, Sequence
 from copy import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from torch import Tensor
-
-from .algebra import Gradients, Tile
+from .forms import Formula, Kernel
 
 
 class Kind(NamedTuple):
@@ -36,47 +33,6 @@ NUMBERS = Kind("number", axes=2)
 
 def vector_at(argument: str) -> Kind:
     return Kind("vector", stored=True, at=argument)
-
-
-class Short(NamedTuple):
-    """A formula for small float32 inputs. It gets float64 copies at c = 1, and may overwrite them.
-
-    With ``first_column``, each of its vectors has a column in the place of a time.
-    """
-
-    value: Callable[..., Any]
-    gradient: Callable[..., Gradients]
-    first_column: bool = False
-
-
-class Formula(NamedTuple):
-    """``value(algebra, *arguments)``, and perhaps its gradient in closed form.
-
-    With a ``gradient(algebra, saved, grad)``, ``value`` returns its result and ``saved``.
-    """
-
-    value: Callable[..., Any]
-    gradient: Callable[..., Gradients] | None = None
-    short: Short | None = None
-
-
-class Kernel(NamedTuple):
-    """An all-pairs formula in the radii of two points and the angle between them.
-
-    ``unit`` times its value is a length at c = 1.
-    """
-
-    features: Callable[..., Sequence[Tensor]]
-    """Of ``(algebra, x, smooth)``: directions first, and unless smooth, ``Levers`` last."""
-    angles: Callable[[Tile], Sequence[Tensor]]
-    """All that comes from the product of the directions."""
-    value: Callable[..., Tensor]
-    """Of ``(tile, *angles)``, which it may overwrite."""
-    slopes: Callable[..., Sequence[Tensor]]
-    """Of ``(tile, grad, *angles)``: by 1 - cos θ, and summed by each radius. See ``Levers``."""
-    smooth: Callable[[Tile], Tensor]
-    """The value again, for autograd."""
-    unit: float = 1.0
 
 
 REGISTRY: dict[str, "Op"] = {}

@@ -2,24 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 from torch import Tensor
 
 from .._core.dtypes import cast, working_dtype
-
-
-class Levers(NamedTuple):
-    """One number a point each, which turn a kernel's slopes into a gradient.
-
-    A slope by 1 - cos θ comes without the two points' ``lever``. It may so be finite at the origin,
-    where a point has no direction and its lever is 0.
-    """
-
-    norm: Tensor
-    lever: Tensor
-    turn: Tensor  # lever / norm
-    rate: Tensor  # the derivative by the norm of what the radial slopes are taken by
+from .forms import Levers
 
 
 class PolarGradient:

@@ -10,7 +10,8 @@ from .._core import modes
 from .._core.dtypes import cast, result_dtype, working_dtype
 from . import rows, tiles, widened
 from .algebra import Algebra
-from .op import Formula, Kernel, Op
+from .forms import Formula, Kernel
+from .op import Op
 
 TAPE_ELEMENTS = 1 << 17
 """From this input size on, the tape's bookkeeping costs less than the temporaries it saves."""

@@ -9,7 +9,8 @@ from torch import Tensor
 from .._core import modes, torch_private
 from . import recompute
 from .algebra import Algebra, Aligned, Gradients
-from .op import Formula, Op
+from .forms import Formula
+from .op import Op
 from .tape import Tape
 
 

@@ -12,7 +12,7 @@ from .._core.dtypes import cast, working_dtype
 from .._core.memory import empty
 from . import recompute
 from .algebra import Algebra, Tile, pairs_shape
-from .op import Kernel
+from .forms import Kernel
 from .polar_gradient import PolarGradient
 
 TILE_PAIRS = 1 << 19

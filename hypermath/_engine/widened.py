@@ -15,7 +15,8 @@ from torch import Tensor
 from .._core import modes, torch_private
 from .._core.dtypes import wide_dtype
 from .algebra import Algebra, Term
-from .op import NUMBER, Formula, Op, Short
+from .forms import Formula, Short
+from .op import NUMBER, Op
 from .rows import Call, OneNode
 
 MOST_ELEMENTS = 1 << 16

@@ -10,8 +10,7 @@ from torch import Tensor
 from .._core.dtypes import cast, widen, working_dtype
 from .._core.scalars import nonnegative, with_value
 from .._engine.algebra import Algebra, Tile
-from .._engine.op import Kernel
-from .._engine.polar_gradient import Levers
+from .._engine.forms import Kernel, Levers
 from . import pairwise
 from .pairwise import across, twice_asinh_root
 

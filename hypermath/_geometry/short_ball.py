@@ -11,7 +11,7 @@ from torch import Tensor, addcmul
 
 from .._core.scalars import over, times
 from .._engine.algebra import Algebra, Gradients
-from .._engine.op import Short
+from .._engine.forms import Short
 from . import ball, rotation, transport
 
 TINY = 1e-100

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, addcmul
 
 from .._engine.algebra import Algebra, Gradients
-from .._engine.op import Short
+from .._engine.forms import Short
 from . import hyperboloid
 from .short_ball import TINY, Stretch, finite_length, norm
 

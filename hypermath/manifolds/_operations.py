@@ -10,6 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
+from .._engine.forms import Formula
 from .._engine.op import (
     COORDINATES,
     FEATURES,
@@ -20,7 +21,6 @@ from .._engine.op import (
     POINT_OR_VECTOR,
     POINTS,
     VECTOR_AT_ORIGIN,
-    Formula,
     Op,
     vector_at,
 )

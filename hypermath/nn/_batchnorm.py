@@ -10,12 +10,12 @@ from torch import Tensor, distributed, nn
 
 from .._core.checks import check_count, check_positive
 from .._core.dtypes import cast, result_dtype, wide_dtype, working_dtype
-from .._core.loading import Loadable
 from ..manifolds import Lorentz, Manifold, PoincareBall
 from ..manifolds.internal import check_manifold, curvature, lift, lower, step
 from ._channels import without_autocast
 from ._features import check_features, points_of, space_of
 from ._normalize import normalize
+from ._sharing import Sharing, shared
 from ._stand_in import StandIn
 from ._statistics import Batch, Statistics, follow
 
@@ -86,6 +86,7 @@ def _channels(*vectors: Tensor | None) -> int | None:
     return next((len(vector) for vector in vectors if vector is not None), None)
 
 
+@shared
 def _normalize_space(
     layer: str,
     space: Tensor,
@@ -126,7 +127,7 @@ def _normalize_space(
     return result.reshape(space.shape)
 
 
-class _HyperbolicBatchNorm(Loadable):
+class _HyperbolicBatchNorm(Sharing):
     _axes: tuple[int, ...]
     _model: type = Lorentz
     _function: Callable[..., Tensor] = staticmethod(lorentz_batch_norm)

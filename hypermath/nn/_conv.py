@@ -13,12 +13,12 @@ from torch import Tensor, nn
 
 from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype
-from .._core.loading import Loadable
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
 from ..manifolds.internal import check_manifold, curvature, step
 from ._channels import without_autocast
 from ._features import points_of, refuse, space_of
+from ._sharing import Sharing, shared
 from ._time_term import add_time, with_squares
 from ._windows import Size, box_sum, transposed_box_sum
 
@@ -42,9 +42,22 @@ def _convolve(
     space, squares = with_squares(space, dim)
     result = convolution(space, weight, bias, groups=groups, **window)
     with without_autocast(x.device):
-        time = time_of(window_sum(squares, weight.shape[2:], **window), curvature(manifold))
-        result = add_time(result, time, time_weight, dim)
-    return points_of(cast(result, result_dtype(x)), manifold, dim)
+        squares = window_sum(squares, weight.shape[2:], **window)
+    return _with_time_term(result, squares, time_weight, manifold, dim, result_dtype(x))
+
+
+@shared
+def _with_time_term(
+    product: Tensor,
+    squares: Tensor,
+    weight: Tensor,
+    manifold: Lorentz,
+    dim: int,
+    dtype: torch.dtype,
+) -> Tensor:
+    with without_autocast(product.device):
+        result = add_time(product, time_of(squares, curvature(manifold)), weight, dim)
+    return points_of(cast(result, dtype), manifold, dim)
 
 
 @step(gives=-2)
@@ -147,7 +160,7 @@ def lorentz_conv_transpose2d(
 if TYPE_CHECKING:
     _Twin = nn.modules.conv._ConvNd
 else:
-    _Twin = Loadable  # the twin follows among the bases
+    _Twin = Sharing  # the twin follows among the bases
 
 
 class _LorentzConv(_Twin):

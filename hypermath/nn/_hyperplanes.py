@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from .._core.checks import check_count, check_positive
 from .._core.dtypes import cast, result_dtype, wide_dtype, widen, working_dtype
-from .._core.loading import Loadable
 from .._core.scalars import over, times
 from .._engine.algebra import Algebra
 from .._geometry import ball
@@ -16,6 +15,7 @@ from ..manifolds import Lorentz, Manifold, PoincareBall
 from ..manifolds.internal import check_manifold, curvature, from_unit_space, origin_scale, step
 from ._features import check_features
 from ._plane_distances import plane_distances, space_at_distances, unit_normals
+from ._sharing import Sharing, shared
 from ._time_term import with_squares
 
 
@@ -50,6 +50,7 @@ def _distances(
 
 
 @step()
+@shared
 def lorentz_mlr(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: Lorentz
 ) -> Tensor:
@@ -64,6 +65,7 @@ def lorentz_mlr(
 
 
 @step()
+@shared
 def poincare_mlr(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: PoincareBall
 ) -> Tensor:
@@ -78,6 +80,7 @@ def poincare_mlr(
 
 
 @step(gives=-1)
+@shared
 def poincare_linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: PoincareBall
 ) -> Tensor:
@@ -93,7 +96,7 @@ def poincare_linear(
     return from_unit_space(manifold, space, result_dtype(x))
 
 
-class _Hyperplanes(Loadable):
+class _Hyperplanes(Sharing):
     """Hyperplanes with the normals ``weight``, at distances from the origin set by ``bias``."""
 
     _model: type

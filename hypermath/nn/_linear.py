@@ -7,18 +7,19 @@ from torch import Tensor, nn
 
 from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype
-from .._core.loading import Loadable
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
 from ..manifolds.internal import check_manifold, curvature, step
 from ._channels import square_norm
 from ._features import space_of
+from ._sharing import Sharing, shared
 from ._time_term import add_time, with_squares
 
 _INITIAL_RANGE = 10.0
 
 
 @step(gives=-1)
+@shared
 def lorentz_linear(
     x: Tensor,
     weight: Tensor,
@@ -49,7 +50,7 @@ def lorentz_linear(
     return manifold.from_space(cast(affine, result_dtype(x)))
 
 
-class LorentzLinear(nn.Linear, Loadable):
+class LorentzLinear(nn.Linear, Sharing):
     r"""An affine map of the whole ambient point gives the new space coordinates.
 
     .. math:: y_s = W x_s + w_t x_0 + b

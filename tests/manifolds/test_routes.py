@@ -8,7 +8,8 @@ import torch
 import hypermath as hm
 from hypermath._core import memory
 from hypermath._engine import routes, tiles
-from hypermath._engine.op import REGISTRY, Kernel
+from hypermath._engine.forms import Kernel
+from hypermath._engine.op import REGISTRY
 from hypermath._engine.routes import Route
 
 from ..routes import expected_routes, routes_taken

@@ -1,0 +1,71 @@
+"""Count what a job asks of a device. On the meta device that takes no time, and is exact."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from .timing import Job
+
+_FREE = "_unsafe_view", "lift_fresh", "empty", "new_empty", "_record_function", "resize_"
+_READS = {"_local_scalar_dense", "equal"}
+
+
+@dataclass
+class Counts:
+    """Views and bare allocations are free. Every other call counts, and on a GPU is a launch."""
+
+    by_name: Counter[str] = field(default_factory=Counter)
+    bytes_written: int = 0
+    host_reads: int = 0
+    copies_to_device: int = 0
+
+    @property
+    def calls(self) -> int:
+        return self.by_name.total()
+
+    def totals(self) -> dict[str, int]:
+        moved = {"host reads": self.host_reads, "copies": self.copies_to_device}
+        return {"calls": self.calls, "bytes written": self.bytes_written, **moved}
+
+    def __str__(self) -> str:
+        return f"{self.calls:,} calls, {self.bytes_written / 1e6:,.1f} MB, {self.host_reads} reads"
+
+
+def _tensors(tree: Any) -> list[Tensor]:
+    if isinstance(tree, list | tuple):
+        return [leaf for branch in tree for leaf in _tensors(branch)]
+    return [tree] if isinstance(tree, Tensor) else []
+
+
+class _Counting(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.counts = Counts()
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, counts, inputs = op.overloadpacket.__name__, self.counts, _tensors(args)
+        if op.is_view or name.startswith(_FREE):
+            return op(*args, **kwargs or {})
+        counts.by_name[name] += 1
+        if name in _READS and inputs[0].is_meta:
+            counts.host_reads += 1
+            return torch.zeros((), dtype=inputs[0].dtype).item()
+        result = op(*args, **kwargs or {})
+        outputs = _tensors(args[0] if result is None else result)
+        counts.bytes_written += sum(tensor.nbytes for tensor in outputs)
+        if name in ("_to_copy", "copy_") and outputs[0].is_meta:
+            counts.copies_to_device += any(tensor.is_cpu for tensor in inputs)
+        return result
+
+
+def count(job: Job) -> Counts:
+    """The counts of a job's second run, as the first may set up state."""
+    with _Counting():
+        job()
+    with _Counting() as mode:
+        job()
+    return mode.counts
