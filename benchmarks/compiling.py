@@ -28,8 +28,11 @@ def _measure(name: str, whole: bool, images: int, device: str) -> tuple[float, f
     """The seconds of the first step, and of a later one."""
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
-        model = workloads.resnets()[name]
-        model.compile(fullgraph=True) if whole else compile_layers(model)
+        model: Any = workloads.resnets()[name]
+        if whole:
+            model = torch.compile(model, fullgraph=True)
+        else:
+            compile_layers(model)
         step = workloads.training_step(model, torch.randn(images, 3, 32, 32, device=device))
         start = time.perf_counter()
         step()

@@ -160,7 +160,7 @@ class Bench:
     def _resnet(self, layout: Any) -> list[Row]:
         x = torch.randn(max(2, 64 // self.shrink), 3, 32, 32, device=self.device)
         x = x.contiguous(memory_format=layout)
-        models = {k: m.to(memory_format=layout) for k, m in workloads.resnets().items()}  # type: ignore[call-overload]
+        models = {k: m.to(memory_format=layout) for k, m in workloads.resnets().items()}
         times = interleave(
             {k: workloads.training_step(m, x) for k, m in models.items()}, self.rounds
         )

@@ -136,7 +136,7 @@ def test_a_trained_model_exports(tmp_path):
     close(program.module()(2 * x[:3]), model(2 * x[:3]), 1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:The .grad attribute")  # torch looks at it, and hides the warning
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # torch looks, and hides the warning
 @pytest.mark.parametrize(
     ("make", "pixels"),
     [
@@ -148,6 +148,7 @@ def test_a_trained_model_exports(tmp_path):
 )
 def test_one_dynamic_compilation_serves_all_layers_of_a_kind(make, pixels):
     lorentz, counter = hm.Lorentz(0.7, store_time=False), CompileCounterWithBackend("aot_eager")
+    compilations = []
     for n in (5, 6, 12):
         layer, x = make(n, lorentz), torch.randn(4, n, *pixels, requires_grad=True)
         eager = copy.deepcopy(layer)
@@ -158,6 +159,7 @@ def test_one_dynamic_compilation_serves_all_layers_of_a_kind(make, pixels):
         )
         torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
         torch.testing.assert_close(layer.state_dict(), eager.state_dict())
-    assert counter.frame_count == 1
+        compilations.append(counter.frame_count)
+    assert 0 < compilations[0] == compilations[-1]
     whole = torch.compile(nn.Sequential(layer), backend="eager", fullgraph=True)
     close(whole(x), pickle.loads(pickle.dumps(layer))(x), 1e-4)

@@ -61,7 +61,9 @@ class Encoder(nn.Module):
         loops = torch.arange(len(x), device=x.device).expand(2, -1)
         edge_index = torch.cat([edges.T, edges.T.flip(0), loops], 1)
         # As in a GCN, a hub says less about each of its neighbours.
-        weights = edge_index[0].bincount().to(x.dtype).rsqrt()[edge_index[0]]
+        sources = edge_index[0]
+        degrees = sources.new_zeros(len(x)).index_add(0, sources, torch.ones_like(sources))
+        weights = degrees.to(x.dtype).rsqrt()[sources]
         for layer in self.layers:
             x = layer(x, edge_index, weights)
         return x

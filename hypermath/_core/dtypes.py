@@ -42,9 +42,9 @@ def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def cast_all(tensors: Sequence[Tensor], dtype: torch.dtype) -> Sequence[Tensor]:
-    """Tensors of one shape and dtype, cast by one call where that saves launches."""
+    """Tensors of one shape and dtype, cast by one call unless they are differentiated."""
     first = tensors[0]
-    if first.is_cpu or first.dtype == dtype or any(map(is_differentiable, tensors)):
+    if first.dtype == dtype or any(map(is_differentiable, tensors)):
         return [cast(tensor, dtype) for tensor in tensors]
     out = first.new_empty(len(tensors), *first.shape, dtype=dtype)
     return torch.stack(list(tensors), out=out).unbind()

@@ -37,12 +37,13 @@ def _glide_(
     space = point[..., -vector.shape[-1] :]
     x, v = space.double(), vector.double()
     one, x_norm, v_norm = x.new_ones(()), times(norm(x), root_c), norm(v).clamp_min_(TINY)
+    lift = root_c
     if in_ball:  # the hyperboloid's point is lift * x, and its time is lift - 1
         gap = torch.threshold_(addcmul(one, x_norm, x_norm, value=-1), 0.0, torch.nan)
         rise = gap.reciprocal_().mul_(2.0)
         time, lift = rise - one, times(rise, root_c)
     else:
-        time, lift = x_norm.hypot_(one), root_c
+        time = x_norm.hypot_(one)
         rise = time + one
     t = times(rate * v_norm, root_c)  # with the sign of the rate
     tanh, sech = t.tanh(), t.cosh_().reciprocal_()

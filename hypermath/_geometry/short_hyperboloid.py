@@ -62,8 +62,13 @@ def _dist(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, tuple[Pair, Tenso
 
 
 def _dist_gradient(alg: Algebra, saved: tuple[Pair, Tensor], grad: Tensor) -> Gradients:
-    """cosh d has the gradients ``-across`` by x, and ``across / share`` by y."""
+    """cosh d has the gradients ``-across`` by x, and ``across / share`` by y.
+
+    Far out, its radial part is under its rounding. That part is known: x·across = 1 - cosh d.
+    """
     p, distance = saved
+    excess = alg.dot(p.x, p.across).addcmul_(p.sinh_half, p.sinh_half, value=2)
+    p.across.addcmul_(excess.div_(p.x_time.square_()), p.x, value=-1)
     by_cosh = grad.div_(distance.sinh().clamp_min_(TINY))
     return [[(-by_cosh, p.across)], [(by_cosh / p.share, p.across)]]
 

@@ -102,13 +102,12 @@ def _normalize_space(
 ) -> Tensor:
     """Batch norm on the hyperboloid's space coordinates, whichever model they come from."""
     pixels = cast(space, working_dtype(space.dtype))
-    pixels = pixels.reshape(*space.shape[:2], math.prod(space.shape[2:]))
     running = None
     if running_mean is not None and running_var is not None:
         running = Statistics(running_mean, running_var)
     if not training and running is None:
         raise ValueError(f"{layer}: running_mean and running_var are needed unless training")
-    count = pixels.shape[0] * pixels.shape[2]
+    count = pixels.shape[0] * math.prod(pixels.shape[2:])
     if training and process_group is None and count == 1:
         raise ValueError(f"{layer}: training needs more than 1 point, and the batch has 1")
 
@@ -124,7 +123,7 @@ def _normalize_space(
         result, found = normalize(pixels, shift, gain, curvature(manifold), eps, source)
         if running is not None and isinstance(source, Batch):
             follow(running, found, momentum)
-    return result.reshape(space.shape)
+    return result
 
 
 class _HyperbolicBatchNorm(Sharing):

@@ -1,8 +1,10 @@
 """Lorentz batch norm's passes over a feature map, with their closed-form gradient."""
 
+import math
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,6 +19,8 @@ from . import _passes as passes
 from ._channels import without_autocast
 from ._statistics import Batch, Statistics
 
+_Fields = TypeVar("_Fields")
+
 
 def normalize(
     x: Tensor,
@@ -26,15 +30,18 @@ def normalize(
     eps: float,
     source: Batch | Statistics,
 ) -> tuple[Tensor, Statistics]:
-    """Normalise space coordinates ``(N, C, L)`` about β, by given or batch statistics."""
+    """Normalise space coordinates ``(N, C, ...)`` about β, by given or batch statistics."""
     tensors = [x, bias, gain]
     if isinstance(c, Tensor):
         c = widen(c)
         tensors.append(c)
     given = source if isinstance(source, Statistics) else ()
     closed = modes.allows_custom_backward(*tensors, *given) and not modes.needs_grad(*given)
-    result, *found = (_ClosedForm.apply if closed else _plain)(eps, source, x, bias, gain, c)
-    return result, Statistics(*found)
+    # With dynamic sizes, the compiler fails on the strides of a map that was flattened and restored.
+    flat = not torch.compiler.is_compiling() or x.dim() == 2
+    pixels = x.reshape(*x.shape[:2], math.prod(x.shape[2:])) if flat else x
+    result, *found = (_ClosedForm.apply if closed else _plain)(eps, source, pixels, bias, gain, c)
+    return result.reshape(x.shape), Statistics(*found)
 
 
 class _Frame(NamedTuple):
@@ -97,7 +104,7 @@ def _plain(
 ) -> tuple[Tensor, ...]:
     ratio = times(formula.smooth_target_ratio(bias, _rate(bias, c)), c**-0.5)
     frame = _frame(eps, source, x, cast(ratio * widen(bias), x.dtype), gain, c)
-    (axis, target), along = frame.basis.unsqueeze(-1).unbind(), frame.along(x)
+    (axis, target), along = passes.columns(frame.basis, x), frame.along(x)
     rest = x - along * axis
     centred = frame.centre(along, passes.dot(rest, rest), passes.dot(rest, axis))
     ratio, time, variance = formula.scale_smoothly(centred, frame.spread)
@@ -155,10 +162,8 @@ class _ClosedForm(torch.autograd.Function):
             return None, None, *recompute.gradients(plain, inputs, needed, grad, None, None)
 
         c, saved = ctx.c if c is None else c, iter(numbers)
-        centred, scaled, moved, target = (
-            kind(*islice(saved, len(kind.__annotations__)))
-            for kind in (Centred, Scaled, Moved, Target)
-        )
+        centred, scaled = _next(Centred, saved), _next(Scaled, saved)
+        moved, target = _next(Moved, saved), _next(Target, saved)
         batch = ctx.source if isinstance(ctx.source, Batch) else None
         with without_autocast(x.device):
             z, products = _centred_products(x, grad, basis, along, centred.from_axis)
@@ -190,6 +195,10 @@ class _ClosedForm(torch.autograd.Function):
         if slopes.by_log_c is not None:
             by_c = ((slopes.by_log_c / c - bend * along_bias / 2) / c).reshape(())
         return None, None, z, by_bias, by_gain, by_c
+
+
+def _next(kind: type[_Fields], tensors: Iterator[Tensor]) -> _Fields:
+    return kind(*islice(tensors, len(kind.__annotations__)))
 
 
 def _centred_products(

@@ -52,18 +52,23 @@ def square(x: Tensor, dim: int = 1, dtype: torch.dtype | None = None) -> Tensor:
     return joined([(cast(part, dtype).square().sum(dim, keepdim=True),) for (part,) in parts])[0]
 
 
+def columns(basis: Tensor, x: Tensor) -> tuple[Tensor, ...]:
+    """The rows of ``(K, C)``, each laid along the channels of x."""
+    return basis.view(*basis.shape, *[1] * (x.dim() - 2)).unbind()
+
+
 def dots(x: Tensor, basis: Tensor) -> tuple[Tensor, ...]:
     """Each pixel's product with each row of ``(K, C)``."""
     if _takes_products(x):
         return torch.bmm(basis.expand(len(x), -1, -1), x).split(1, 1)
-    return tuple([dot(x, vector) for vector in basis.unsqueeze(-1).unbind()])
+    return tuple([dot(x, vector) for vector in columns(basis, x)])
 
 
 def add_(x: Tensor, basis: Tensor, *weights: Tensor) -> Tensor:
     """Add the rows of ``(K, C)`` to each pixel, by its K weights."""
     if _takes_products(x):
         return x.baddbmm_(basis.mT.expand(len(x), -1, -1), torch.cat(weights, 1))
-    for weight, vector in zip(weights, basis.unsqueeze(-1).unbind(), strict=True):
+    for weight, vector in zip(weights, columns(basis, x), strict=True):
         x.addcmul_(weight, vector)
     return x
 

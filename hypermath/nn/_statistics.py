@@ -28,10 +28,10 @@ class Batch(NamedTuple):
 
     def mean_pixel(self, x: Tensor) -> Tensor:
         # Summing the images in the widest dtype keeps a tight batch's mean within one rounding.
-        wide = wide_dtype(x.device)
+        wide, axes = wide_dtype(x.device), list(range(2, x.dim()))
         if self.group is None:
-            return cast(x.mean(2).mean(0, dtype=wide), x.dtype)
-        return cast(self.share(x.sum(2).sum(0, dtype=wide)), x.dtype)
+            return cast(x.mean(axes).mean(0, dtype=wide), x.dtype)
+        return cast(self.share(x.sum(axes).sum(0, dtype=wide)), x.dtype)
 
     def share(self, total: Tensor) -> Tensor:
         """The mean, from this process's sum."""

@@ -38,6 +38,7 @@ def weights(bars, blobs, tmp_path):
     return train
 
 
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # torch looks, and hides the warning
 @pytest.mark.parametrize("name", RUNS)
 def test_a_compiled_run_stores_what_a_plain_one_does(name, weights, monkeypatch):
     counter, compile_ = CompileCounter(), torch.compile

@@ -187,3 +187,12 @@ def test_inference_mode_builds_no_graph_even_with_grad_enabled(manifold):
     expected = manifold.expmap(x.requires_grad_(), v)
     with torch.inference_mode(), torch.enable_grad():
         close(manifold.expmap(x, v), expected)
+
+
+@pytest.mark.parametrize("radius", [1.0, 10.0, 19.0])
+def test_the_slope_of_a_distance_along_an_axis_is_exact_in_float32(radius):
+    lorentz = hm.Lorentz(0.37, store_time=False)
+    x = lorentz.from_euclidean(torch.tensor([radius, 0.0]) / 0.37**0.5).requires_grad_()
+    (slope,) = torch.autograd.grad(lorentz.dist(x, x.detach() * 0.999), x)
+    expected = (1 + 0.37 * x[0].double() ** 2).rsqrt()
+    assert abs(slope[0] / expected - 1) < 2e-7 and slope[1] == 0
