@@ -74,6 +74,13 @@ def allows_custom_backward(*tensors: Tensor) -> bool:
     return not (is_transformed(*tensors) or _reference.on)
 
 
+def is_merely_compiled() -> bool:
+    """Whether ``torch.compile`` traces for one backward pass, with no export or transform."""
+    if not torch.compiler.is_compiling() or is_exported() or _reference.on:
+        return False
+    return not (torch_private.in_func_transform() or torch_private.may_have_duals())
+
+
 def is_differentiable(tensor: Tensor) -> bool:
     """Whether derivatives of any kind may be taken through this tensor."""
     return tensor.requires_grad or is_transformed(tensor)

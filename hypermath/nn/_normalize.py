@@ -1,9 +1,7 @@
 """Lorentz batch norm's passes over a feature map, with their closed-form gradient."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -36,7 +34,12 @@ def normalize(
         c = widen(c)
         tensors.append(c)
     given = source if isinstance(source, Statistics) else ()
-    closed = modes.allows_custom_backward(*tensors, *given) and not modes.needs_grad(*given)
+    # The closed form also compiles in a quarter of the time, but not with other processes in it.
+    alone = isinstance(source, Statistics) or source.group is None
+    closed = modes.allows_custom_backward(*tensors, *given) or (
+        alone and modes.is_merely_compiled()
+    )
+    closed = closed and not modes.needs_grad(*given)
     # With dynamic sizes, the compiler fails on the strides of a map that was flattened and restored.
     flat = not torch.compiler.is_compiling() or x.dim() == 2
     pixels = x.reshape(*x.shape[:2], math.prod(x.shape[2:])) if flat else x
@@ -129,9 +132,10 @@ class _ClosedForm(torch.autograd.Function):
         target = formula.target(bias, _rate(bias, c))
         frame = _frame(eps, source, x, times(target.ratio, c**-0.5) * bias, gain, c)
         basis, result, parts = frame.basis, torch.empty_like(x), []
+        axis = passes.columns(basis, x)[0]
         for pixels, rest in passes.blocks(x, result):
             along = frame.along(pixels)
-            torch.addcmul(pixels, along, basis[0, :, None], value=-1, out=rest)
+            passes.write_(rest, pixels, along, axis, -1)
             parts.append((along, passes.square(rest), *passes.dots(rest, basis)))
         along, square, overlap, rest_target = passes.joined(parts)
         centred = frame.centre(along, square, overlap)
@@ -147,7 +151,8 @@ class _ClosedForm(torch.autograd.Function):
         ctx.save_for_backward(*inputs, basis, along, *centred, *scaled, *moved, *target)
         found = frame.centroid(centred), scaled.variance.detach()
         ctx.mark_non_differentiable(*found)
-        ctx.set_materialize_grads(False)
+        if not torch.compiler.is_compiling():
+            ctx.set_materialize_grads(False)
         return result, *found
 
     @staticmethod
@@ -156,20 +161,20 @@ class _ClosedForm(torch.autograd.Function):
             return (None,) * 6
         x, bias, gain, c, basis, along, *numbers = ctx.saved_tensors
         needed = ctx.needs_input_grad[2:]
-        if modes.needs_plain_backward(grad):
+        if not torch.compiler.is_compiling() and modes.needs_plain_backward(grad):
             c = x.new_full((), ctx.c, dtype=wide_dtype(x.device)) if c is None else c
             plain, inputs = partial(_plain, ctx.eps, ctx.source), (x, bias, gain, c)
             return None, None, *recompute.gradients(plain, inputs, needed, grad, None, None)
 
-        c, saved = ctx.c if c is None else c, iter(numbers)
-        centred, scaled = _next(Centred, saved), _next(Scaled, saved)
-        moved, target = _next(Moved, saved), _next(Target, saved)
+        c = ctx.c if c is None else c
+        centred, scaled = _next(Centred, numbers), _next(Scaled, numbers)
+        moved, target = _next(Moved, numbers), _next(Target, numbers)
         batch = ctx.source if isinstance(ctx.source, Batch) else None
         with without_autocast(x.device):
             z, products = _centred_products(x, grad, basis, along, centred.from_axis)
             products = tuple(times(product, c) for product in products)
             slopes = formula.slopes(
-                centred, scaled, moved, products, batch and batch.mean, needed[3]
+                centred, scaled, moved, products, None if batch is None else batch.mean, needed[3]
             )
             of_g, of_z = [moved.from_target], [slopes.target]
             if slopes.shared is not None:
@@ -182,7 +187,7 @@ class _ClosedForm(torch.autograd.Function):
             for by_x, g, ratio, from_z, *weights in passes.blocks(
                 z, grad, scaled.ratio, slopes.z, slopes.axis, slopes.target
             ):
-                torch.addcmul(shared.unsqueeze(-1), from_z, by_x, out=by_x)
+                passes.write_(by_x, shared.view(-1, *[1] * (x.dim() - 2)), from_z, by_x)
                 passes.add_(by_x.addcmul_(ratio, g), basis, *weights)
         # The products carry a factor c, and so do the gradients that are made of them alone.
         by_target = totals[0].addcmul(slopes.target_by_target, basis[1], value=-1)
@@ -197,17 +202,17 @@ class _ClosedForm(torch.autograd.Function):
         return None, None, z, by_bias, by_gain, by_c
 
 
-def _next(kind: type[_Fields], tensors: Iterator[Tensor]) -> _Fields:
-    return kind(*islice(tensors, len(kind.__annotations__)))
+def _next(kind: type[_Fields], tensors: list[Tensor]) -> _Fields:
+    return kind(*[tensors.pop(0) for _ in kind._fields])  # type: ignore[attr-defined]
 
 
 def _centred_products(
     x: Tensor, grad: Tensor, basis: Tensor, along: Tensor, from_axis: Tensor
 ) -> tuple[Tensor, tuple[Tensor, ...]]:
     """The centred pixels z, and the gradient's products with them, the axis and β."""
-    result, axis, parts = torch.empty_like(x), basis[0, :, None], []
+    result, axis, parts = torch.empty_like(x), passes.columns(basis, x)[0], []
     for pixels, z, g, steps, back in passes.blocks(x, result, grad, along, from_axis):
-        torch.addcmul(pixels, steps, axis, value=-1, out=z).addcmul_(back, axis)
+        passes.write_(z, pixels, steps, axis, -1).addcmul_(back, axis)
         parts.append((passes.dot(g, z), *passes.dots(g, basis)))
     return result, passes.joined(parts)
 

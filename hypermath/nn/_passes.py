@@ -4,7 +4,7 @@ On the CPU they are row sums and elementwise products, over blocks that stay in 
 each such pass is a trip to memory, so they are matrix products there, unless TF32 would round them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -25,12 +25,14 @@ def _takes_products(x: Tensor) -> bool:
     )
 
 
-def blocks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+def blocks(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
     """The same images of each tensor. Off the CPU, fewer calls matter more than the cache."""
+    if torch.compiler.is_compiling():
+        return [tensors]
     first = tensors[0]
     size = max(x.numel() for x in tensors)
     if not first.is_cpu or size <= _BLOCK:
-        return iter([tensors])
+        return [tensors]
     images = max(1, _BLOCK * len(first) // size)
     return zip(*(x.split(images) for x in tensors), strict=True)
 
@@ -46,7 +48,9 @@ def dot(x: Tensor, y: Tensor) -> Tensor:
 def square(x: Tensor, dim: int = 1, dtype: torch.dtype | None = None) -> Tensor:
     """Σ x² with no full-size temporary, for a forward pass that autograd does not follow."""
     dtype = dtype or x.dtype
-    if not x.is_cpu:  # on the CPU this norm is slow across a strided axis, and copies to widen
+    if not (
+        x.is_cpu or torch.compiler.is_compiling()
+    ):  # on the CPU this norm is slow across a strided axis, and copies to widen
         return torch.linalg.vector_norm(x, dim=dim, keepdim=True, dtype=dtype).square_()
     parts = [(x,)] if dim % x.dim() == 0 else blocks(x)
     return joined([(cast(part, dtype).square().sum(dim, keepdim=True),) for (part,) in parts])[0]
@@ -64,11 +68,17 @@ def dots(x: Tensor, basis: Tensor) -> tuple[Tensor, ...]:
     return tuple([dot(x, vector) for vector in columns(basis, x)])
 
 
+def write_(out: Tensor, base: Tensor, first: Tensor, second: Tensor, sign: int = 1) -> Tensor:
+    if torch.compiler.is_compiling():  # which refuses an ``out`` in channels-last
+        return out.copy_(torch.addcmul(base, first, second, value=sign))
+    return torch.addcmul(base, first, second, value=sign, out=out)
+
+
 def add_(x: Tensor, basis: Tensor, *weights: Tensor) -> Tensor:
     """Add the rows of ``(K, C)`` to each pixel, by its K weights."""
     if _takes_products(x):
         return x.baddbmm_(basis.mT.expand(len(x), -1, -1), torch.cat(weights, 1))
-    for weight, vector in zip(weights, columns(basis, x), strict=True):
+    for weight, vector in zip(weights, columns(basis, x)):
         x.addcmul_(weight, vector)
     return x
 
@@ -78,5 +88,5 @@ def totals(x: Tensor, of_x: Sequence[Tensor], y: Tensor, of_y: Sequence[Tensor])
     if _takes_products(x):
         by_image = torch.bmm(torch.cat(list(of_x), 1), x.mT)
         return by_image.baddbmm_(torch.cat(list(of_y), 1), y.mT).sum(0)
-    pairs = zip(of_x, of_y, strict=True)
-    return torch.stack([(x * a).addcmul_(b, y).sum((0, 2)) for a, b in pairs])
+    pairs, pixels = zip(of_x, of_y), [0, *range(2, x.dim())]
+    return torch.stack([(x * a).addcmul_(b, y).sum(pixels) for a, b in pairs])
