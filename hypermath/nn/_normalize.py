@@ -141,9 +141,8 @@ class _ClosedForm(torch.autograd.Function):
         centred = frame.centre(along, square, overlap)
         scaled = formula.scale(centred, times(square, c), frame.spread)
         moved = frame.move(centred, scaled.ratio, scaled.time, rest_target)
-        for rest, ratio, *weights in passes.blocks(
-            result, scaled.ratio, scaled.ratio * centred.from_axis, moved.from_target
-        ):
+        numbers = passes.settled(scaled.ratio, scaled.ratio * centred.from_axis, moved.from_target)
+        for rest, ratio, *weights in passes.blocks(result, *numbers):
             passes.add_(rest.mul_(ratio), basis, *weights)
 
         ctx.eps, ctx.source, ctx.c = eps, source, None if isinstance(c, Tensor) else c
@@ -171,7 +170,8 @@ class _ClosedForm(torch.autograd.Function):
         moved, target = _next(Moved, numbers), _next(Target, numbers)
         batch = ctx.source if isinstance(ctx.source, Batch) else None
         with without_autocast(x.device):
-            z, products = _centred_products(x, grad, basis, along, centred.from_axis)
+            steps = passes.settled(along, centred.from_axis)
+            z, products = _centred_products(x, grad, basis, *steps)
             products = tuple(times(product, c) for product in products)
             slopes = formula.slopes(
                 centred, scaled, moved, products, None if batch is None else batch.mean, needed[3]
@@ -184,9 +184,8 @@ class _ClosedForm(torch.autograd.Function):
                 shared = batch.share(totals[1].addcmul(slopes.shared[2].sum(), basis[1]))
             else:
                 shared = torch.zeros_like(bias)
-            for by_x, g, ratio, from_z, *weights in passes.blocks(
-                z, grad, scaled.ratio, slopes.z, slopes.axis, slopes.target
-            ):
+            factors = passes.settled(scaled.ratio, slopes.z, slopes.axis, slopes.target)
+            for by_x, g, ratio, from_z, *weights in passes.blocks(z, grad, *factors):
                 passes.write_(by_x, shared.view(-1, *[1] * (x.dim() - 2)), from_z, by_x)
                 passes.add_(by_x.addcmul_(ratio, g), basis, *weights)
         # The products carry a factor c, and so do the gradients that are made of them alone.
@@ -221,6 +220,6 @@ def _totals(grad: Tensor, of_g: list[Tensor], z: Tensor, of_z: list[Tensor]) -> 
     count = len(of_g)
     parts = [
         passes.totals(g, weights[:count], centred, weights[count:])
-        for g, centred, *weights in passes.blocks(grad, z, *of_g, *of_z)
+        for g, centred, *weights in passes.blocks(grad, z, *passes.settled(*of_g, *of_z))
     ]
     return parts[0] if len(parts) == 1 else torch.stack(parts).sum(0)

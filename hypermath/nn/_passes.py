@@ -37,6 +37,11 @@ def blocks(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
     return zip(*(x.split(images) for x in tensors), strict=True)
 
 
+def settled(*numbers: Tensor) -> Sequence[Tensor]:
+    """Numbers a pixel. Unless stacked, the compiler would work them out again for each channel."""
+    return torch.stack(numbers).unbind() if torch.compiler.is_compiling() else numbers
+
+
 def joined(parts: Sequence[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
     return parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
 
