@@ -87,7 +87,7 @@ class Curved(Loadable):
     def _c_or_number(self) -> Tensor | float:
         """A fixed c as a number, with which arithmetic costs no tensor call."""
         c = self.c
-        return c.tolist() if c is self._held.host else c  # type: ignore[return-value]
+        return c.tolist() if not is_compiling() and c is self._held.host else c  # type: ignore[return-value]
 
     def reset_parameters(self) -> None:
         """Put a learnable c back to the value that it was given."""
