@@ -31,7 +31,7 @@ class _Held(NamedTuple):
         return self.buffer.is_cpu or self.buffer.is_meta or version(self.buffer) == self.version
 
     def value(self) -> Tensor:
-        return self.host if self.is_current() else self.buffer.cpu().double()
+        return self.host if self.is_current() else self.buffer.cpu().double().reshape(())
 
 
 class Curved(Loadable):
@@ -128,7 +128,7 @@ class Curved(Loadable):
         if buffer.is_meta or (not is_compiling() and buffer is held.buffer and held.is_current()):
             return held.host
         # A copy, as DistributedDataParallel writes to buffers between forward and backward.
-        return widen(buffer).clone()
+        return widen(buffer).reshape(()).clone()
 
     def _install(self, c: Tensor, device: torch.device) -> None:
         if not is_compiling():
@@ -145,7 +145,8 @@ class Curved(Loadable):
         with torch.inference_mode(False):  # training must be able to save it later
             host = c.clone()
             # On the CPU they share memory, so that c follows any write to the buffer.
-            buffer = host.data.to(wide_dtype(device)).to(device)
+            # It has an axis, as a 0-d float64 input makes the compiler trace a model twice.
+            buffer = host.data.reshape(1).to(wide_dtype(device)).to(device)
         self._buffers[_GIVEN], self._held = buffer, _Held(buffer, version(buffer), host)
         self._settle()
 

@@ -21,7 +21,8 @@ def box_sum(
     else:
         pads = [(pad, pad) for pad in per_axis(padding, len(kernel))]
     poolable = all(low == high <= size // 2 for (low, high), size in zip(pads, kernel, strict=True))
-    if poolable and gaps == (1, 1) and not is_exported():  # ONNX would ignore the divisor
+    # ONNX would ignore the divisor, and the compiler takes seconds over the pooling's gradient.
+    if poolable and gaps == (1, 1) and not (is_exported() or torch.compiler.is_compiling()):
         edges = [low for low, _ in pads]
         return nn.functional.avg_pool2d(x, tuple(kernel), strides, edges, divisor_override=1)
     x = nn.functional.pad(x, [side for pad in reversed(pads) for side in pad])
@@ -29,7 +30,7 @@ def box_sum(
         x = x.movedim(-len(kernel), -1)  # each axis comes last once
         length = x.shape[-1] - reach
         taps = [x[..., start : start + length : step] for start in range(0, reach + 1, gap)]
-        x = torch.stack(taps).sum(0)
+        x = sum(taps[1:], taps[0])
     return x
 
 
