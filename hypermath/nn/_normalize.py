@@ -32,6 +32,8 @@ def normalize(
     tensors = [x, bias, gain]
     if isinstance(c, Tensor):
         c = widen(c)
+        if modes.is_merely_compiled():  # or it would try to fuse all the layers that read one c
+            c = passes.settled(c, widen(gain.detach()).reshape(()))[0]
         tensors.append(c)
     given = source if isinstance(source, Statistics) else ()
     # The closed form also compiles in a quarter of the time, but not with other processes in it.
