@@ -68,7 +68,7 @@ def expected_routes(manifold, name, dtype, large, differentiated=True):
     if not op.row_wise:
         return {Route.PLAIN}
     own = manifold._chart.name in op.formulas and dtype == torch.float32
-    if formula.short and own and not large and not (manifold.learnable and differentiated):
+    if formula.short and own and not large:
         return {Route.WIDENED}
     if formula.gradient and differentiated and not manifold.learnable:
         return {Route.CLOSED_FORM_ON_TAPE if large else Route.CLOSED_FORM}

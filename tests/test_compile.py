@@ -163,3 +163,22 @@ def test_one_dynamic_compilation_serves_all_layers_of_a_kind(make, pixels):
     assert 0 < compilations[0] == compilations[-1]
     whole = torch.compile(nn.Sequential(layer), backend="eager", fullgraph=True)
     close(whole(x), pickle.loads(pickle.dumps(layer))(x), 1e-4)
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_compiled_batch_norm_is_the_eager_one(backend, training, layout):
+    """Only the eager backend has second derivatives. The others refuse them."""
+    layer, x = layer_and_input("LorentzBatchNorm2d", hm.Lorentz(0.7, learnable=True))
+    x, outcomes = x.contiguous(memory_format=layout).requires_grad_(), []
+    compiled, twice = (
+        torch.compile(copy.deepcopy(layer), backend=backend, fullgraph=True),
+        backend == "eager",
+    )
+    for own in (layer, compiled):
+        y, leaves = own.train(training)(x), [x, *own.parameters()]
+        gradients = torch.autograd.grad(y.sin().sum(), leaves, create_graph=twice)
+        second = torch.autograd.grad((gradients[0] * x).sum(), leaves) if twice else ()
+        outcomes.append([y, gradients, second, list(own.buffers())])
+    torch.testing.assert_close(*outcomes)

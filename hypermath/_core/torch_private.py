@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _find(path: str, fallback: Callable[..., Any]) -> Callable[..., Any]:
@@ -67,6 +69,12 @@ else:
     """The class by which torch's tools know a batch norm."""
 
 
+def run_while_tracing(function: _Function) -> _Function:
+    """``torch.compiler.assume_constant_result``, without its import of the whole compiler."""
+    vars(function).update(_dynamo_marked_constant=True)
+    return function
+
+
 def is_exporting() -> bool:
     """``torch.compiler.is_exporting``, which in torch 2.9 is also true under ``torch.compile``."""
     flag = getattr(torch.compiler, "_is_exporting_flag", None)
@@ -90,5 +98,6 @@ def has_forward_hooks(module: nn.Module) -> bool:
 
 def wrap_call(module: nn.Module, wrapper: Callable[..., Any]) -> None:
     """Put ``wrapper(call, *args)`` in the place of a compiled module's call, if torch has one."""
-    if getattr(module, "_compiled_call_impl", None) is not None and hasattr(module, "_call_impl"):
-        module._compiled_call_impl = partial(wrapper, module._call_impl)
+    compiled, call = (getattr(module, name, None) for name in ("_compiled_call_impl", "_call_impl"))
+    if compiled is not None and call is not None:
+        vars(module).update(_compiled_call_impl=partial(wrapper, call))

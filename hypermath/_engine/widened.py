@@ -7,7 +7,7 @@ shorter formulas, and for scaling the inputs to c = 1 once.
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,7 +24,7 @@ MOST_ELEMENTS = 1 << 16
 
 
 def suits(arguments: Sequence[Tensor], c: Tensor) -> bool:
-    """Whether these are small float32 tensors of one plain layout, and c is a mere number."""
+    """Whether these are small float32 tensors of one plain layout."""
     if not modes.allows_custom_backward(*arguments, c):
         return False
     first = arguments[0]
@@ -32,14 +32,14 @@ def suits(arguments: Sequence[Tensor], c: Tensor) -> bool:
     for x in arguments:
         if x.dtype is not torch.float32 or x.shape != shape or not x.is_contiguous():
             return False
-    if first.numel() >= MOST_ELEMENTS or c.requires_grad or not c.is_cpu or type(c) is not Tensor:
+    if first.numel() >= MOST_ELEMENTS or type(c) is not Tensor:
         return False
     return first.is_cpu or wide_dtype(first.device) is torch.float64
 
 
 def run(op: Op, formula: Formula, arguments: Sequence[Tensor], c: Tensor, timed: bool) -> Tensor:
     plan = _plan(op, formula, timed)
-    if modes.needs_grad(*arguments):
+    if modes.needs_grad(*arguments, c):
         return OneNode.apply(plan, Widened, *arguments, c)
     return Widened(plan, (*arguments, c)).result
 
@@ -85,27 +85,38 @@ def _plan(op: Op, formula: Formula, timed: bool) -> _Plan:
 class Widened:
     """One forward pass without a graph, kept for one backward pass by the formula's gradient.
 
-    The arguments and the result all scale as lengths do, so c leaves the gradients as they are.
+    The result is f(√c x) / √c. So c leaves the gradients as they are, and they give its own.
     """
 
     def __init__(self, plan: _Plan, inputs: Sequence[Tensor], needed: Sequence[bool] = ()) -> None:
-        self.plan, self.needed = plan, needed
-        root_c = math.sqrt(inputs[-1].tolist())  # type: ignore[arg-type]
+        c = inputs[-1]
+        root_c: Any = math.sqrt(c.tolist()) if c.is_cpu else c.sqrt()  # type: ignore[arg-type]
+        scaled = not c.is_cpu or root_c != 1
         with torch_private.inference_mode(True):
             vectors = [*map(_widened, inputs, plan.padded)]
-            if root_c != 1:
+            if scaled:
                 vectors = [x.mul_(root_c) for x in vectors]
             result, self.saved = plan.short.value(plan.algebra, *vectors)
-            if root_c != 1:
+            if scaled:
                 result = result / root_c
+        self.plan, self.inputs, self.needed, self.wide = plan, inputs, needed, result
         self.result = (result[..., 1:] if plan.trimmed else result).float()
 
     def backward(self, grad: Tensor) -> list[Tensor | None]:
-        plan = self.plan
+        plan, with_c = self.plan, self.needed[-1]
+        needed = [True] * len(plan.padded) if with_c else self.needed
         with torch_private.inference_mode(True):
-            terms = plan.short.gradient(plan.algebra, self.saved, _widened(grad, plan.trimmed))
-            found = [*map(self._gradient, terms, plan.padded, self.needed)]
-        return [x if x is None else x.float() for x in (*found, None)]
+            grad = _widened(grad, plan.trimmed)
+            by_log_root = -(grad * self.wide).sum() if with_c else None
+            terms = plan.short.gradient(plan.algebra, self.saved, grad)
+            found: list[Any] = [*map(self._gradient, terms, plan.padded, needed)]
+        narrowed = [x if x is None else x.float() for x in found]
+        if by_log_root is None:
+            return [*narrowed, None]
+        *vectors, c = self.inputs
+        for x, slope in zip(vectors, found, strict=True):
+            by_log_root = by_log_root + (x * slope).sum()
+        return [*narrowed, (by_log_root / (2 * c)).to(c)]
 
     def _gradient(self, terms: Sequence[Term], padded: bool, needed: bool) -> Tensor | None:
         if not needed:

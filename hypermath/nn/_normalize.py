@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from .._core import modes
+from .._core import modes, torch_private
 from .._core.dtypes import cast, cast_all, wide_dtype, widen
 from .._core.scalars import times
 from .._engine import recompute
@@ -32,21 +32,41 @@ def normalize(
     tensors = [x, bias, gain]
     if isinstance(c, Tensor):
         c = widen(c)
-        if modes.is_merely_compiled():  # or it would try to fuse all the layers that read one c
-            c = passes.settled(c, widen(gain.detach()).reshape(()))[0]
         tensors.append(c)
     given = source if isinstance(source, Statistics) else ()
-    # The closed form also compiles in a quarter of the time, but not with other processes in it.
-    alone = isinstance(source, Statistics) or source.group is None
-    closed = modes.allows_custom_backward(*tensors, *given) or (
-        alone and modes.is_merely_compiled()
-    )
-    closed = closed and not modes.needs_grad(*given)
-    # With dynamic sizes, the compiler fails on the strides of a map that was flattened and restored.
+    closed = not modes.needs_grad(*given)
+    # With dynamic sizes, the compiler fails on the strides of a flattened and restored map.
     flat = not torch.compiler.is_compiling() or x.dim() == 2
     pixels = x.reshape(*x.shape[:2], math.prod(x.shape[2:])) if flat else x
-    result, *found = (_ClosedForm.apply if closed else _plain)(eps, source, pixels, bias, gain, c)
+    alone = isinstance(source, Statistics) or source.group is None
+    if closed and alone and isinstance(c, Tensor) and modes.is_merely_compiled():
+        _keep_whole()
+        result, *found = _fused(eps, pixels, bias, gain, c, *given)
+    else:
+        run = (
+            _ClosedForm.apply
+            if closed and modes.allows_custom_backward(*tensors, *given)
+            else _plain
+        )
+        result, *found = run(eps, source, pixels, bias, gain, c)
     return result.reshape(x.shape), Statistics(*found)
+
+
+def _fused(
+    eps: float, x: Tensor, bias: Tensor, gain: Tensor, c: Tensor, *given: Tensor
+) -> tuple[Tensor, ...]:
+    """The closed form for the compiler, which takes four times as long over the plain one."""
+    source = Statistics(*given) if given else Batch(x.numel() // x.shape[1], None)
+    with passes.fusing.set(True):
+        # With a c of its own, or the compiler would try to fuse all the layers that read one.
+        c = passes.settled(c, widen(gain.detach()).reshape(()))[0]
+        return _ClosedForm.apply(eps, source, x, bias, gain, c)
+
+
+@torch_private.run_while_tracing
+def _keep_whole() -> None:
+    """If the compiler's first stage saw the backward pass, second derivatives would be wrong."""
+    torch.compiler.allow_in_graph(_fused)
 
 
 class _Frame(NamedTuple):
@@ -93,7 +113,7 @@ def _frame(
         variance = source.variance
     basis = torch.stack([axis, target])
     wide = widen(basis)
-    fusing = torch.compiler.is_compiling()  # a product is one call, and a row sum fuses
+    fusing = passes.is_fusing()  # a product is one call, and a row sum fuses
     gram = times((wide.unsqueeze(1) * wide).sum(2) if fusing else wide @ wide.mT, c)
     spread = formula.Spread(times(gain, c**0.5), eps * c, variance, mean)
     return _Frame(basis, wide[0], gram, gram + 1, c, mean, spread)
@@ -148,12 +168,12 @@ class _ClosedForm(torch.autograd.Function):
             passes.add_(rest.mul_(ratio), basis, *weights)
 
         ctx.eps, ctx.source, ctx.c = eps, source, None if isinstance(c, Tensor) else c
+        ctx.fused = passes.fusing.on
         inputs = x, bias, gain, c if ctx.c is None else None
         ctx.save_for_backward(*inputs, basis, along, *centred, *scaled, *moved, *target)
         found = frame.centroid(centred), scaled.variance.detach()
         ctx.mark_non_differentiable(*found)
-        if not torch.compiler.is_compiling():
-            ctx.set_materialize_grads(False)
+        ctx.set_materialize_grads(False)
         return result, *found
 
     @staticmethod
@@ -162,7 +182,7 @@ class _ClosedForm(torch.autograd.Function):
             return (None,) * 6
         x, bias, gain, c, basis, along, *numbers = ctx.saved_tensors
         needed = ctx.needs_input_grad[2:]
-        if not torch.compiler.is_compiling() and modes.needs_plain_backward(grad):
+        if torch.is_grad_enabled() if ctx.fused else modes.needs_plain_backward(grad):
             c = x.new_full((), ctx.c, dtype=wide_dtype(x.device)) if c is None else c
             plain, inputs = partial(_plain, ctx.eps, ctx.source), (x, bias, gain, c)
             return None, None, *recompute.gradients(plain, inputs, needed, grad, None, None)
@@ -171,7 +191,7 @@ class _ClosedForm(torch.autograd.Function):
         centred, scaled = _next(Centred, numbers), _next(Scaled, numbers)
         moved, target = _next(Moved, numbers), _next(Target, numbers)
         batch = ctx.source if isinstance(ctx.source, Batch) else None
-        with without_autocast(x.device):
+        with without_autocast(x.device), passes.fusing.set(ctx.fused):
             steps = passes.settled(along, centred.from_axis)
             z, products = _centred_products(x, grad, basis, *steps)
             products = tuple(times(product, c) for product in products)
@@ -204,7 +224,7 @@ class _ClosedForm(torch.autograd.Function):
 
 
 def _next(kind: type[_Fields], tensors: list[Tensor]) -> _Fields:
-    return kind(*[tensors.pop(0) for _ in kind._fields])  # type: ignore[attr-defined]
+    return kind(*[tensors.pop(0) for _ in kind.__annotations__])
 
 
 def _centred_products(

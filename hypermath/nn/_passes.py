@@ -15,11 +15,19 @@ from .._core.dtypes import cast
 _BLOCK = 1 << 20  # numbers whose temporaries stay in a processor's cache
 _WITH_PRODUCTS = ("cuda", "meta")
 
+fusing = modes.Switch()
+"""On while the compiler's later stages follow a closed form, where torch 2.9 would not tell."""
+
+
+def is_fusing() -> bool:
+    return torch.compiler.is_compiling() or fusing.on
+
 
 def _takes_products(x: Tensor) -> bool:
     return (
         x.device.type in _WITH_PRODUCTS
-        and not (torch.is_grad_enabled() or modes.is_traced() or modes.is_autocast(x.device))
+        and not (is_fusing() or modes.is_traced() or modes.is_autocast(x.device))
+        and not torch.is_grad_enabled()
         and x.shape[2] > 1
         and torch.backends.cuda.matmul.fp32_precision != "tf32"
     )
@@ -27,7 +35,7 @@ def _takes_products(x: Tensor) -> bool:
 
 def blocks(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
     """The same images of each tensor. Off the CPU, fewer calls matter more than the cache."""
-    if torch.compiler.is_compiling():
+    if is_fusing():
         return [tensors]
     first = tensors[0]
     size = max(x.numel() for x in tensors)
@@ -39,7 +47,7 @@ def blocks(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
 
 def settled(*numbers: Tensor) -> Sequence[Tensor]:
     """Numbers a pixel. Unless stacked, the compiler would work them out again for each channel."""
-    return torch.stack(numbers).unbind() if torch.compiler.is_compiling() else numbers
+    return torch.stack(numbers).unbind() if is_fusing() else numbers
 
 
 def joined(parts: Sequence[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
@@ -54,7 +62,7 @@ def square(x: Tensor, dim: int = 1, dtype: torch.dtype | None = None) -> Tensor:
     """Σ x² with no full-size temporary, for a forward pass that autograd does not follow."""
     dtype = dtype or x.dtype
     if not (
-        x.is_cpu or torch.compiler.is_compiling()
+        x.is_cpu or is_fusing()
     ):  # on the CPU this norm is slow across a strided axis, and copies to widen
         return torch.linalg.vector_norm(x, dim=dim, keepdim=True, dtype=dtype).square_()
     parts = [(x,)] if dim % x.dim() == 0 else blocks(x)
@@ -74,7 +82,7 @@ def dots(x: Tensor, basis: Tensor) -> tuple[Tensor, ...]:
 
 
 def write_(out: Tensor, base: Tensor, first: Tensor, second: Tensor, sign: int = 1) -> Tensor:
-    if torch.compiler.is_compiling():  # which refuses an ``out`` in channels-last
+    if is_fusing():  # which refuses an ``out`` in channels-last
         return out.copy_(torch.addcmul(base, first, second, value=sign))
     return torch.addcmul(base, first, second, value=sign, out=out)
 
