@@ -153,19 +153,15 @@ class _ClosedForm(torch.autograd.Function):
     ) -> tuple[Tensor, ...]:
         target = formula.target(bias, _rate(bias, c))
         frame = _frame(eps, source, x, times(target.ratio, c**-0.5) * bias, gain, c)
-        basis, result, parts = frame.basis, torch.empty_like(x), []
-        axis = passes.columns(basis, x)[0]
-        for pixels, rest in passes.blocks(x, result):
-            along = frame.along(pixels)
-            passes.write_(rest, pixels, along, axis, -1)
-            parts.append((along, passes.square(rest), *passes.dots(rest, basis)))
-        along, square, overlap, rest_target = passes.joined(parts)
+        basis, along = frame.basis, frame.along(x)
+        rest = passes.write_(torch.empty_like(x), x, along, passes.columns(basis, x)[0], -1)
+        square, (overlap, rest_target) = passes.square(rest), passes.dots(rest, basis)
         centred = frame.centre(along, square, overlap)
         scaled = formula.scale(centred, times(square, c), frame.spread)
         moved = frame.move(centred, scaled.ratio, scaled.time, rest_target)
-        numbers = passes.settled(scaled.ratio, scaled.ratio * centred.from_axis, moved.from_target)
-        for rest, ratio, *weights in passes.blocks(result, *numbers):
-            passes.add_(rest.mul_(ratio), basis, *weights)
+        from_axis = scaled.ratio * centred.from_axis
+        ratio, *weights = passes.settled(scaled.ratio, from_axis, moved.from_target)
+        result = passes.add_(rest.mul_(ratio), basis, *weights)
 
         ctx.eps, ctx.source, ctx.c = eps, source, None if isinstance(c, Tensor) else c
         ctx.fused = passes.fusing.on
@@ -192,24 +188,27 @@ class _ClosedForm(torch.autograd.Function):
         moved, target = _next(Moved, numbers), _next(Target, numbers)
         batch = ctx.source if isinstance(ctx.source, Batch) else None
         with without_autocast(x.device), passes.fusing.set(ctx.fused):
-            steps = passes.settled(along, centred.from_axis)
-            z, products = _centred_products(x, grad, basis, *steps)
-            products = tuple(times(product, c) for product in products)
-            slopes = formula.slopes(
-                centred, scaled, moved, products, None if batch is None else batch.mean, needed[3]
+            axis, (along, back) = (
+                passes.columns(basis, x)[0],
+                passes.settled(along, centred.from_axis),
             )
-            of_g, of_z = [moved.from_target], [slopes.target]
-            if slopes.shared is not None:
-                of_g, of_z = [*of_g, slopes.shared[0]], [*of_z, slopes.shared[1]]
-            totals = _totals(grad, of_g, z, of_z)
+            z = passes.write_(torch.empty_like(x), x, along, axis, -1).addcmul_(back, axis)
+            products = tuple(times(p, c) for p in (passes.dot(grad, z), *passes.dots(grad, basis)))
+            slopes = formula.slopes(
+                centred, scaled, moved, products, batch and batch.mean, needed[3]
+            )
+            more = slopes.shared[:2] if slopes.shared else ()
+            weights = passes.settled(moved.from_target, slopes.target, *more)
+            totals = passes.totals(grad, weights[::2], z, weights[1::2])
             if batch is not None and slopes.shared is not None:
                 shared = batch.share(totals[1].addcmul(slopes.shared[2].sum(), basis[1]))
             else:
                 shared = torch.zeros_like(bias)
-            factors = passes.settled(scaled.ratio, slopes.z, slopes.axis, slopes.target)
-            for by_x, g, ratio, from_z, *weights in passes.blocks(z, grad, *factors):
-                passes.write_(by_x, shared.view(-1, *[1] * (x.dim() - 2)), from_z, by_x)
-                passes.add_(by_x.addcmul_(ratio, g), basis, *weights)
+            ratio, from_z, *rest = passes.settled(
+                scaled.ratio, slopes.z, slopes.axis, slopes.target
+            )
+            by_x = passes.write_(z, shared.view_as(axis), from_z, z).addcmul_(ratio, grad)
+            by_x = passes.add_(by_x, basis, *rest)
         # The products carry a factor c, and so do the gradients that are made of them alone.
         by_target = totals[0].addcmul(slopes.target_by_target, basis[1], value=-1)
         by_target = times(by_target, c**-0.5)  # by β at c = 1
@@ -220,28 +219,8 @@ class _ClosedForm(torch.autograd.Function):
         by_c = None
         if slopes.by_log_c is not None:
             by_c = ((slopes.by_log_c / c - bend * along_bias / 2) / c).reshape(())
-        return None, None, z, by_bias, by_gain, by_c
+        return None, None, by_x, by_bias, by_gain, by_c
 
 
 def _next(kind: type[_Fields], tensors: list[Tensor]) -> _Fields:
     return kind(*[tensors.pop(0) for _ in kind.__annotations__])
-
-
-def _centred_products(
-    x: Tensor, grad: Tensor, basis: Tensor, along: Tensor, from_axis: Tensor
-) -> tuple[Tensor, tuple[Tensor, ...]]:
-    """The centred pixels z, and the gradient's products with them, the axis and β."""
-    result, axis, parts = torch.empty_like(x), passes.columns(basis, x)[0], []
-    for pixels, z, g, steps, back in passes.blocks(x, result, grad, along, from_axis):
-        passes.write_(z, pixels, steps, axis, -1).addcmul_(back, axis)
-        parts.append((passes.dot(g, z), *passes.dots(g, basis)))
-    return result, passes.joined(parts)
-
-
-def _totals(grad: Tensor, of_g: list[Tensor], z: Tensor, of_z: list[Tensor]) -> Tensor:
-    count = len(of_g)
-    parts = [
-        passes.totals(g, weights[:count], centred, weights[count:])
-        for g, centred, *weights in passes.blocks(grad, z, *passes.settled(*of_g, *of_z))
-    ]
-    return parts[0] if len(parts) == 1 else torch.stack(parts).sum(0)

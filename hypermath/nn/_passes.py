@@ -1,7 +1,7 @@
 """Exact products of a feature map ``(N, C, L)`` with a few vectors, or a few numbers a pixel.
 
-On the CPU they are row sums and elementwise products, over blocks that stay in the cache. On a GPU
-each such pass is a trip to memory, so they are matrix products there, unless TF32 would round them.
+On the CPU they are row sums and elementwise products, with temporaries that stay in the cache. On
+a GPU each such pass is a trip to memory, so they are matrix products, unless TF32 would round them.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,6 +13,7 @@ from .._core import modes
 from .._core.dtypes import cast
 
 _BLOCK = 1 << 20  # numbers whose temporaries stay in a processor's cache
+_FOLDS = 8
 _WITH_PRODUCTS = ("cuda", "meta")
 
 fusing = modes.Switch()
@@ -33,16 +34,28 @@ def _takes_products(x: Tensor) -> bool:
     )
 
 
+def _is_large(*tensors: Tensor) -> bool:
+    """Off the CPU, fewer calls matter more than the cache."""
+    return tensors[0].is_cpu and not is_fusing() and max(x.numel() for x in tensors) > _BLOCK
+
+
 def blocks(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
-    """The same images of each tensor. Off the CPU, fewer calls matter more than the cache."""
-    if is_fusing():
+    """The same images of each tensor."""
+    if not _is_large(*tensors):
         return [tensors]
-    first = tensors[0]
-    size = max(x.numel() for x in tensors)
-    if not first.is_cpu or size <= _BLOCK:
-        return [tensors]
-    images = max(1, _BLOCK * len(first) // size)
+    images = max(1, _BLOCK * len(tensors[0]) // max(x.numel() for x in tensors))
     return zip(*(x.split(images) for x in tensors), strict=True)
+
+
+def _folded(axis: int, *factors: tuple[Tensor, Tensor]) -> Tensor:
+    """The sum of these products, with the parts of an axis added up, for a sum over it."""
+    count = _FOLDS if _is_large(factors[0][0]) else 1
+    parts = [zip(x.chunk(count, axis), y.expand_as(x).chunk(count, axis)) for x, y in factors]
+    first, *others = (pair for own in parts for pair in own)
+    total = first[0] * first[1]
+    for x, y in others:
+        total.narrow(axis, 0, x.shape[axis]).addcmul_(x, y)
+    return total
 
 
 def settled(*numbers: Tensor) -> Sequence[Tensor]:
@@ -55,16 +68,21 @@ def joined(parts: Sequence[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
 
 
 def dot(x: Tensor, y: Tensor) -> Tensor:
-    return (x * y).sum(1, keepdim=True)
+    """Each pixel's product with its own vector, or with a common one."""
+    if modes.is_traced() or modes.needs_grad(x, y) or not _is_large(x):
+        return (x * y).sum(1, keepdim=True)
+    if x.stride(1) == 1:
+        return torch.cat([(u * v).sum(1, keepdim=True) for u, v in blocks(x, y.expand_as(x))])
+    return _folded(1, (x, y)).sum(1, keepdim=True)
 
 
 def square(x: Tensor, dim: int = 1, dtype: torch.dtype | None = None) -> Tensor:
     """Σ x² with no full-size temporary, for a forward pass that autograd does not follow."""
     dtype = dtype or x.dtype
-    if not (
-        x.is_cpu or is_fusing()
-    ):  # on the CPU this norm is slow across a strided axis, and copies to widen
+    if not (x.is_cpu or is_fusing()):  # on the CPU it is slow across a strided axis, and copies
         return torch.linalg.vector_norm(x, dim=dim, keepdim=True, dtype=dtype).square_()
+    if dim % x.dim() == 1 and dtype == x.dtype:
+        return dot(x, x)
     parts = [(x,)] if dim % x.dim() == 0 else blocks(x)
     return joined([(cast(part, dtype).square().sum(dim, keepdim=True),) for (part,) in parts])[0]
 
@@ -82,7 +100,7 @@ def dots(x: Tensor, basis: Tensor) -> tuple[Tensor, ...]:
 
 
 def write_(out: Tensor, base: Tensor, first: Tensor, second: Tensor, sign: int = 1) -> Tensor:
-    if is_fusing():  # which refuses an ``out`` in channels-last
+    if is_fusing():  # the compiler refuses an ``out`` in channels-last
         return out.copy_(torch.addcmul(base, first, second, value=sign))
     return torch.addcmul(base, first, second, value=sign, out=out)
 
@@ -102,4 +120,6 @@ def totals(x: Tensor, of_x: Sequence[Tensor], y: Tensor, of_y: Sequence[Tensor])
         by_image = torch.bmm(torch.cat(list(of_x), 1), x.mT)
         return by_image.baddbmm_(torch.cat(list(of_y), 1), y.mT).sum(0)
     pairs, pixels = zip(of_x, of_y), [0, *range(2, x.dim())]
-    return torch.stack([(x * a).addcmul_(b, y).sum(pixels) for a, b in pairs])
+    if is_fusing():
+        return torch.stack([(x * a + y * b).sum(pixels) for a, b in pairs])
+    return torch.stack([_folded(0, (x, a), (y, b)).sum(pixels) for a, b in pairs])
