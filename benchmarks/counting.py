@@ -57,8 +57,9 @@ class _Counting(TorchDispatchMode):
         result = op(*args, **kwargs or {})
         outputs = _tensors(args[0] if result is None else result)
         counts.bytes_written += sum(tensor.nbytes for tensor in outputs)
-        if name in ("_to_copy", "copy_") and outputs[0].is_meta:
-            counts.copies_to_device += any(tensor.is_cpu for tensor in inputs)
+        if any(tensor.is_meta for tensor in outputs):  # a lone number goes along with a launch
+            copies = name in ("_to_copy", "copy_")
+            counts.copies_to_device += any(x.is_cpu and (copies or x.dim() > 0) for x in inputs)
         return result
 
 

@@ -37,7 +37,7 @@ def features(
         split = torch.cat([head, (split - head).to(dtype)], -1)
     for_value = factor.detach(), split, radial, lever.to(dtype)
     if not smooth:
-        turn = (divisor * math.sqrt(2)).reciprocal().expand_as(norm)
+        turn = torch.full_like(norm, math.sqrt(0.5)) / divisor
         return *for_value, cosh / math.sqrt(2), *Levers(norm, lever, turn, rate)
     # For derivatives, the point of the ball is (1 - deficit) arrow. Far out the arrow is the unit
     # direction, which keeps the tiny radial part apart; that would not be smooth at the origin.
