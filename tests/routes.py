@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from hypermath._engine import routes, rows, tape, tiles, widened
 from hypermath._engine.forms import Kernel
@@ -73,3 +74,16 @@ def expected_routes(manifold, name, dtype, large, differentiated=True):
     if formula.gradient and differentiated and not manifold.learnable:
         return {Route.CLOSED_FORM_ON_TAPE if large else Route.CLOSED_FORM}
     return {Route.TAPE if large else Route.PLAIN}
+
+
+class Products(TorchDispatchMode):
+    """Notes the dtype of each matrix product."""
+
+    def __init__(self):
+        super().__init__()
+        self.dtypes = []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func.overloadpacket.__name__.endswith("mm"):
+            self.dtypes.append(args[-1].dtype)
+        return func(*args, **kwargs or {})

@@ -11,6 +11,7 @@ from .._core.checks import check_positive
 from .._core.dtypes import wide_dtype, widen
 from .._core.elementary import asinh
 from .._core.loading import FLAG, Loadable
+from .._core.modes import is_traced
 from .._core.scalars import with_value
 from .._core.torch_private import in_func_transform, is_exporting, version
 from ._slots import Slots
@@ -87,7 +88,7 @@ class Curved(Loadable):
     def _c_or_number(self) -> Tensor | float:
         """A fixed c as a number, with which arithmetic costs no tensor call."""
         c = self.c
-        return c.tolist() if not is_compiling() and c is self._held.host else c  # type: ignore[return-value]
+        return c.tolist() if not is_traced() and c is self._held.host else c  # type: ignore[return-value]
 
     def reset_parameters(self) -> None:
         """Put a learnable c back to the value that it was given."""

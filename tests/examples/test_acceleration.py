@@ -9,8 +9,8 @@ from hypermath.examples.generation.main import main as generate
 from hypermath.examples.link_prediction.main import main as predict
 from hypermath.examples.taxonomy.main import main as embed
 from torch._dynamo.testing import CompileCounter
-from torch.profiler import profile
 
+from ..routes import Products
 from .test_links import EDGES
 
 SHORT = "--epochs 2 --batch-size 48"
@@ -50,9 +50,9 @@ def test_a_compiled_run_stores_what_a_plain_one_does(name, weights, monkeypatch)
 
 @pytest.mark.parametrize("name", [name for name in RUNS if name != "taxonomy"])
 def test_amp_takes_products_in_bfloat16_and_keeps_the_weights_in_float32(name, weights):
-    with profile(record_shapes=True, acc_events=True) as seen:
+    with Products() as seen:
         state = weights(name, "--amp")
-    assert any("c10::BFloat16" in e.input_dtypes for e in seen.events() if e.name == "aten::mm")
+    assert torch.bfloat16 in seen.dtypes
     assert all(x.isfinite().all() and x.dtype != torch.bfloat16 for x in state.values())
 
 

@@ -3,11 +3,10 @@
 import pytest
 import torch
 from torch.nn.functional import normalize
-from torch.profiler import profile
 
 import hypermath as hm
 
-from ..routes import small_is_large
+from ..routes import Products, small_is_large
 
 NAMES = ["cdist", "pairwise_lca_depth"]
 MODELS = [
@@ -104,16 +103,16 @@ def test_equal_opposite_and_far_points_give_no_nan(name, manifold, reference, dt
 @each_name
 @each_model
 @each_route
-@pytest.mark.parametrize(("autocast", "dtype"), [(False, "float"), (True, "c10::BFloat16")])
+@pytest.mark.parametrize(("autocast", "dtype"), [(False, torch.float32), (True, torch.bfloat16)])
 def test_there_is_one_product_and_it_follows_autocast(name, manifold, reference, autocast, dtype):
     x, y = points(manifold, 2, 9, 4)
     with (
-        profile(record_shapes=True, acc_events=True) as seen,
+        Products() as seen,
         hm.reference_mode(reference),
         torch.autocast("cpu", enabled=autocast),
     ):
         getattr(manifold, name)(x, y, exact=False)
-    assert [e.input_dtypes[0] for e in seen.events() if e.name == "aten::mm"] == [dtype]
+    assert seen.dtypes == [dtype]
 
 
 @pytest.mark.parametrize(
