@@ -19,7 +19,7 @@ from .forms import Formula, Short
 from .op import NUMBER, Op
 from .rows import Call, OneNode
 
-MOST_ELEMENTS = 1 << 16
+MOST_ELEMENTS = 1 << 15
 """Under this input size, float64 copies cost less than the calls that they save."""
 
 
