@@ -66,7 +66,7 @@ class ClosedForm:
     def __init__(self, call: Call, inputs: Sequence[Tensor], needed: Sequence[bool]) -> None:
         self.call, self.needed = call, needed
         self.algebra = Algebra(inputs[-1], call.dtype, call.timed_result)
-        with torch.inference_mode():
+        with torch_private.inference_mode(True):
             result, self.saved = call.formula.value(self.algebra, *call.arguments(inputs))
         self.result = result.clone()
 
@@ -76,7 +76,7 @@ class ClosedForm:
         return [*found, None]
 
     def _terms(self, grad: Tensor) -> Gradients:
-        with torch.inference_mode():
+        with torch_private.inference_mode(True):
             return self.call.gradient(self.algebra, self.saved, grad)
 
 

@@ -42,13 +42,10 @@ def normalize(
     if closed and alone and isinstance(c, Tensor) and modes.is_merely_compiled():
         _keep_whole()
         result, *found = _fused(eps, pixels, bias, gain, c, *given)
+    elif closed and modes.allows_custom_backward(*tensors, *given):
+        result, *found = _ClosedForm.apply(eps, source, pixels, bias, gain, c)
     else:
-        run = (
-            _ClosedForm.apply
-            if closed and modes.allows_custom_backward(*tensors, *given)
-            else _plain
-        )
-        result, *found = run(eps, source, pixels, bias, gain, c)
+        result, *found = _plain(eps, source, pixels, bias, gain, c)
     return result.reshape(x.shape), Statistics(*found)
 
 
@@ -178,7 +175,8 @@ class _ClosedForm(torch.autograd.Function):
             return (None,) * 6
         x, bias, gain, c, basis, along, *numbers = ctx.saved_tensors
         needed = ctx.needs_input_grad[2:]
-        if torch.is_grad_enabled() if ctx.fused else modes.needs_plain_backward(grad):
+        # The compiler's trace of this very pass is no reason to leave it.
+        if torch.is_grad_enabled() or (not ctx.fused and modes.needs_plain_backward(grad)):
             c = x.new_full((), ctx.c, dtype=wide_dtype(x.device)) if c is None else c
             plain, inputs = partial(_plain, ctx.eps, ctx.source), (x, bias, gain, c)
             return None, None, *recompute.gradients(plain, inputs, needed, grad, None, None)
