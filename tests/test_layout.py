@@ -11,7 +11,8 @@ SHARED = "_core", "_engine", "_geometry"
 ORDER = [
     *SHARED,
     *("manifolds", "linalg", "neighbors", "stats", "optim", "distributions", "cluster"),
-    *("decomposition", "nn", "precision", "plot", "compat", "examples", "benchmarks", "__init__"),
+    *("decomposition", "nn", "embedding", "precision", "plot", "compat", "examples"),
+    *("benchmarks", "__init__"),
 ]
 NAMED_TUPLES = {"_asdict", "_replace", "_fields"}
 

@@ -1,0 +1,3 @@
+"""Estimators that place things in hyperbolic space."""
+
+__all__: list[str] = []
