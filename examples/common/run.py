@@ -1,27 +1,26 @@
-"""One run of an example: its folder, its checkpoint, and its training loop."""
+"""One run of an example: its folder and its checkpoint."""
 
 import argparse
 import hashlib
 import json
-import math
 import os
 import pickle
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, distributed, nn
-from tqdm import tqdm
+from torch import distributed, nn
 
 import hypermath as hm
 
 from .cli import InputError, say
-from .health import Health
 from .report import print_scores
+from .training import Trainer
+from .training import warm_cosine as warm_cosine
 
 CHECKPOINT_FORMAT = 1
 CHECKPOINT, METRICS = "checkpoint.pt", "metrics.json"
@@ -51,18 +50,7 @@ def fingerprint(*arrays: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-def warm_cosine(warmup: float) -> Callable[[float], float]:
-    """A rate that rises for the share ``warmup`` of the run, then falls along a cosine."""
-
-    def rate(progress: float) -> float:
-        if progress < warmup:
-            return progress / warmup
-        return (1 + math.cos(math.pi * (progress - warmup) / (1 - warmup))) / 2
-
-    return rate
-
-
-class Run:
+class Run(Trainer):
     """A run resumes from the checkpoint in its folder, and replaces another only if asked to.
 
     ``implied`` has the settings of a checkpoint that was written before their flags existed.
@@ -77,12 +65,11 @@ class Run:
         started: float,
         implied: Mapping[str, Any] | None = None,
     ) -> None:
-        self.example, self.args, self.out = example, args, args.out
-        self.dtype: torch.dtype = getattr(torch, args.dtype)
+        super().__init__(args)
+        self.example, self.out = example, args.out
         self.rank, self.processes = (
             int(os.environ.get(k, d)) for k, d in (("RANK", 0), ("WORLD_SIZE", 1))
         )
-        self.device = torch.device(args.device)
         if self.processes > 1 and args.device == "cuda":
             self.device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         if args.amp and self.dtype != torch.float32:
@@ -92,10 +79,9 @@ class Run:
         self.settings = {k: v for k, v in vars(args).items() if k not in _INCIDENTAL} | {
             "data": data
         }
-        self.extras: dict[str, Any] = {}
         self._outputs = [self.out / name for name in (CHECKPOINT, METRICS, *outputs)]
         self._saved = self._earlier_state({"amp": False, **(implied or {})})
-        self._epochs: dict[str, int] = self._saved.get("epochs", {})
+        self._epochs = self._saved.get("epochs", {})
         self._started = started - self._saved.get("seconds", 0.0)
         self.finished = bool(self._saved) and (self.out / METRICS).exists()
         torch.manual_seed(args.seed)
@@ -149,70 +135,10 @@ class Run:
             if self.processes > 1:
                 distributed.destroy_process_group()
 
-    def train(
-        self,
-        phase: str,
-        model: nn.Module,
-        optimizer: torch.optim.Optimizer,
-        loss: Callable[[nn.Module, Tensor], Tensor],
-        count: int,
-        epochs: int,
-        rate: Callable[[float], float],
-        probe: Callable[[Tensor], Tensor] | None = None,
-        after_epoch: Callable[[], None] = lambda: None,
-    ) -> None:
-        """Minimise ``loss(model, indices)`` in batches, at lr times ``rate(progress)``.
-
-        ``probe(indices)`` gives those items' points as Euclidean rows. If they fall together, or
-        anything is no longer finite, the run stops before it saves that epoch.
-        """
-        peaks = [group["lr"] for group in optimizer.param_groups]
-        done = self._epochs.get(phase, 0)
-        if 0 < done < epochs:
-            optimizer.load_state_dict(self._saved["optimizer"])
-        size = min(self.args.batch_size, count) // self.processes * self.processes
-        steps = count // size
-        shared = nn.parallel.DistributedDataParallel(model) if self.processes > 1 else model
-        network: Any = torch.compile(shared) if self.args.compile else shared
-        health = Health(model, probe, count)
-        model.train()
-        saved_at = time.perf_counter()
-        hidden = self.rank > 0 or done == epochs
-        with tqdm(
-            desc=phase, total=epochs * steps, initial=done * steps, disable=hidden, mininterval=1
-        ) as bar:
-            for epoch in range(done, epochs):
-                # Seeded by epoch, so that a resumed run draws what an unbroken one would.
-                seeds = np.random.SeedSequence([self.args.seed, epoch, *phase.encode()])
-                order_seed, *own_seeds = seeds.generate_state(1 + self.processes).tolist()
-                order = torch.randperm(count, generator=torch.manual_seed(order_seed))
-                torch.manual_seed(own_seeds[self.rank])
-                total = torch.zeros((), device=self.device)
-                for step, batch in enumerate(order[: steps * size].view(steps, size)):
-                    factor = rate((epoch + (step + 0.5) / steps) / epochs)
-                    for group, peak in zip(optimizer.param_groups, peaks, strict=True):
-                        group["lr"] = peak * factor
-                    optimizer.zero_grad()
-                    with torch.autocast(self.device.type, torch.bfloat16, self.args.amp):
-                        value = loss(network, batch[self.rank :: self.processes])
-                    value.backward()
-                    optimizer.step()
-                    total += value.detach()
-                    bar.update()
-                if fault := health.fault(total):
-                    raise InputError(f"{fault} in epoch {epoch + 1} of {phase}; {self._remedy()}")
-                after_epoch()
-                bar.set_postfix(epoch=epoch + 1, loss=f"{total / steps:.4g}", refresh=False)
-                self._epochs[phase] = epoch + 1
-                if epoch in (done, epochs - 1) or time.perf_counter() > saved_at + 1:
-                    self.save(model, optimizer)
-                    saved_at = time.perf_counter()
-        model.eval()
-
-    def _remedy(self) -> str:
+    def _failure(self, fault: str) -> Exception:
         path = self.out / CHECKPOINT
         kept = f"{path} keeps the last good state" if path.exists() else "no epoch was good"
-        return f"{kept}; lower --lr, and pass another --out or --overwrite"
+        return InputError(f"{fault}; {kept}; lower --lr, and pass another --out or --overwrite")
 
     def save(self, model: nn.Module, optimizer: torch.optim.Optimizer | None = None) -> None:
         if self.rank > 0:
