@@ -1,4 +1,4 @@
-"""The image, table and taxonomy examples, from their flags to their files."""
+"""The image and table examples, from their flags to their files."""
 
 import csv
 import json
@@ -18,9 +18,6 @@ from hypermath.examples.common.cli import InputError
 from hypermath.examples.common.run import Run
 from hypermath.examples.generation import models as vaes
 from hypermath.examples.generation.main import main as generate
-from hypermath.examples.taxonomy.embedding import reconstruction
-from hypermath.examples.taxonomy.main import main as embed
-from scipy import sparse
 
 import hypermath as hm
 
@@ -162,24 +159,6 @@ def test_the_fully_hyperbolic_prior_is_scaled_by_equation_35():
     close(vaes.VAE("hcnn", 3, 64, 25, 1, 1.0).prior().scale ** 2, [2.5 / 5] * 25, 1e-6)
 
 
-def test_the_built_in_taxonomy(tmp_path):
-    metrics = embed(f"--out {tmp_path} --manifold lorentz --dim 5 --epochs 300".split())
-    assert metrics["map"] > 0.95
-    assert np.load(tmp_path / "embeddings.npy").shape == (metrics["nodes"], 6)
-    assert "double bass" in np.load(tmp_path / "names.npy")
-
-
-def test_reconstruction_scores_by_hand():
-    points, links = (
-        torch.tensor([[0.0], [0.1], [0.2], [0.3]]),
-        sparse.csr_array(([1, 1], ([0, 0], [1, 3])), (4, 4)),
-    )
-    assert reconstruction(points, hm.PoincareBall(), links) == {
-        "map": (1 + 2 / 3) / 2,
-        "mean_rank": 1.5,
-    }
-
-
 @pytest.mark.parametrize(
     ("example", "flags", "score"),
     [
@@ -194,9 +173,3 @@ def test_under_torchrun(example, flags, score, bars, tmp_path, monkeypatch):
     command = f"{launch} -m hypermath.examples.{example} --data {bars} --out {tmp_path} {flags}"
     subprocess.run([sys.executable, *command.split()], check=True, timeout=300)
     assert json.loads((tmp_path / "metrics.json").read_text())[score] == 1
-
-
-def test_swapped_columns_of_a_taxonomy_are_pointed_out(tmp_path, capsys):
-    (tmp_path / "edges.csv").write_text("animal,cat\nanimal,dog\n")
-    embed(f"{tmp_path}/edges.csv --out {tmp_path}/out --dim 2 --epochs 1".split())
-    assert "Roots: 2 (cat, dog). Leaves: 1. If the parents come first" in capsys.readouterr().out
