@@ -16,6 +16,7 @@ from ._interchange import improve
 from ._linkage import linkage
 from ._losses import relative_regret, triplet_pairs
 from ._metrics import dasgupta_cost, read_similarities
+from ._mistakes import warn_if_similarities_are_distances
 from ._placement import placement_score
 
 _RADIUS = 6.0  # of every leaf, at c = 1
@@ -69,7 +70,10 @@ class HypHC(Estimator):
         self.temperature, self.n_init, self.refine = temperature, n_init, refine
 
     def fit(self, similarities: Any, y: Any = None) -> Self:
-        """Fit a symmetric matrix of similarities, at least 0: dense, SciPy or torch sparse."""
+        """Fit a symmetric matrix of similarities, at least 0: dense, SciPy or torch sparse.
+
+        One that looks like a matrix of distances gets SciPy's ``ClusterWarning``.
+        """
         from scipy import sparse
 
         manifold = PoincareBall() if self.manifold is None else self.manifold
@@ -78,10 +82,12 @@ class HypHC(Estimator):
             check_count("HypHC", name, getattr(self, name), least)
         for name in ("lr", "temperature"):
             check_positive("HypHC", name, getattr(self, name))
-        pairs = read_similarities("HypHC", _as_matrix(similarities))
+        matrix = _as_matrix(similarities)
+        pairs = read_similarities("HypHC", matrix)
         if pairs.shape[0] < 2:
             raise ValueError("HypHC: similarities must cover at least 2 leaves, got 1 sample")
         _refuse_negative(pairs)
+        warn_if_similarities_are_distances(matrix)
         generator, entries = as_generator("HypHC", self.random_state), sparse.coo_array(pairs)
         sampler = _Triplets(entries, generator)
         candidates = []

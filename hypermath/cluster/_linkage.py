@@ -11,6 +11,7 @@ from .._core.memory import require_memory
 from .._core.trees import Floats
 from ..manifolds import Manifold, RiemannianManifold
 from ..manifolds.internal import UNIT, as_table, check_manifold, to_unit_space
+from ._mistakes import warn_if_points_are_distances
 from ._single import lca_linkage, single_linkage, single_linkage_by_dist
 from ._ward import lorentz_ward_linkage
 
@@ -33,7 +34,8 @@ def linkage(x: Data, manifold: RiemannianManifold, method: str = "average") -> F
         Merge what adds the least to the summed squared Lorentzian distance to the centroids. That
         cost can fall from one merge to the next, and the height then lies just above the last one.
 
-    The last two need hyperbolic space, and the others take any manifold.
+    The last two need hyperbolic space, and the others take any manifold. An x that looks like a
+    square matrix of distances gets SciPy's ``ClusterWarning``.
 
     >>> points = torch.tensor([[0.9, 0.0], [0.2, 0.0], [0.0, 0.9]])
     >>> hm.cluster.linkage(points, hm.PoincareBall(), method="lca")[:, :2]
@@ -43,6 +45,7 @@ def linkage(x: Data, manifold: RiemannianManifold, method: str = "average") -> F
     check_choice("linkage", "method", method, [*_BY_MATRIX, *_MATRIX_FREE])
     if method in ("lca", "lorentz_ward"):
         check_manifold(f"linkage with method={method!r}", "manifold", manifold)
+    warn_if_points_are_distances(x)
     points = as_table("linkage", "x", x, manifold, RiemannianManifold, least=2)
     check_linkage_fits(len(points), method)
     with torch.no_grad():
