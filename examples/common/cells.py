@@ -1,0 +1,130 @@
+"""What the cells of a column are, and the numbers that they stand for."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api import types
+from pandas.tseries.api import guess_datetime_format
+
+# Among numbers, booleans and dates these are gaps. Among categories and names they are words.
+GAPS = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "?", ".", "-", "–", "—", "#n/a"]
+_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_SAMPLE = 1000
+
+
+class CellError(ValueError):
+    """A fault in one cell. A reader of files words the place in its own way."""
+
+    def __init__(self, column: object, row: object, fault: str, remedy: str = "") -> None:
+        super().__init__(column, row, fault, remedy)
+        self.column, self.row, self.fault, self.remedy = column, row, fault, remedy
+
+    def __str__(self) -> str:
+        remedy = f"; {self.remedy}" if self.remedy else ""
+        return f"column {self.column!r}, row {self.row}: {self.fault}{remedy}"
+
+
+class DateOrderError(CellError):
+    """The day and the month cannot be told apart."""
+
+
+def as_words(column: pd.Series) -> pd.Series:
+    """Every cell as text, and a gap as ''. A gap makes floats of integers, so 1.0 is '1'."""
+    words = [
+        "" if gap else str(cell).removesuffix(".0") if types.is_float(cell) else str(cell).strip()
+        for cell, gap in zip(column.astype(object), column.isna())
+    ]
+    return pd.Series(words, column.index, object, column.name)
+
+
+def is_gap(words: pd.Series) -> pd.Series:
+    return words.str.lower().isin(GAPS)
+
+
+def kind_of(column: pd.Series) -> str:
+    """A number, boolean, date or duration, if most cells are. Otherwise a category, or empty."""
+    if column.isna().all():
+        return "empty"
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    if kind := _kind_of_dtype(column.dtype):
+        return kind
+    filled = column.dropna()
+    words = as_words(filled.iloc[:: 1 + len(filled) // _SAMPLE])
+    words = words[~is_gap(words)]
+    if words.empty:  # a sample can miss all that a sparse column holds
+        words = as_words(filled)[lambda words: ~is_gap(words)]
+    if words.empty:
+        return "empty"
+    if as_words(filled).str.lower().isin([*_TRUTH, *GAPS]).all():  # yes, no and maybe are not
+        return "boolean"
+    kinds = "number", "date", "duration"
+    return next((k for k in kinds if _readings(words, k)[0].notna().mean() > 0.5), "category")
+
+
+def as_numbers(column: pd.Series, kind: str, dayfirst: bool | None = None) -> NDArray[np.float64]:
+    """NaN stands for a gap. A date counts days from 1970, and a duration counts seconds."""
+    if _kind_of_dtype(column.dtype) == kind:
+        return _counted(column).to_numpy(np.float64, na_value=np.nan)
+    words = as_words(column)
+    gaps = is_gap(words)
+    best, *rivals = _readings(words.mask(gaps, ""), kind, dayfirst)
+    if (faulty := (best.isna() & ~gaps).to_numpy()).any():
+        row = faulty.argmax()
+        fault = f"{words.iloc[row][:40]!r} is no {kind}"
+        raise CellError(column.name, column.index[row], fault)
+    for rival in rivals:
+        if rival.count() == best.count() and (other := ((rival != best) & ~gaps).to_numpy()).any():
+            row = other.argmax()
+            fault = f"in {words.iloc[row]}, the day or the month may come first"
+            raise DateOrderError(column.name, column.index[row], fault, "use pandas.to_datetime")
+    return best.to_numpy(np.float64, na_value=np.nan)
+
+
+def _kind_of_dtype(dtype: object) -> str | None:
+    code = getattr(dtype, "kind", "O")
+    kinds = {"b": "boolean", "M": "date", "m": "duration"}
+    return "number" if code in "iuf" else kinds.get(code)
+
+
+def _counted(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "M":
+        since = pd.to_datetime(column, utc=True).dt.as_unit("us") - pd.Timestamp(
+            0, unit="s", tz="UTC"
+        )
+        return since.dt.total_seconds() / 86_400
+    return column.dt.total_seconds() if column.dtype.kind == "m" else column
+
+
+def _readings(words: pd.Series, kind: str, dayfirst: bool | None = None) -> list[pd.Series]:
+    """Each way to read the words as that kind, with NaN where it fails. The fullest is first."""
+    if kind == "boolean":
+        return [words.str.lower().map({**_TRUTH, "1": 1.0, "0": 0.0})]
+    if kind == "number":  # `to_numeric` can be off in the last digits, so it only picks the cells
+        return [words.where(pd.to_numeric(words, errors="coerce").notna()).astype(np.float64)]
+    if kind == "duration":
+        clock = words.where(words.str.contains(r"\d:\d\d")).replace(
+            r"^\d+:\d\d$", r"\g<0>:00", regex=True
+        )
+        return [_counted(pd.to_timedelta(clock, errors="coerce"))]
+    readings = [
+        _counted(pd.to_datetime(words, format=form, errors="coerce", utc=True))
+        for form in _date_formats(words, dayfirst)
+    ]
+    return sorted(readings, key=lambda reading: -reading.count())
+
+
+def _date_formats(words: pd.Series, dayfirst: bool | None) -> list[str]:
+    orders = (False, True) if dayfirst is None else (dayfirst,)
+    with warnings.catch_warnings(action="ignore"):  # pandas warns if only the other order fits
+        guesses = {
+            guess_datetime_format(word, dayfirst=order)
+            for word in words[words != ""].unique()[:20]
+            for order in orders
+        }
+    # Nobody writes the day between the year and the month.
+    forms = {form for form in guesses if form and "%Y" in form and not form.startswith("%Y")}
+    short = ["%m/%d/%y", "%d/%m/%y"]  # pandas guesses no year of two digits
+    return ["ISO8601", *sorted(forms), *(short[order] for order in orders), "%d.%m.%y", "%d-%b-%y"]
