@@ -1,6 +1,7 @@
 """The disk that every picture is drawn on, and the way from points to it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,6 +77,18 @@ def chart(space: Tensor, manifold: Manifold, view: str, notes: list[str]) -> Cha
     return lambda points: as_array(UNIT.to_euclidean(points)) * (FILL * rim / (farthest or 1))
 
 
+def classes_of(labels: Data) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The distinct labels in order, and each label's place among them.
+
+    Objects that have no order, such as strings with a NaN or None among them, count as their text.
+    """
+    array = as_array(labels)
+    with suppress(TypeError):
+        if array.dtype != object or (array == array).all():  # a NaN would leave them unsorted
+            return np.unique(array, return_inverse=True)
+    return np.unique(np.array([str(label) for label in array.flat], object), return_inverse=True)
+
+
 def class_colors(classes: Data) -> NDArray[np.float64]:
     """The RGBA colours that the pictures give to these distinct labels, in their sorted order.
 
@@ -87,7 +100,7 @@ def class_colors(classes: Data) -> NDArray[np.float64]:
     require_extra("plot", "matplotlib")
     from matplotlib import colormaps
 
-    classes = np.unique(as_array(classes))
+    classes, _ = classes_of(classes)
     numbered = classes.dtype.kind in "iu" and bool(((classes >= 0) & (classes < 20)).all())
     if not numbered and len(classes) > 20:
         return colormaps["turbo"](np.linspace(0.03, 0.97, len(classes)))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .._core.arrays import Data, as_array
@@ -62,6 +63,19 @@ def geodesic(
     return ax
 
 
+def check_edges(operation: str, count: int, edges: Data) -> NDArray[np.int64]:
+    """Check that the edges join these points, and return them as an ``(E, 2)`` array."""
+    pairs = as_array(edges)
+    pairs = pairs if pairs.size else np.empty((0, 2), dtype=np.int64)
+    if pairs.shape[1:] != (2,) or pairs.dtype.kind not in "iu":
+        raise ValueError(
+            f"{operation}: edges must be integers of shape (E, 2), got {pairs.dtype} {pairs.shape}"
+        )
+    if ((pairs < 0) | (pairs >= count)).any():
+        raise ValueError(f"{operation}: edges must index the {count} points, from 0")
+    return pairs.astype(np.int64)
+
+
 def graph(
     x: Data,
     edges: Data,
@@ -85,16 +99,9 @@ def graph(
     space, notes = in_plane("graph", x, manifold)
     to_page = chart(space, manifold, view, notes)
     texts = check_annotations("graph", len(space), labels, names)
-    pairs = as_array(edges)
-    pairs = pairs if pairs.size else np.empty((0, 2), dtype=np.int64)
-    if pairs.shape[1:] != (2,) or pairs.dtype.kind not in "iu":
-        raise ValueError(
-            f"graph: edges must be integers of shape (E, 2), got {pairs.dtype} {pairs.shape}"
-        )
-    if ((pairs < 0) | (pairs >= len(space))).any():
-        raise ValueError(f"graph: edges must index the {len(space)} points, from 0")
+    pairs = check_edges("graph", len(space), edges)
     ax = canvas(ax, manifold)
-    starts, ends = space[torch.tensor(pairs.T.astype(np.int64))]
+    starts, ends = space[torch.tensor(pairs.T)]
     _draw_arcs(ax, starts, ends, to_page, style)
     draw_points(ax, to_page(space), labels, texts, legend, {}, notes)
     return ax

@@ -11,7 +11,7 @@ from .._core.arrays import Data, as_array
 from .._core.checks import check_choice
 from ..manifolds import Manifold
 from ..manifolds.internal import UNIT
-from ._canvas import FILL, canvas, caption, chart, class_colors, in_plane, rim_radius
+from ._canvas import FILL, canvas, caption, chart, class_colors, classes_of, in_plane, rim_radius
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -85,6 +85,7 @@ def check_annotations(
         raise ValueError(
             f"{operation}: labels must have the shape ({count},), got {as_array(labels).shape}"
         )
+    names = names.tolist() if isinstance(names, Tensor) else names
     texts = [] if names is None else ["" if name is None else str(name) for name in names]
     if names is not None and len(texts) != count:
         raise ValueError(f"{operation}: there are {count} points, but {len(texts)} names")
@@ -106,7 +107,7 @@ def draw_points(
     size = float(np.clip(250 / np.sqrt(count), 1, 25))
     style = {"s": size, "linewidths": 0, "zorder": 3, "rasterized": count > 2000} | style
     if labels is not None:
-        classes, codes = np.unique(as_array(labels), return_inverse=True)
+        classes, codes = classes_of(labels)
         colors = class_colors(classes)
         if "c" in style or "color" in style:
             raise ValueError("disk: labels choose the colours, so pass either them or a color")

@@ -1,0 +1,123 @@
+"""A web page of the disk, which the reader moves by dragging."""
+
+import html
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Data, as_array
+from ..manifolds import HalfSpace, Manifold, convert
+from ..manifolds.internal import UNIT, as_table
+from ._canvas import class_colors, classes_of, in_plane, rim_radius
+from ._lines import check_edges
+from ._scatter import check_annotations
+
+_SCRIPTS = "view.js", "raster.js", "names.js", "disk.js", "search.js", "page.js"
+_MOST = 1_000_000  # points, and edges
+_PLAIN_COLOR = "#1f77b4"  # matplotlib's first, as in the other pictures
+
+
+@dataclass(frozen=True)
+class Page:
+    """What :func:`interactive` returns. As the last value of a notebook's cell, it shows itself.
+
+    Attributes:
+        html: the whole document, which needs no other file and no network.
+
+    >>> hm.plot.interactive([[0.0, 0.5]], hm.PoincareBall()).html[:15]
+    '<!DOCTYPE html>'
+    """
+
+    html: str = field(repr=False)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the page to a file, which any browser opens."""
+        Path(path).write_text(self.html, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        """A sandboxed frame, which shares no name or style with the notebook or another page."""
+        return (
+            '<iframe title="Poincaré disk" sandbox="allow-scripts" width="100%" height="640" '
+            f'style="border: 0" srcdoc="{html.escape(self.html)}"></iframe>'
+        )
+
+
+def interactive(
+    x: Data,
+    manifold: Manifold,
+    labels: Data | None = None,
+    names: Iterable[object] | None = None,
+    edges: Data | None = None,
+    *,
+    title: str = "",
+) -> Page:
+    """A web page of ``(count, n)`` points of any model, in a disk that moves when it is dragged.
+
+    Each move is an isometry, so any branch can be brought to the centre, where it opens up. More
+    than two dimensions are reduced by HoroPCA, and the page says so. It takes up to a million
+    points and a million edges.
+
+    Args:
+        labels: a class for each point, shown by colour and by a legend.
+        names: a text for each point, which the page shows and searches. A point whose name is
+            ``None`` or ``""`` goes by its row number.
+        edges: an ``(E, 2)`` array of indices. Each row is drawn as a geodesic.
+        title: the page's heading.
+
+    >>> ball = hm.PoincareBall()
+    >>> x = torch.tensor([[0.0, 0.0], [0.6, 0.2], [-0.3, 0.7]])
+    >>> page = hm.plot.interactive(x, ball, names=["animal", "dog", "eel"], edges=[[0, 1], [0, 2]])
+    >>> page.save("disk.html")  # doctest: +SKIP
+    """
+    points = as_table("interactive", "x", x, manifold)
+    pairs = check_edges("interactive", len(points), [] if edges is None else edges)
+    counts = {"point": len(points), "edge": len(pairs)}
+    for kind, count in counts.items():
+        if count > _MOST:
+            raise ValueError(
+                f"interactive: a page holds at most {_MOST:,} {kind}s, got {count:,}; pass a sample"
+            )
+    texts = check_annotations("interactive", len(points), labels, names)
+    space, notes = in_plane("interactive", points, manifold)
+    u, h = as_array(convert(space, UNIT, HalfSpace())).T  # view.js says why
+    summary = ", ".join(f"{n:,} {kind}{'s' * (n > 1)}" for kind, n in counts.items() if n)
+    return _page(
+        u=u.tolist(),
+        h=h.tolist(),
+        unit=rim_radius(manifold),
+        names=texts,
+        # Shuffled, so that the first ones are a fair sample where a moving frame cannot draw all.
+        edges=np.random.default_rng(0).permutation(pairs).ravel().tolist(),
+        title=str(title or ""),
+        notes=[summary, *notes],
+        **_legend(len(points), labels),
+    )
+
+
+def _legend(count: int, labels: Data | None) -> dict[str, list[Any]]:
+    if labels is None:
+        return {"classes": [], "colors": [_PLAIN_COLOR], "codes": [0] * count}
+    classes, codes = classes_of(labels)
+    colors = (255 * class_colors(classes)[:, :3]).round().astype(np.uint8)
+    return {
+        "classes": [str(name) for name in classes],
+        "colors": [f"#{color.tobytes().hex()}" for color in colors],
+        "codes": codes.tolist(),
+    }
+
+
+def _page(**data: object) -> Page:
+    def read(name: str) -> str:
+        return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+    # The JSON is ASCII, and without a "<" no text can end its element or open a comment.
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
+    parts = {"style": read("page.css"), "script": "\n".join(map(read, _SCRIPTS)), "data": text}
+    return Page(Template(read("page.html")).substitute(parts))
