@@ -1,29 +1,219 @@
+import pickle
+
+import numpy as np
 import pytest
 import torch
 
 import hypermath as hm
+from hypermath.neighbors import (
+    Index,
+    _index,
+    _ranking,
+    _screen,
+    inner_product_keys,
+    inner_product_queries,
+    knn,
+    rescore,
+)
 
-from .support import F64, close
+from .support import F64, HYPERBOLIC, close
+
+
+def groups(manifold, radius, spread, dtype, count=600, n=5):
+    """Three groups at one radius, each with its own spread, in units of 1 / √c."""
+    unit = float(manifold.c) ** -0.5
+    directions = torch.nn.functional.normalize(torch.randn(3, n, dtype=F64))
+    centres = manifold.from_euclidean(radius * unit * directions)[torch.arange(count) % 3]
+    offsets = manifold.random_normal(count, n, std=spread * unit, dtype=F64)
+    return manifold.projx(manifold.mobius_add(centres, offsets).to(dtype))
+
+
+def assert_as_cdist(found, queries, points, manifold):
+    expected = manifold.cdist(queries.double(), points.double()).sort(stable=True)
+    k = found[1].shape[-1]
+    assert found[1].equal(expected.indices[:, :k])
+    torch.testing.assert_close(
+        found[0], expected.values[:, :k].to(queries.dtype), rtol=2e-7, atol=0
+    )
 
 
 def test_blocks_give_the_exact_neighbours(manifold, monkeypatch):
-    monkeypatch.setattr(hm.neighbors, "_QUERY_BLOCK", 4)
-    monkeypatch.setattr(hm.neighbors, "_POINT_BLOCK", 3)
+    monkeypatch.setattr(_ranking, "QUERY_BLOCK", 4)
+    monkeypatch.setattr(_ranking, "POINT_BLOCK", 3)
     queries, points = (
         manifold.random_normal(2, 5, 3, dtype=F64),
         manifold.random_normal(20, 3, dtype=F64),
     )
     expected = manifold.dist(queries.requires_grad_()[..., None, :], points).topk(7, largest=False)
-    distances, indices = hm.neighbors.knn(queries, points.numpy(), manifold, 7)
-    assert indices.equal(expected.indices)
-    close(distances, expected.values)
-    close(*(torch.autograd.grad(d.sum(), queries)[0] for d in (distances, expected.values)))
-    assert hm.neighbors.knn(points[:0], points, manifold, 2)[1].shape == (0, 2)
+    (gradient,) = torch.autograd.grad(expected.values.sum(), queries)
+    for search in (
+        lambda x, k: knn(x, points.numpy(), manifold, k),
+        Index(points.numpy(), manifold).query,
+    ):
+        distances, indices = search(queries, 7)
+        assert indices.equal(expected.indices)
+        close(distances, expected.values)
+        close(torch.autograd.grad(distances.sum(), queries)[0], gradient)
+        assert search(points[:0], 2)[1].shape == (0, 2)
+        assert sorted(search(points[3], 20)[1].tolist()) == [*range(20)]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, F64])
+@pytest.mark.parametrize("c", [1e-4, 0.7, 300])
+@pytest.mark.parametrize("model", HYPERBOLIC)
+def test_an_index_returns_what_float64_cdist_does(model, c, dtype):
+    manifold = HYPERBOLIC[model](c)
+    for radius, spread in (0, 1e-9), (0, 3), (10, 0.1), (10, 1e-4), (15, 0.03), (30, 1):
+        x = groups(manifold, radius, spread, dtype)
+        queries, points = x[:20], x[10:]
+        assert_as_cdist(Index(points, manifold).query(queries, 4), queries, points, manifold)
+
+
+def test_without_the_bound_the_product_would_miss_neighbours():
+    lorentz = hm.Lorentz()
+    x = groups(lorentz, 15, 0.03, F64)
+    index = Index(x, lorentz)
+    index._screen.rounding = 0
+    with pytest.raises(AssertionError):
+        assert_as_cdist(index.query(x[:20], 4), x[:20], x, lorentz)
+
+
+@pytest.mark.parametrize(("radius", "spread"), [(0, 1e-9), (0, 1), (10, 0.1)])
+def test_few_points_are_measured(radius, spread, monkeypatch):
+    ball, pairs = hm.PoincareBall(), []
+    x, cdist = groups(ball, radius, spread, torch.float32, 5001), ball.cdist
+    monkeypatch.setattr(_screen, "_SCORES", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(ball, "cdist", lambda *two: pairs.append(cdist(*two)) or pairs[-1])
+        found = Index(x, ball).query(x[:30], 3)
+    assert_as_cdist(found, x[:30], x, ball)
+    assert sum(block.numel() for block in pairs) <= 30 * 4
+
+
+@pytest.mark.parametrize("space", [hm.PoincareBall(), hm.Euclidean()], ids=repr)
+def test_the_first_of_equal_points_win(space, monkeypatch):
+    monkeypatch.setattr(_ranking, "POINT_BLOCK", 64)
+    distinct = space.random_normal(30, 3)
+    x = distinct[(30 * torch.rand(400) ** 4).long()]  # from hundreds of copies to none
+    for k in (1, 5, 200):
+        assert_as_cdist(Index(x, space).query(distinct, k), distinct, x, space)
+        assert knn(distinct, x, space, k)[1].equal(Index(x, space).query(distinct, k)[1])
+
+
+def test_no_setting_changes_the_result():
+    ball = hm.PoincareBall()
+    x, before = groups(ball, 3, 0.1, torch.float32, n=32), torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with torch.autocast("cpu"), torch.inference_mode(), hm.validate():
+            index = Index(x, ball)
+            found = index.query(x[:20], 4)
+    finally:
+        torch.set_float32_matmul_precision(before)
+    assert_as_cdist(found, x[:20], x, ball)
+    assert index.query(x[:2].requires_grad_(), 2)[0].requires_grad
+
+
+def test_half_precision_and_products():
+    product = hm.Product((hm.Lorentz(0.7), 2), (hm.Euclidean(), 2))
+    for space, x in (
+        (product, product.random_normal(50, 4)),
+        (hm.Lorentz(), hm.Lorentz().random_normal(50, 4, dtype=torch.bfloat16)),
+    ):
+        with hm.validate():
+            found = Index(x, space).query(x[:9], 3)
+        assert_as_cdist(found, x[:9], x, space)
+
+
+def test_knn_screens_a_large_search_and_keeps_its_gradients(monkeypatch):
+    ball = hm.PoincareBall(0.7, learnable=True)
+    x = ball.random_normal(1000, 3).detach().requires_grad_()
+
+    def search():
+        distances, indices = knn(x[:40], x, ball, 2)
+        return distances, indices, torch.autograd.grad(distances.sum(), [x, ball.raw_c])
+
+    with hm.reference_mode():
+        expected = search()
+    monkeypatch.delattr(_index, "among_all")
+    torch.testing.assert_close(search(), expected)
+
+
+def test_an_index_keeps_its_points_follows_c_and_pickles():
+    space = hm.Lorentz(0.7, learnable=True, store_time=False)
+    x = 5 * torch.randn(200, 3)
+    given = x.clone()
+    index = Index(given, space)
+    given.zero_()
+    with torch.no_grad():
+        space.raw_c -= 4
+        for same in (index, pickle.loads(pickle.dumps(index))):
+            assert len(same) == 200
+            assert_as_cdist(same.query(x[:20], 5), x[:20], x, space)
+
+
+def test_points_that_a_learned_c_leaves_outside_are_refused():
+    ball = hm.PoincareBall(learnable=True)
+    index = Index(torch.tensor([[0.0, 0.0], [0.9, 0.0]]), ball)
+    ball.raw_c.data += 3
+    with pytest.raises(ValueError, match=r"c has changed, and points\[1\] lies outside"):
+        index.query(torch.zeros(2), 1)
 
 
 def test_bad_input():
     ball, points = hm.PoincareBall(), torch.zeros(3, 2)
-    with pytest.raises(ValueError, match="at most the number of points, 3"):
-        hm.neighbors.knn(points, points, ball, 4)
-    with pytest.raises(ValueError, match=r"points\[0\] lies outside"):
-        hm.neighbors.knn(points, points + 1, ball, 1)
+    index, spoilt = Index(points, ball), torch.zeros(9000, 2)
+    spoilt[8500] = torch.nan
+    for call, message in (
+        (lambda: knn(points, points, ball, 4), "at most the number of points, 3"),
+        (lambda: knn(points, points + 1, ball, 1), r"points\[0\] lies outside"),
+        (lambda: Index(spoilt, ball), r"points\[8500\] holds NaN"),
+        (lambda: Index(points[:0], ball), "at least 1 point"),
+        (lambda: index.query(spoilt, 1), r"queries\[8500\] holds NaN"),
+        (lambda: index.query(points, 0), "k must be at least 1"),
+        (lambda: index.query(points, 4), "at most the number of points, 3"),
+        (lambda: index.query(points.T, 1), "queries must have 2 coordinates"),
+        (lambda: inner_product_keys(points + 1, ball), r"x\[0\] lies outside"),
+        (lambda: rescore(points[0], points, ball, 1, [3]), "indices of the 3 points, got 3"),
+        (lambda: rescore(points[0], points, ball, 2, [1]), "at least k = 2 indices"),
+        (lambda: rescore(points, points, ball, 1, [1]), "for each of the queries"),
+        (lambda: rescore(points[0], spoilt, ball, 1, [8500]), r"points\[8500\] holds NaN"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            call()
+    with pytest.raises(TypeError, match="must be a hyperbolic Manifold"):
+        inner_product_queries(points, hm.Euclidean())
+    with pytest.raises(TypeError, match="integer indices"):
+        rescore(points[0], points, ball, 1, [0.5])
+
+
+def test_the_product_of_a_query_and_a_key_falls_with_their_distance(manifold):
+    x, y = manifold.random_normal(2, 4, 3, dtype=F64), manifold.random_normal(7, 3, dtype=F64)
+    products = inner_product_queries(x, manifold) @ inner_product_keys(y.numpy(), manifold).T
+    close(products, -(0.7**0.5 * manifold.cdist(x, y)).cosh() / 0.7)
+    assert inner_product_keys(manifold.origin(0, 3, dtype=torch.float16), manifold).shape == (0, 4)
+    assert inner_product_keys(manifold.origin(3, dtype=torch.float16), manifold).itemsize == 4
+
+
+def test_rescoring_skips_missing_and_repeated_candidates():
+    line, x = hm.Euclidean(), torch.arange(5.0)[:, None]
+    distances, indices = rescore(x[[4, 0]], x, line, 3, np.array([[1, -1, 1, 2], [3, 1, 4, 2]]))
+    assert indices.tolist() == [[2, 1, -1], [1, 2, 3]]
+    assert distances.tolist() == [[2, 3, torch.inf], [1, 2, 3]]
+
+
+def test_faiss_with_rescoring_is_exact_until_float32_gives_out():
+    faiss, ball = pytest.importorskip("faiss"), hm.PoincareBall()
+
+    def recalls(radius):
+        x = groups(ball, radius, 0.1, torch.float32, 3000)
+        flat = faiss.IndexFlatIP(6)
+        flat.add(inner_product_keys(x, ball).numpy())
+        _, candidates = flat.search(inner_product_queries(x[:100], ball).numpy(), 50)
+        true = Index(x, ball).query(x[:100], 5)[1]
+        found = torch.tensor(candidates[:, :5]), rescore(x[:100], x, ball, 5, candidates)[1]
+        return [(rows[..., None] == true[:, None]).sum() / 500 for rows in found]
+
+    alone, rescored = recalls(6)
+    assert alone < 0.9 and rescored == 1
+    assert recalls(10)[1] < 0.5

@@ -1,0 +1,6 @@
+"""Nearest neighbours by geodesic distance."""
+
+from ._approximate import inner_product_keys, inner_product_queries, rescore
+from ._index import Index, knn
+
+__all__ = ["Index", "inner_product_keys", "inner_product_queries", "knn", "rescore"]
