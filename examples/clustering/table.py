@@ -1,27 +1,31 @@
-"""Read a user's table of numbers, from CSV, TSV or NPY."""
+"""Read a user's table, and decide which of its columns are names, labels and features."""
 
 import argparse
 import re
-from itertools import pairwise
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from ..common.cells import CellError, DateOrderError, as_numbers, as_words, kind_of
 from ..common.cli import InputError, say
-from ..common.delimited import Row, Sheet, read_sheet, warn_of_lookalikes
-
-_MISSING = {"", "na", "n/a", "nan", "null", "none", "?", "-", "#n/a"}
-_TIDY = str.maketrans({"−": "-", "\u202f": " ", "’": "'"})
-
-
-def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
-    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}([{group} '][0-9]{{3}})+"
-    return re.compile(rf"[-+]?(({whole})([{decimal}][0-9]*)?|[{decimal}][0-9]+)([eE][-+]?[0-9]+)?")
-
-
-_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+from ..common.encoding import Encoding
+from ..common.numerals import with_numbers
+from ..common.sheets import (
+    PARQUET,
+    Sheet,
+    find_column,
+    is_index,
+    place,
+    read_parquet,
+    read_sheet,
+    tidy,
+    warn_of_lookalikes,
+)
+from .header import split_header
 
 
 class Table(NamedTuple):
@@ -29,33 +33,58 @@ class Table(NamedTuple):
     columns: list[str] | None  # the header of ``values``, if the file has one
     labels: NDArray[np.generic] | None
     names: list[str] | None
+    encoding: Encoding
 
 
-def read_table(path: Path, args: argparse.Namespace) -> Table:
+def read_table(
+    path: Path,
+    args: argparse.Namespace,
+    encoding: Encoding | None = None,
+    expected: Collection[str] = (),
+) -> Table:
+    """Fit an encoding, unless one is given. ``expected`` has names that the rows must carry."""
+    header, frame, sheet = _load(path, args, encoding)
+    label, name, kept = _roles(args, header, frame, expected)
+    if not kept:
+        raise InputError(f"{path} leaves no numbers to use: it has no column of features")
+    titles, fitted = _titles(header, kept, encoding), encoding is None
+    keys = getattr(args, "category_column", None) or ()
+    codes = [find_column("--category-column", key, header, frame.shape[1]) for key in keys]
+    kinds = {titles[kept.index(i)]: "category" for i in codes if i in kept}
+    kinds |= {column.name: column.kind for column in encoding.inputs} if encoding else {}
+    try:
+        features = frame.iloc[:, kept].set_axis(titles, axis=1)
+        features = _typed(features, sheet, [kinds.get(title) for title in titles], args)
+        encoding = encoding or Encoding.fit(features)
+        values = encoding.transform(features)
+    except CellError as error:
+        column = kept[titles.index(str(error.column))]
+        raise InputError(_message(path, header, column, error)) from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    _report(path, encoding, features, fitted)
+    labels = None if label is None else _labels(path, frame[label], not (header or sheet))
+    names = _names_among(features, encoding) if name is None else as_words(frame[name]).tolist()
+    return Table(values, header and encoding.columns, labels, names, encoding)
+
+
+def _load(
+    path: Path, args: argparse.Namespace, encoding: Encoding | None
+) -> tuple[list[str] | None, pd.DataFrame, Sheet | None]:
+    """The frame's labels are lines and the columns' places. With a sheet, it holds text alone."""
     if path.suffix.lower() == ".npy":
-        return _read_array(path, args)
-    sheet = read_sheet(path, args)
-    header, rows = _split_header(path, sheet, args)
-    width = len(rows[0].cells)
-    label, name, ignored = _roles(args, header, width)
-    if name is None and header and header[0] in ("", "#") and 0 not in (label, *ignored):
-        name = 0  # the row names that pandas and R write under an empty heading
-        say("Column 1 has no name of its own, so it is taken to name the rows.")
-    kept = [i for i in range(width) if i not in (label, name, *ignored)]
-    for line, cells in rows:
-        if label is not None and not cells[label]:
-            raise InputError(f"{path}, line {line}, column {label + 1}: the label is missing")
-    warn_of_lookalikes(() if label is None else (row.cells[label] for row in rows))
-    label_hint = ", or --label-column for classes" * ("label_column" in args)
-    return Table(
-        _parse_numbers(path, rows, kept, header, args.decimal, label_hint),
-        header and [header[i] for i in kept],
-        None if label is None else np.array([row.cells[label] for row in rows]),
-        None if name is None else [row.cells[name] for row in rows],
-    )
+        array = _read_array(path)
+        return None, pd.DataFrame(array, range(1, len(array) + 1)), None
+    if path.suffix.lower() in PARQUET:
+        frame = read_parquet(path)
+        return list(frame.columns), frame.set_axis(range(frame.shape[1]), axis=1), None
+    known = [getattr(args, "label_column", None), args.name_column, *args.ignore_column]
+    known += [column.name for column in encoding.inputs] if encoding else []
+    header, sheet = split_header(read_sheet(path, args), args.header, known)
+    return header, pd.DataFrame(sheet.cells, sheet.lines, dtype=object), sheet
 
 
-def _read_array(path: Path, args: argparse.Namespace) -> Table:
+def _read_array(path: Path) -> NDArray[np.generic]:
     try:
         array = np.load(path, allow_pickle=False)
     except (ValueError, EOFError) as error:
@@ -63,139 +92,109 @@ def _read_array(path: Path, args: argparse.Namespace) -> Table:
     if not isinstance(array, np.ndarray) or array.ndim < 2 or array.dtype.kind not in "biuf":
         raise InputError(f"{path} must hold one array of numbers, with a row for each item")
     array = array.reshape(len(array), int(np.prod(array.shape[1:])))
-    if not np.isfinite(array).all():
-        row, column = np.argwhere(~np.isfinite(array))[0]
+    for row, column in np.argwhere(~np.isfinite(array))[:1]:
         raise InputError(
             f"{path}, row {row + 1}, column {column + 1}: {array[row, column]} is no finite number"
         )
-    label, name, ignored = _roles(args, None, array.shape[1])
-    return Table(
-        np.delete(array, [i for i in (label, name, *ignored) if i is not None], 1).astype(
-            np.float64
-        ),
-        None,
-        None if label is None else array[:, label],
-        None if name is None else [str(value).removesuffix(".0") for value in array[:, name]],
-    )
-
-
-def _label_key(args: argparse.Namespace) -> str | None:
-    """Not every program that reads a table has labels."""
-    return getattr(args, "label_column", None)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _roles(
-    args: argparse.Namespace, header: list[str] | None, width: int
-) -> tuple[int | None, int | None, list[int]]:
-    def find(flag: str, key: str) -> int:
-        matches = [i for i, name in enumerate(header or []) if name == key]
-        matches = matches or [
-            i for i, name in enumerate(header or []) if name.lower() == key.lower()
-        ]
-        if len(matches) == 1:
-            return matches[0]
-        if not matches and re.fullmatch(r"-?\d+", key) and 0 < abs(int(key)) <= width:
-            return int(key) - 1 if int(key) > 0 else width + int(key)
-        headings = (
-            f", or a heading that stands once among {', '.join(header[:20])}" if header else ""
-        )
-        raise InputError(
-            f"{flag} {key}: give a number from 1 to {width}, -1 for the last{headings}"
-        )
-
-    label = None if _label_key(args) is None else find("--label-column", args.label_column)
-    name = None if args.name_column is None else find("--name-column", args.name_column)
-    return label, name, [find("--ignore-column", key) for key in args.ignore_column]
-
-
-def _is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(cell.translate(_TIDY)) for pattern in _NUMBERS.values())
-
-
-def _split_header(
-    path: Path, sheet: Sheet, args: argparse.Namespace
-) -> tuple[list[str] | None, list[Row]]:
-    """A header is text above the columns of numbers."""
-    first, *rest = sheet.rows
-    if not rest:
-        if args.header == "yes" or not any(map(_is_number, first.cells)):
-            raise InputError(f"{path} holds no rows of data")
-        return None, sheet.rows
-    if args.header is not None:
-        return (first.cells, rest) if args.header == "yes" else (None, sheet.rows)
-    sample = rest[:50]
-    numeric = [
-        i
-        for i in range(len(first.cells))
-        if 2 * sum(_is_number(r.cells[i]) for r in sample) > len(sample)
-    ]
-    text = [i for i in numeric if not _is_number(first.cells[i])]
-    named = {_label_key(args), args.name_column} & {c for c in first.cells if not _is_number(c)}
-    if named or (text and len(text) == len(numeric)):
-        return first.cells, rest
-    ask = "pass --header yes if that line names the columns"
-    if cell := next((first.cells[i] for i in text if first.cells[i]), None):
-        column = first.cells.index(cell) + 1
-        raise InputError(
-            f"{path}, line {first.line}, column {column}: {cell!r} is no number; mend it, or {ask}"
-        )
-    if _rises_evenly([first.cells[i] for i in numeric]) and not any(
-        _rises_evenly([row.cells[i] for i in numeric]) for row in rest[:2]
-    ):
-        raise InputError(
-            f"{path}, line {first.line} rises evenly, as years or column numbers do; {ask}, or "
-            "else --header no"
-        )
-    if sheet.above and sheet.above.filled == len(sheet.above.cells) == len(first.cells) - 1 > 1:
-        return ["", *sheet.above.cells], sheet.rows  # R leaves out the first heading
-    return None, sheet.rows
-
-
-def _rises_evenly(cells: list[str]) -> bool:
-    if len(cells) < 3 or not all(cell.isdecimal() for cell in cells):
-        return False
-    steps = {int(after) - int(before) for before, after in pairwise(cells)}
-    return len(steps) == 1 and steps.pop() > 0
-
-
-def _parse_numbers(
-    path: Path,
-    rows: list[Row],
-    kept: list[int],
+    args: argparse.Namespace,
     header: list[str] | None,
-    decimal: str | None,
-    label_hint: str,
-) -> NDArray[np.float64]:
-    def place(cell: str) -> tuple[str, int]:
-        line, i = next((r.line, i) for r in rows for i in kept if r.cells[i] == cell)
-        heading = f" ({header[i]})" if header and header[i] else ""
-        return f"{path}, line {line}, column {i + 1}{heading}", i
+    frame: pd.DataFrame,
+    expected: Collection[str],
+) -> tuple[int | None, int | None, list[int]]:
+    """The places of the labels, the names and the features. Not every program has labels."""
+    width = frame.shape[1]
+    label, name = (
+        None if key is None else find_column(flag, key, header, width)
+        for flag, key in (
+            ("--label-column", getattr(args, "label_column", None)),
+            ("--name-column", args.name_column),
+        )
+    )
+    ignored = {find_column("--ignore-column", key, header, width) for key in args.ignore_column}
+    leading = next((i for i, heading in enumerate(header or []) if not is_index(heading)), 0)
+    if name is None and expected:
+        after = leading and set(expected) <= set(as_words(frame[leading]))
+        name = leading if after else 0
+    for i in sorted(set(range(leading)) - {label, name, *ignored}):
+        fate = "taken to name the rows" if name is None else "left out"
+        say(f"Column {i + 1} has no name of its own, so it is {fate}.")
+        name = i if name is None else name
+    return label, name, sorted(set(range(leading, width)) - {label, name, *ignored})
 
-    cells = list(dict.fromkeys(row.cells[i] for row in rows for i in kept))
-    valid = {
-        mark: {cell for cell in cells if pattern.fullmatch(cell.translate(_TIDY))}
-        for mark, pattern in _NUMBERS.items()
-    }
-    if decimal is None:
-        decimal = "," if len(valid[","]) > len(valid["."]) else "."
-        unclear = next((cell for cell in cells if "," in cell and cell in valid["."]), None)
-        if unclear and valid["."] == valid[","]:
-            raise InputError(
-                f"{place(unclear)[0]}: in {unclear}, the comma may mark decimals or thousands; "
-                "pass --decimal , or --decimal ."
-            )
-    plain = str.maketrans({decimal: ".", ("," if decimal == "." else "."): "", " ": "", "'": ""})
-    numbers = {cell: float(cell.translate(_TIDY).translate(plain)) for cell in valid[decimal]}
-    for cell in cells:
-        if cell not in numbers or not np.isfinite(numbers[cell]):
-            where, column = place(cell)
-            if cell.lower() in _MISSING:
-                raise InputError(
-                    f"{where}: the value is missing ({cell!r}); fill it, or drop the row"
-                )
-            hint = f" with the decimal mark {decimal!r}" if _is_number(cell) else ""
-            if not any(_is_number(row.cells[column]) for row in rows):
-                hint = f"; pass --name-column {column + 1} or --ignore-column {column + 1}"
-                hint += label_hint
-            raise InputError(f"{where}: {cell[:40]!r} is no number{hint}")
-    return np.array([[numbers[row.cells[i]] for i in kept] for row in rows], dtype=np.float64)
+
+def _titles(header: list[str] | None, kept: list[int], encoding: Encoding | None) -> list[str]:
+    """Where this file or the model's had no header, the columns go by their order."""
+    titles = [(header and header[i]) or f"column {i + 1}" for i in kept]
+    if encoding is None:
+        return titles
+    fitted = [column.name for column in encoding.inputs]
+    if header and not all(re.fullmatch(r"(column )?\d+", name) for name in fitted):
+        return titles
+    return fitted if len(fitted) == len(kept) and set(titles) != set(fitted) else titles
+
+
+def _typed(
+    frame: pd.DataFrame, sheet: Sheet | None, kinds: list[str | None], args: argparse.Namespace
+) -> pd.DataFrame:
+    """Settle what the flags can: decimal marks, the order of dates, and codes."""
+    if sheet is not None:
+        numeric = [None if kind is None else kind == "number" for kind in kinds]
+        frame = with_numbers(frame, sheet.separator, numeric, args.decimal)
+    order = getattr(args, "dates", None)
+    for i, (kind, dtype) in enumerate(zip(kinds, frame.dtypes)):
+        if kind == "category":
+            frame.isetitem(i, as_words(frame.iloc[:, i]).astype("category"))
+        elif order and dtype.kind == "O" and (kind or kind_of(frame.iloc[:, i])) == "date":
+            days = as_numbers(frame.iloc[:, i], "date", order == "day-first")
+            frame.isetitem(i, pd.to_datetime(np.round(days * 86_400), unit="s"))
+    return frame
+
+
+def _message(path: Path, header: list[str] | None, column: int, error: CellError) -> str:
+    heading = f" ({header[column]})" if header and header[column] else ""
+    remedy = error.remedy or f"mend it, or pass --ignore-column {column + 1}"
+    if isinstance(error, DateOrderError):
+        remedy = "pass --dates day-first or --dates month-first"
+    elif error.fault.endswith("is no number"):
+        remedy += f" or --category-column {column + 1}"
+    return f"{place(path, error.row)}, column {column + 1}{heading}: {error.fault}; {remedy}"
+
+
+def _report(path: Path, encoding: Encoding, features: pd.DataFrame, fitted: bool) -> None:
+    whose = f"of {path}" if fitted else "as the model found them in its own table"
+    say("\n  ".join([f"The columns {whose}:", *encoding.describe()]))
+    for line in () if fitted else encoding.surprises(features):
+        say(f"In {path}, {line}.")
+    for column in encoding.inputs:
+        warn_of_lookalikes(column.categories)
+    for title, column in features.iloc[:, :3].items():
+        if column.dtype.kind not in "iuf" or len(column) < 10 or not column.is_unique:
+            continue
+        steps = np.diff(column.to_numpy(np.float64, na_value=np.nan))
+        if (steps == 1).all() or re.search(r"(?i:(^|[\W_])id)$|[a-z]I[Dd]$", title):
+            say(f"Warning: {title} looks like ids, yet counts as a feature; see --name-column.")
+
+
+def _names_among(features: pd.DataFrame, encoding: Encoding) -> list[str] | None:
+    """The first column that is left out, and has a short text of its own for each row."""
+    for column in encoding.inputs:
+        if column.kind == "text":
+            words = as_words(features.iloc[:, list(features).index(column.name)])
+            if words.is_unique and words.str.len().between(1, 80).all():
+                say(f"The rows are named by {column.name}; --name-column chooses another.")
+                return [tidy(word) for word in words]
+    return None
+
+
+def _labels(path: Path, column: pd.Series, as_stored: bool) -> NDArray[np.generic]:
+    if as_stored:
+        return column.to_numpy()
+    words = as_words(column)
+    for line in words.index[words == ""][:1]:
+        raise InputError(f"{place(path, line)}, column {column.name + 1}: the label is missing")
+    warn_of_lookalikes(words)
+    return np.array(words.tolist())

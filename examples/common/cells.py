@@ -10,6 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 
 # Among numbers, booleans and dates these are gaps. Among categories and names they are words.
 GAPS = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "?", ".", "-", "–", "—", "#n/a"]
+GAPS += ["\\n", "<na>"]  # as databases and pandas write them
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _SAMPLE = 1000
 
@@ -126,5 +127,6 @@ def _date_formats(words: pd.Series, dayfirst: bool | None) -> list[str]:
         }
     # Nobody writes the day between the year and the month.
     forms = {form for form in guesses if form and "%Y" in form and not form.startswith("%Y")}
+    forms = {form for form in forms if not form.startswith("%m.")} or forms  # 1.2. is February
     short = ["%m/%d/%y", "%d/%m/%y"]  # pandas guesses no year of two digits
     return ["ISO8601", *sorted(forms), *(short[order] for order in orders), "%d.%m.%y", "%d-%b-%y"]

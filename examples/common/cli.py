@@ -23,6 +23,7 @@ class InputError(Exception):
 class Parser(argparse.ArgumentParser):
     def __init__(self, example: str, description: str | None) -> None:
         super().__init__(f"python -m hypermath.examples.{example}", description=description)
+        self.example = example
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see --help)")
@@ -109,10 +110,16 @@ def add_manifold_flags(parser: Parser) -> None:
 
 
 def add_text_flags(parser: Parser) -> None:
-    add = parser.add_argument_group("text files").add_argument
+    add = parser.add_argument_group("reading files").add_argument
     add("--header", choices=["yes", "no"], help="whether the first row names the columns")
     add("--separator", help="one character, 'tab' or 'space'; found from the file by default")
     add("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16; UTF-8 by default")
+    add("--sheet", help="of a workbook with several tables: a name, or a number from 1")
+    if parser.example != "taxonomy":
+        add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+        add("--category-column", action="append", help="its numbers are mere codes; repeatable")
+    if parser.example != "clustering":
+        add("--edge-columns", help="as in child,parent; more for levels, or one that holds paths")
 
 
 def fill_defaults(args: argparse.Namespace, **defaults: object) -> None:

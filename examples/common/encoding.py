@@ -19,7 +19,11 @@ _MEASURED = {
     "date": "dates, as days since 1970",
     "duration": "times, as seconds",
 }
-_LEFT_OUT = {"empty": "no values, so left out", "text": "names or free text, so left out"}
+_LEFT_OUT = {
+    "empty": "no values, so left out",
+    "constant": "the same text in every row, so left out",
+    "text": "names or free text, so left out",
+}
 
 
 class Column(NamedTuple):
@@ -43,7 +47,8 @@ class Encoding:
 
     Numbers stay as they are. Booleans become 0 and 1, dates days and durations seconds, and a gap
     among them takes the column's median. Each category gets a column of 0 and 1; a gap or an
-    unseen category is 0 in all of them. Empty columns, and text that hardly repeats, are left out.
+    unseen category is 0 in all of them. Empty columns are left out, and so is text that never
+    varies or hardly repeats.
 
     >>> import pandas as pd
     >>> frame = pd.DataFrame({"legs": [4, None, 2], "coat": ["fur", "fur", "down"]})
@@ -91,7 +96,7 @@ class Encoding:
         for i, column in enumerate(self.inputs):
             if column.categories and len(frame):
                 coder = OneHotEncoder(categories=[list(column.categories)], handle_unknown="ignore")
-                words = as_words(frame.iloc[:, i]).to_numpy()[:, None]
+                words = _categories(frame.iloc[:, i]).to_numpy()[:, None]
                 result[:, starts[i] : starts[i + 1]] = coder.fit_transform(words).toarray()
         return result
 
@@ -112,6 +117,19 @@ class Encoding:
         for column in self.inputs:
             groups[_treatment(column, sizes[column.kind, column.gaps > 0] > 12)].append(column.name)
         return [f"{_some(names)}: {treatment}" for treatment, names in groups.items()]
+
+    def surprises(self, frame: pd.DataFrame) -> list[str]:
+        """The gaps and the unseen categories that ``transform`` meets in these rows."""
+        frame = self._ordered(frame)
+        measured, values = _measure(frame, self.inputs)
+        gaps = np.isnan(values)
+        names = [self.inputs[i].name for i, any_gap in zip(measured, gaps.any(0)) if any_gap]
+        lines = [f"{_some(names)}: {_gaps(gaps.sum())} filled with the fitted median"] * bool(names)
+        for i, column in enumerate(self.inputs):
+            if column.categories:
+                unseen = sorted(set(_categories(frame.iloc[:, i])) - {"", *column.categories})
+                lines += [f"{column.name}: no column codes {_some(unseen)}"] * bool(unseen)
+        return lines
 
     def state(self) -> dict[str, Any]:
         """Plain Python values, which ``torch.load`` reads with ``weights_only=True``."""
@@ -139,14 +157,21 @@ def _holds_numbers(frame: pd.DataFrame) -> NDArray[np.bool_]:
     return np.array([dtype.kind in "iuf" for dtype in frame.dtypes], bool)
 
 
+def _categories(column: pd.Series) -> pd.Series:
+    """pandas writes the code 1 as 1.0 in a file where its column has a gap."""
+    return as_words(column).replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+
+
 def _fit_column(column: pd.Series) -> Column:
     name, kind = str(column.name), kind_of(column)
     if column.dtype.kind == "c":
         raise ValueError(f"column {name!r} holds complex numbers; give their two parts as columns")
     if kind != "category":
         return Column(name, kind)
-    words = as_words(column)
+    words = _categories(column)
     counts = words[words != ""].value_counts().sort_index()
+    if counts.tolist() == [len(column)]:
+        return Column(name, "constant")
     if 2 * (counts == 1).sum() > counts.sum() and column.dtype != "category":
         return Column(name, "text")
     kept = tuple(sorted(counts.nlargest(_MOST_CATEGORIES).index))
@@ -171,7 +196,7 @@ def _measure(frame: pd.DataFrame, inputs: list[Column]) -> tuple[list[int], NDAr
 def _treatment(column: Column, briefly: bool) -> str:
     if column.kind in _LEFT_OUT:
         return _LEFT_OUT[column.kind]
-    gaps = "gaps" if briefly else f"{column.gaps:,} gap{'s' * (column.gaps > 1)}"
+    gaps = "gaps" if briefly else _gaps(column.gaps)
     if column.kind in _MEASURED:
         median = "" if briefly else f", {column.fill:g}"
         return _MEASURED[column.kind] + f"; {gaps} filled with the median{median}" * (
@@ -184,6 +209,10 @@ def _treatment(column: Column, briefly: bool) -> str:
     return f"{text}, as a column of 0 and 1 each" + f"; 0 for {' and '.join(uncoded)}" * bool(
         uncoded
     )
+
+
+def _gaps(count: int) -> str:
+    return f"{count:,} gap{'s' * int(count > 1)}"
 
 
 def _some(names: list[str]) -> str:

@@ -68,8 +68,11 @@ def _own(args: argparse.Namespace) -> Graph:
     if args.features is None:
         return Graph(names, edges, None)
     by_number = args.features.suffix.lower() == ".npy" and args.name_column is None
-    column = None if by_number else args.name_column or "1"
-    table = read_table(args.features, argparse.Namespace(**vars(args) | {"name_column": column}))
+    flags = argparse.Namespace(**vars(args) | {"sheet": args.features_sheet})
+    try:
+        table = read_table(args.features, flags, expected=() if by_number else names)
+    except InputError as error:
+        raise InputError(str(error).replace("--sheet", "--features-sheet")) from None
     listed = table.names or [str(row) for row in range(len(table.values))]
     rows = {name: row for row, name in enumerate(listed)}
     if len(rows) < len(listed):
@@ -77,13 +80,11 @@ def _own(args: argparse.Namespace) -> Graph:
         raise InputError(f"{args.features} has two rows for the node {twice!r}")
     if missing := [name for name in names if name not in rows]:
         how = (
-            "its rows are the nodes 0, 1 and so on" if by_number else f"column {column} names them"
+            "its rows are the nodes 0, 1 and so on" if by_number else f"its first is {listed[0]!r}"
         )
         raise InputError(
             f"{args.features} has no row for the node {missing[0]!r}; {how} (see --name-column)"
         )
-    if not table.values.size:
-        raise InputError(f"{args.features} holds no features beside the names")
     if len(listed) > len(names):
         say(f"{len(listed) - len(names):,} nodes of {args.features} have no edge, and are kept.")
     # Sorted, so that the order of the rows changes nothing.

@@ -30,8 +30,9 @@ _CANDIDATES = 32
 def build_parser() -> cli.Parser:
     parser = cli.Parser(EXAMPLE, __doc__)
     add = parser.add_argument_group("the graph").add_argument
-    add("edges", type=Path, nargs="?", help="TSV or CSV: the two ends of an edge on each line")
-    add("--features", type=Path, help="a table of a name and numbers a node, or a .npy array")
+    add("edges", type=Path, nargs="?", help="a table with the two ends of an edge in each row")
+    add("--features", type=Path, help="a table of a name and features a node, or a .npy array")
+    add("--features-sheet", help="its sheet, in a workbook with several tables")
     add("--name-column", help="its names: a heading, a number from 1, or -1; the first by default")
     add("--ignore-column", action="append", default=[], help="a column to leave out; repeatable")
     add("--decimal", choices=[".", ","], help="its decimal mark; found from the file by default")

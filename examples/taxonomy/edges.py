@@ -1,19 +1,29 @@
-"""Read a list of edges."""
+"""Read a list of edges, or a hierarchy that is written as paths or levels."""
 
 import argparse
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..common.cells import GAPS, as_words
 from ..common.cli import InputError, say
-from ..common.delimited import Row, looks_numeric, read_sheet, warn_of_lookalikes
+from ..common.sheets import (
+    PARQUET,
+    Cells,
+    Sheet,
+    read_parquet,
+    read_sheet,
+    tidy,
+    warn_of_lookalikes,
+)
+from .layout import find_layout
+from .paths import pairs_of_levels, pairs_of_paths
 
-_LOWER = {"child", "descendant", "hyponym", "subclass", "subcategory", "narrower"}
-_UPPER = {"parent", "ancestor", "hypernym", "superclass", "supercategory", "broader"}
-_HEADINGS = {*_LOWER, *_UPPER, "source", "target", "src", "dst", "from", "to", "node", "id", "name"}
+_NEVER_NAMES = "", "null", "\\n", "nan", "<na>", "#n/a"
 
 # The built-in hierarchy: each group, and its members.
 _INSTRUMENTS = {
@@ -48,29 +58,30 @@ def builtin_graph() -> Graph:
 
 
 def read_graph(path: Path, args: argparse.Namespace) -> Graph:
-    sheet = read_sheet(path, args)
+    if path.suffix.lower() in PARQUET:
+        sheet, told = _from_parquet(path), "yes"
+    else:
+        sheet, told = read_sheet(path, args, paths=True), args.header
     if sheet.rivals:
         raise InputError(
-            f"{path} can be split at {sheet.rivals[0]!r} and at another mark; pass --separator"
+            f"{sheet.place(0)} can be split at {sheet.separator!r} or at {sheet.rivals[0]!r}; pass "
+            "--separator"
         )
-    rows = sheet.rows
-    columns = 0, 1
-    if _has_header(path, rows, args.header):
-        columns, rows = _edge_columns(path, rows[0]), rows[1:]
-    elif odd := next((row for row in rows if not all(map(looks_numeric, row.cells[2:]))), None):
-        raise InputError(
-            f"{path}, line {odd.line}: an edge is two names, but there are "
-            f"{len(odd.cells)} columns; head them child and parent, or part names that hold "
-            "spaces by a tab or a comma"
-        )
-    if len(sheet.rows[0].cells) > 2:
-        say(f"Reading edges from the columns {columns[0] + 1} and {columns[1] + 1} alone.")
-    pairs = []
-    for line, cells in rows:
-        child, parent = (cells[column] for column in columns)
-        if not child:
-            raise InputError(f"{path}, line {line}, column {columns[0] + 1}: the name is missing")
-        pairs.append((child, parent or child))  # a root has no parent, and loops are dropped
+    sheet, columns, titles = find_layout(sheet, told, getattr(args, "edge_columns", None))
+    numbers = ", ".join(str(i + 1) for i in columns)
+    if len(columns) == 1:
+        say(f"Reading paths from column {numbers}.")
+        pairs = pairs_of_paths(sheet, columns[0], told)
+    elif len(columns) > 2:
+        say(f"Reading levels from the columns {numbers}, the lowest first.")
+        pairs = pairs_of_levels(sheet.cells[:, columns[::-1]])
+    else:
+        if sheet.cells.shape[1] > 2:
+            say(f"Reading edges from the columns {columns[0] + 1} and {columns[1] + 1} alone.")
+        pairs = _pairs(sheet, *columns)
+    if titles is not None:
+        say(f"The nodes take their names from column {titles + 1}.")
+        pairs = _renamed(pairs, sheet.cells[:, titles])
     graph = _graph(pairs)
     warn_of_lookalikes(graph.names)
     if not len(graph.edges):
@@ -78,49 +89,49 @@ def read_graph(path: Path, args: argparse.Namespace) -> Graph:
     return graph
 
 
+def _from_parquet(path: Path) -> Sheet:
+    frame = read_parquet(path)
+    if frame.empty:
+        raise InputError(f"{path} is empty")
+    columns = [[title, *map(tidy, as_words(column))] for title, column in frame.items()]
+    return Sheet(path, np.array(columns, object).T, np.arange(len(frame) + 1))
+
+
+def _pairs(sheet: Sheet, child: int, parent: int) -> list[tuple[str, str]]:
+    """A root is paired with itself."""
+    children, parents = sheet.cells[:, child].tolist(), sheet.cells[:, parent].tolist()
+    if "" in children:
+        place = sheet.place(children.index(""))
+        raise InputError(f"{place}, column {child + 1}: the name is missing")
+    known = set(children)
+    blanks = {name for name in set(parents) - known if name.lower() in GAPS}
+    # pandas writes whole numbers as 1.0 in a column that has a gap, as a root's parent is.
+    numbered = all(re.fullmatch(r"-?\d+", name) for name in known)
+    if numbered and all(re.fullmatch(r"-?\d+(\.0+)?", name) for name in set(parents) - blanks):
+        parents = [name if name in blanks else name.partition(".")[0] for name in parents]
+    # NA is a name like any other, unless it stands among numbers, or above all other names.
+    others = set(parents) - blanks
+    if not numbered and not (others and others <= known):
+        blanks = {name for name in blanks if name.lower() in _NEVER_NAMES}
+    for name in sorted(blanks - {""}):
+        say(f"{sheet.place(parents.index(name))}: the parent {name} is taken to mean none.")
+    return [(a, a if b in blanks else b) for a, b in zip(children, parents)]
+
+
+def _renamed(pairs: list[tuple[str, str]], titles: Cells) -> list[tuple[str, str]]:
+    """Names in place of ids. Two nodes of one name keep their ids beside it."""
+    named = {key: title for (key, _), title in zip(pairs, titles) if title}
+    bare = {key for pair in pairs for key in pair} - named.keys()
+    uses = Counter([*named.values(), *bare])
+    names = {key: title if uses[title] == 1 else f"{title} ({key})" for key, title in named.items()}
+    nobody = {"0", "-1"} - {key for key, _ in pairs}  # as databases write a root's parent
+    pairs = [(a, a if b in nobody else b) for a, b in pairs]
+    return [(names.get(a, a), names.get(b, b)) for a, b in pairs]
+
+
 def _graph(pairs: list[tuple[str, str]]) -> Graph:
     """Sorted, so that the order of the lines changes nothing. Loops and repeats are dropped."""
-    names = sorted({name for pair in pairs for name in pair})
+    names = sorted({str(name) for pair in pairs for name in pair})
     index = {name: i for i, name in enumerate(names)}
     edges = sorted({(index[a], index[b]) for a, b in pairs if a != b})
     return Graph(names, np.array(edges, dtype=np.int64).reshape(-1, 2))
-
-
-def _words(cell: str) -> set[str]:
-    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower()))
-
-
-def _edge_columns(path: Path, header: Row) -> tuple[int, int]:
-    """The child's column and the parent's: by their headings, or else the first two."""
-    lower, upper = (
-        [i for i, cell in enumerate(header.cells) if _words(cell) & known]
-        for known in (_LOWER, _UPPER)
-    )
-    if len(lower) == len(upper) == 1 and lower != upper:
-        return lower[0], upper[0]
-    if max([*lower, *upper, 0]) > 1:
-        raise InputError(
-            f"{path}, line {header.line}: cannot tell which two columns hold the edges; head them "
-            "child and parent"
-        )
-    return (1, 0) if 0 in upper or 1 in lower else (0, 1)
-
-
-def _has_header(path: Path, rows: list[Row], header: str | None) -> bool:
-    if header is not None:
-        return header == "yes"
-    first, others = rows[0].cells, {cell for row in rows[1:] for cell in row.cells[:2]}
-    if others & set(first[:2]):
-        return False
-    if sum(bool(_words(cell) & _HEADINGS) for cell in first) >= 2:
-        return True
-    if not all(map(looks_numeric, first[2:])):  # a heading above a column of weights
-        return bool(others) and all(map(looks_numeric, rows[1].cells[2:]))
-    if not others or all(map(looks_numeric, first)):
-        return False
-    if all(map(looks_numeric, others)):
-        return True
-    raise InputError(
-        f"{path}, line {rows[0].line}: {first[0]!r} and {first[1]!r} stand nowhere else, so "
-        "this may be a header or an edge; pass --header yes or --header no"
-    )

@@ -4,6 +4,7 @@ import csv
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypermath.examples.classification.main import main as classify
@@ -51,10 +52,20 @@ def test_the_features_may_have_other_columns_in_any_order(files):
 
     rows = [f"{1000 * (g % 2)},{g // 2},checked,7,=n{i}" for i, g in enumerate(GROUPS)]
     (files / "moved.csv").write_text("\n".join(["a,b,remarks,c,name", *rows]))
-    with pytest.raises(InputError, match=r"--name-column 3 or --ignore-column 3$"):
-        read("--features moved.csv --name-column name")
-    moved = read("--features moved.csv --name-column name --ignore-column 3")
-    assert np.array_equal(moved.features, read("--features features.csv").features)
+    frame = pd.read_csv("features.csv")
+    frame.to_csv("indexed.csv")
+    frame.set_index("name").to_parquet("indexed.parquet")
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame(EDGES).to_excel(book, sheet_name="edges")
+        frame.assign(name=frame["name"].str[2:].astype(int)).to_excel(book, sheet_name="nodes")
+    expected = read("--features features.csv").features
+    for flags in ("moved.csv --name-column name", "indexed.csv", "indexed.parquet"):
+        assert np.array_equal(read(f"--features {flags}").features, expected)
+    flags = ["book.xlsx", "--sheet", "edges", "--features", "book.xlsx"]
+    with pytest.raises(InputError, match="choose one with --features-sheet"):
+        graphs.load_graph(build_parser().parse_args(flags))
+    graph = graphs.load_graph(build_parser().parse_args([*flags, "--features-sheet", "2"]))
+    assert np.array_equal(graph.features, expected) and len(graph.edges) == len(EDGES)
 
 
 def test_no_held_out_edge_carries_a_message_or_counts_in_a_degree(files, monkeypatch):

@@ -1,0 +1,179 @@
+"""Find the table in a text file or a workbook, among titles, margins and blank rows."""
+
+import argparse
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .cli import InputError, say
+from .text_files import Split, split_text
+
+_WORKBOOKS = ".xlsx", ".xlsm", ".xls"
+PARQUET = ".parquet", ".pq"
+_NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+
+Cells = NDArray[Any]  # of str
+
+
+class Stored(str):
+    """A number that a workbook holds as one, so that its point is a decimal point."""
+
+
+class Sheet(NamedTuple):
+    path: Path
+    cells: Cells
+    lines: NDArray[np.int64]
+    above: list[str] | None = None  # a row one cell short above them, as R writes its header
+    separator: str | None = None
+    rivals: tuple[str, ...] = ()
+
+    def take(self, rows: Any) -> "Sheet":
+        return self._replace(cells=self.cells[rows], lines=self.lines[rows])
+
+    def place(self, row: int) -> str:
+        return place(self.path, self.lines[row])
+
+
+def place(path: Path, line: object) -> str:
+    binary = path.suffix.lower() in (*_WORKBOOKS, *PARQUET, ".npy")
+    return f"{path}, {'row' if binary else 'line'} {line}"
+
+
+def looks_numeric(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_index(heading: str) -> bool:
+    """Whether this heads the row names that pandas or R wrote, perhaps after reading them back."""
+    return bool(re.fullmatch(r"|#|Unnamed: \d+(\.\d+)?|__index_level_\d+__", heading))
+
+
+def find_column(flag: str, key: str, header: list[str] | None, width: int) -> int:
+    matches = [i for i, name in enumerate(header or []) if name == tidy(key)]
+    matches = matches or [i for i, name in enumerate(header or []) if name.lower() == key.lower()]
+    if len(matches) == 1:
+        return matches[0]
+    if not matches and re.fullmatch(r"-?\d+", key) and 0 < abs(int(key)) <= width:
+        return int(key) - 1 if int(key) > 0 else width + int(key)
+    headings = f", or a heading that stands once among {', '.join(header[:20])}" if header else ""
+    raise InputError(f"{flag} {key}: give a number from 1 to {width}, -1 for the last{headings}")
+
+
+def warn_of_lookalikes(names: Iterable[str]) -> None:
+    """Say so if two names differ only in case, width or a final period. They stay two."""
+    seen: dict[str, str] = {}
+    for name in sorted(set(names)):
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            say(f"Warning: {first!r} and {name!r} look alike, but count as two.")
+            return
+
+
+def tidy(cell: object) -> str:
+    """Text in one form, where several look the same on any screen."""
+    if type(cell) in (int, float):
+        return "" if str(cell) == "nan" else Stored(cell)  # pandas has NaN for #DIV/0!
+    return unicodedata.normalize("NFC", str(cell)).replace("\xa0", " ").strip()
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    """An index that is more than the rows' count becomes the first columns, as in a CSV file."""
+    try:
+        frame = pd.read_parquet(path)
+    except (ValueError, OSError, NotImplementedError) as error:
+        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+    if frame.index.names != [None] or not frame.index.equals(pd.RangeIndex(len(frame))):
+        names = [name or "" for name in frame.index.names]
+        frame = frame.reset_index(names=names, allow_duplicates=True)
+    frame.columns, frame.index = [tidy(str(name)) for name in frame], range(1, len(frame) + 1)
+    return frame
+
+
+def read_sheet(path: Path, args: argparse.Namespace, paths: bool = False) -> Sheet:
+    """Skip blank lines, comments and titles. Any other row of another width is an error.
+
+    A single column is a table only with ``paths``.
+    """
+    if not path.is_file():
+        raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}")
+    if path.suffix.lower() in _WORKBOOKS:
+        split = _split_workbook(path, getattr(args, "sheet", None))
+    else:
+        split = split_text(path, args, paths)
+    sheet = _trimmed(path, split)
+    if sheet.cells.shape[1] == 1 and not paths:
+        raise InputError(
+            f"{path} has only one column" + "; see --separator" * bool(split.separator)
+        )
+    return sheet
+
+
+def _split_workbook(path: Path, key: str | None) -> Split:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of styles and other things beside cells
+            sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False)
+    except Exception as error:  # each engine has errors of its own
+        raise InputError(f"{path} cannot be read as a workbook: {error}") from None
+    names = list(sheets)
+    tables = [name for name in names if ((sheets[name] != "").sum(axis=1) > 1).sum() > 1]
+    tables = tables or [name for name in names if sheets[name].size] or names[:1]
+    if key is not None:
+        tables = [names[find_column("--sheet", key, names, len(names))]]
+    if len(tables) > 1:
+        raise InputError(f"{path} has the tables {', '.join(tables)}; choose one with --sheet")
+    if len(names) > 1:
+        say(f"Reading the sheet {tables[0]!r} of {path}; --sheet chooses another.")
+    cells = sheets[tables[0]].to_numpy(object)
+    return Split(cells, np.arange(len(cells)) + 1, np.full(len(cells), cells.shape[1]))
+
+
+def _trimmed(path: Path, split: Split) -> Sheet:
+    cells = np.frompyfunc(tidy, 1, 1)(split.cells)
+    rows = np.flatnonzero((cells != "").any(1))
+    if not len(rows):
+        raise InputError(f"{path} is empty")
+    cells, lines, widths = cells[rows], split.lines[rows], split.widths[rows]
+    filled = cells != ""
+    starts, ends = filled.argmax(1), cells.shape[1] - filled[:, ::-1].argmax(1)
+    counts = Counter(widths[ends > 1][::-1].tolist())  # of two as common, the later wins
+    width = ends[widths == counts.most_common(1)[0][0]].max() if counts else 1
+    fits = (ends <= width) & (width <= widths)
+    rows = np.array([i for i, fit in enumerate(fits) if fit or not cells[i, 0].startswith("#")])
+    titles = 0
+    for row, below in pairwise(rows):
+        if not _is_title(cells[row, : ends[row]], cells[below], fits[row], width):
+            break
+        titles += 1
+    for row in rows[titles:][~fits[rows[titles:]]][:1]:
+        short = widths[row] < width
+        cause = "the value is missing" if short else "quote a cell that holds the separator"
+        raise InputError(
+            f"{place(path, lines[row])}, column {min(widths[row], width) + 1}: {cause}; this row "
+            f"has {widths[row]} columns, and others have {width}"
+        )
+    for row in rows[:titles]:
+        say(f"Line {lines[row]} of {path} is not data: {' '.join(cells[row]).strip()[:60]}")
+    last, rows = rows[titles - 1], rows[titles:]
+    margin = starts[rows].min()
+    short = titles and ends[last] == widths[last] == width - margin - 1 > 1
+    above = ["", *cells[last, : ends[last]]] if short else None
+    return Sheet(path, cells[rows, margin:width], lines[rows], above, split.separator, split.rivals)
+
+
+def _is_title(row: Cells, below: Cells, fits: bool, width: int) -> bool:
+    """Spreadsheets pad a title with empty cells. A row that is mostly numbers is faulty data."""
+    texts = row[row != ""]
+    if 2 * sum(map(looks_numeric, texts)) > len(texts):
+        return False
+    indented = np.flatnonzero(below != "").tolist() == [len(row)]
+    starts_a_tree = indented or (row[0] != "" and row[0] == below[0])
+    return not fits or (2 * len(row) <= width and not starts_a_tree)

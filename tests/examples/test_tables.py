@@ -1,0 +1,186 @@
+"""Tables of every format, with names, categories, dates and gaps."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypermath.examples.clustering.main import build_parser
+from hypermath.examples.clustering.table import read_table
+from hypermath.examples.common.cli import InputError
+
+FRAME = pd.DataFrame(
+    {
+        "name": ["sea lion", "NA", "été", "007"],
+        "weight": [1.125, None, 0.1 + 0.2, 1200],
+        "coat": ["fur", "down", "fur", "down"],
+        "tame": [True, False, False, True],
+        "born": pd.to_datetime(["1970-01-02", "1970-01-03", "1970-01-05", "1970-01-31"]),
+        "void": np.nan,
+        "kind": [1, 1, 2, 2],
+    }
+)
+VALUES = [[1.125, 0, 1, 1, 1], [1.125, 1, 0, 0, 2], [0.3, 0, 1, 0, 4], [1200, 1, 0, 1, 30]]
+WRITERS = {
+    "a.csv": pd.DataFrame.to_csv,
+    "a.csv.gz": pd.DataFrame.to_csv,
+    "a.tsv": lambda frame, path, index: frame.to_csv(path, sep="\t", index=index),
+    "de.csv": lambda frame, path, index: frame.to_csv(
+        path, sep=";", decimal=",", date_format="%d.%m.%Y", index=index
+    ),
+    "a.xlsx": pd.DataFrame.to_excel,
+    "a.parquet": pd.DataFrame.to_parquet,
+}
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    """Read a file by its name, or else the text of one."""
+    monkeypatch.chdir(tmp_path)
+
+    def read(source, flags="", encoding=None):
+        if "\n" in source:
+            (tmp_path / "file").write_text(source, encoding="utf-8")
+        path = tmp_path / ("file" if "\n" in source else source)
+        return read_table(path, build_parser().parse_args(flags.split()), encoding)
+
+    return read
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_reads_alike(read, name, index, capsys):
+    WRITERS[name](FRAME.set_axis([8, 3, 5, 1]), name, index=index)
+    table = read(name, "--name-column name --label-column kind")
+    np.testing.assert_allclose(table.values, VALUES, rtol=1e-15)
+    assert table.columns == ["weight", "coat=down", "coat=fur", "tame", "born"]
+    assert (table.names, table.labels.tolist()) == (FRAME["name"].tolist(), ["1", "1", "2", "2"])
+    said = capsys.readouterr().out
+    assert "weight: numbers; 1 gap filled with the median, 1.125" in said
+    assert all(f"  {column}: " in said for column in ("coat", "tame", "born", "void"))
+
+
+def test_a_quoted_line_is_no_comment_and_later_lines_keep_their_numbers(read):
+    frame = pd.DataFrame({"a": range(100), "b": np.arange(100) ** 2, "note": "none"})
+    frame.loc[19, "note"] = 'one\n# two, "three"\n\n# four'
+    text = '# a comment, "with a stray quote\n' + frame.to_csv(index=False)
+    assert read(text, "--ignore-column note").values.tolist() == frame[["a", "b"]].values.tolist()
+    with pytest.raises(InputError, match=r"line 106, column 2 \(b\): 'l0' is no number"):
+        read(text + "1,l0,none\n")
+
+
+def test_floats_are_read_to_the_last_bit(read):
+    values = np.random.default_rng(0).normal(size=(40, 4)) ** 9
+    table = read(pd.DataFrame(values).to_csv())
+    assert np.array_equal(table.values, values) and table.columns == ["0", "1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "values"),
+    [
+        ("1,2,\n3,4,5\n6,7,8", "", [[1, 2, 6.5], [3, 4, 5], [6, 7, 8]]),
+        ("a,Na\n1,2\n?,4\n5,n/a", "", [[1, 2], [3, 4], [5, 3]]),
+        ("Unnamed: 0,a,b\n0,5,6\n1,7,8", "", [[5, 6], [7, 8]]),
+        (",0,1\nx,5,6\ny,7,8", "", [[5, 6], [7, 8]]),
+        ("country,2000,2010,2015\nx,1,5,2", "--header yes", [[1, 5, 2]]),
+        ("n;sum\na;950\nb;1.200\nc;12.500", "--decimal ,", [[950], [1200], [12500]]),
+        ("n;sum\na;950\nb;1.200\nc;1.012.500", "", [[950], [1200], [1012500]]),
+        ("n,sum\na,950\nb,1.200", "", [[950], [1.2]]),
+        ("a\tb\n1.200\t3.000\n5.125\t4.250", "", [[1.2, 3], [5.125, 4.25]]),
+        ('a,b\n"$1,200.50",5%\n-$3,\n$4,7%', "", [[1200.5, 5], [-3, 6], [4, 7]]),
+        ("n,a,b\nx,1,2\ny,3,4\nTotal,4,6", "", [[1, 2], [3, 4]]),
+        ("n,a,b\nBP,1,2\nShell,3,4\nTotal,2,2", "", [[1, 2], [3, 4], [2, 2]]),
+        ("a,d\n1,02/01/1970\n2,03/01/1970", "--dates day-first", [[1, 1], [2, 2]]),
+        ("a,d\n1,02/01/70\n2,03/01/70", "--dates month-first", [[1, 31], [2, 59]]),
+        ("a,doors\n1,2\n2,4\n3,5+", "--category-column 2", np.c_[1:4, np.eye(3)].tolist()),
+        (
+            "cap,gill\nx,f\nx,g\nb,f\nb,g",
+            "",
+            [[0, 1, 1, 0], [0, 1, 0, 1], [1, 0, 1, 0], [1, 0, 0, 1]],
+        ),
+        ("x,f\nx,g\nb,f\nb,g", "", [[0, 1, 1, 0], [0, 1, 0, 1], [1, 0, 1, 0], [1, 0, 0, 1]]),
+    ],
+)
+def test_what_a_file_means(read, text, flags, values):
+    assert read(text, flags).values.tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("country,2000,2010,2015\nx,1,5,2\ny,7,3,4", "line 1 may hold years.*--header"),
+        ("n,400,450.5\n" + "x,0.5,0.1\ny,0.2,0.3\n" * 5, "line 1 holds numbers in order.*--header"),
+        (",5,9\nx,1,2\ny,7,3", "line 1 starts with an empty cell.*--header"),
+        ("n;sum\na;950\nb;1.200\nc;12.500", r"line 3, column 2 \(sum\): in 1.200.*--decimal"),
+        ("n\tsum\na\t950\nb\t1.200", "line 3.*--decimal"),
+        ("a;b\n1.5;2\n2.5;3,5\n4;5", "line 3.*'3,5' is no number with the decimal mark"),
+        ("a,d\n1,01/01/2024\n2,01/02/2024", r"line 3, column 2 \(d\).*--dates"),
+        ("a,d\n1,2024-01-31\n2,2024-02-31\n3,2024-03-01", "line 3.*is no date"),
+        ("a,b\n1,2\n2,4\n3,5+", "line 4.*--ignore-column 2 or --category-column 2"),
+        ("a,b\n1,2 kg\n2,4 kg\n3,500 g", "line 4.*'500 g' is no number"),
+        ('a,b\n1,2\n3,"4\n5,6', "line 3: a quote is left open"),
+        ("a\n1\n2", "only one column"),
+    ],
+)
+def test_an_ambiguous_table_names_the_line_and_the_flag(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_ids_and_free_text(read, capsys):
+    rows = [f"{1001 + i},item {i},{i % 3},seen on day {i % 11}" for i in range(12)]
+    table = read("\n".join(["id,item,size,note", *rows]))
+    assert table.columns == ["id", "size"] and table.names[:2] == ["item 0", "item 1"]
+    said = capsys.readouterr().out
+    assert "item, note: names or free text, so left out" in said and "id looks like ids" in said
+
+
+def test_an_earlier_encoding_types_the_columns(read, capsys):
+    encoding = read("doors,a\n2,1\n4,5\nmore,3\nmore,\nmany,3", "--category-column 1").encoding
+    table = read("a,doors\n,4\n7,6", "", encoding)
+    assert table.values.tolist() == [[0, 1, 0, 0, 3], [0, 0, 0, 0, 7]]
+    said = capsys.readouterr().out
+    assert "a: 1 gap filled with the fitted" in said and "doors: no column codes 6" in said
+    assert read("4,9\n", "", encoding).values.tolist() == [[0, 1, 0, 0, 9]]
+    for text, message in (
+        ("a,doors\nx,4", "line 2.*'x' is no number"),
+        ("a,b\n1,4", "lacks.*doors"),
+    ):
+        with pytest.raises(InputError, match=message):
+            read(text, "", encoding)
+
+
+def test_the_sheets_of_a_workbook(read):
+    numbers = pd.DataFrame({"a": [1.125, 2], "b": ["1,5", "2,5"]})
+    for name, other in (("one.xlsx", numbers[["a"]]), ("two.xlsx", numbers)):
+        with pd.ExcelWriter(name) as book:
+            other.to_excel(book, sheet_name="Notes", index=False)
+            numbers.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+    with pytest.raises(InputError, match="Notes, Data; choose one with --sheet"):
+        read("two.xlsx")
+    for table in (read("one.xlsx"), read("two.xlsx", "--sheet data")):
+        assert table.values.tolist() == [[1.125, 1.5], [2, 2.5]]
+
+
+def test_the_index_of_a_parquet_file(read):
+    frame = pd.DataFrame({"a": [1.5, 2], "code": pd.Categorical(["7", "8"])}, ["x", "y"])
+    for saved in (frame, frame.rename_axis("name"), frame.set_axis([[1, 2], [3, 3]])):
+        saved.to_parquet("a.parquet")
+        table = read("a.parquet")
+        assert table.columns == ["a", "code=7", "code=8"]
+        assert table.names == [str(name) for name in saved.index.get_level_values(0)]
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.xlsx", "a.xls", "a.parquet", "a.npy"])
+@pytest.mark.parametrize("content", [b"", b"a,b\n1,2", gzip.compress(b"a,b\n1,2")[:-9]])
+def test_a_damaged_file_is_named(read, tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=name):
+        read(name)
+
+
+def test_an_array(read):
+    np.save("a.npy", np.array([[7, 1.5, 0], [8, 2.5, 1]], ">f4"))
+    table = read("a.npy", "--name-column 1 --label-column -1")
+    assert (table.values.tolist(), table.columns) == ([[1.5], [2.5]], None)
+    assert (table.names, table.labels.tolist()) == (["7", "8"], [0, 1])
