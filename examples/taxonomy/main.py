@@ -19,7 +19,7 @@ from . import embedding
 from .edges import Graph, builtin_graph, read_graph
 
 EXAMPLE = "taxonomy"
-_FILES = "embeddings.npy", "names.npy", "embeddings.csv", "disk.png"
+_FILES = "embeddings.npy", "names.npy", "embeddings.csv", "disk.png", "disk.html"
 _NAMED = 80
 
 
@@ -105,7 +105,9 @@ def _write(out: Path, graph: Graph, points: Tensor, manifold: hm.Manifold) -> No
     write_csv(out / "embeddings.csv", ["name", *axes], rows)
     # The most general nodes come first, and so keep their names where names would overlap.
     order = embedding.from_the_top(graph)
-    names = [graph.names[node] if place < _NAMED else "" for place, node in enumerate(order)]
+    names = [graph.names[node] for node in order]
     edges = order.argsort()[embedding.skeleton(graph)]
     with picture(out / "disk.png", 8, 8) as ax:
-        hm.plot.graph(points[order], edges, manifold, ax=ax, names=names)
+        shown = names[:_NAMED] + [""] * (len(names) - _NAMED)
+        hm.plot.graph(points[order], edges, manifold, ax=ax, names=shown)
+    hm.plot.interactive(points[order], manifold, names=names, edges=edges).save(out / "disk.html")

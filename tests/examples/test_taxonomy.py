@@ -14,6 +14,7 @@ def test_the_built_in_taxonomy(tmp_path):
     assert metrics["map"] > 0.95
     assert np.load(tmp_path / "embeddings.npy").shape == (metrics["nodes"], 6)
     assert "double bass" in np.load(tmp_path / "names.npy")
+    assert "double bass" in (tmp_path / "disk.html").read_text(encoding="utf-8")
 
 
 def test_reconstruction_scores_by_hand():
