@@ -20,8 +20,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import hypermath as hm
-from hypermath.cluster import HypHC, _placement
+from hypermath.cluster import HypHC, KMeans, _placement
 from hypermath.decomposition import TangentPCA, _search
+from hypermath.embedding import DiskMap, _disk_layout
 
 # The checks draw arbitrary matrices, and in this model every row is a valid point.
 SPACE = hm.Lorentz(store_time=False)
@@ -50,6 +51,7 @@ FRAME_CHECKS = [
 def short_search(monkeypatch):
     monkeypatch.setattr(_search, "_STARTS", 1)
     monkeypatch.setattr(_search, "_STEPS", 1)
+    monkeypatch.setattr(_disk_layout, "_STEPS", 2)
 
 
 @pytest.fixture
@@ -61,7 +63,12 @@ def frame():
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit from")  # it is optional here
 @pytest.mark.parametrize(
     "estimator",
-    [*(kind(1, SPACE) for kind in REDUCERS), HypHC(steps=1, n_init=1, batch_size=8, refine=False)],
+    [
+        *(kind(1, SPACE) for kind in REDUCERS),
+        HypHC(steps=1, n_init=1, batch_size=8, refine=False),
+        DiskMap(),
+        KMeans(2, SPACE, n_init=1),
+    ],
     ids=lambda estimator: type(estimator).__name__,
 )
 def test_check_estimator(estimator):
@@ -82,8 +89,13 @@ def test_fit_leaves_the_parameters_alone(kind, frame):
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")  # they mix both
 @pytest.mark.parametrize("check", FRAME_CHECKS)
-def test_the_checks_of_names_and_containers(check):
-    check("TangentPCA", TangentPCA(2, SPACE))  # the reducers share all of that code
+@pytest.mark.parametrize(
+    "estimator",  # the reducers share all of this code
+    [TangentPCA(2, SPACE), DiskMap(), KMeans(2, SPACE, n_init=1)],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_the_checks_of_names_and_containers(check, estimator):
+    check(type(estimator).__name__, estimator)
 
 
 def test_hyphc_checks_its_columns():

@@ -64,6 +64,11 @@ def as_array(x: Data) -> NDArray[Any]:
     return (x.float() if x.dtype == torch.bfloat16 else x).detach().cpu().numpy()
 
 
+def like(x: Data, result: Tensor) -> Any:
+    """A fitted result as a tensor if x is one, and otherwise as an array."""
+    return result.detach() if isinstance(x, Tensor) else as_array(result)
+
+
 def as_generator(operation: str, random_state: RandomState) -> np.random.Generator:
     """A generator from scikit-learn's kinds of ``random_state``. It never uses a global one."""
     if isinstance(random_state, np.random.RandomState):

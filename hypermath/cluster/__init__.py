@@ -1,6 +1,7 @@
 """Hierarchical clustering: losses that learn a hierarchy, and the trees that they lead to."""
 
 from ._hyphc import HypHC
+from ._kmeans import KMeans
 from ._linkage import check_linkage_fits, linkage
 from ._losses import dasgupta_loss, lca_contrastive_loss
 from ._metrics import dasgupta_cost, dendrogram_purity
@@ -8,6 +9,7 @@ from ._newick import to_newick
 
 __all__ = [
     "HypHC",
+    "KMeans",
     "check_linkage_fits",
     "dasgupta_cost",
     "dasgupta_loss",

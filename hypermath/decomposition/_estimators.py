@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, RandomState, as_array, as_generator, as_samples, as_tensor
+from .._core.arrays import Data, RandomState, as_generator, as_samples, as_tensor, like
 from .._core.checks import check_count
 from .._core.estimator import Transformer
 from .._core.scalars import asinh_square
@@ -52,9 +52,9 @@ class _Reduction(Transformer):
         frame, variances = self._find(centred, count, generator)
 
         self._mean, self._frame = mean, frame  # at full precision, whatever x had
-        self.components_ = _like(x, self._frame.to(points.dtype))
-        self.mean_ = _like(x, from_unit_space(self.manifold, mean, points.dtype))
-        self.explained_variance_ = _like(x, (variances / self.manifold.c).to(points.dtype))
+        self.components_ = like(x, self._frame.to(points.dtype))
+        self.mean_ = like(x, from_unit_space(self.manifold, mean, points.dtype))
+        self.explained_variance_ = like(x, (variances / self.manifold.c).to(points.dtype))
         self._record_columns(x, points.shape[1])
         return self
 
@@ -94,10 +94,6 @@ class _Reduction(Transformer):
         prefix = type(self).__name__.lower()
         time = [f"{prefix}_time"] if self.manifold.store_time else []
         return time + [f"{prefix}{i}" for i in range(len(self.explained_variance_))]
-
-
-def _like(x: Data, result: Tensor) -> Any:
-    return result.detach() if isinstance(x, Tensor) else as_array(result)
 
 
 def _variances(x: Tensor, frame: Tensor, project: Projection) -> Tensor:

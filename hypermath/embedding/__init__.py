@@ -1,3 +1,5 @@
 """Estimators that place things in hyperbolic space."""
 
-__all__: list[str] = []
+from ._diskmap import DiskMap
+
+__all__ = ["DiskMap"]

@@ -1,0 +1,174 @@
+"""A picture of data in the hyperbolic plane."""
+
+import copy
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from .._core.arrays import Data, RandomState, as_array, as_generator, as_samples, as_tensor, like
+from .._core.checks import check_count
+from .._core.estimator import Transformer
+from ..manifolds import Euclidean, Manifold, PoincareBall, RiemannianManifold
+from ..manifolds.internal import UNIT, as_table, check_manifold, from_unit_space, to_unit_space
+from ..neighbors import knn
+from ._disk_layout import lay_out
+from ._features import Reduction, fit_reduction, nearest_rows, reduced, require_finite_rows
+from ._neighborhoods import links_of, paths_from
+
+_LEAST_LANDMARKS, _PATHS = 128, 1 << 20  # every point of a small set is a landmark
+_REACH = 0.3  # how near two neighbours must lie on the map to count as one place for a new row
+_QUERY_BLOCK = 1 << 22
+
+
+class DiskMap(Transformer):
+    """A map of data in the hyperbolic plane, which keeps each row's neighbours near it.
+
+    It parts clusters as t-SNE does. Where the data's branches fit a plane, it also keeps their
+    lengths. All points lie within the radius 3/√c, which is 0.905 of the Poincaré disk's. Equal
+    rows get one place. It computes on the CPU, in time that grows as the square of the rows.
+
+    Args:
+        n_neighbors: how many rows count as near one. More give a coarser map.
+        manifold: the hyperbolic model of the map, by default the unit Poincaré ball.
+        input_manifold: the manifold of the rows, if they are points. Otherwise they are dense or
+            sparse features, which should share a unit, and more than 100 of them are reduced to 50
+            principal components.
+        verbose: show a progress bar.
+
+    Attributes:
+        embedding_: the map's points, as a tensor if x was one, and otherwise as an array.
+        manifold_: their manifold.
+
+    >>> features = torch.randn(60, 5) + 9 * torch.eye(5)[torch.arange(60) % 3]
+    >>> disk = hm.embedding.DiskMap(random_state=0).fit(features)
+    >>> ax = hm.plot.disk(disk.embedding_, disk.manifold_, labels=torch.arange(60) % 3)
+    >>> disk.transform(torch.randn(4, 5)).shape
+    torch.Size([4, 2])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 10,
+        manifold: Manifold | None = None,
+        input_manifold: RiemannianManifold | None = None,
+        random_state: RandomState = None,
+        *,
+        verbose: bool = False,
+    ) -> None:
+        self.n_neighbors, self.manifold, self.input_manifold = n_neighbors, manifold, input_manifold
+        self.random_state, self.verbose = random_state, verbose
+
+    def fit(self, x: Data, y: Any = None) -> Self:
+        """Map the rows of x, ``(count, n)``. y is ignored."""
+        count = check_count("DiskMap", "n_neighbors", self.n_neighbors)
+        manifold = PoincareBall() if self.manifold is None else self.manifold
+        check_manifold("DiskMap", "manifold", manifold)
+        seed = as_generator("DiskMap", self.random_state).integers(2**63)
+        generator = torch.Generator().manual_seed(int(seed))
+        source = self.input_manifold
+        if source is not None:
+            check_manifold("DiskMap", "input_manifold", source, RiemannianManifold)
+            source = copy.deepcopy(source).cpu().requires_grad_(False)  # its c may go on learning
+        samples, dtype = _samples(x)
+        if not samples.shape[0]:
+            raise ValueError(f"DiskMap: x has no rows; its shape is {samples.shape}")
+        # The layout takes gradients, whatever mode the caller is in.
+        with torch.inference_mode(False), torch.enable_grad(), torch.device("cpu"):
+            _check_rows(samples, source)
+            reduction = fit_reduction(samples, generator) if source is None else None
+            rows, repeats = _rows(samples, reduction).unique(dim=0, return_inverse=True)
+            places = _places(rows, source, count, generator, self.verbose)
+        self._source, self._rows, self._count = source, rows, min(count, len(rows))
+        self._reduction = reduction
+        self._space = to_unit_space(PoincareBall(), places.double())
+        self.manifold_ = manifold
+        self.embedding_ = like(x, self._as_points(self._space[repeats], x, dtype))
+        self._record_columns(x, samples.shape[1])
+        return self
+
+    def fit_transform(self, x: Data, y: Any = None) -> Any:
+        """:meth:`fit`, and return a copy of ``embedding_``."""
+        return self._as_output(x, torch.as_tensor(self.fit(x).embedding_).clone())
+
+    def transform(self, x: Data) -> Any:
+        """Place new rows among their neighbours, each on its own. The map does not move.
+
+        A row that ``fit`` saw gets its place again. One whose neighbours lie in several groups
+        joins the group that has most of them, and does not land in the gap between.
+        """
+        self._require_fitted("embedding_")
+        self._check_columns(x)
+        samples, dtype = _samples(x)
+        self._check_width(samples.shape, self.n_features_in_)
+        _check_rows(samples, self._source)
+        blocks = _rows(samples, self._reduction).split(max(1, _QUERY_BLOCK // self._count**2))
+        space = torch.cat([self._place(block) for block in blocks])
+        return self._as_output(x, self._as_points(space, x, dtype))
+
+    def _place(self, rows: Tensor) -> Tensor:
+        distances, neighbors = _nearest(rows, self._rows, self._source, self._count)
+        shares = (distances[:, :1] / distances).double().nan_to_num(1) ** 2
+        places = self._space[neighbors]
+        together = (-((UNIT.cdist(places) / _REACH) ** 2)).exp() * shares.unsqueeze(1)
+        best = together[torch.arange(len(rows)), together.sum(2).argmax(1)]
+        return UNIT.centroid(places, best)
+
+    def _as_points(self, space: Tensor, x: Data, dtype: torch.dtype) -> Tensor:
+        space = space.to(x.device) if isinstance(x, Tensor) else space
+        return from_unit_space(self.manifold_, space, dtype).detach()
+
+    def _output_names(self) -> list[str]:
+        return ["diskmap_time"] * self.manifold_.store_time + ["diskmap0", "diskmap1"]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.input_manifold is None
+        return tags
+
+
+def _samples(x: Data) -> tuple[Any, torch.dtype]:
+    """x as an array or a CSR matrix, and the dtype of its map. Half precision gets float32."""
+    samples = as_samples("DiskMap", "x", as_array(x) if isinstance(x, Tensor) else x, sparse=True)
+    dtype = torch.float64 if samples.dtype.itemsize > 4 else torch.float32
+    return samples.tocsr() if hasattr(samples, "tocsr") else samples, dtype
+
+
+def _check_rows(samples: Any, source: RiemannianManifold | None) -> None:
+    if source is None:
+        require_finite_rows("DiskMap", samples)
+    else:
+        as_table("DiskMap", "x", as_samples("DiskMap", "x", samples), source, RiemannianManifold, 0)
+
+
+def _rows(samples: Any, reduction: Reduction | None) -> Tensor:
+    """The rows to search: points as they are, and features reduced."""
+    return as_tensor("DiskMap", "x", samples) if reduction is None else reduced(samples, reduction)
+
+
+def _nearest(
+    queries: Tensor, rows: Tensor, source: RiemannianManifold | None, count: int
+) -> tuple[Tensor, Tensor]:
+    if source is None:
+        return nearest_rows(queries, rows, count)
+    return knn(queries, rows, source, count)
+
+
+def _places(
+    rows: Tensor,
+    source: RiemannianManifold | None,
+    count: int,
+    generator: torch.Generator,
+    verbose: bool,
+) -> Tensor:
+    """The places of distinct rows in the unit disk."""
+    if len(rows) == 1:
+        return torch.zeros(1, 2)
+    # Paths take twice the neighbours, and so wind less. A row's first neighbour is itself.
+    nearest = _nearest(rows, rows, source, min(2 * count + 1, len(rows)))
+    distances, neighbors = (part[:, 1:] for part in nearest)
+    landmarks = torch.randperm(len(rows), generator=generator)
+    landmarks = landmarks[: max(_LEAST_LANDMARKS, _PATHS // len(rows))]
+    direct = (Euclidean() if source is None else source).cdist
+    paths = paths_from(landmarks, distances, neighbors, lambda some: direct(rows[some], rows))
+    return lay_out(links_of(distances[:, :count], neighbors[:, :count]), paths, generator, verbose)

@@ -1,0 +1,95 @@
+"""k-means on hyperbolic, flat and users' manifolds."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn import cluster
+from sklearn.metrics import adjusted_rand_score
+
+import hypermath as hm
+from hypermath.cluster import KMeans, _kmeans
+
+from ..sphere import Sphere, disguised
+from ..support import F64, close
+
+LABELS = torch.arange(60) % 4
+
+
+def groups(manifold, radius, noise, dtype=F64):
+    centres = manifold.from_euclidean(radius * torch.eye(4, dtype=F64))[LABELS]
+    return manifold.mobius_add(centres, manifold.random_normal(60, 4, std=noise, dtype=F64)).to(
+        dtype
+    )
+
+
+def assert_settled(fitted, x, manifold, tolerance=1e-9):
+    means = [
+        hm.stats.frechet_mean(x[fitted.labels_ == i], manifold) for i in range(fitted.n_clusters)
+    ]
+    close(fitted.cluster_centers_, torch.stack(means), tolerance)
+    distances, nearest = fitted.transform(x).min(1)
+    assert nearest.equal(fitted.labels_) and fitted.predict(x).equal(fitted.labels_)
+    assert fitted.inertia_ == -fitted.score(x) == pytest.approx(distances.square().sum())
+
+
+def test_centres_are_the_means_of_their_nearest_points(manifold):
+    x = manifold.random_normal(80, 3, std=2, dtype=F64)
+    assert_settled(KMeans(5, manifold, 0, n_init=2).fit(x), x, manifold)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, F64])
+@pytest.mark.parametrize("model", [hm.PoincareBall(), hm.Lorentz()])
+def test_groups_far_out_are_found(model, dtype):
+    fitted = KMeans(4, model, 0, n_init=2).fit(groups(model, 11, 0.3, dtype))
+    assert adjusted_rand_score(LABELS, fitted.labels_) == 1
+    assert fitted.cluster_centers_.dtype == dtype
+
+
+def test_the_quick_rounds_do_not_overshoot_in_a_wide_cluster():
+    ball = hm.PoincareBall()
+    x = ball.random_normal(200, 8, std=3, dtype=F64)
+    cost = _kmeans._descend(x, ball, x[:1], 100).cost
+    assert cost == pytest.approx(200 * hm.stats.frechet_variance(x, ball).item(), 1e-3)
+
+
+def test_flat_space_gives_scikit_learns_result():
+    x = groups(hm.Lorentz(store_time=False), 1.5, 0.3).numpy()
+    ours, theirs = KMeans(4, hm.Euclidean(), 0).fit(x), cluster.KMeans(4, n_init=10, random_state=0)
+    assert adjusted_rand_score(ours.labels_, theirs.fit_predict(x)) == 1
+    assert isinstance(ours.labels_, np.ndarray) and ours.inertia_ == pytest.approx(theirs.inertia_)
+
+
+@pytest.mark.parametrize(
+    "space",
+    [Sphere(), disguised(hm.Lorentz()), hm.Product((hm.PoincareBall(), 2), (hm.Euclidean(), 1))],
+    ids=["sphere", "disguised", "product"],
+)
+def test_the_small_interface_is_enough(space):
+    x = space.random_normal(40, 3, std=0.4, dtype=F64)
+    assert_settled(KMeans(3, space, 0, n_init=1).fit(x), x, space)
+
+
+def test_half_precision_and_a_learnable_curvature():
+    ball = hm.PoincareBall(learnable=True)
+    x = groups(ball, 2, 0.1, torch.bfloat16)
+    fitted = KMeans(4, ball, 0, n_init=2).fit(x)
+    assert adjusted_rand_score(LABELS, fitted.labels_) == 1
+    assert not fitted.cluster_centers_.requires_grad and fitted.transform(x).requires_grad
+
+
+def test_an_empty_cluster_takes_the_point_that_is_served_worst():
+    x, flat = torch.tensor([[0.0], [1.0], [9.0]]), hm.Euclidean()
+    state = _kmeans._assign(x, flat, torch.tensor([[2.0], [99.0]]))
+    close(_kmeans._settle(x, flat, state, 9).centres, [[0.5], [9.0]])
+
+
+def test_what_cannot_be_done_is_said():
+    with pytest.warns(RuntimeWarning, match="too few distinct points for 3 clusters, and fills 2"):
+        assert KMeans(3, random_state=0).fit(np.eye(2).repeat(3, 0) / 2).inertia_ < 1e-30
+    x = hm.PoincareBall().random_normal(300, 2)
+    with pytest.warns(RuntimeWarning, match="raise max_iter"):
+        KMeans(9, random_state=0, n_init=1, max_iter=1).fit(x)
+    with pytest.raises(ValueError, match="at most the number of points; got 4"):
+        KMeans(4).fit(x[:3])
+    with pytest.raises(ValueError, match=r"x\[0\] lies outside the ball"):
+        KMeans(1).fit(x).predict([[2.0, 0.0]])

@@ -1,0 +1,159 @@
+"""The map of the disk: what it keeps of its data, and where it puts new rows."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import sparse, stats
+from scipy.spatial.distance import cdist, pdist
+from sklearn.datasets import load_digits
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+
+import hypermath as hm
+from hypermath.embedding import DiskMap, _disk_layout, _features
+
+from ..sphere import Sphere
+from ..support import F64, close
+
+BALL = hm.PoincareBall()
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    monkeypatch.setattr(_disk_layout, "_STEPS", 30)
+
+
+def blobs(count=60, width=5):
+    labels = np.arange(count) % 3
+    return np.random.default_rng(0).normal(size=(count, width)) + 30 * np.eye(width)[labels], labels
+
+
+def agreement(points, labels):
+    return cross_val_score(KNeighborsClassifier(5), np.asarray(points), labels).mean()
+
+
+def test_the_forces_have_the_gradient_of_the_distance():
+    x, y = BALL.random_normal(2, 9, 2, dtype=F64)
+    y[0], slopes = x[0], torch.randn(9, dtype=F64)
+    pairs = _disk_layout.Pairs(*(torch.cat([z.mT, 1 - z.square().sum(1)[None]]) for z in (x, y)))
+    distances = BALL.dist(x.requires_grad_(), y)
+    close(pairs.distances, distances.detach())
+    close(pairs.gradient(slopes).mT, torch.autograd.grad(distances, x, slopes)[0])
+
+
+def test_digits_part_and_fill_the_disk_and_new_ones_join_their_kind():
+    x, labels = load_digits(return_X_y=True)
+    fitted = DiskMap(random_state=0).fit(x[:1200])
+    radii = np.linalg.norm(fitted.embedding_, axis=1)
+    assert np.median(radii) > 0.5 and radii.max() < 0.905
+    judge = KNeighborsClassifier(5).fit(fitted.embedding_, labels[:1200])
+    assert judge.score(fitted.embedding_, labels[:1200]) > 0.98
+    assert judge.score(fitted.transform(x[1200:]), labels[1200:]) > 0.94
+    assert np.array_equal(fitted.transform(x[1200:])[7], fitted.transform(x[1207:1208])[0])
+    np.testing.assert_allclose(fitted.transform(x[:1200]), fitted.embedding_, atol=1e-12)
+
+
+def test_branches_keep_their_lengths():
+    """Three arms along three axes, where the way from one to another leads through the centre."""
+    arms, reach = np.arange(150) % 3, np.linspace(0.01, 1, 150)
+    reach = reach * np.array([1, 0.6, 0.3])[arms]
+    along = np.where(arms[:, None] == arms, abs(reach[:, None] - reach), reach[:, None] + reach)
+    points = DiskMap(5, random_state=0).fit_transform(
+        torch.tensor(reach[:, None] * np.eye(3)[arms])
+    )
+    assert stats.spearmanr(BALL.cdist(points).flatten(), along.flatten())[0] > 0.97
+
+
+def test_an_outlier_does_not_shrink_the_rest():
+    x, labels = blobs()
+    x[0] = 1e12
+    points = DiskMap(random_state=0).fit_transform(x)[1:]
+    assert agreement(points, labels[1:]) == 1 and pdist(points).max() > 1
+
+
+def test_the_model_and_the_curvature_change_nothing(manifold, brief):
+    x = torch.tensor(blobs()[0])
+    fitted = DiskMap(manifold=manifold, random_state=0).fit(x)
+    assert fitted.manifold_ is manifold and manifold.check_point(fitted.embedding_).all()
+    expected = BALL.cdist(DiskMap(random_state=0).fit_transform(x))
+    close(manifold.cdist(fitted.embedding_) * 0.7**0.5, expected, 1e-10)
+    close(fitted.transform(x), fitted.embedding_, 1e-10)
+
+
+def test_points_are_neighbours_by_their_own_distance(brief):
+    """At the rim these groups are nearer each other than their points are, in coordinates."""
+    labels, turns = torch.arange(90) % 3, 1e-5 * torch.randn(90, dtype=F64)
+    radii = 9 + 3 * labels + 0.1 * torch.randn(90, dtype=F64)
+    x = BALL.from_euclidean(radii[:, None] * torch.stack([turns.cos(), turns.sin()], 1))
+    source = hm.PoincareBall(learnable=True)
+    fitted = DiskMap(input_manifold=source, random_state=0).fit(x)
+    assert agreement(fitted.embedding_, labels) == 1
+    source.raw_c.data += 1
+    close(pickle.loads(pickle.dumps(fitted)).transform(x), fitted.embedding_)
+
+
+def test_points_of_a_users_manifold(brief):
+    x, labels = blobs()
+    x /= np.linalg.norm(x, axis=1, keepdims=True)
+    assert agreement(DiskMap(input_manifold=Sphere(), random_state=0).fit_transform(x), labels) == 1
+
+
+@pytest.mark.parametrize("width", [5, 300])
+def test_every_container_gives_one_map(width, brief, monkeypatch):
+    monkeypatch.setattr(_features, "_BLOCK_ELEMENTS", 7 * width)
+    x, labels = blobs(width=width)
+    x, state = x.round(), torch.get_rng_state()
+    expected = DiskMap(random_state=0).fit_transform(x)
+    assert agreement(expected, labels) == 1 and state.equal(torch.get_rng_state())
+    for given in (x.astype(int), pd.DataFrame(x), sparse.coo_array(x), x.tolist(), torch.tensor(x)):
+        with torch.inference_mode():
+            assert np.array_equal(DiskMap(random_state=0).fit_transform(given), expected)
+    for dtype in (torch.float32, torch.bfloat16):
+        assert DiskMap().fit_transform(torch.tensor(x, dtype=dtype)).dtype == torch.float32
+
+
+def test_wide_rows_keep_their_distances_far_from_zero():
+    rng = np.random.default_rng(0)
+    x = 1e6 + rng.normal(size=(80, 40)) @ rng.normal(size=(40, 500))
+    rows = _features.reduced(x, _features.fit_reduction(x, torch.Generator().manual_seed(0)))
+    distances, indices = _features.nearest_rows(rows, rows, 4)
+    assert rows.shape == (80, 50) and np.array_equal(indices, cdist(x, x).argsort(1)[:, :4])
+    np.testing.assert_allclose(distances, np.sort(cdist(x, x), 1)[:, :4], 1e-9)
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 3, 12])
+def test_equal_rows_share_a_place(distinct, brief):
+    x = np.eye(distinct)[np.arange(48) % distinct]
+    fitted = DiskMap(random_state=0).fit(x)
+    assert np.array_equal(fitted.embedding_[distinct:], fitted.embedding_[:-distinct])
+    assert (pdist(fitted.embedding_[:distinct]) > 0.01).all()
+    assert np.isfinite(fitted.transform(x + 0.3)).all()
+    assert fitted.transform(x[:0]).shape == (0, 2)
+
+
+def test_a_progress_bar_is_shown_on_request(brief, capsys):
+    DiskMap().fit(np.eye(3))
+    assert capsys.readouterr() == ("", "")
+    DiskMap(verbose=True).fit(np.eye(3))
+    assert "30/30" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("settings", "x", "message"),
+    [
+        ({}, [[0, 1], [np.nan, 2]], r"x\[1\] holds NaN"),
+        ({}, np.zeros((0, 3)), "no rows"),
+        ({}, np.zeros((4, 3, 3)), "two axes"),
+        ({"n_neighbors": 0}, np.eye(3), "n_neighbors must be at least 1"),
+        ({"manifold": hm.Euclidean()}, np.eye(3), "manifold"),
+        ({"input_manifold": "ball"}, np.eye(3), "input_manifold"),
+        ({"input_manifold": BALL}, 2 * np.eye(3), "outside the ball"),
+        ({"input_manifold": BALL}, sparse.eye_array(3), "must be dense"),
+    ],
+)
+def test_bad_input_is_named(settings, x, message):
+    with pytest.raises((ValueError, TypeError), match=f"DiskMap: .*{message}"):
+        DiskMap(**settings).fit(x)
