@@ -13,13 +13,15 @@ _PLAIN = re.compile(r"[A-Za-z0-9.+-]+")
 
 
 def _quoted(name: str) -> str:
+    name = " ".join(name.splitlines())  # the format allows no line break, even within quotes
     return name if _PLAIN.fullmatch(name) else "'" + name.replace("'", "''") + "'"
 
 
 def to_newick(tree: Data, names: Iterable[object] | None = None) -> str:
     """A linkage matrix in Newick, with differences of heights as branch lengths.
 
-    Leaves carry ``names``, quoted where the format needs it, or else their indices.
+    Leaves carry ``names``, quoted where the format needs it, or else their indices. A line
+    break in a name becomes a space.
 
     >>> hm.cluster.to_newick([[0, 1, 1.0, 2], [2, 3, 3.0, 3]], ["cat", "sea lion", "owl"])
     "(owl:3.0,(cat:1.0,'sea lion':1.0):2.0);"

@@ -48,6 +48,11 @@ def test_a_deep_tree_meets_no_recursion_limit():
     assert to_newick(chain).count("(") == n - 1
 
 
+def test_newick_is_one_line():
+    names = ["a\nb", "c\r\nd", "e\u2028f\n"]
+    assert to_newick(SMALL, names) == "('e f':3.0,('a b':1.0,'c d':1.0):2.0);"
+
+
 def test_newick_quotes_what_the_format_reserves():
     assert to_newick(SMALL) == "(2:3.0,(0:1.0,1:1.0):2.0);"
     assert (
