@@ -2,9 +2,12 @@
 
 import argparse
 import hashlib
+import io
 import json
 import os
 import pickle
+import shutil
+import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,6 +31,7 @@ CHECKPOINT, METRICS = "checkpoint.pt", "metrics.json"
 # Flags that change nothing about the result. The data's fingerprint stands for those that read it.
 _SOURCES = "input", "edges", "features"
 _INCIDENTAL = {"out", "overwrite", "device", "compile", "data", "download", "model_file", *_SOURCES}
+_INCIDENTAL |= {"sheet", "features_sheet", "dates", "category_column", "edge_columns"}
 
 
 def load_checkpoint(path: Path, example: str) -> dict[str, Any]:
@@ -83,7 +87,7 @@ class Run(Trainer):
         self._saved = self._earlier_state({"amp": False, **(implied or {})})
         self._epochs = self._saved.get("epochs", {})
         self._started = started - self._saved.get("seconds", 0.0)
-        self.finished = bool(self._saved) and (self.out / METRICS).exists()
+        self.finished = bool(self._saved) and self._is_whole()
         torch.manual_seed(args.seed)
 
     def _earlier_state(self, implied: Mapping[str, Any]) -> dict[str, Any]:
@@ -114,10 +118,36 @@ class Run(Trainer):
             )
         return saved
 
+    def _is_whole(self) -> bool:
+        """Whether the scores can be read, and every file that the run wrote is still there."""
+        try:
+            scores = json.loads((self.out / METRICS).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return False
+        # An older checkpoint lists none. Its run then writes its outputs again, if it lacks any.
+        listed = self._saved.get("outputs")
+        paths = self._outputs if listed is None else [self.out / name for name in listed]
+        return isinstance(scores, dict) and all(p.exists() and p.stat().st_size for p in paths)
+
+    def _check_room(self, model: nn.Module) -> None:
+        folder = next(path for path in (self.out, *self.out.absolute().parents) if path.exists())
+        with _writing(self.out), tempfile.TemporaryFile(buffering=0, dir=folder) as probe:
+            probe.write(b"0")
+        for path in self._outputs:
+            if path.exists() and not self.args.overwrite and not os.access(path, os.W_OK):
+                raise InputError(f"{path} is read-only; change that, or choose another --out")
+        needed = 2 * sum(weights.nbytes for weights in model.parameters())  # with the optimizer's
+        if (free := shutil.disk_usage(folder).free) < needed:
+            raise InputError(
+                f"--out {self.out} has {free:,} bytes free, and a checkpoint needs over "
+                f"{needed:,}; make room, or choose another --out"
+            )
+
     @contextmanager
     def started(self, model: nn.Module) -> Iterator[None]:
         """Place the model, restore it if this run resumes, and join the other processes."""
         model.to(self.device, self.dtype)
+        self._check_room(model)
         if self._saved:
             model.load_state_dict(self._saved["model"])
             say(f"Resuming from {self.out / CHECKPOINT}.")
@@ -129,6 +159,8 @@ class Run(Trainer):
             self.out.mkdir(parents=True, exist_ok=True)
             for path in self._outputs if self.args.overwrite else ():
                 remove_output(path)
+            if not self.finished:  # it would vouch for outputs that are about to be written
+                remove_output(self.out / METRICS)
         try:
             yield
         finally:
@@ -153,14 +185,20 @@ class Run(Trainer):
             "seconds": time.perf_counter() - self._started,
             **self.extras,
         }
-        with _replacing(self.out / CHECKPOINT) as path:
-            torch.save(checkpoint, path)
+        self._store(checkpoint)
+
+    def _store(self, checkpoint: dict[str, Any]) -> None:
+        content = io.BytesIO()  # on a full disk, torch's own writer does not name the cause
+        torch.save(checkpoint, content)
+        _replace(self.out / CHECKPOINT, content.getvalue())
 
     def finish(self, metrics: dict[str, Any]) -> dict[str, Any]:
         """Write and show the scores. Their file is the last, and marks the run as complete."""
         metrics = metrics | {"seconds": round(time.perf_counter() - self._started, 1)}
-        with _replacing(self.out / METRICS) as path:
-            path.write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+        written = [p.relative_to(self.out).as_posix() for p in self._outputs if p.is_file()]
+        if CHECKPOINT in written:
+            self._store(load_checkpoint(self.out / CHECKPOINT, self.example) | {"outputs": written})
+        _replace(self.out / METRICS, (json.dumps(metrics, indent=2) + "\n").encode())
         print_scores(metrics)
         say(f"The results are in {self.out}.")
         return metrics
@@ -173,11 +211,25 @@ class Run(Trainer):
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {path}: {error.strerror}; mend that and run the same command, or "
+            "choose another --out"
+        ) from None
+
+
+def _replace(path: Path, content: bytes) -> None:
     """An interruption leaves the old file or the new one, never half of either."""
     partial = path.with_name(path.name + ".partial")
-    yield partial
-    partial.replace(path)
+    with _writing(path):
+        try:
+            partial.write_bytes(content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def remove_output(path: Path) -> None:

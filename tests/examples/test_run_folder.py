@@ -1,0 +1,83 @@
+"""A run's folder that is full, read-only, or has lost a file."""
+
+import errno
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+from hypermath.examples.common.cli import InputError
+from hypermath.examples.link_prediction.main import main
+from hypermath.examples.link_prediction.models import Encoder
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ring.csv").write_text("".join(f"p{i},p{(i + 1) % 40}\n" for i in range(40)))
+    return lambda: main(["ring.csv", "--epochs", "1", "--manifold", "euclidean", "--out", "out"])
+
+
+def forbid_training(monkeypatch):
+    monkeypatch.setattr(Encoder, "loss", lambda *_: pytest.fail("it trained"))
+
+
+def unlist_outputs():
+    checkpoint = torch.load("out/checkpoint.pt", weights_only=True)
+    del checkpoint["outputs"]
+    torch.save(checkpoint, "out/checkpoint.pt")
+
+
+@pytest.mark.parametrize("older", [False, True])
+@pytest.mark.parametrize(
+    ("name", "content"), [("embeddings.npy", None), ("links.csv", ""), ("metrics.json", '{"auc')]
+)
+def test_a_lost_output_is_written_again(run, monkeypatch, capsys, name, content, older):
+    auc, embeddings = run()["auc"], Path("out/embeddings.npy").read_bytes()
+    forbid_training(monkeypatch)
+    if older:
+        unlist_outputs()
+    assert run()["auc"] == auc and "already complete" in capsys.readouterr().out
+    Path("out", name).unlink()
+    if content is not None:
+        Path("out", name).write_text(content)
+    assert run()["auc"] == auc and "already complete" not in capsys.readouterr().out
+    assert Path("out/embeddings.npy").read_bytes() == embeddings
+    assert Path("out", name).stat().st_size > 20
+
+
+def test_an_output_that_the_run_never_wrote_is_not_missed(run, monkeypatch, capsys):
+    monkeypatch.setitem(main.__globals__, "_FILES", ("embeddings.npy", "labels.npy"))
+    assert run() == run() and "already complete" in capsys.readouterr().out
+
+
+def failing(code):
+    def fail(*_, **__):
+        raise OSError(code, os.strerror(code))
+
+    return fail
+
+
+def test_a_read_only_or_full_folder_is_named_before_training(run, monkeypatch):
+    forbid_training(monkeypatch)
+    usage = shutil.disk_usage(".")._replace(free=100)
+    for module, name, stand_in, message in (
+        (tempfile, "TemporaryFile", failing(errno.EROFS), "Read-only.*--out"),
+        (shutil, "disk_usage", lambda _: usage, "100 bytes free"),
+    ):
+        with monkeypatch.context() as patch, pytest.raises(InputError, match=message):
+            patch.setattr(module, name, stand_in)
+            run()
+    assert not Path("out").exists()
+
+
+def test_a_disk_that_fills_keeps_the_checkpoint(run, monkeypatch):
+    auc = run()["auc"]
+    Path("out/links.csv").unlink()
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="No space left"):
+        patch.setattr(Path, "write_bytes", failing(errno.ENOSPC))
+        run()
+    forbid_training(monkeypatch)
+    assert run()["auc"] == auc
