@@ -53,7 +53,7 @@ def _has_header(sheet: Sheet, known: Collection[str]) -> bool:
         if _counts(values[1:, 0]) or _counts(values[0, 1:]):
             return True
         raise InputError(f"{sheet.place(0)} starts with an empty cell above names; {_ASK}")
-    for i in np.flatnonzero(misfits & numeric)[:1]:
+    for i in np.flatnonzero(misfits & (2 * numbers[1:].sum(0) > len(cells) - 1))[:1]:
         raise InputError(
             f"{sheet.place(0)}, column {i + 1}: {cells[0, i]!r} is no number; mend it, or {_ASK}"
         )

@@ -9,7 +9,7 @@ import pooch
 import torch
 
 from .cli import InputError, say
-from .gtsrb import read_gtsrb
+from .gtsrb import find_part, read_gtsrb
 from .images import Images, read_cifar, read_folder, read_idx_pair
 
 IDX_FILES = [
@@ -92,7 +92,7 @@ def load_split(args: argparse.Namespace) -> tuple[Images, Images]:
 
 
 def load_folder(folder: Path, size: int) -> Dataset:
-    if any((root / "Final_Training").is_dir() for root in (folder, folder / "GTSRB")):
+    if find_part(folder, "Final_Training"):
         return Dataset(*read_gtsrb(folder, size))
     tests = [folder / name for name in ("test", "val") if (folder / name).is_dir()]
     if tests and (folder / "train").is_dir():

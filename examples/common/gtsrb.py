@@ -12,10 +12,16 @@ _TRAINING = "Final_Training/Images", "Training"  # the final release, and the fi
 _TEST, _TRUTH = "Final_Test/Images", "GT-final_test.csv"
 
 
+def find_part(data: Path, name: str) -> Path | None:
+    """The archives may be unpacked side by side, or each into a folder of its own."""
+    found = (path for above in ("", "*/", "*/GTSRB/") for path in sorted(data.glob(above + name)))
+    return next(found, None)
+
+
 def read_gtsrb(data: Path, size: int) -> tuple[Images | None, Images]:
     """The training and the test images. Without the test's classes, the training images alone."""
     root = data / "GTSRB" if (data / "GTSRB").is_dir() else data
-    folder = next((root / name for name in _TRAINING if (root / name).is_dir()), None)
+    folder = find_part(data, _TRAINING[0]) or find_part(data, _TRAINING[1])
     if folder is None:
         raise InputError(f"{root / _TRAINING[0]} is missing; unpack GTSRB's archives into {data}")
     train = read_folder(folder, size)
@@ -24,17 +30,18 @@ def read_gtsrb(data: Path, size: int) -> tuple[Images | None, Images]:
     train = train._replace(labels=train.labels.astype(np.int64))
     # The classes come in an archive of their own, which has no folder.
     places = [place / _TRUTH for place in (root / _TEST, root / "Final_Test", root, root.parent)]
-    truth = next((place for place in places if place.is_file()), None)
-    if truth is None or not (root / _TEST).is_dir():
+    truth = next(filter(Path.is_file, places), None) or find_part(data, _TRUTH)
+    tests = find_part(data, _TEST)
+    if truth is None or tests is None:
         missing = root / (_TRUTH if truth is None else _TEST)
         say(f"{missing} is missing, so the training images are used alone.")
         return None, train
-    test, classes = read_folder(root / _TEST, size), _read_classes(truth)
+    test, classes = read_folder(tests, size), _read_classes(truth)
     names = test.names or []
     if unlisted := [name for name in names if name not in classes]:
         raise InputError(f"{truth} has no row for the image {unlisted[0]}")
     if len(names) < len(classes):
-        raise InputError(f"{root / _TEST} lacks {min(classes.keys() - names)}, which {truth} lists")
+        raise InputError(f"{tests} lacks {min(classes.keys() - names)}, which {truth} lists")
     # The folders are sorted by class, and validation takes the last training images.
     shuffled = train.take(np.random.default_rng(0).permutation(len(train.pixels)))
     return shuffled, test._replace(labels=np.array([classes[name] for name in names]))

@@ -107,13 +107,19 @@ def read_folder(folder: Path, size: int) -> Images:
     pixels = torch.from_numpy(np.stack([_read_image(folder / path, size) for path in paths]))
     depth = len(Path(os.path.commonpath([path.parent for path in paths])).parts)
     labelled = all(len(path.parts) > depth + 1 for path in paths)
-    labels = np.array([path.parts[depth] for path in paths]) if labelled else None
+    labels = np.array([_valid(path.parts[depth]) for path in paths]) if labelled else None
     classes = "not all in class folders" if labels is None else f"in {len(set(labels))} classes"
     say(
         f"Read {len(paths):,} images from {folder}, {classes}; "
         f"other files: {len(found) - len(paths)}."
     )
-    return Images(pixels.permute(0, 3, 1, 2).contiguous(), labels, [p.as_posix() for p in paths])
+    names = [_valid(path.as_posix()) for path in paths]
+    return Images(pixels.permute(0, 3, 1, 2).contiguous(), labels, names)
+
+
+def _valid(name: str) -> str:
+    """A file's name as text that can be written out. A byte that is not UTF-8 shows as its code."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """Scores on the terminal, tables for spreadsheets, and pictures."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .cli import say
+
+_FORMULA = re.compile(r"['\t\r\n]|\s*[-=+@－＝＋＠]")
+_SIGNED_NUMBER = re.compile(r"[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_MONTHS = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|"
+    "nov(ember)?|dec(ember)?"
+)
+_DATE = re.compile(rf"(?i)(({_MONTHS})[- ]?|\d\d?[-/])\d\d?")
 
 
 def print_scores(scores: dict[str, Any]) -> None:
@@ -27,19 +36,14 @@ def _flatten(scores: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
 
 
 def as_text(cell: str) -> str:
-    """A cell that a spreadsheet shows as text, and takes for no formula, number or date.
+    """A cell that a spreadsheet neither runs as a formula nor rewrites as a date, as it does SEPT2.
 
     Quotes do not prevent that, and a leading apostrophe does. Every such cell gets one, so does one
-    that starts with an apostrophe, and a program can always strip the first.
+    that starts with an apostrophe, and a program can always strip the first. Other cells, numbers
+    among them, stay as they are, so that ids still match those of the input.
     """
-    months = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
-    lower = cell.lower()
-    date = lower.startswith(months) and lower[-1].isdigit()
-    return (
-        "'" + cell
-        if cell and (not cell[0].isalpha() or date or lower in ("true", "false"))
-        else cell
-    )
+    risky = _FORMULA.match(cell) or _DATE.fullmatch(cell)
+    return "'" + cell if risky and not _SIGNED_NUMBER.fullmatch(cell) else cell
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

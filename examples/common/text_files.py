@@ -100,8 +100,11 @@ def _outline(text: str, mark: str) -> tuple[str, list[str]]:
     In the outline, \\r stands for a line break within quotes.
     """
     quoted = rf'{_opening(mark)}(?:[^"]++|"")*+"'
-    text = re.sub(f"({quoted})|{_COMMENT}", r"\1", text, flags=re.MULTILINE)
-    outline = re.sub(quoted, lambda cell: "q" + "\r" * cell[0].count("\n"), text)
+    if '"' in text:
+        text = re.sub(f"({quoted})|{_COMMENT}", r"\1", text, flags=re.MULTILINE)
+        outline = re.sub(quoted, lambda cell: "q" + "\r" * cell[0].count("\n"), text)
+    else:  # the same, sooner
+        text = outline = re.sub(_COMMENT, "", text, flags=re.MULTILINE)
     return text, (re.sub(" +", " ", outline) if mark == " " else outline).split("\n")
 
 
@@ -109,9 +112,9 @@ def _separators(text: str, paths: bool) -> list[str]:
     """The one that gives most rows one width, and then those that do as well."""
     lines = (line.strip(" ") for line in text.split("\n"))
     sample = [line for line, _ in zip(filter(_holds_data, lines), range(_SAMPLE))]
-    fits = {}
+    fits, head = {}, "\n".join(sample)
     for mark in _SEPARATORS:
-        rows = _outline("\n".join(sample), mark)[1]
+        rows = _outline(head, mark)[1] if mark in head else []
         widths = Counter(row.count(mark) for row in rows if mark in row.rstrip(f"{mark} "))
         fits[mark] = max(widths.values(), default=0)
     stepped = [sum(bool(re.search(step, line)) for line in sample) for step in STEPS]

@@ -144,14 +144,14 @@ def _by_paths(sheet: Sheet, header: list[str], places: list[int]) -> Layout | No
 
 
 def _by_levels(sheet: Sheet, header: list[str], places: list[int]) -> Layout | None:
-    if _headed(header, _UPPER | _SOURCE):
+    if _headed(header, {*_UPPER, *_SOURCE, "node"}):
         return None
     numbered = (re.fullmatch(r"(?i)(?:level|lvl|l|tier)[ _-]?(\d+)", cell) for cell in header)
     depths = {i: int(match[1]) for i, match in enumerate(numbered) if match}
     texts = [i for i in _text_columns(sheet) if i in places]
     if len(depths) > 1 and set(texts) <= set(depths):
         return Layout(sheet, sorted(depths, key=depths.__getitem__, reverse=True))
-    for order in (texts, texts[::-1]):
+    for order in (texts, texts[::-1]) if _headed(header, _LEVELS) else (texts,):
         if len(order) > 2 and are_nested(sheet.cells[:, order]):
             return Layout(sheet, order[::-1])
     return None
@@ -163,15 +163,19 @@ def _first_two(sheet: Sheet, header: list[str], places: list[int]) -> Layout | N
     lower, upper, target = (_headed(header, known) for known in (_LOWER, _UPPER, _TARGET))
     if any(found and found[0] > b for found in (lower, upper, target)):
         return None
-    if len(set(_headed(header, _LEVELS)) & set(_text_columns(sheet))) > 2:
+    texts = _text_columns(sheet)
+    if len(set(_headed(header, _LEVELS)) & set(texts)) > 2:
+        return None
+    more = [i for i in more if i not in _headed(header, _WEIGHTS)]
+    if more and not upper and re.fullmatch(r"(?i)(edge[ _]?)?(id|index)", header[a]):
         return None
     one, two = _names(sheet.cells[:, a]), _names(sheet.cells[:, b])
-    rivals = set(range(len(header)) if upper else more) - {a, b, *_headed(header, _WEIGHTS)}
-    if not one & two and (
-        len(_path_columns(sheet)) == 1
-        or any(_names(sheet.cells[:, i]) & (one | two) for i in rivals)
-    ):
-        return None
+    if not one & two:  # no parent is a child, so another column may hold the true end
+        rivals = [*more, *range(a)] if upper else more
+        rivals = [i for i in rivals if i in texts or (a in texts) != (b in texts)]
+        linked = any(_names(sheet.cells[:, i]) & (one | two) for i in rivals)
+        if linked or len(_path_columns(sheet)) == 1:
+            return None
     return Layout(sheet, [b, a] if a in upper or b in lower else [a, b])
 
 

@@ -84,6 +84,8 @@ def test_other_formats(read, tmp_path, name):
         (KEYED, "--edge-columns id,parent_id", IDS),
         (KEYS[["id", "parent_id", "name"]].to_csv(index=False), "", IDS),
         ("x,a,b\ny,a,c", "--edge-columns 3,2 --header no", {("b", "a"), ("c", "a")}),
+        ("node1,node2,type\nb,a,is\nc,a,is", "", {("b", "a"), ("c", "a")}),
+        ("node1,node2,w\n1,0,1\n2,0,1", "", {("1", "0"), ("2", "0")}),
         ("US,NA\nCA,NA\nFR,EU", "", {("US", "NA"), ("CA", "NA"), ("FR", "EU")}),
         ("1.1\t1.0\n1.0\t1", "", {("1.1", "1.0"), ("1.0", "1")}),
         ("x/a x/b\nx/b x/c", "", {("x/a", "x/b"), ("x/b", "x/c")}),
@@ -104,6 +106,7 @@ def test_names_are_kept_apart(read, text, flags, edges):
         (",name,parent\n0,a,\n1,b,0", "line 1: cannot tell .*--edge-columns"),
         ("Milk\tFood > Dairy\nBrie\tFood > Dairy", "line 1: column 2 holds paths.*--edge-columns"),
         ("parent,child\nperson,parent\nperson,adult", "line 1: .*--header"),
+        ("edge_id,u,v\n0,1,2\n1,2,3", "line 1: cannot tell .*--edge-columns"),
         ("cat\ndog", "line 1: there is only one column"),
     ],
 )

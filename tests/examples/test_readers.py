@@ -4,15 +4,19 @@ import functools
 import gzip
 import hashlib
 import http.server
+import os
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypermath.examples.classification.main import build_parser as image_flags
 from hypermath.examples.clustering.main import build_parser as table_flags
+from hypermath.examples.clustering.main import main as cluster
 from hypermath.examples.clustering.table import read_table
 from hypermath.examples.common import datasets
 from hypermath.examples.common.cli import InputError
+from hypermath.examples.common.report import as_text, write_csv
 from hypermath.examples.taxonomy.edges import read_graph
 from PIL import Image
 
@@ -199,3 +203,44 @@ def test_folders_of_mixed_images(tmp_path):
     (tmp_path / "b/broken.jpg").write_text("junk")
     with pytest.raises(InputError, match=r"broken\.jpg"):
         load("--dataset", "folder", "--data", tmp_path)
+
+
+def test_gtsrb_with_each_archive_in_a_folder_of_its_own(tmp_path):
+    training = [f"Training_Images/GTSRB/Final_Training/Images/{n:05}/0.ppm" for n in range(43)]
+    for name in (*training, "Test_Images/GTSRB/Final_Test/Images/0.ppm"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        Image.new("RGB", (8, 8)).save(tmp_path / name)
+    (tmp_path / "Test_GT").mkdir()
+    (tmp_path / "Test_GT/GT-final_test.csv").write_text("Filename;ClassId\n0.ppm;17\n")
+    for name in ("gtsrb", "folder"):
+        train, test = load("--dataset", name, "--data", tmp_path)
+        assert sorted(train.labels) == list(range(43)) and test.labels.tolist() == [17]
+
+
+def test_file_names_in_latin_1_reach_every_output(tmp_path):
+    for n in range(8):
+        path = tmp_path / "in" / os.fsdecode(f"{'éa'[n % 2]}/café{n}.png".encode("latin-1"))
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            pytest.skip("this file system takes only UTF-8 names")
+        Image.new("L", (8, 8), 30 * n).save(path)
+    cluster(f"--input {tmp_path}/in --out {tmp_path}/out --image-size 8 --epochs 1".split())
+    rows = pd.read_csv(tmp_path / "out/clusters.csv")
+    assert rows[["name", "label"]].values.tolist()[-1] == [r"\xe9/caf\xe96.png", r"\xe9"]
+    assert r"a/caf\xe91.png" in (tmp_path / "out/tree.nwk").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "ids",
+    ["1001 1002", "-5 +1.5 2e3", "007 010", "5e0f-11aa 00012/a.png _x marker1 2024-01-05 true"],
+)
+def test_ids_join_back_in_pandas(tmp_path, ids):
+    (tmp_path / "in.csv").write_text("\n".join(["name", *ids.split()]))
+    write_csv(tmp_path / "out.csv", ["name"], [[name] for name in ids.split()])
+    assert pd.read_csv(tmp_path / "out.csv").equals(pd.read_csv(tmp_path / "in.csv"))
+
+
+@pytest.mark.parametrize("cell", ["=1+1", "-1+1", "+a", "@a", " =a", "\ta", "'a", "SEPT2", "1/2"])
+def test_formulas_and_would_be_dates_are_guarded(cell):
+    assert as_text(cell) == "'" + cell
