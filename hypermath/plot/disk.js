@@ -1,12 +1,15 @@
 // The picture: what is shown, and how a frame of it is drawn. Lengths are in CSS pixels.
 
 const INK = "#1c2330";
-const EDGE_COLOR = packed("#6b778c");
+const WHITE = packed("#ffffff");
+const PAPER_COLOR = packed("#f6f7f9"); // the background of the page
+const RIM_COLOR = packed("#b4bcc9");
+const EDGE_COLOR = packed("#76839a");
 const MARGIN = 14;
-const SMALLEST_DOT = 1.2;
+const RIM_DOT = { least: 0.8, most: 1.6 }; // radii
 const LARGEST_DOT = 5.5;
-const DOTS_SHARE = 0.2; // of the disk's area, at most
-const EDGE_PIXELS_A_FRAME = 500_000; // edges beyond these are added once the disk rests
+const DOTS_SHARE = 0.05; // of the disk's area, where there are many
+const EDGE_PIXELS_A_FRAME = 400_000; // edges beyond these are added once the disk rests
 const MARKED_EDGES = 300;
 const LARGEST_SIDE = 1800; // in device pixels; beyond it a HiDPI screen gains little and pays much
 const FLIGHT_MS = 600;
@@ -14,7 +17,7 @@ const FLIGHT_MS = 600;
 class Disk {
   constructor(canvas, data, onFrame) {
     this.canvas = canvas;
-    this.context = canvas.getContext("2d", { alpha: false, willReadFrequently: true });
+    this.context = canvas.getContext("2d", { alpha: false });
     this.data = data;
     this.onFrame = onFrame;
     this.count = data.u.length;
@@ -25,7 +28,7 @@ class Disk {
     this.colors = Int32Array.from(data.colors, packed);
     this.hidden = new Uint8Array(data.colors.length);
     this.names = new Names(this);
-    this.view = new View();
+    this.view = HOME;
     this.flight = null;
     this.marked = -1;
     this.size = this.radius = 0;
@@ -37,7 +40,7 @@ class Disk {
   left(i) { return this.size / 2 + this.radius * this.x[i]; }
   top(i) { return this.size / 2 - this.radius * this.y[i]; }
   placeOf(i) { return new View(this.points.u[i], 0, this.points.h[i]); }
-  dotSize(i) { return SMALLEST_DOT + this.growth * Math.sqrt(this.gap[i]); }
+  dotSize(i) { return this.rimDot + this.growth * Math.sqrt(this.gap[i]); }
 
   /** The dot within reach of a position, or -1. In a crowd on the rim, nearer points come first. */
   dotAt(left, top, reach) {
@@ -52,6 +55,7 @@ class Disk {
   }
 
   show(view) {
+    if (view.distanceTo(HOME) > FARTHEST) return;
     this.view = view;
     this.flight = null;
     this.redraw();
@@ -86,15 +90,13 @@ class Disk {
     canvas.width = canvas.height = side;
     canvas.style.width = canvas.style.height = `${size}px`;
     context.scale(this.scale, this.scale);
-    context.fillStyle = getComputedStyle(document.body).backgroundColor;
-    context.fillRect(0, 0, size, size);
-    context.arc(size / 2, size / 2, this.radius, 0, 2 * Math.PI);
-    Object.assign(context, { fillStyle: "#fff", strokeStyle: "#b4bcc9" });
-    context.fill();
-    context.stroke();
-    this.backdrop = new Int32Array(context.getImageData(0, 0, side, side).data.buffer);
-    this.raster = new Raster(side, this.radius * this.scale);
-    this.edgeLayer = new Raster(side, this.radius * this.scale);
+    const { scale } = this, radius = this.radius * scale;
+    this.backdrop = new Raster(side, radius);
+    this.backdrop.pixels.fill(0xff000000 | PAPER_COLOR);
+    this.backdrop.dot(0, 0, radius + scale / 2, RIM_COLOR);
+    this.backdrop.dot(0, 0, radius - scale / 2, WHITE);
+    this.edgeLayer = new Raster(side, radius);
+    this.raster = new Raster(side, radius);
     this.stale = true;
     this.frame();
   }
@@ -129,25 +131,27 @@ class Disk {
     const { x, y, gap, data: { edges } } = this;
     let crowd = 0, length = 0;
     for (let i = 0; i < this.count; i++) if (this.shows(i)) crowd += gap[i];
-    const size = Math.min(LARGEST_DOT, this.radius * Math.sqrt(DOTS_SHARE / 4 / (crowd || 1)));
-    this.growth = Math.max(0, size - SMALLEST_DOT);
+    const fitting = (count) => this.radius * Math.sqrt(DOTS_SHARE / count);
+    this.rimDot = Math.max(RIM_DOT.least, Math.min(RIM_DOT.most, fitting(this.count / 4)));
+    this.growth = Math.max(0, Math.min(LARGEST_DOT, fitting(crowd)) - this.rimDot);
     for (let k = 0; k < edges.length; k += 2) {
       const a = edges[k], b = edges[k + 1];
       length += Math.sqrt((x[a] - x[b]) ** 2 + (y[a] - y[b]) ** 2);
     }
-    this.edgeOpacity = Math.max(0.04, 0.6 / Math.sqrt(1 + length / (0.3 * this.radius)));
+    const ink = (0.3 + 0.4 * this.scale) / (1 + length / (0.5 * this.radius)) ** 0.75;
+    this.edgeOpacity = Math.max(0.02, Math.min(1, ink)); // any fainter would round to nothing
   }
 
   /** Add a frame's worth of edges to their layer, and lay that under the dots. */
   drawEdges() {
-    const { x, y, edgeLayer, edgeOpacity, scale, data: { edges } } = this;
-    if (!edges.length) return this.raster.pixels.set(this.backdrop);
-    if (this.stale) edgeLayer.pixels.set(this.backdrop);
+    const { x, y, edgeLayer, edgeOpacity, data: { edges } } = this;
+    if (!edges.length) return this.raster.pixels.set(this.backdrop.pixels);
+    if (this.stale) edgeLayer.pixels.set(this.backdrop.pixels);
     let k = 2 * this.edgesDrawn;
     for (let pixels = 0; k < edges.length && pixels < EDGE_PIXELS_A_FRAME; k += 2) {
       const a = edges[k], b = edges[k + 1];
       if (!this.shows(a) || !this.shows(b)) continue;
-      pixels += edgeLayer.geodesic(x[a], y[a], x[b], y[b], (1 + scale) / 2, EDGE_COLOR, edgeOpacity);
+      pixels += edgeLayer.geodesic(x[a], y[a], x[b], y[b], EDGE_COLOR, edgeOpacity);
     }
     this.edgesDrawn = k / 2;
     this.raster.pixels.set(edgeLayer.pixels);
@@ -158,16 +162,16 @@ class Disk {
     for (let k = 0, drawn = 0; marked >= 0 && k < edges.length && drawn < MARKED_EDGES; k++) {
       const other = edges[k ^ 1];
       if (edges[k] !== marked || !this.shows(other)) continue;
-      raster.geodesic(x[marked], y[marked], x[other], y[other], 1.2 * scale, packed(INK), 0.6);
+      raster.geodesic(x[marked], y[marked], x[other], y[other], packed(INK), 0.7 * scale);
       drawn++;
     }
     for (let i = 0; i < this.count; i++) {
-      if (this.shows(i)) raster.dot(x[i], y[i], scale * this.dotSize(i), colors[codes[i]], 1);
+      if (this.shows(i)) raster.dot(x[i], y[i], scale * this.dotSize(i), colors[codes[i]]);
     }
     if (marked < 0) return;
-    const rings = [[4.5, packed(INK)], [3, packed("#ffffff")], [1, colors[codes[marked]]]];
+    const rings = [[4.5, packed(INK)], [3, WHITE], [1, colors[codes[marked]]]];
     for (const [more, color] of rings) {
-      raster.dot(x[marked], y[marked], scale * (this.dotSize(marked) + more), color, 1);
+      raster.dot(x[marked], y[marked], scale * (this.dotSize(marked) + more), color);
     }
   }
 }

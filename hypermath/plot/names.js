@@ -5,16 +5,17 @@ const NAME_HEIGHT = 14;
 const NAME_LETTERS = 32;
 const NAMES_TRIED = 300;
 const NAMES_WRITTEN = 60;
-const DOTS_COVERED = 3; // a name that would hide more is left out
+const DOTS_COVERED = 3; // a name that would hide more small dots, or one large one, is left out
 const CELL = 6; // of the grid that counts dots, in CSS pixels
 
 class Names {
   constructor(disk) {
     this.disk = disk;
     this.measured = new Map();
-    // A point with many edges stands for its branch, so it keeps its name farther out.
+    // A point with many edges stands for its branch, so its name shows farther out and in a crowd.
     this.weights = new Float64Array(disk.count).fill(1);
     for (const end of disk.data.edges) this.weights[end]++;
+    this.meanWeight = 1 + disk.data.edges.length / disk.count;
   }
 
   write(context) {
@@ -26,10 +27,14 @@ class Names {
     const most = NAMES_WRITTEN * Math.min(1, disk.size / 700);
     for (const i of this.foremost()) {
       const { text, width } = this.measure(context, i);
-      const box = this.sides(i, width).find((side) => this.isFree(side, taken));
+      const allowed = DOTS_COVERED * Math.max(1, this.weights[i] / this.meanWeight);
+      const box = this.sides(i, width).find((side) => this.isFree(side, taken, allowed));
       if (!box) continue;
-      context.strokeText(text, box.left, box.top + NAME_HEIGHT / 2);
-      context.fillText(text, box.left, box.top + NAME_HEIGHT / 2);
+      if (i !== disk.marked) { // which has the tooltip
+        context.strokeText(text, box.left, box.top + NAME_HEIGHT / 2);
+        context.fillText(text, box.left, box.top + NAME_HEIGHT / 2);
+      }
+      this.dots[this.cellOf(i)] = 0xffff; // no later name may hide a named dot
       if (taken.push(box) >= most) break;
     }
   }
@@ -45,7 +50,7 @@ class Names {
       best(found).length = NAMES_TRIED;
       least = gap[found.at(-1)] * weights[found.at(-1)];
     }
-    return best(found).slice(0, NAMES_TRIED).filter((i) => i !== disk.marked);
+    return best(found).slice(0, NAMES_TRIED);
   }
 
   measure(context, i) {
@@ -73,11 +78,15 @@ class Names {
     const { disk } = this, columns = (this.columns = Math.ceil(disk.size / CELL));
     const dots = (this.dots = new Uint32Array(columns * columns));
     for (let i = 0; i < disk.count; i++) {
-      if (disk.shows(i)) dots[((disk.top(i) / CELL) | 0) * columns + ((disk.left(i) / CELL) | 0)]++;
+      if (disk.shows(i)) dots[this.cellOf(i)] += disk.dotSize(i) > CELL / 2 ? DOTS_COVERED + 1 : 1;
     }
   }
 
-  isFree({ left, top, width }, taken) {
+  cellOf(i) {
+    return ((this.disk.top(i) / CELL) | 0) * this.columns + ((this.disk.left(i) / CELL) | 0);
+  }
+
+  isFree({ left, top, width }, taken, allowed) {
     const right = left + width, bottom = top + NAME_HEIGHT;
     if (Math.min(left, top) < 0 || Math.max(right, bottom) > this.disk.size) return false;
     let covered = 0;
@@ -86,8 +95,8 @@ class Names {
         covered += this.dots[j * this.columns + i];
       }
     }
-    const touches = (box) =>
-      Math.abs(box.top - top) < NAME_HEIGHT + 2 && box.left < right + 8 && left < box.left + box.width + 8;
-    return covered <= DOTS_COVERED && !taken.some(touches);
+    const touches = (box) => Math.abs(box.top - top) < NAME_HEIGHT + 2
+      && box.left < right + CELL && left < box.left + box.width + CELL;
+    return covered <= allowed && !taken.some(touches);
   }
 }

@@ -32,12 +32,12 @@ function reset() {
   for (const code of legendButtons.keys()) showClass(code, true);
   search.clear();
   choose(-1);
-  disk.flyTo(new View());
+  disk.flyTo(HOME);
 }
 
 /** Bring the texts up to date with the frame that was just drawn. */
 function describe() {
-  const i = disk.marked, distance = disk.view.distanceTo(new View()) * data.unit;
+  const i = disk.marked, distance = disk.view.distanceTo(HOME) * data.unit;
   const rounded = distance.toLocaleString("en", { maximumSignificantDigits: 3 });
   byId("position").textContent = `Centre: ${distance ? `${rounded} from` : "at"} the origin`;
   tip.hidden = i < 0;
@@ -67,13 +67,13 @@ function buildLegend() {
     const button = element("button"), swatch = element("i"), label = data.classes[code];
     swatch.style.color = data.colors[code];
     button.title = label;
-    button.append(swatch, element("span", label), element("small", counts[code].toLocaleString("en")));
+    button.append(swatch, element("span", label), element("small", numeral(counts[code])));
     button.setAttribute("aria-pressed", true);
     button.addEventListener("click", () => showClass(code, Boolean(disk.hidden[code])));
     legendButtons.set(code, legend.appendChild(button));
   }
   const more = counts.length - largest.length;
-  if (more) legend.append(element("p", `and ${more.toLocaleString("en")} more`));
+  if (more) legend.append(element("p", `and ${numeral(more)} more`));
 }
 
 /** Where an event is: in pixels on the canvas, and as coordinates inside the disk. */

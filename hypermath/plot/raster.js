@@ -23,19 +23,21 @@ class Raster {
     this.image = new ImageData(side, side);
     this.pixels = new Int32Array(this.image.data.buffer);
     this.side = side;
+    this.middle = (side - 1) / 2;
     this.radius = radius;
   }
 
-  dot(x, y, size, color, opacity) {
-    const { pixels, side, radius } = this;
-    const column = (side - 1) / 2 + radius * x, row = (side - 1) / 2 - radius * y;
+  dot(x, y, size, color) {
+    const { pixels, side, middle, radius } = this;
+    const column = middle + radius * x, row = middle - radius * y;
     const outer = size + 0.5, fade = 1 / (2 * size);
     const left = Math.ceil(column - outer) | 0, right = (column + outer) | 0;
     for (let j = Math.ceil(row - outer) | 0, last = (row + outer) | 0; j <= last; j++) {
       const room = outer * outer - (j - row) * (j - row);
       for (let i = left; i <= right; i++) {
         const cover = (room - (i - column) * (i - column)) * fade;
-        if (cover > 0) blend(pixels, j * side + i, color, cover < 1 ? cover * opacity : opacity);
+        if (cover >= 1) pixels[j * side + i] = 0xff000000 | color;
+        else if (cover > 0) blend(pixels, j * side + i, color, cover);
       }
     }
   }
@@ -45,15 +47,15 @@ class Raster {
    * As complex numbers, it leaves a in the direction (b - a) / (1 - conj(a) b). So it is the
    * circular arc that makes the angle -arg(1 - conj(a) b) with its chord.
    */
-  geodesic(ax, ay, bx, by, width, color, opacity) {
-    const { side, radius } = this;
+  geodesic(ax, ay, bx, by, color, opacity) {
+    const { middle, radius } = this;
     const dx = radius * (bx - ax), dy = radius * (ay - by), chord = Math.sqrt(dx * dx + dy * dy);
     if (chord < 1) return 0; // its dots hide it
-    let column = side / 2 + radius * ax, row = side / 2 - radius * ay;
+    let column = middle + radius * ax, row = middle - radius * ay;
     const bend = Math.atan2(ay * bx - ax * by, 1 - ax * bx - ay * by); // rows count downwards
     const chords = Math.ceil(Math.sqrt((chord * Math.abs(bend)) / (4 * ARC_TOLERANCE)));
     if (chords <= 1) {
-      this.line(column, row, column + dx, row + dy, width, color, opacity);
+      this.line(column, row, column + dx, row + dy, color, opacity);
       return chord;
     }
     const half = bend / chords, share = Math.sin(half) / Math.sin(bend);
@@ -61,7 +63,7 @@ class Raster {
     const cos = Math.cos(2 * half), sin = Math.sin(2 * half);
     let stepX = along * dx - across * dy, stepY = across * dx + along * dy;
     for (let k = 0; k < chords; k++) {
-      this.line(column, row, column + stepX, row + stepY, width, color, opacity);
+      this.line(column, row, column + stepX, row + stepY, color, opacity);
       column += stepX;
       row += stepY;
       const turnedX = cos * stepX + sin * stepY;
@@ -71,21 +73,20 @@ class Raster {
     return chord * share * chords;
   }
 
-  /** Walk along the longer axis, and shade each pixel across it by how much the line covers. */
-  line(x0, y0, x1, y1, width, color, opacity) {
+  /** Walk along the longer axis, and share each step's ink between the two nearest pixels. */
+  line(x0, y0, x1, y1, color, opacity) {
     const { pixels, side } = this;
     const steep = Math.abs(y1 - y0) > Math.abs(x1 - x0);
-    const from = steep ? y0 : x0, to = steep ? y1 : x1, start = steep ? x0 : y0;
+    const from = steep ? y0 : x0, to = steep ? y1 : x1;
     const slope = (steep ? x1 - x0 : y1 - y0) / (to - from);
     const stride = steep ? side : 1, crossStride = steep ? 1 : side;
-    const thickness = width * Math.sqrt(1 + slope * slope);
-    const end = Math.round(Math.max(from, to)) | 0;
-    for (let i = Math.round(Math.min(from, to)) | 0; i < end; i++) {
-      let low = start + slope * (i + 0.5 - from) - thickness / 2;
-      const high = low + thickness;
-      let j = low | 0, at = i * stride + j * crossStride;
-      for (; ++j < high; low = j, at += crossStride) blend(pixels, at, color, (j - low) * opacity);
-      blend(pixels, at, color, (high - low) * opacity);
+    const ink = Math.min(1, opacity * Math.sqrt(1 + slope * slope));
+    const first = Math.ceil(Math.min(from, to)) | 0, end = Math.ceil(Math.max(from, to)) | 0;
+    let across = (steep ? x0 : y0) + slope * (first - from);
+    for (let i = first; i < end; i++, across += slope) {
+      const j = across | 0, at = i * stride + j * crossStride, second = (across - j) * ink;
+      blend(pixels, at, color, ink - second);
+      blend(pixels, at + crossStride, color, second);
     }
   }
 }

@@ -7,6 +7,10 @@ function folded(text) {
   return text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
 }
 
+function numeral(count) {
+  return count.toLocaleString("en");
+}
+
 /** An element that holds this text, and never reads it as markup. */
 function element(tag, text = "") {
   return Object.assign(document.createElement(tag), { textContent: text });
@@ -49,7 +53,7 @@ class Search {
       return item;
     });
     const more = matches.length - first - items.length;
-    if (more) items.push(element("li", `${more.toLocaleString("en")} more`));
+    if (more) items.push(element("li", `${numeral(more)} more`));
     this.list.replaceChildren(...(items.length ? items : [element("li", "No match")]));
   }
 

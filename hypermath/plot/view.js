@@ -71,7 +71,7 @@ class View {
   /** The view a share t of the way to another. 1/h and u/h are linear on the hyperboloid. */
   towards(end, t) {
     const distance = this.distanceTo(end), offset = this.offsetOf(end);
-    const weight = (share) => (distance ? Math.sinh(share * distance) / Math.sinh(distance) : share);
+    const weight = (s) => (distance ? Math.sinh(s * distance) / Math.sinh(distance) : s);
     const a = weight(1 - t) / this.h, b = weight(t) / end.h, h = 1 / (a + b);
     const place = a > b
       ? new View(this.u, this.fine + offset * b * h, h)
@@ -79,6 +79,9 @@ class View {
     return this.centredOn(place).turned(t * wrapped(end.turn - this.centredOn(end).turn));
   }
 }
+
+const HOME = new View();
+const FARTHEST = 179; // from here, the squares of a point at float64's last radius still fit
 
 /** The same angle, between -π and π. */
 function wrapped(angle) {

@@ -1,0 +1,109 @@
+"""Frame times of ``hm.plot.interactive`` while a mouse drags it. Needs Playwright and Chromium."""
+
+import argparse
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from hypermath.benchmarks.timing import hardware
+
+import hypermath as hm
+
+if TYPE_CHECKING:
+    from playwright.sync_api import Browser
+
+LORENTZ = hm.Lorentz(store_time=False)
+SCREENS = {"1280 x 800": (1280, 800, 1), "the same at 2x": (1280, 800, 2), "phone": (390, 844, 3)}
+RECORD_FRAMES = """() => {
+    const draw = disk.frame.bind(disk);
+    window.stamps = [];
+    disk.frame = () => { stamps.push(performance.now()); draw(); };
+}"""
+
+
+@contextmanager
+def chromium() -> Iterator["Browser"]:
+    """The ``chromium`` on the path, without a window or a graphics card."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        yield browser
+        browser.close()
+
+
+def pages(count: int) -> Iterator[tuple[str, hm.plot.Page]]:
+    """Ten named clusters that fill the disk: alone, with short edges, and with random ones."""
+    rng = np.random.default_rng(0)
+    labels, names = rng.integers(10, size=count), [f"point {i}" for i in range(count)]
+    centres = np.exp(2j * np.pi * labels / 10) * (1 + labels % 2)
+    vectors = np.column_stack([centres.real, centres.imag]) + rng.normal(0, 0.3, (count, 2))
+    x = LORENTZ.from_euclidean(torch.from_numpy(vectors))
+    _, nearest = hm.neighbors.knn(x, x, LORENTZ, 10)
+    kinds = {
+        "no edges": None,
+        "to 9th neighbours": np.column_stack([np.arange(count), nearest[:, -1].numpy()]),
+        "random pairs": rng.integers(count, size=(count, 2)),
+    }
+    for kind, edges in kinds.items():
+        yield kind, hm.plot.interactive(x, LORENTZ, labels, names, edges)
+
+
+def drag(browser: "Browser", path: Path, screen: tuple[int, int, int], moves: int) -> str:
+    """Drag in a circle. The thread's own clock leaves out what other programs take from it."""
+    width, height, density = screen
+    tab = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=density)
+    tab.goto(path.as_uri(), timeout=0)
+    tab.wait_for_function("disk.size && !disk.pending", timeout=0)
+    box = tab.evaluate("canvas.getBoundingClientRect().toJSON()")
+    session = tab.context.new_cdp_session(tab)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def busy_seconds() -> float:
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+
+    def circle(steps: int) -> None:
+        for angle in np.linspace(0, 2 * math.pi, steps):
+            across, down = 0.5 + 0.25 * math.cos(angle), 0.5 + 0.25 * math.sin(angle)
+            tab.mouse.move(box["x"] + across * box["width"], box["y"] + down * box["height"])
+
+    circle(1)
+    tab.mouse.down()
+    circle(20)  # lets the script be compiled
+    tab.evaluate(RECORD_FRAMES)
+    start = busy_seconds()
+    circle(moves)
+    busy, stamps = busy_seconds() - start, tab.evaluate("stamps")
+    tab.close()
+    median, slow = np.percentile(np.diff(stamps), [50, 95])
+    return f"{1000 * busy / len(stamps):9.1f}{median:9.1f}{slow:9.1f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--points", type=int, default=20_000, help="and as many edges")
+    parser.add_argument("--moves", type=int, default=200, help="of the mouse, in each drag")
+    args = parser.parse_args()
+    if not shutil.which("chromium"):
+        parser.error("chromium must be on the path")
+    with chromium() as browser, tempfile.TemporaryDirectory() as folder:
+        print(f"{hardware('cpu')}; Chromium {browser.version}; {args.points:,} points")
+        print("ms a frame: the page's processor time, and the time from one frame to the next")
+        print(f"{'edges':<19}{'screen':<15}{'CPU':>9}{'median':>9}{'95%':>9}")
+        path = Path(folder) / "disk.html"
+        for kind, page in pages(args.points):
+            page.save(path)
+            for name, screen in SCREENS.items():
+                print(f"{kind:<19}{name:<15}{drag(browser, path, screen, args.moves)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
