@@ -1,0 +1,104 @@
+"""Embed real hierarchies with the default settings, and score all their nodes."""
+
+import argparse
+import gzip
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+from hypermath.benchmarks.timing import hardware, peak_resident_bytes
+from numpy.typing import NDArray
+
+import hypermath as hm
+from hypermath.embedding import HierarchyEmbedding
+
+Pairs = list[tuple[str, ...]]
+Floats = NDArray[np.float64]
+
+NOUNS = "wordnet/noun_closure.tsv.gz"
+RECONSTRUCTIONS = {
+    "mammals": ("wordnet/mammal_closure.tsv", 5),
+    "google": ("google-taxonomy/edges.tsv.gz", 10),
+    "nouns-5": (NOUNS, 5),
+    "nouns-10": (NOUNS, 10),
+}
+CONES = {"cones": True, "cones-as-given": False}  # and whether the estimator takes the closure
+TRAINING_PAIRS = 372_745  # the direct edges and half of the others
+SPLITS = "valid", "valid_neg", "test", "test_neg"
+
+
+def read(path: Path) -> Pairs:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
+        return [tuple(line.rstrip("\n").split("\t")) for line in lines]
+
+
+def timed_fit(model: HierarchyEmbedding, pairs: Pairs) -> str:
+    start, cpu = time.perf_counter(), time.process_time()
+    model.fit(pairs)
+    return f"fit {time.perf_counter() - start:.1f} s ({time.process_time() - cpu:.1f} s of CPU)"
+
+
+def reconstruct(path: Path, dimension: int, seed: int) -> str:
+    model, pairs = HierarchyEmbedding(dimension, random_state=seed), read(path)
+    cost, start = timed_fit(model, pairs), time.process_time()
+    score = hm.stats.mean_average_precision(model.embedding_, model.links_, model.manifold_)
+    return (
+        f"{len(model.nodes_):,} nodes, {len(model.links_):,} pairs, {model.embedding_.dtype}: "
+        f"MAP {score:.4f}; {cost}, scored in {time.process_time() - start:.1f} s of CPU"
+    )
+
+
+def training_pairs(data: Path, held_out: set[tuple[str, ...]], seed: int) -> Pairs:
+    """The published quarter, filled up from the pairs that are in no split and lack the root."""
+    given = read(data / "wordnet/cones/train_25percent.tsv.gz")
+    taken = held_out | set(given)
+    spare = [pair for pair in read(data / NOUNS) if pair not in taken and pair[1] != "entity.n.01"]
+    drawn = np.random.default_rng(seed).permutation(len(spare))[: TRAINING_PAIRS - len(given)]
+    return given + [spare[i] for i in drawn]
+
+
+def f1(true: Floats, false: Floats, thresholds: Floats) -> Floats:
+    hits, errors = (np.searchsorted(np.sort(x), thresholds, "right") for x in (true, false))
+    return 200 * hits / (hits + errors + len(true))
+
+
+def entail(data: Path, closure: bool, seed: int) -> str:
+    """The protocol of Ganea et al. (2018). The estimator sees the training pairs alone."""
+    splits = [read(data / f"wordnet/cones/{name}.tsv.gz") for name in SPLITS]
+    held_out = set(splits[0] + splits[2])
+    pairs = training_pairs(data, held_out, seed)
+    if held_out & set(pairs):
+        raise ValueError("a held-out pair is among the training pairs")
+    model = HierarchyEmbedding(5, objective="cones", random_state=seed, closure=closure)
+    cost = timed_fit(model, pairs)
+    valid, valid_false, test, test_false = (
+        model.entailment(*np.array(s, object).T) for s in splits
+    )
+    best = valid[f1(valid, valid_false, valid).argmax()]
+    tuned, own = f1(test, test_false, np.array([best, model.threshold_]))
+    return f"{len(pairs):,} pairs: test F1 {tuned:.1f}, and {own:.1f} at threshold_; {cost}"
+
+
+def main() -> None:
+    cases = [*RECONSTRUCTIONS, *CONES]
+    parser = argparse.ArgumentParser(description=__doc__)
+    data = os.environ.get("HYPERMATH_DATA")
+    parser.add_argument("--data", type=Path, default=data, help="holds wordnet/, google-taxonomy/")
+    parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    if args.data is None or not (args.data / "wordnet").is_dir():
+        parser.error("--data or HYPERMATH_DATA must name a folder that holds wordnet/")
+    print(hardware("cpu"))
+    for case in args.cases:
+        if case in CONES:
+            result = entail(args.data, CONES[case], args.seed)
+        else:
+            path, dimension = RECONSTRUCTIONS[case]
+            result = reconstruct(args.data / path, dimension, args.seed)
+        print(f"{case:<15}{result}; {peak_resident_bytes() / 1e9:.2f} GB so far", flush=True)
+
+
+if __name__ == "__main__":
+    main()

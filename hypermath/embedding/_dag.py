@@ -1,0 +1,119 @@
+"""A hierarchy as arrays: who lies above whom, and a spanning forest to lay it out by."""
+
+from collections.abc import Hashable, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.edges import distinct_edges
+from .._core.trees import Integers
+
+MOST_LINKS = 20_000_000
+_SHOWN = 12  # names of a cycle
+
+
+class Hierarchy(NamedTuple):
+    """Nodes are numbered depth first along a spanning forest, so a subtree is a run of numbers."""
+
+    order: Integers  # the number that each node came with
+    parent: Integers  # the deepest one; a root is its own
+    depth: Integers
+    size: Integers  # of the subtree
+    edges: Integers  # (count, 2): the pairs that no others imply, or without closure all of them
+    links: Integers  # (count, 2): a node and an ancestor to train on, sorted
+
+    def is_leaf(self) -> NDArray[np.bool_]:
+        return np.bincount(self.edges[:, 1], minlength=len(self.order)) == 0
+
+    def link_starts(self) -> Integers:
+        """Where each node's links begin, and then where the last one's end."""
+        return np.searchsorted(self.links[:, 0], np.arange(len(self.order) + 1))
+
+    def part(self, nodes: Integers, closure: bool) -> "Hierarchy":
+        """That of these nodes, by the numbers they came with. They include their ancestors."""
+        numbers = np.full(len(self.order), -1)
+        numbers[nodes] = np.arange(len(nodes))
+        edges = numbers[self.order[self.edges]]
+        part = read_hierarchy("add", edges[edges[:, 0] >= 0], range(len(nodes)), closure)
+        return part._replace(order=nodes[part.order])
+
+    def generations(self) -> list[Integers]:
+        """The nodes of each depth, from the roots down."""
+        return np.split(
+            np.argsort(self.depth, kind="stable"), np.bincount(self.depth).cumsum()[:-1]
+        )
+
+
+def read_hierarchy(
+    operation: str, pairs: Integers, names: Sequence[Hashable], closure: bool
+) -> Hierarchy:
+    """From pairs of a node's number and an ancestor's, in any order and with any repeats."""
+    count = len(names)
+    pairs = distinct_edges(pairs, count)
+    ends = np.bincount(pairs[:, 0], minlength=count).cumsum().tolist()
+    flat = pairs[:, 1].tolist()
+    above = [flat[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    try:
+        downwards = list(TopologicalSorter(dict(enumerate(above))).static_order())
+    except CycleError as error:
+        cycle = [repr(names[node]) for node in reversed(error.args[1])]
+        if len(cycle) > _SHOWN:
+            cycle[_SHOWN - 2 : -2] = [f"({len(cycle) - _SHOWN} more)"]
+        raise ValueError(
+            f"{operation}: pairs hold a cycle, in which each lies under the next: "
+            f"{' -> '.join(cycle)}; remove one of these pairs"
+        ) from None
+    parent, depth, size, place = _spanning_forest(above, downwards)
+    edges, links = _close(operation, above, downwards, depth) if closure else (pairs, pairs)
+    order = np.argsort(place)
+    edges, links = (distinct_edges(place[part], count) for part in (edges, links))
+    return Hierarchy(order, place[parent[order]], depth[order], size[order], edges, links)
+
+
+def _spanning_forest(above: list[list[int]], downwards: list[int]) -> Integers:
+    """Each node's deepest parent, depth, size and place in depth-first order, as four rows."""
+    count = len(above)
+    parent, depth, size = list(range(count)), [0] * count, [1] * count
+    for node in downwards:
+        if above[node]:
+            parent[node] = max(above[node], key=depth.__getitem__)
+            depth[node] = depth[parent[node]] + 1
+    by_depth = sorted(range(count), key=depth.__getitem__)  # the same for edges and their closure
+    for node in reversed(by_depth):
+        if depth[node]:
+            size[parent[node]] += size[node]
+    place, free, free_at_top = [0] * count, [0] * count, 0
+    for node in by_depth:
+        if depth[node]:
+            place[node] = free[parent[node]]
+            free[parent[node]] += size[node]
+        else:
+            place[node], free_at_top = free_at_top, free_at_top + size[node]
+        free[node] = place[node] + 1
+    return np.array([parent, depth, size, place])
+
+
+def _close(
+    operation: str, above: list[list[int]], downwards: list[int], depth: Integers
+) -> tuple[Integers, Integers]:
+    """The direct edges, and every node with each of its ancestors."""
+    ancestors: list[list[int]] = [[]] * len(above)
+    edges, total, depths = [], int(depth.sum()), depth.tolist()
+    for node in downwards:
+        if total > MOST_LINKS:
+            raise ValueError(
+                f"{operation}: pairs imply over {MOST_LINKS:,} pairs of a node and an ancestor; "
+                "pass closure=False to train on the given ones alone"
+            )
+        found: set[int] = set()
+        for other in sorted(above[node], key=depths.__getitem__, reverse=True):
+            if other not in found:
+                found.update(ancestors[other], (other,))
+                edges.append((node, other))
+        ancestors[node] = sorted(found)
+        total += len(found) - depths[node]
+    owners = np.repeat(np.arange(len(above)), [len(row) for row in ancestors])
+    others = np.fromiter((other for row in ancestors for other in row), np.int64, len(owners))
+    return np.array(edges, np.int64).reshape(-1, 2), np.stack([owners, others], 1)

@@ -1,0 +1,94 @@
+"""Between the names that users give their nodes, and numbers."""
+
+import contextlib
+import sys
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .._core.trees import Integers
+
+Numbers = dict[Hashable, int]
+
+_UPPER = "parent", "ancestor", "hypernym"
+
+
+def read_pairs(operation: str, pairs: Any, known: Numbers) -> tuple[Numbers, Integers]:
+    """The numbers of the known names and of the new ones, and the pairs of two different nodes."""
+    table = _as_table(operation, pairs)
+    children, ancestors = table.T.tolist()
+    try:
+        names = dict.fromkeys(children + ancestors)
+    except TypeError as error:
+        raise TypeError(f"{operation}: names must be hashable, as text is; {error}") from None
+    new = [name for name in names if name not in known and not _is_missing(name)]
+    with contextlib.suppress(TypeError):  # names of mixed types stay in their order
+        new = sorted(new)
+    numbers = known | {name: number for number, name in enumerate(new, len(known))}
+    found = np.array([[numbers.get(name, -1) for name in side] for side in (children, ancestors)])
+    found = found.T.astype(np.int64)
+    if (nameless := np.flatnonzero(found[:, 0] < 0)).size:
+        row = nameless[0]
+        raise ValueError(f"{operation}: pairs[{row}] has no child, got {tuple(table[row])!r}")
+    return numbers, found[(found[:, 1] >= 0) & (found[:, 0] != found[:, 1])]
+
+
+def look_up(operation: str, argument: str, names: Any, numbers: Numbers) -> Integers:
+    """The numbers of one name or of many, in their shape."""
+    if isinstance(names, tuple) and all(isinstance(part, Hashable) for part in names):
+        names = as_names([names]).reshape(()) if names in numbers else names
+    if isinstance(names, np.ndarray | Tensor) or hasattr(names, "to_numpy"):
+        array = np.asarray(names.cpu() if isinstance(names, Tensor) else names, dtype=object)
+    elif isinstance(names, str | bytes) or not isinstance(names, Iterable):
+        array = as_names([names]).reshape(())
+    else:
+        array = as_names(names)
+    try:
+        return np.array([numbers[name] for name in array.flat], np.int64).reshape(array.shape)
+    except KeyError as error:
+        name = error.args[0]
+        twin = next((other for other in numbers if str(other) == str(name)), None)
+        hint = "pass it to add first" if twin is None else f"the node is named {twin!r}"
+        raise ValueError(
+            f"{operation}: {argument} holds {name!r}, which is not among nodes_; {hint}"
+        ) from None
+    except TypeError as error:
+        raise TypeError(
+            f"{operation}: {argument} must be a name, or a list or an array of names; {error}"
+        ) from None
+
+
+def as_names(names: Iterable[Any]) -> NDArray[np.object_]:
+    """One axis, even if the names are tuples."""
+    return np.fromiter(names, object)
+
+
+def _as_table(operation: str, pairs: Any) -> NDArray[np.object_]:
+    expected = f"{operation}: pairs must be rows of a child's name and an ancestor's"
+    if isinstance(pairs, Mapping):
+        raise TypeError(f"{expected}, got a mapping; pass its .items() if its keys are children")
+    if isinstance(pairs, str | bytes) or not isinstance(pairs, Iterable):
+        raise TypeError(f"{expected}, got {type(pairs).__name__}")
+    if hasattr(pairs, "shape") and tuple(pairs.shape[1:]) == (2,):
+        table = np.asarray(pairs.cpu() if isinstance(pairs, Tensor) else pairs, dtype=object)
+        return table[:, ::-1] if _ancestors_come_first(pairs) else table
+    if hasattr(pairs, "shape") and len(pairs.shape) != 1:
+        raise ValueError(f"{expected}, got shape {tuple(pairs.shape)}")
+    rows = [row.tolist() if isinstance(row, np.ndarray | Tensor) else row for row in pairs]
+    for i, row in enumerate(rows):
+        if not isinstance(row, tuple | list) or len(row) != 2:
+            raise ValueError(f"{expected}, but pairs[{i}] is {row!r}")
+    return as_names(name for row in rows for name in row).reshape(-1, 2)
+
+
+def _ancestors_come_first(frame: Any) -> bool:
+    headings = [str(heading).lower() for heading in getattr(frame, "columns", ())]
+    return [any(word in heading for word in _UPPER) for heading in headings] == [True, False]
+
+
+def _is_missing(name: Any) -> bool:
+    pandas = sys.modules.get("pandas")  # loaded, if the name is its NA
+    return name is None or (pandas is not None and name is pandas.NA) or name != name or name == ""

@@ -1,0 +1,102 @@
+"""The descent that fits a hierarchy: every link and every node's negatives, in each step."""
+
+import copy
+import zlib
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._core.progress import progress
+from .._core.trees import Integers
+from ._branches import Branches
+from ._dag import Hierarchy
+from ._negatives import KEPT, Negatives
+from ._objectives import Objective
+from ._planar import Sectors
+
+State = dict[str, Any]
+
+_SHARPNESS = 4.0, 12.0  # at the start and at the end
+_WARM_UP = 10  # epochs
+_SEARCH_EVERY = 4  # epochs
+_ABSENT = 1e4  # the sharpened farness of a spare place among the negatives
+
+
+class Plan(NamedTuple):
+    """The estimator's arguments that say how to train."""
+
+    epochs: int
+    lr: float
+    seed: int
+    nearest_negatives: bool
+    verbose: bool = False
+    compile: bool = False
+    callback: Callable[[State], object] | None = None
+    resume: Mapping[str, Any] | None = None
+
+
+def train(
+    layout: Branches | Sectors, hierarchy: Hierarchy, objective: Objective, plan: Plan
+) -> Integers:
+    """Fit the layout's parameters, and return each node's last negatives."""
+    optimizer = torch.optim.Adam(layout.parameters(), plan.lr, betas=(0.8, 0.95), eps=1e-12)
+    source = Negatives(hierarchy)
+    negatives, done = source.none(), 0
+    identity = _identity(hierarchy, objective, layout, plan)
+    if plan.resume is not None:
+        if plan.resume.get("identity") != identity:
+            raise ValueError(
+                "HierarchyEmbedding: resume comes from a fit of other pairs or arguments; pass the "
+                "same ones, with an integer as random_state"
+            )
+        layout.load_state_dict(plan.resume["layout"])
+        optimizer.load_state_dict(copy.deepcopy(plan.resume["optimizer"]))
+        negatives, done = plan.resume["negatives"].numpy(), plan.resume["epoch"]
+    owners, ancestors = torch.from_numpy(hierarchy.links.T.copy())
+    weights = 1 / owners.bincount()[owners].float()  # each node counts once, as in the MAP
+    everyone = torch.from_numpy(source.none())
+    nodes = torch.cat([owners, everyone.ravel()])
+    loss = torch.compile(objective.loss) if plan.compile else objective.loss
+
+    @torch.no_grad()
+    def renewed(negatives: Integers, epoch: int) -> Integers:
+        rng = np.random.default_rng([plan.seed, epoch])  # so that a resumed fit draws the same
+        if not plan.nearest_negatives:
+            return source.at_random(rng)
+        if epoch % _SEARCH_EVERY:
+            return negatives
+        return source.nearer(negatives, partial(objective.farness, *layout()), rng)
+
+    for epoch in progress(range(done, plan.epochs), "HierarchyEmbedding", plan.verbose):
+        negatives, share = renewed(negatives, epoch), epoch / plan.epochs
+        others = torch.from_numpy(negatives)
+        farness: Tensor = objective.farness(
+            *layout(), nodes, torch.cat([ancestors, others.ravel()])
+        )
+        sharpness = _SHARPNESS[0] ** (1 - share) * _SHARPNESS[1] ** share
+        near, far = (sharpness * farness).split([len(owners), others.numel()])
+        far = far.view(-1, KEPT).masked_fill(others == everyone, _ABSENT)
+        optimizer.param_groups[0]["lr"] = plan.lr * min(1, (epoch + 1) / _WARM_UP) * (1 - share)
+        optimizer.zero_grad()
+        loss(near, owners, weights, far).backward()  # type: ignore[no-untyped-call]
+        optimizer.step()
+        layout.keep_in_bounds()
+        if plan.callback is not None:
+            state = {"layout": layout.state_dict(), "optimizer": optimizer.state_dict()}
+            plan.callback(
+                copy.deepcopy(
+                    state | {"negatives": others, "epoch": epoch + 1, "identity": identity}
+                )
+            )
+    return negatives
+
+
+def _identity(hierarchy: Hierarchy, objective: Objective, layout: nn.Module, plan: Plan) -> int:
+    """A checksum of what a state depends on."""
+    shapes = [tuple(parameter.shape) for parameter in layout.parameters()]
+    settings = type(objective).__name__, shapes, plan.epochs, plan.lr, plan.seed
+    return zlib.crc32(hierarchy.links.tobytes() + repr(settings).encode())
