@@ -84,8 +84,8 @@ def _sets_apart(values: NDArray[np.float64]) -> str | None:
         return None
     with np.errstate(invalid="ignore"):
         steps, width = np.diff(values), values.shape[1]
-    whole = (values == values.round()).all(1)
-    ordered = (steps > 0).all(1) | (steps < 0).all(1)
+    whole = np.all(values == values.round(), axis=1)
+    ordered = np.all(steps > 0, axis=1) | np.all(steps < 0, axis=1)
     even = whole & (steps > 0).all(1) & (steps == steps[:, :1]).all(1)
     years = whole & ordered & ((values >= 1800) & (values <= 2100)).all(1)
     if width > 2 and even[0] and not even[1:3].any():

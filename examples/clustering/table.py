@@ -80,7 +80,7 @@ def _load(
         return list(frame.columns), frame.set_axis(range(frame.shape[1]), axis=1), None
     known = [getattr(args, "label_column", None), args.name_column, *args.ignore_column]
     known += [column.name for column in encoding.inputs] if encoding else []
-    header, sheet = split_header(read_sheet(path, args), args.header, known)
+    header, sheet = split_header(read_sheet(path, args), args.header, set(filter(None, known)))
     return header, pd.DataFrame(sheet.cells, sheet.lines, dtype=object), sheet
 
 

@@ -85,12 +85,14 @@ def as_numbers(column: pd.Series, kind: str, dayfirst: bool | None = None) -> ND
 
 
 def _kind_of_dtype(dtype: object) -> str | None:
-    code = getattr(dtype, "kind", "O")
+    code = "M" if isinstance(dtype, pd.PeriodDtype) else getattr(dtype, "kind", "O")
     kinds = {"b": "boolean", "M": "date", "m": "duration"}
     return "number" if code in "iuf" else kinds.get(code)
 
 
 def _counted(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.start_time
     if column.dtype.kind == "M":
         since = pd.to_datetime(column, utc=True).dt.as_unit("us") - pd.Timestamp(
             0, unit="s", tz="UTC"
@@ -110,6 +112,7 @@ def _readings(words: pd.Series, kind: str, dayfirst: bool | None = None) -> list
             r"^\d+:\d\d$", r"\g<0>:00", regex=True
         )
         return [_counted(pd.to_timedelta(clock, errors="coerce"))]
+    words = words.where(words.str.contains(r"\d"), "")  # pandas would read "now" off the clock
     readings = [
         _counted(pd.to_datetime(words, format=form, errors="coerce", utc=True))
         for form in _date_formats(words, dayfirst)

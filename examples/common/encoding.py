@@ -123,7 +123,7 @@ class Encoding:
         frame = self._ordered(frame)
         measured, values = _measure(frame, self.inputs)
         gaps = np.isnan(values)
-        names = [self.inputs[i].name for i, any_gap in zip(measured, gaps.any(0)) if any_gap]
+        names = [self.inputs[measured[i]].name for i in np.flatnonzero(gaps.any(0))]
         lines = [f"{_some(names)}: {_gaps(gaps.sum())} filled with the fitted median"] * bool(names)
         for i, column in enumerate(self.inputs):
             if column.categories:

@@ -51,7 +51,7 @@ def with_numbers(
                 found[mark][:, i] = amounts
             numeric[i] = True
     if separator is None:
-        stored = np.frompyfunc(isinstance, 2, 1)(cells, Stored).astype(bool)
+        stored = np.array([[isinstance(cell, Stored) for cell in row] for row in cells])
         found[","][stored] = found["."][stored]
     numbers = ~np.isnan(found["."]) | ~np.isnan(found[","])
     gaps = np.zeros_like(numbers)

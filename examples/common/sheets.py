@@ -137,7 +137,7 @@ def _split_workbook(path: Path, key: str | None) -> Split:
 
 
 def _trimmed(path: Path, split: Split) -> Sheet:
-    cells = np.frompyfunc(tidy, 1, 1)(split.cells)
+    cells: Cells = np.asarray(np.frompyfunc(tidy, 1, 1)(split.cells))
     rows = np.flatnonzero((cells != "").any(1))
     if not len(rows):
         raise InputError(f"{path} is empty")
@@ -161,7 +161,8 @@ def _trimmed(path: Path, split: Split) -> Sheet:
             f"has {widths[row]} columns, and others have {width}"
         )
     for row in rows[:titles]:
-        say(f"Line {lines[row]} of {path} is not data: {' '.join(cells[row]).strip()[:60]}")
+        text = " ".join(cells[row]).strip()[:60]
+        say(f"Line {lines[row]} of {path} stands above the data: {text}")
     last, rows = rows[titles - 1], rows[titles:]
     margin = starts[rows].min()
     short = titles and ends[last] == widths[last] == width - margin - 1 > 1

@@ -105,12 +105,15 @@ def _pairs(sheet: Sheet, child: int, parent: int) -> list[tuple[str, str]]:
         raise InputError(f"{place}, column {child + 1}: the name is missing")
     known = set(children)
     blanks = {name for name in set(parents) - known if name.lower() in GAPS}
-    # pandas writes whole numbers as 1.0 in a column that has a gap, as a root's parent is.
-    numbered = all(re.fullmatch(r"-?\d+", name) for name in known)
-    if numbered and all(re.fullmatch(r"-?\d+(\.0+)?", name) for name in set(parents) - blanks):
-        parents = [name if name in blanks else name.partition(".")[0] for name in parents]
-    # NA is a name like any other, unless it stands among numbers, or above all other names.
     others = set(parents) - blanks
+    numbered = all(re.fullmatch(r"-?\d+(\.0+)?", name) for name in known | others)
+    # pandas writes whole numbers as 1.0 in a column that has a gap, as a root's parent is.
+    if numbered and any("." in name for name in known) != any("." in name for name in others):
+        children, parents = (
+            [name if name in blanks else name.partition(".")[0] for name in column]
+            for column in (children, parents)
+        )
+    # NA is a name like any other, unless it stands among numbers, or above all other names.
     if not numbered and not (others and others <= known):
         blanks = {name for name in blanks if name.lower() in _NEVER_NAMES}
     for name in sorted(blanks - {""}):

@@ -151,8 +151,9 @@ def _by_levels(sheet: Sheet, header: list[str], places: list[int]) -> Layout | N
     texts = [i for i in _text_columns(sheet) if i in places]
     if len(depths) > 1 and set(texts) <= set(depths):
         return Layout(sheet, sorted(depths, key=depths.__getitem__, reverse=True))
-    for order in (texts, texts[::-1]) if _headed(header, _LEVELS) else (texts,):
-        if len(order) > 2 and are_nested(sheet.cells[:, order]):
+    ranks = set(_headed(header, _LEVELS))
+    for order in (texts, texts[::-1]) if ranks else (texts,):
+        if len(order) >= (2 if ranks >= set(texts) else 3) and are_nested(sheet.cells[:, order]):
             return Layout(sheet, order[::-1])
     return None
 
@@ -189,6 +190,13 @@ def _by_content(sheet: Sheet) -> list[int]:
             f"--edge-columns {paths[0] + 1} for the paths, --edge-columns 1,2 for edges, or "
             "--separator tab if each line is one path"
         )
+    if texts == [1] and sheet.cells.shape[1] > 2:
+        ids, last = _names(sheet.cells[:, 0]), _names(sheet.cells[:, 2])
+        if len(ids) == len(sheet.cells) and ids & last and last <= ids | {"0", "-1"}:
+            raise InputError(
+                f"{sheet.place(0)}: the columns may be an id, a name and a parent's id; head them "
+                f"id, name and parent_id, or {_ASK}"
+            )
     if max(texts, default=0) < 2:
         return [0, 1]
     if len(texts) > 2 and sheet.separator != " " and are_nested(sheet.cells[:, texts]):

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 
+import numpy as np
+
 from ..common.cli import InputError, say
 from ..common.sheets import Cells, Sheet
 from ..common.text_files import STEPS
@@ -31,7 +33,7 @@ def pairs_of_paths(sheet: Sheet, column: int, header: str | None) -> list[tuple[
         )
     numbered = re.compile(r"^\d+ - ")  # as Google's product taxonomy has its ids
     if all(numbered.match(cell) for cell in cells[1:]):
-        cells = [numbered.sub("", cell) for cell in cells]
+        cells = np.array([numbered.sub("", cell) for cell in cells], object)
     paths = [tuple(filter(None, re.split(step, cell))) for cell in cells]
     if header is None and sheet.cells.shape[1] == 1:
         roots = {path[:1] for path in paths if len(path) > 1}

@@ -86,6 +86,8 @@ def test_other_formats(read, tmp_path, name):
         ("x,a,b\ny,a,c", "--edge-columns 3,2 --header no", {("b", "a"), ("c", "a")}),
         ("node1,node2,type\nb,a,is\nc,a,is", "", {("b", "a"), ("c", "a")}),
         ("node1,node2,w\n1,0,1\n2,0,1", "", {("1", "0"), ("2", "0")}),
+        ("country,city\nPeru,Lima\nPeru,Ica", "", {("Lima", "Peru"), ("Ica", "Peru")}),
+        ("child,parent\n2.0,1\n3.0,2", "", {("2", "1"), ("3", "2")}),
         ("US,NA\nCA,NA\nFR,EU", "", {("US", "NA"), ("CA", "NA"), ("FR", "EU")}),
         ("1.1\t1.0\n1.0\t1", "", {("1.1", "1.0"), ("1.0", "1")}),
         ("x/a x/b\nx/b x/c", "", {("x/a", "x/b"), ("x/b", "x/c")}),
@@ -107,6 +109,7 @@ def test_names_are_kept_apart(read, text, flags, edges):
         ("Milk\tFood > Dairy\nBrie\tFood > Dairy", "line 1: column 2 holds paths.*--edge-columns"),
         ("parent,child\nperson,parent\nperson,adult", "line 1: .*--header"),
         ("edge_id,u,v\n0,1,2\n1,2,3", "line 1: cannot tell .*--edge-columns"),
+        ("1,a,0\n2,b,1\n3,a,1", "line 1: the columns may be an id.*--edge-columns"),
         ("cat\ndog", "line 1: there is only one column"),
     ],
 )

@@ -27,7 +27,7 @@ COLUMNS = {
     "answers": (["Yes", "", "no", "yes"], BOOLEANS),
     "datetime": (pd.to_datetime(DAYS), NUMBERS),
     "zoned": (pd.to_datetime(DAYS, utc=True).tz_convert("Asia/Tokyo"), NUMBERS),
-    "period": (pd.PeriodIndex(DAYS, freq="D"), NUMBERS),
+    "period": (pd.PeriodIndex(DAYS, freq="h"), NUMBERS),
     "dates": ([day and datetime.date.fromisoformat(day) for day in DAYS], NUMBERS),
     "written dates": (DAYS, NUMBERS),
     "day first": (["02/01/1970", None, "04/01/1970", "14/01/1970"], [[1], [3], [3], [13]]),
@@ -36,6 +36,7 @@ COLUMNS = {
     "object": (np.array(["b", None, "NA", "b"], object), CATEGORIES),
     "string": (pd.array(["b", None, "a", "b"], "string"), CATEGORIES),
     "category": (pd.Categorical([7, None, 5, 7]), CATEGORIES),
+    "adverbs": (["today", None, "now", "today"], CATEGORIES),
     "lists": ([[2], None, [1], [2]], CATEGORIES),
 }
 
