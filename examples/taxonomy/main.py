@@ -1,21 +1,19 @@
 """Embed a hierarchy or a graph, given as a list of edges, and score its reconstruction."""
 
-import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 import hypermath as hm
 
 from ..common import cli
 from ..common.report import picture, write_csv
-from ..common.run import Run, fingerprint, warm_cosine
-from . import embedding
+from ..common.run import Run, fingerprint
+from . import embedding, recipes
 from .edges import Graph, builtin_graph, read_graph
 
 EXAMPLE = "taxonomy"
@@ -50,13 +48,9 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     else:
         graph = read_graph(args.edges, args)
     links = embedding.adjacency(graph, args.closure, args.undirected)
-    linked = torch.from_numpy(np.flatnonzero(np.diff(links.indptr)))
-    cli.fill_defaults(args, dim=5 if args.edges else 2, curvature=1.0, batch_size=200)
-    # A graph that fits in one batch has no sampling noise, and takes longer steps.
-    steps, lr = (1500, 0.1) if len(linked) <= args.batch_size else (3500, 0.02)
-    cli.fill_defaults(
-        args, lr=lr, epochs=max(100, math.ceil(steps / max(1, len(linked) // args.batch_size)))
-    )
+    in_batches = recipes.needs_batches(graph, args, EXAMPLE)
+    cli.fill_defaults(args, dim=5 if args.edges else 2, curvature=1.0)
+    recipes.fill_defaults(args, links, in_batches)
     run = Run(EXAMPLE, args, fingerprint(graph.edges, graph.names), _FILES, started)
     if run.finished:
         return run.earlier_result()
@@ -66,25 +60,15 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     if not args.undirected:
         cli.say(_describe_ends(graph))
     manifold = cli.make_manifold(args.manifold, args.curvature)
-    table = hm.nn.Embedding(len(graph.names), args.dim, manifold=manifold, sparse=True)
-
-    def loss(model: nn.Module, batch: Tensor) -> Tensor:
-        return embedding.ranking_loss(model, manifold, links, linked[batch])
-
-    def probe(indices: Tensor) -> Tensor:
-        return manifold.to_euclidean(table(linked[indices].to(run.device)))
-
-    with run.started(table):
-        optimizer = hm.optim.RiemannianAdam(table.parameters(), args.lr)
-        rate = warm_cosine(0.2)
-        run.train("embedding", table, optimizer, loss, len(linked), args.epochs, rate, probe)
+    points = (recipes.train_in_batches if in_batches else recipes.train_whole)(run, links, manifold)
     if run.rank > 0:
         return {}
-    with torch.no_grad():
-        points = table(torch.arange(len(graph.names), device=run.device)).cpu()
     _write(run.out, graph, points, manifold)
-    scores = embedding.reconstruction(points, manifold, links)
-    return run.finish(scores | {"nodes": len(graph.names), "edges": links.nnz})
+    pairs = np.stack(links.nonzero(), 1)
+    score, ranks = hm.stats.mean_average_precision(points, pairs, manifold, return_ranks=True)
+    scores = {"map": score, "mean_rank": float(ranks.mean())}
+    sizes = {"nodes": len(graph.names), "edges": links.nnz}
+    return run.finish(scores | sizes | {"manifold": args.manifold, "curvature": args.curvature})
 
 
 def _describe_ends(graph: Graph) -> str:

@@ -46,7 +46,9 @@ class Branches(nn.Module):
         direction, level = _construct(hierarchy, objective, places, limit, rng)
         pinned = ~places.free | hierarchy.is_leaf()
         level = np.where(places.free & pinned, limit, level)
-        pace = np.where(hierarchy.depth > 0, 1 / np.hypot(1, np.exp(level[hierarchy.parent])), 1)
+        above = level[hierarchy.parent]  # a former leaf lies farther out than its cap is narrow
+        above = np.where(above > _INNER * highest + 0.1, above / objective.stretch, above)
+        pace = np.where(hierarchy.depth > 0, 1 / np.hypot(1, np.exp(above)), 1)
         self.direction, self.level = torch.from_numpy(direction), torch.from_numpy(level)
         self.free = torch.from_numpy(places.free)[:, None]
         self.pace = torch.from_numpy(pace / np.sqrt(direction.shape[1]))[:, None] * self.free

@@ -26,8 +26,8 @@ def in_chunks(score: Callable[[Integers, Integers], Tensor], *pair: Integers) ->
 
 
 def outside_cone(child: Tensor, ancestor: Tensor, width: float) -> Tensor:
-    """``cone_energy``, but negative inside the cone, so that it ranks those points too."""
-    return UNIT.exterior_angle(ancestor, child) - UNIT.cone_half_aperture(ancestor, width)
+    """``cone_energy`` in half-apertures, so that one threshold suits wide cones and narrow ones."""
+    return UNIT.exterior_angle(ancestor, child) / UNIT.cone_half_aperture(ancestor, width) - 1
 
 
 def outside_bounds(child: Tensor, ancestor: Tensor, bounds: Tensor) -> Tensor:
@@ -36,14 +36,14 @@ def outside_bounds(child: Tensor, ancestor: Tensor, bounds: Tensor) -> Tensor:
 
 
 def fit_cone_threshold(hierarchy: Hierarchy, space: Tensor, negatives: Integers) -> float:
-    """The angle that parts the links from the negatives with the best F1."""
+    """The score that parts the links from the negatives with the best F1."""
 
-    def angles(nodes: Integers, others: Integers) -> Tensor:
+    def score(nodes: Integers, others: Integers) -> Tensor:
         return outside_cone(space[nodes], space[others], CONE_WIDTH)
 
     nodes, places = np.nonzero(negatives != np.arange(len(space))[:, None])
-    true = in_chunks(angles, *hierarchy.links.T)
-    scores = np.concatenate([true, in_chunks(angles, nodes, negatives[nodes, places])])
+    true = in_chunks(score, *hierarchy.links.T)
+    scores = np.concatenate([true, in_chunks(score, nodes, negatives[nodes, places])])
     order = np.argsort(scores)
     f1 = np.cumsum(order < len(true)) / (np.arange(1, len(scores) + 1) + len(true))
     last = int(f1.argmax())
@@ -57,9 +57,8 @@ def fit_bounds(hierarchy: Hierarchy, space: Tensor, negatives: Integers) -> Floa
     """
     count, (owners, ancestors) = len(space), hierarchy.links.T
     nodes, radii = np.arange(count)[:, None], UNIT.dist0(space).numpy()
-    outermost = np.zeros(count)
-    np.maximum.at(outermost, owners, radii[ancestors])
-    ceiling = np.maximum(outermost, (outermost + radii) / 2) + _SLACK
+    ceiling = np.zeros(count)
+    np.maximum.at(ceiling, owners, radii[ancestors] + _SLACK)
 
     def distances(nodes: Integers, others: Integers) -> Tensor:
         return UNIT.dist(space[nodes], space[others])

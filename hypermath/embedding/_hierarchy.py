@@ -9,20 +9,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._core.arrays import RandomState, as_array, as_generator
+from .._core.arrays import RandomState, as_generator
 from .._core.checks import check_choice, check_count, check_positive
 from .._core.edges import distinct_edges
 from .._core.estimator import Estimator
 from .._core.trees import Floats, Integers
-from .._core.warning import warn_caller
 from ..manifolds import Manifold, PoincareBall
-from ..manifolds.internal import UNIT, check_manifold, from_unit_space, to_unit_space
+from ..manifolds.internal import check_manifold
+from ._adding import check_additions, extend
 from ._dag import Hierarchy, read_hierarchy
 from ._entailment import fit_bounds, fit_cone_threshold, in_chunks, outside_bounds, outside_cone
 from ._names import as_names, look_up, read_pairs
 from ._objectives import CONE_WIDTH, OBJECTIVES
-from ._placing import Placed, nearest_negatives, place, place_in_plane, surroundings
-from ._planar import fit_into_gaps, on_chords
+from ._placing import Points, Storage, nearest_negatives, place, place_in_plane
 from ._training import Plan, State
 
 _NAME = "HierarchyEmbedding"
@@ -106,32 +105,32 @@ class HierarchyEmbedding(Estimator):
                 f"{_NAME}: dtype must be torch.float32 or torch.float64, got {self.dtype!r}"
             )
         rng, objective = as_generator(_NAME, self.random_state), OBJECTIVES[self.objective]
-        plan = self._plan(rng, self.objective, self.closure, resume)._replace(callback=callback)
+        plan = self._plan(rng, self.objective, self.closure)
+        plan = plan._replace(callback=callback, resume=resume)
         numbers, numbered = read_pairs(_NAME, pairs, {})
         if not len(numbered):
             raise ValueError(f"{_NAME}: pairs must hold a pair of two different names")
         hierarchy = read_hierarchy(_NAME, numbered, list(numbers), self.closure)
+        storage, rows = Storage(manifold, self.dtype), np.argsort(hierarchy.order)
+        bounds, width, threshold = None, CONE_WIDTH, 0.0
         with _training_mode():
-            last = _last_radius(manifold, self.dtype)
             if self.n_components == 2:
-                placed = place_in_plane(hierarchy, objective, plan, last)
+                placed = place_in_plane(hierarchy, objective, plan, storage.last_radius())
             else:
                 unknown = torch.from_numpy(np.full((len(numbers), self.n_components), np.nan))
-                placed = place(hierarchy, objective, plan, last, unknown)
-            points, placed = _stored(placed, manifold, self.dtype)
-            rows, bounds, width, threshold = np.argsort(hierarchy.order), None, None, 0.0
+                placed = place(hierarchy, objective, plan, storage.last_radius(), unknown)
+            points, placed = storage.store(placed)
             if self.objective == "distance":
                 negatives = nearest_negatives(hierarchy, objective, placed, rng)
                 bounds = fit_bounds(hierarchy, placed.space, negatives)[rows]
             elif placed.negatives is None:
                 width = _HALF_PLANES
             else:
-                width = CONE_WIDTH
                 threshold = fit_cone_threshold(hierarchy, placed.space, placed.negatives)
         self.manifold_, self.cone_width_, self.threshold_ = manifold, width, threshold
-        self._objective, self._closure, self._bounds = self.objective, self.closure, bounds
-        self._arcs = None if placed.arcs is None else placed.arcs[rows]
-        self._keep(numbers, hierarchy, points[rows])
+        self._objective, self._closure, self._dtype = self.objective, self.closure, self.dtype
+        arcs = None if placed.arcs is None else placed.arcs[rows]
+        self._keep(numbers, hierarchy, Points(points[rows], bounds, arcs))
         return self
 
     def add(self, pairs: Any) -> Self:
@@ -144,49 +143,25 @@ class HierarchyEmbedding(Estimator):
         array([ True, False])
         """
         self._require_fitted("embedding_")
-        rng, objective = as_generator(_NAME, self.random_state), OBJECTIVES[self._objective]
-        plan, known = self._plan(rng, self._objective, self._closure), len(self.nodes_)
+        plan = self._plan(as_generator(_NAME, self.random_state), self._objective, self._closure)
         numbers, numbered = read_pairs("add", pairs, self._numbers)
-        names = list(numbers)
+        names, old = list(numbers), Points(self.embedding_, self._bounds, self._arcs)
         whole = read_hierarchy("add", np.concatenate([self.edges_, numbered]), names, self._closure)
-        self._check_additions(numbered, whole, names)
-        if len(names) == known:
-            return self
-        changed = whole.order >= known
-        changed[whole.links[changed[whole.links[:, 1]], 0]] = True
-        dtype = torch.from_numpy(self.embedding_[:0].copy()).dtype
-        with _training_mode():
-            space = torch.from_numpy(_padded(self._space(np.arange(known)).numpy(), len(names)))
-            # Only the surroundings are trained on, so that a few new nodes take little time.
-            nodes = whole.order[surroundings(whole, changed, space[whole.order], rng)]
-            part = whole.part(nodes, self._closure)
-            arcs = None
-            if self._arcs is None:
-                last = _last_radius(self.manifold_, dtype)
-                placed = place(part, objective, plan, last, space[part.order])
-            else:
-                arcs = fit_into_gaps(whole, _padded(self._arcs, len(names))[whole.order])
-                arcs = arcs[np.argsort(whole.order)]
-                is_new = torch.from_numpy(part.order >= known)[:, None]
-                placed = Placed(torch.where(is_new, on_chords(arcs[part.order]), space[part.order]))
-            points, placed = _stored(placed, self.manifold_, dtype)
-            if self._bounds is not None:
-                negatives = nearest_negatives(part, objective, placed, rng)
-                renewed = np.isin(part.order, whole.order[changed])
-                bounds = _padded(self._bounds, len(names))
-                bounds[part.order[renewed]] = fit_bounds(part, placed.space, negatives)[renewed]
-                self._bounds = bounds
-        self._arcs, new = arcs, np.argsort(part.order)[known - len(names) :]
-        self._keep(numbers, whole, np.concatenate([self.embedding_, points[new]]))
+        check_additions(numbered, self.links_, whole, names, old)
+        if len(names) > len(self.nodes_):
+            objective, storage = OBJECTIVES[self._objective], Storage(self.manifold_, self._dtype)
+            with _training_mode():
+                extended = extend(old, whole, self._closure, objective, plan, storage)
+            self._keep(numbers, whole, extended)
         return self
 
     def entailment(self, children: Any, ancestors: Any) -> Floats:
         """A score for each pair of names, which broadcast. Lower is likelier to be an ancestor.
 
-        Under ``"cones"`` it is the angle by which the child lies outside the ancestor's cone, and
-        negative inside. Under ``"distance"`` each node keeps two fitted lengths: how far from it,
-        and how far from the origin, its ancestors lie. The score is the greater excess over these,
-        at c = 1.
+        Under ``"cones"`` it is the angle by which the child lies outside the ancestor's cone, over
+        that cone's half-aperture, and negative inside. Under ``"distance"`` each node keeps two
+        fitted lengths: how far from it, and how far from the origin, its ancestors lie. The score
+        is the greater excess over these, at c = 1.
 
         >>> scores = model.entailment("cat", ["mammal", "eel"])
         >>> bool(scores[0] < model.threshold_ < scores[1])
@@ -206,37 +181,19 @@ class HierarchyEmbedding(Estimator):
         lower, upper = self._look_up("is_ancestor", children, ancestors)
         return (self._entailment(lower, upper) < self.threshold_) & (lower != upper)
 
-    def _plan(
-        self, rng: np.random.Generator, objective: str, closure: bool, resume: Any = None
-    ) -> Plan:
+    def _plan(self, rng: np.random.Generator, objective: str, closure: bool) -> Plan:
         epochs, lr = check_count(_NAME, "epochs", self.epochs), check_positive(_NAME, "lr", self.lr)
         # Cones are transitive, so without the closure the nearest negatives are unknown ancestors.
         nearest, seed = closure or objective != "cones", int(rng.integers(2**63))
-        return Plan(epochs, lr, seed, nearest, self.verbose, self.compile, resume=resume)
+        return Plan(epochs, lr, seed, nearest, self.verbose, self.compile)
 
-    def _keep(self, numbers: dict[Any, int], hierarchy: Hierarchy, points: NDArray[Any]) -> None:
+    def _keep(self, numbers: dict[Any, int], hierarchy: Hierarchy, points: Points) -> None:
         self._numbers, self.nodes_ = numbers, as_names(numbers)
         self.edges_, self.links_ = (
             distinct_edges(hierarchy.order[pairs], len(numbers))
             for pairs in (hierarchy.edges, hierarchy.links)
         )
-        self.embedding_ = points
-
-    def _check_additions(self, pairs: Integers, whole: Hierarchy, names: list[Any]) -> None:
-        known = len(self.nodes_)
-        old = pairs[(pairs < known).all(1)]
-        unknown = old[~np.isin(old @ [known, 1], self.links_ @ [known, 1])]
-        if len(unknown):
-            raise ValueError(
-                f"add: {tuple(names[node] for node in unknown[0])!r} is a new pair of two old "
-                "nodes, which may not move; call fit with all the pairs"
-            )
-        not_below = np.append(pairs[pairs[:, 0] < known, 1], whole.order[whole.depth == 0])
-        if self._arcs is not None and not_below.max() >= known:
-            raise ValueError(
-                f"add: in two dimensions a new node must lie below an old one and above none, "
-                f"unlike {names[not_below.max()]!r}; call fit with all the pairs"
-            )
+        self.embedding_, self._bounds, self._arcs = points
 
     def _look_up(self, operation: str, children: Any, ancestors: Any) -> tuple[Integers, Integers]:
         self._require_fitted("embedding_")
@@ -251,12 +208,11 @@ class HierarchyEmbedding(Estimator):
             ) from None
         return lower, upper
 
-    def _space(self, nodes: Integers) -> Tensor:
-        return to_unit_space(self.manifold_, torch.from_numpy(self.embedding_[nodes])).detach()
-
     def _entailment(self, children: Integers, ancestors: Integers) -> Floats:
+        storage = Storage(self.manifold_, self._dtype)
+
         def score(lower: Integers, upper: Integers) -> Tensor:
-            child, ancestor = self._space(lower), self._space(upper)
+            child, ancestor = (storage.space(self.embedding_[nodes]) for nodes in (lower, upper))
             if self._bounds is None:
                 return outside_cone(child, ancestor, self.cone_width_)
             return outside_bounds(child, ancestor, torch.from_numpy(self._bounds[lower]))
@@ -268,22 +224,3 @@ class HierarchyEmbedding(Estimator):
 def _training_mode() -> Iterator[None]:
     with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
         yield
-
-
-def _last_radius(manifold: Manifold, dtype: torch.dtype) -> float:
-    return float(manifold.max_radius(dtype) * manifold.c.detach().sqrt())
-
-
-def _stored(placed: Placed, manifold: Manifold, dtype: torch.dtype) -> tuple[NDArray[Any], Placed]:
-    """The manifold's points, and where they lie after rounding."""
-    if beyond := int((UNIT.dist0(placed.space) > _last_radius(manifold, dtype)).sum()):
-        warn_caller(
-            f"{_NAME}: {beyond:,} points stop at the last radius of {manifold!r}, so edges may "
-            "cross; take PoincareBall or Lorentz, or torch.float64"
-        )
-    points = from_unit_space(manifold, placed.space, dtype).detach()
-    return as_array(points), placed._replace(space=to_unit_space(manifold, points).detach())
-
-
-def _padded(rows: Floats, count: int) -> Floats:
-    return np.pad(rows, ((0, count - len(rows)), (0, 0)), constant_values=np.nan)

@@ -28,6 +28,7 @@ def read_pairs(operation: str, pairs: Any, known: Numbers) -> tuple[Numbers, Int
     with contextlib.suppress(TypeError):  # names of mixed types stay in their order
         new = sorted(new)
     numbers = known | {name: number for number, name in enumerate(new, len(known))}
+    _refuse_lookalikes(operation, numbers)
     found = np.array([[numbers.get(name, -1) for name in side] for side in (children, ancestors)])
     found = found.T.astype(np.int64)
     if (nameless := np.flatnonzero(found[:, 0] < 0)).size:
@@ -41,7 +42,7 @@ def look_up(operation: str, argument: str, names: Any, numbers: Numbers) -> Inte
     if isinstance(names, tuple) and all(isinstance(part, Hashable) for part in names):
         names = as_names([names]).reshape(()) if names in numbers else names
     if isinstance(names, np.ndarray | Tensor) or hasattr(names, "to_numpy"):
-        array = np.asarray(names.cpu() if isinstance(names, Tensor) else names, dtype=object)
+        array = _as_objects(names)
     elif isinstance(names, str | bytes) or not isinstance(names, Iterable):
         array = as_names([names]).reshape(())
     else:
@@ -63,7 +64,13 @@ def look_up(operation: str, argument: str, names: Any, numbers: Numbers) -> Inte
 
 def as_names(names: Iterable[Any]) -> NDArray[np.object_]:
     """One axis, even if the names are tuples."""
-    return np.fromiter(names, object)
+    return np.fromiter((n.tolist() if isinstance(n, Tensor) else n for n in names), object)
+
+
+def _as_objects(x: Any) -> NDArray[np.object_]:
+    """A DataFrame is cast first, or a column with a gap would turn all integers to floats."""
+    x = x.cpu() if isinstance(x, Tensor) else x
+    return np.asarray(x.astype(object) if hasattr(x, "astype") else x, dtype=object)
 
 
 def _as_table(operation: str, pairs: Any) -> NDArray[np.object_]:
@@ -73,7 +80,7 @@ def _as_table(operation: str, pairs: Any) -> NDArray[np.object_]:
     if isinstance(pairs, str | bytes) or not isinstance(pairs, Iterable):
         raise TypeError(f"{expected}, got {type(pairs).__name__}")
     if hasattr(pairs, "shape") and tuple(pairs.shape[1:]) == (2,):
-        table = np.asarray(pairs.cpu() if isinstance(pairs, Tensor) else pairs, dtype=object)
+        table = _as_objects(pairs)
         return table[:, ::-1] if _ancestors_come_first(pairs) else table
     if hasattr(pairs, "shape") and len(pairs.shape) != 1:
         raise ValueError(f"{expected}, got shape {tuple(pairs.shape)}")
@@ -87,6 +94,18 @@ def _as_table(operation: str, pairs: Any) -> NDArray[np.object_]:
 def _ancestors_come_first(frame: Any) -> bool:
     headings = [str(heading).lower() for heading in getattr(frame, "columns", ())]
     return [any(word in heading for word in _UPPER) for heading in headings] == [True, False]
+
+
+def _refuse_lookalikes(operation: str, numbers: Numbers) -> None:
+    """One column read as text and the other as numbers would make two nodes of each."""
+    for name in numbers:
+        if isinstance(name, int | float | np.number):
+            for text in (str(name), str(name).removesuffix(".0")):
+                if text in numbers:
+                    raise ValueError(
+                        f"{operation}: the names include both {name!r} and {text!r}; give all of "
+                        "them as numbers, or all as text"
+                    )
 
 
 def _is_missing(name: Any) -> bool:

@@ -1,7 +1,7 @@
-"""From a hierarchy to its points, in space coordinates at c = 1 and in the hierarchy's order."""
+"""From a hierarchy to its points, in its own order."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from .._core.arrays import as_array
 from .._core.trees import Floats, Integers
-from ..manifolds.internal import UNIT
-from ..neighbors import knn
+from .._core.warning import warn_caller
+from ..manifolds import Manifold
+from ..manifolds.internal import UNIT, from_unit_space, to_unit_space
 from ._branches import Branches, Places
 from ._dag import Hierarchy
 from ._negatives import Negatives
@@ -22,19 +24,49 @@ from ._training import Plan, train
 _HIGHEST = 14.5  # the level at which float32 still places a point to a tenth of a unit
 _SPARE = 1.5  # between the highest level and a model's last radius
 _LAST_SEARCHES = 6
-_NEAREST, _ANY = 16, 1000  # old nodes that new ones are trained among
 
 
 class Placed(NamedTuple):
-    space: Tensor
+    space: Tensor  # coordinates at c = 1
     negatives: Integers | None = None
     arcs: Floats | None = None  # in the plane
+
+
+class Points(NamedTuple):
+    """What an estimator keeps of each node."""
+
+    points: NDArray[Any]
+    bounds: Floats | None  # under the objective of distance
+    arcs: Floats | None  # in the plane
+
+
+class Storage(NamedTuple):
+    """Between space coordinates at c = 1 and the points that the user gets."""
+
+    manifold: Manifold
+    dtype: torch.dtype
+
+    def last_radius(self) -> float:
+        return float(self.manifold.max_radius(self.dtype) * self.manifold.c.detach().sqrt())
+
+    def space(self, points: NDArray[Any]) -> Tensor:
+        return to_unit_space(self.manifold, torch.tensor(points, device="cpu")).detach()
+
+    def store(self, placed: Placed) -> tuple[NDArray[Any], Placed]:
+        """The points, and where they lie after rounding."""
+        if beyond := int((UNIT.dist0(placed.space) > self.last_radius()).sum()):
+            warn_caller(
+                f"HierarchyEmbedding: {beyond:,} points stop at the last radius of "
+                f"{self.manifold!r}, so edges may cross; take PoincareBall or Lorentz, or float64"
+            )
+        points = as_array(from_unit_space(self.manifold, placed.space, self.dtype))
+        return points, placed._replace(space=self.space(points))
 
 
 def place_in_plane(
     hierarchy: Hierarchy, objective: Objective, plan: Plan, last_radius: float
 ) -> Placed:
-    layout = Sectors(hierarchy, min(_HIGHEST, last_radius) - _SPARE)
+    layout = Sectors(hierarchy, last_radius)
     if isinstance(objective, Cones):  # as half-planes they are exact already
         arcs = layout.arcs().detach().numpy()
         return Placed(on_chords(arcs), arcs=arcs)
@@ -76,26 +108,3 @@ def nearest_negatives(
     for _ in range(_LAST_SEARCHES):
         negatives = source.nearer(negatives, farness, rng)
     return negatives
-
-
-def surroundings(
-    hierarchy: Hierarchy, changed: NDArray[np.bool_], space: Tensor, rng: np.random.Generator
-) -> NDArray[np.bool_]:
-    """The nodes that those with new links could be mistaken for, with all their ancestors."""
-    children, parents = hierarchy.edges.T
-    is_old = ~space[:, 0].isnan().numpy()
-
-    def with_ancestors(chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        chosen = chosen.copy()
-        while (missing := parents[chosen[children] & ~chosen[parents]]).size:
-            chosen[missing] = True
-        return chosen
-
-    chosen = with_ancestors(changed)
-    landmarks = space[torch.from_numpy(chosen & is_old)]
-    inner = np.flatnonzero(is_old & ~hierarchy.is_leaf())
-    _, nearest = knn(landmarks, space[torch.from_numpy(inner)], UNIT, min(_NEAREST, len(inner)))
-    chosen[inner[nearest.numpy()]] = True
-    chosen[children[np.isin(parents, parents[changed[children]])]] = True  # siblings
-    chosen[rng.permutation(len(chosen))[:_ANY]] = True
-    return with_ancestors(chosen | (hierarchy.depth == 0))

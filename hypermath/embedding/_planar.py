@@ -18,13 +18,13 @@ from ._dag import Hierarchy
 _WIDEST_ARC = 0.9 * math.pi  # a sector is convex below pi
 _NARROWEST_GAP = 2e-5  # radians between two ends of arcs, of which float32 keeps two digits
 _MOST_SKEW = 2.0  # a gap grows or shrinks by at most e to this power
-_BEYOND = 3.0  # how far the leaves lie beyond the radius at which they would just fit side by side
+_FARTHEST = 13.0  # for a leaf
 
 
 class Sectors(nn.Module):
     """Every value of the parameters is such a drawing, so training cannot tangle it."""
 
-    def __init__(self, hierarchy: Hierarchy, farthest: float) -> None:
+    def __init__(self, hierarchy: Hierarchy, last_radius: float) -> None:
         super().__init__()
         count, roots = len(hierarchy.order), hierarchy.depth == 0
         self.has_centre = bool(roots.sum() == 1)  # a lone root is the origin
@@ -34,7 +34,7 @@ class Sectors(nn.Module):
         self.parent = torch.from_numpy(np.where(roots, count, hierarchy.parent))
         self.is_leaf = torch.from_numpy(hierarchy.size == 1)[:, None]
         self.doublings = int(hierarchy.depth.max()).bit_length()
-        self.leaf_radius = min(farthest, math.log(count) + _BEYOND)
+        self.leaf_radius = _leaf_radius(count, last_radius)
         self.skew = min(_MOST_SKEW, max(0, math.log(math.pi / count / _NARROWEST_GAP) / 2))
         whole = np.where(roots, count, hierarchy.size[hierarchy.parent])
         self.advance = nn.Parameter(torch.from_numpy(2 * np.log(whole / hierarchy.size)))
@@ -95,6 +95,22 @@ def fit_into_gaps(hierarchy: Hierarchy, arcs: Floats) -> Floats:
         steps = np.argsort(np.argsort(ends[nodes].ravel())).reshape(-1, 2) + 1
         arcs[nodes] = start + min(stop - start, _WIDEST_ARC) * steps / (steps.size + 1)
     return arcs
+
+
+def with_far_leaves(
+    hierarchy: Hierarchy, arcs: Floats, space: Tensor, count: int, last_radius: float
+) -> Tensor:
+    """``space``, with the leaves where :class:`Sectors` puts them among ``count`` nodes."""
+    klein = space / (1 + space.square().sum(1, keepdim=True)).sqrt()
+    rim, radius = _on_rim(torch.from_numpy(arcs[:, 0])), _leaf_radius(count, last_radius)
+    direction, level = _polar(_toward_rim(klein[hierarchy.parent], rim, radius))
+    is_leaf = torch.from_numpy(hierarchy.size == 1)[:, None]
+    return torch.where(is_leaf, direction * level.exp()[:, None], space)
+
+
+def _leaf_radius(count: int, last_radius: float) -> float:
+    """From 2 log(count) on, evenly spread leaves lie nearer the origin than each other."""
+    return min(2 * math.log(count) + 1, _FARTHEST, last_radius - 2)
 
 
 def _walk(hierarchy: Hierarchy) -> Integers:

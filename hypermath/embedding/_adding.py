@@ -1,0 +1,94 @@
+"""Points for new nodes among old ones that stay. Rows are in the order of the names."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .._core.trees import Floats, Integers
+from ..manifolds.internal import UNIT
+from ..neighbors import knn
+from ._dag import Hierarchy
+from ._entailment import fit_bounds
+from ._objectives import Distance, Objective
+from ._placing import Placed, Points, Storage, nearest_negatives, place
+from ._planar import fit_into_gaps, on_chords, with_far_leaves
+from ._training import Plan
+
+_NEAREST, _ANY = 16, 1000  # old nodes that new ones are trained among
+
+
+def check_additions(
+    pairs: Integers, links: Integers, whole: Hierarchy, names: Sequence[Hashable], old: Points
+) -> None:
+    known = len(old.points)
+    both_old = pairs[(pairs < known).all(1)]
+    if len(unknown := both_old[~np.isin(both_old @ [known, 1], links @ [known, 1])]):
+        raise ValueError(
+            f"add: {tuple(names[node] for node in unknown[0])!r} is a new pair of two old nodes, "
+            "which may not move; call fit with all the pairs"
+        )
+    not_below = np.append(pairs[pairs[:, 0] < known, 1], whole.order[whole.depth == 0]).max()
+    if old.arcs is not None and not_below >= known:
+        raise ValueError(
+            "add: in two dimensions a new node must lie below an old one and above none, unlike "
+            f"{names[not_below]!r}; call fit with all the pairs"
+        )
+
+
+def extend(
+    old: Points, whole: Hierarchy, closure: bool, objective: Objective, plan: Plan, storage: Storage
+) -> Points:
+    """Only the new nodes' surroundings are trained on, so that a few take little time."""
+    known, count, rng = len(old.points), len(whole.order), np.random.default_rng(plan.seed)
+
+    def padded(rows: Floats) -> Floats:
+        return np.pad(rows, ((0, count - known), (0, 0)), constant_values=np.nan)
+
+    changed = whole.order >= known
+    changed[whole.links[changed[whole.links[:, 1]], 0]] = True
+    space = torch.from_numpy(padded(storage.space(old.points).numpy()))
+    part = whole.part(whole.order[_surroundings(whole, changed, space[whole.order], rng)], closure)
+    space, arcs, bounds = space[part.order], None, None
+    if old.arcs is None:
+        placed = place(part, objective, plan, storage.last_radius(), space)
+    else:
+        arcs = fit_into_gaps(whole, padded(old.arcs)[whole.order])[np.argsort(whole.order)]
+        is_new = space.isnan()
+        space = torch.where(is_new, on_chords(arcs[part.order]), space)
+        if isinstance(objective, Distance):
+            far = with_far_leaves(part, arcs[part.order], space, count, storage.last_radius())
+            space = torch.where(is_new, far, space)
+        placed = Placed(space)
+    points, placed = storage.store(placed)
+    if old.bounds is not None:
+        found = fit_bounds(part, placed.space, nearest_negatives(part, objective, placed, rng))
+        bounds, renewed = padded(old.bounds), np.isin(part.order, whole.order[changed])
+        bounds[part.order[renewed]] = found[renewed]
+    new = np.argsort(part.order)[known - count :]
+    return Points(np.concatenate([old.points, points[new]]), bounds, arcs)
+
+
+def _surroundings(
+    hierarchy: Hierarchy, changed: NDArray[np.bool_], space: Tensor, rng: np.random.Generator
+) -> NDArray[np.bool_]:
+    """The nodes that those with new links could be mistaken for, with all their ancestors."""
+    children, parents = hierarchy.edges.T
+    is_old = ~space[:, 0].isnan().numpy()
+
+    def with_ancestors(chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        chosen = chosen.copy()
+        while (missing := parents[chosen[children] & ~chosen[parents]]).size:
+            chosen[missing] = True
+        return chosen
+
+    chosen = with_ancestors(changed)
+    landmarks = space[torch.from_numpy(chosen & is_old)]
+    inner = np.flatnonzero(is_old & ~hierarchy.is_leaf())
+    _, nearest = knn(landmarks, space[torch.from_numpy(inner)], UNIT, min(_NEAREST, len(inner)))
+    chosen[inner[nearest.numpy()]] = True
+    chosen[children[np.isin(parents, parents[changed[children]])]] = True  # siblings
+    chosen[rng.permutation(len(chosen))[:_ANY]] = True
+    return with_ancestors(chosen | (hierarchy.depth == 0))
