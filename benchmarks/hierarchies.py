@@ -19,12 +19,14 @@ Floats = NDArray[np.float64]
 NOUNS = "wordnet/noun_closure.tsv.gz"
 RECONSTRUCTIONS = {
     "mammals": ("wordnet/mammal_closure.tsv", 5),
+    "mammals-2": ("wordnet/mammal_closure.tsv", 2),
     "google": ("google-taxonomy/edges.tsv.gz", 10),
     "nouns-5": (NOUNS, 5),
     "nouns-10": (NOUNS, 10),
 }
 CONES = {"cones": True, "cones-as-given": False}  # and whether the estimator takes the closure
 TRAINING_PAIRS = 372_745  # the direct edges and half of the others
+ASKED, ADDED = 200, 1000  # nodes
 SPLITS = "valid", "valid_neg", "test", "test_neg"
 
 
@@ -39,14 +41,43 @@ def timed_fit(model: HierarchyEmbedding, pairs: Pairs) -> str:
     return f"fit {time.perf_counter() - start:.1f} s ({time.process_time() - cpu:.1f} s of CPU)"
 
 
+def answers(model: HierarchyEmbedding, rows: NDArray[np.int64]) -> str:
+    """The F1 of is_ancestor, when each of these nodes is asked about every node."""
+    found = model.is_ancestor(model.nodes_[rows, None], model.nodes_)
+    true = np.zeros_like(found)
+    for place, row in enumerate(rows):
+        true[place, model.links_[model.links_[:, 0] == row, 1]] = True
+    return f"is_ancestor F1 {200 * (found & true).sum() / (found.sum() + true.sum()):.1f}"
+
+
+def sample(count: int, size: int, seed: int) -> NDArray[np.int64]:
+    return np.random.default_rng(seed).permutation(count)[:size]
+
+
 def reconstruct(path: Path, dimension: int, seed: int) -> str:
     model, pairs = HierarchyEmbedding(dimension, random_state=seed), read(path)
     cost, start = timed_fit(model, pairs), time.process_time()
     score = hm.stats.mean_average_precision(model.embedding_, model.links_, model.manifold_)
+    scoring = time.process_time() - start
     return (
         f"{len(model.nodes_):,} nodes, {len(model.links_):,} pairs, {model.embedding_.dtype}: "
-        f"MAP {score:.4f}; {cost}, scored in {time.process_time() - start:.1f} s of CPU"
+        f"MAP {score:.4f}; {cost}, scored in {scoring:.1f} s of CPU; "
+        + answers(model, sample(len(model.nodes_), ASKED, seed))
     )
+
+
+def grow(path: Path, seed: int) -> str:
+    """Fit without some leaves, and add them."""
+    pairs = read(path)
+    leaves = sorted({child for child, _ in pairs} - {ancestor for _, ancestor in pairs})
+    late = {leaves[i] for i in sample(len(leaves), ADDED, seed)}
+    model = HierarchyEmbedding(random_state=seed).fit([p for p in pairs if p[0] not in late])
+    known, start = len(model.nodes_), time.process_time()
+    model.add([pair for pair in pairs if pair[0] in late])
+    cost, links = time.process_time() - start, model.links_[model.links_[:, 0] >= known]
+    score = hm.stats.mean_average_precision(model.embedding_, links, model.manifold_)
+    asked = known + sample(ADDED, ASKED, seed)
+    return f"{ADDED:,} new leaves in {cost:.1f} s of CPU: MAP {score:.4f}; {answers(model, asked)}"
 
 
 def training_pairs(data: Path, held_out: set[tuple[str, ...]], seed: int) -> Pairs:
@@ -54,7 +85,7 @@ def training_pairs(data: Path, held_out: set[tuple[str, ...]], seed: int) -> Pai
     given = read(data / "wordnet/cones/train_25percent.tsv.gz")
     taken = held_out | set(given)
     spare = [pair for pair in read(data / NOUNS) if pair not in taken and pair[1] != "entity.n.01"]
-    drawn = np.random.default_rng(seed).permutation(len(spare))[: TRAINING_PAIRS - len(given)]
+    drawn = sample(len(spare), TRAINING_PAIRS - len(given), seed)
     return given + [spare[i] for i in drawn]
 
 
@@ -81,7 +112,7 @@ def entail(data: Path, closure: bool, seed: int) -> str:
 
 
 def main() -> None:
-    cases = [*RECONSTRUCTIONS, *CONES]
+    cases = [*RECONSTRUCTIONS, *CONES, "adding"]
     parser = argparse.ArgumentParser(description=__doc__)
     data = os.environ.get("HYPERMATH_DATA")
     parser.add_argument("--data", type=Path, default=data, help="holds wordnet/, google-taxonomy/")
@@ -94,6 +125,8 @@ def main() -> None:
     for case in args.cases:
         if case in CONES:
             result = entail(args.data, CONES[case], args.seed)
+        elif case == "adding":
+            result = grow(args.data / NOUNS, args.seed)
         else:
             path, dimension = RECONSTRUCTIONS[case]
             result = reconstruct(args.data / path, dimension, args.seed)

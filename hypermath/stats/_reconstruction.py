@@ -15,7 +15,7 @@ from ..manifolds import Manifold, RiemannianManifold
 from ..manifolds.internal import UNIT, as_table, to_unit_space
 
 _NAME = "mean_average_precision"
-_BLOCK = 1 << 21  # pairs that are held at once
+_BLOCK = 1 << 20  # pairs that are held at once
 
 
 @overload
@@ -69,12 +69,12 @@ def mean_average_precision(
     if not len(owners):
         raise ValueError(f"{_NAME}: edges must hold a pair of two different nodes")
     nodes, starts, counts = np.unique(owners, return_index=True, return_counts=True)
+    ahead = np.empty(len(owners), np.int64)
     with torch.no_grad():
         ranking = _Ranking(points, manifold)
-        rows = zip(
-            ranking.rows(nodes, verbose), nodes, np.split(neighbours, starts[1:]), strict=True
-        )
-        ahead = np.concatenate([ranking.ahead(*row) for row in rows])
+        rows = ranking.rows(nodes, verbose)
+        for row, node, start, stop in zip(rows, nodes, starts, starts + counts, strict=True):
+            ahead[start:stop] = ranking.ahead(row, node, neighbours[start:stop])
     found = np.arange(1, len(owners) + 1) - starts.repeat(counts)
     in_order = ahead[np.lexsort((ahead, owners))]
     result = float((np.add.reduceat(found / (found + in_order), starts) / counts).mean())
@@ -96,9 +96,11 @@ class _Ranking:
     def rows(self, nodes: Integers, verbose: bool) -> Iterator[Floats]:
         """For each node, numbers that rise with the distance to each point."""
         size = max(1, _BLOCK // len(self.points))
+        # One block for all: fresh ones, between small results, fragment the heap without bound.
+        out = self.points.new_empty(min(size, len(nodes)), len(self.points))
         for block in progress(torch.from_numpy(nodes).split(size), _NAME, verbose):
             if isinstance(self.manifold, Manifold):
-                yield from as_array(self.left[block] @ self.right.T)
+                yield from as_array(torch.mm(self.left[block], self.right.T, out=out[: len(block)]))
             else:
                 yield from as_array(self.manifold.cdist(self.points[block], self.points))
 
