@@ -1,68 +1,16 @@
 """Ward's rule on Lorentzian centroids in O(n) memory, on float64 space coordinates at c = 1."""
 
 import heapq
+from collections.abc import Iterator
+from itertools import count, islice
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from .._core.trees import Floats, Integers, from_merges, rising
-from ..manifolds.internal import UNIT
+from ._sums import BATCH, Sums
 
-_TRUSTED = 1e-9  # the relative error up to which a cost from the matrix product stands
-
-
-class _Clusters:
-    """A column a cluster: the ambient sum Σ of its points, ‖Σ‖², 1, and the Minkowski norm ‖Σ‖."""
-
-    def __init__(self, x: Tensor, copies: Integers) -> None:
-        times = UNIT.time(x).numpy()
-        sums = [x.numpy().T * copies, times * copies]
-        self.table = np.vstack([*sums, copies**2, np.ones(len(x)), copies]).copy()
-        self.dimension, self.points = x.shape[1], copies.sum()
-        self.rounding = (self.dimension + 4) * np.finfo(np.float64).eps
-        self.farthest = times.max()  # no centroid lies further out
-
-    def cheapest(self, slot: int, among: int) -> tuple[float, int]:
-        """The cost and the partner of the cheapest merge with one of the first ``among``.
-
-        A merge costs 2 (‖Σa + Σb‖ - ‖Σa‖ - ‖Σb‖). One matrix product gives that roughly for all.
-        It cancels far out, so any that it cannot rule out are then found exactly.
-        """
-        n, own, norms = self.dimension, self.table[:, slot], self.table[-1, :among]
-        weights = np.concatenate([-2 * own[:n], [2 * own[n], 1, own[n + 1]]])
-        rises = weights @ self.table[:-1, :among]
-        np.sqrt(np.abs(rises, out=rises), out=rises)
-        rises -= norms
-        rises[slot : slot + 1] = np.inf
-        partner = int(rises.argmin())
-        margin = self.rounding * (2 * own[n] * self.farthest + self.points / 8)
-        rivals = np.flatnonzero(rises <= rises[partner] + 4 * margin)
-        if len(rivals) == 1 and margin <= _TRUSTED * (rises[partner] - own[-1]):
-            return 2 * float(rises[partner] - own[-1]), partner
-        rivals = rivals[::-1]  # among ties, neighbouring slots pair up, and not all with the first
-        a, b = own[-1], norms[rivals]
-        excess = a * b * self._chords(own[: n + 1] / a, self.table[: n + 1, rivals] / b)
-        costs = 2 * excess / (np.sqrt((a + b) ** 2 + excess) + a + b)  # the conjugate form
-        return float(costs.min()), int(rivals[costs.argmin()])
-
-    def _chords(self, x: Floats, others: Floats) -> Floats:
-        """The squared Lorentzian distances from one ambient point to the columns of ``others``."""
-        if self.rounding * self.farthest**2 > _TRUSTED:
-            spaces = torch.from_numpy(x[:-1]), torch.from_numpy(others[:-1].T)
-            return UNIT.lorentzian_dist2(*spaces).numpy()
-        # Nearer the origin differences are exact enough, and spare the cost of tensor calls.
-        step = others[:-1] - x[:-1, None]
-        square = np.einsum("ij,ij->j", step, step)
-        return square - np.square((2 * x[:-1] @ step + square) / (others[-1] + x[-1]))
-
-    def merge(self, kept: int, gone: int, cost: float, last: int) -> None:
-        """Merge two slots into the first, and move the last cluster into the other."""
-        table = self.table
-        table[:-3, kept] += table[:-3, gone]
-        table[-1, kept] += table[-1, gone] + cost / 2
-        table[-3, kept] = table[-1, kept] ** 2
-        table[:, gone] = table[:, last]
+Entry = tuple[float, int, int]  # the cost of merging a cluster with its partner
 
 
 def lorentz_ward_linkage(x: Tensor) -> Floats:
@@ -70,42 +18,94 @@ def lorentz_ward_linkage(x: Tensor) -> Floats:
     _, firsts, groups, copies = np.unique(
         x.numpy(), axis=0, return_index=True, return_inverse=True, return_counts=True
     )
-    equal = [(first, leaf) for leaf, first in enumerate(firsts[groups.ravel()]) if leaf != first]
-    order = firsts.argsort()
-    merges, costs = _merges(_Clusters(x[firsts[order]], copies[order]), firsts[order].tolist())
-    return from_merges(equal + merges, rising([0.0] * len(equal) + costs))
+    merges = [(first, leaf) for leaf, first in enumerate(firsts[groups.ravel()]) if leaf != first]
+    costs, order = [0.0] * len(merges), firsts.argsort()
+    leaves = dict(enumerate(firsts[order].tolist()))  # one of each cluster
+    if len(leaves) > 1:
+        for (cost, a, b), union in _Search(Sums(x.numpy()[firsts[order]], copies[order])).merges():
+            merges.append((leaves[a], leaves.pop(b)))
+            costs.append(cost)
+            leaves[union] = leaves.pop(a)
+    return from_merges(merges, rising(costs))
 
 
-def _merges(clusters: _Clusters, leaves: list[int]) -> tuple[list[tuple[int, int]], list[float]]:
+class _Search:
     """Ward's rule is not reducible here, so nearest-neighbour chains would not be exact.
 
-    Instead each cluster remembers its cheapest merge among those alive when it last looked. That
-    covers every pair, through whichever of the two looked later. An entry whose partner is gone is
-    still a lower bound, so it is renewed only once it comes first.
+    Instead each cluster remembers its cheapest merges among those that it saw when it last looked.
+    That covers every pair, through whichever of the two looked later. An entry whose partner is
+    gone is still a lower bound, so it is replaced only once it comes first: by the next one, or by
+    a new look.
+
+    Looks are far cheaper in batches. So the unions that head the queue are foreseen, and look at
+    all clusters and at each other before they are formed. An unforeseen merge drops those left.
     """
-    count = len(leaves)
-    nodes = list(range(count))  # by slot, as ``leaves`` has a leaf of each cluster
-    slots = dict(enumerate(nodes))
 
-    def entry(slot: int, among: int) -> tuple[float, int, int]:
-        cost, partner = clusters.cheapest(slot, among)
-        return cost, nodes[slot], nodes[partner]
+    def __init__(self, sums: Sums) -> None:
+        size = sums.table.shape[1] - BATCH
+        self.sums, self.names = sums, count(size)
+        self.nodes, self.slots = np.arange(size + BATCH), {slot: slot for slot in range(size)}
+        self.options: dict[int, Iterator[tuple[float, int]]] = {}
+        self.foreseen: dict[frozenset[int], int] = {}  # the slot of each pair's union
+        self.batch = BATCH
+        for start in range(0, size, BATCH):
+            among = min(start + BATCH, size)
+            self._look(np.arange(start, among), among)
+        self.queue = sorted(map(self._entry, range(size)))
 
-    queue = sorted(entry(slot, slot) for slot in range(1, count))
-    merges, costs = [], []
-    while len(slots) > 1:
-        cost, node, partner = heapq.heappop(queue)
-        if node not in slots:
-            continue
-        if partner in slots:
-            kept, gone = sorted((slots.pop(node), slots.pop(partner)))
-            merges.append((leaves[kept], leaves[gone]))
-            costs.append(cost)
-            last, node = len(slots) + 1, count + len(merges)
-            clusters.merge(kept, gone, cost, last)
-            nodes[kept], slots[node] = node, kept
-            if gone < last:
-                nodes[gone], leaves[gone], slots[nodes[last]] = nodes[last], leaves[last], gone
-        if len(slots) > 1:
-            heapq.heappush(queue, entry(slots[node], len(slots)))
-    return merges, costs
+    def merges(self) -> Iterator[tuple[Entry, int]]:
+        """Each merge in turn, with the name of its union."""
+        while len(self.slots) > 2:
+            entry = self._pop()
+            if (pair := frozenset(entry[1:])) not in self.foreseen:
+                self._foresee(entry)
+            kept, gone = sorted(map(self.slots.pop, pair))
+            union = self._move(self.foreseen.pop(pair), kept)
+            if gone < len(self.slots):
+                self._move(len(self.slots), gone)
+            for node in pair:
+                del self.options[node]
+            heapq.heappush(self.queue, self._entry(union))
+            yield entry, union
+        yield self._pop(), next(self.names)
+
+    def _move(self, source: int, slot: int) -> int:
+        self.sums.table[:, slot] = self.sums.table[:, source]
+        self.nodes[slot] = node = int(self.nodes[source])
+        self.slots[node] = slot
+        return node
+
+    def _look(self, slots: Integers, among: int) -> None:
+        found = self.sums.cheapest(slots, among)
+        for node, (costs, partners) in zip(self.nodes[slots].tolist(), found, strict=True):
+            self.options[node] = zip(costs, self.nodes[partners], strict=True)
+
+    def _entry(self, node: int) -> Entry:
+        while (option := next(self.options[node], None)) is None:
+            self._look(np.array([self.slots[node]]), len(self.slots))
+        return float(option[0]), node, int(option[1])
+
+    def _pop(self) -> Entry:
+        """The cheapest entry of two clusters that exist."""
+        while True:
+            _, node, partner = entry = heapq.heappop(self.queue)
+            if node in self.slots:
+                if partner in self.slots:
+                    return entry
+                heapq.heappush(self.queue, self._entry(node))
+
+    def _foresee(self, first: Entry) -> None:
+        size, used = len(self.slots), self.batch - len(self.foreseen)
+        for slot in self.foreseen.values():
+            del self.options[self.nodes[slot]]
+        # Each cluster has one entry, so the queue does not run out.
+        later = [self._pop() for _ in range(min(3 * used, BATCH, size) - 1)]
+        for entry in later:
+            heapq.heappush(self.queue, entry)
+        costs = {frozenset(pair): cost for cost, *pair in (first, *later)}
+        spare = np.arange(size, size + len(costs))
+        a, b = np.array([[self.slots[node] for node in pair] for pair in costs]).T
+        self.sums.write_union(spare, a, b, np.array([*costs.values()]))
+        self.nodes[spare] = [*islice(self.names, len(spare))]
+        self.foreseen, self.batch = dict(zip(costs, spare.tolist(), strict=True)), len(spare)
+        self._look(spare, size + len(spare))

@@ -10,7 +10,7 @@ from scipy.spatial.distance import squareform
 
 import hypermath as hm
 from hypermath._core import memory
-from hypermath.cluster import _ward, linkage
+from hypermath.cluster import _edges, _sums, linkage
 
 from ..nn import literal
 from ..support import F64, tensor
@@ -48,6 +48,70 @@ def test_lorentz_ward_equals_brute_force(manifold):
         rows.append([a, b, max(cost((a, b)), rows[-1][2] if rows else 0), sizes[node]])
         sums[node] = sums.pop(a) + sums.pop(b)
     np.testing.assert_allclose(linkage(x, manifold, "lorentz_ward"), rows, rtol=1e-8)
+
+
+def scattered(kind, count=120):
+    """Space coordinates at c = 1, of the kinds that could mislead a bound."""
+    space, noise = hm.Lorentz(store_time=False), torch.randn(count, 3, dtype=F64)
+    directions = torch.nn.functional.normalize(torch.randn(5, 3, dtype=F64)).repeat(count // 5, 1)
+    if kind == "all scales":
+        x = space.from_euclidean(noise * torch.logspace(-9, 1, count, dtype=F64)[:, None])
+        return torch.cat([x, 0 * x[:2], x[-3:]])
+    if kind == "rays":
+        return space.from_euclidean(directions * noise[:, :1])
+    if kind == "chain":
+        return space.from_euclidean(torch.logspace(-3, 1, count, dtype=F64)[:, None])
+    radius, spread = kind
+    return space.mobius_add(*map(space.from_euclidean, (radius * directions, spread * noise)))
+
+
+KINDS = [(0, 1e-9), (4, 1e-2), (4, 1e-6), (18, 0.3), "all scales", "rays", "chain"]
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=str)
+def test_no_edge_that_matters_is_ruled_out(kind):
+    space, x = hm.Lorentz(store_time=False), scattered(kind)
+    depths = space.dist0(x).max() - space.lca_depth(x[:, None], x)
+    for method, matrix in (("single", space.dist(x[:, None], x)), ("lca", depths)):
+        expected = hierarchy.linkage(squareform(matrix, checks=False), "single")
+        found, floor = linkage(x, space, method), 1e-14 * float(space.dist0(x).max())
+        np.testing.assert_allclose(*map(hierarchy.cophenet, (found, expected)), 1e-7, floor)
+
+
+@pytest.mark.parametrize("method", ["single", "lca"])
+def test_few_edges_are_weighed_in_tight_groups(method, monkeypatch):
+    kind, weighed = {"single": _edges.Distances, "lca": _edges.Depths}[method], []
+    weigh = kind._weigh
+    monkeypatch.setattr(kind, "_weigh", lambda *a: weighed.append(len(a[-1])) or weigh(*a))
+    linkage(scattered((4, 1e-2), 1000), hm.Lorentz(store_time=False), method)
+    assert sum(weighed) < 0.15 * 1000**2 / 2
+
+
+@pytest.mark.parametrize("remembered", [2, 24])
+@pytest.mark.parametrize("kind", KINDS, ids=str)
+def test_lorentz_ward_always_takes_the_cheapest_merge(kind, remembered, monkeypatch):
+    monkeypatch.setattr(_sums, "_REMEMBERED", remembered)
+    monkeypatch.setattr(_sums, "_FOLDS", 29)
+    monkeypatch.setattr(_sums, "_GATHERED", 300)
+    space, x = hm.Lorentz(store_time=False), scattered(kind)
+    # A cluster's squared norm is the sum of cosh d over its ordered pairs. These lack the 1.
+    sums = 2 * np.sinh(space.dist(x[:, None], x).numpy() / 2) ** 2
+    nodes, sizes = list(range(len(x))), np.ones(len(x))
+
+    def rise(excess, size):
+        return excess / (np.sqrt(size**2 + excess) + size)
+
+    for merge, row in enumerate(linkage(x, space, "lorentz_ward")):
+        own, rises = sums.diagonal(), rise(sums.diagonal(), sizes)
+        costs = rise(own[:, None] + own + 2 * sums, sizes[:, None] + sizes) - rises[:, None] - rises
+        np.fill_diagonal(costs, np.inf)
+        a, b = nodes.index(row[0]), nodes.index(row[1])
+        assert costs[a, b] <= costs.min() * (1 + 1e-6)
+        sums[a] += sums[b]
+        sums[:, a] += sums[:, b]
+        sizes[a], nodes[a] = sizes[a] + sizes[b], len(x) + merge
+        sums, sizes = np.delete(np.delete(sums, b, 0), b, 1), np.delete(sizes, b)
+        del nodes[b]
 
 
 def test_lorentz_ward_is_the_same_far_from_the_origin():
@@ -105,11 +169,11 @@ def test_lorentz_ward_cuts_into_as_many_clusters_as_asked(seed):
 
 
 def test_lorentz_ward_counts_equal_points_without_searching_among_them(monkeypatch):
-    lorentz, searches, cheapest = hm.Lorentz(), [], _ward._Clusters.cheapest
+    lorentz, searches, cheapest = hm.Lorentz(), [], _sums.Sums.cheapest
     x = lorentz.random_normal(6, 3, dtype=F64)[torch.randint(6, (200,))]
     jittered = lorentz.projx(x + 1e-9 * torch.randn_like(x))
     expected = linkage(jittered, lorentz, "lorentz_ward")
-    monkeypatch.setattr(_ward._Clusters, "cheapest", lambda *a: searches.append(1) or cheapest(*a))
+    monkeypatch.setattr(_sums.Sums, "cheapest", lambda *a: searches.extend(a[1]) or cheapest(*a))
     found = linkage(x, lorentz, "lorentz_ward")
     np.testing.assert_allclose(hierarchy.cophenet(found), hierarchy.cophenet(expected), atol=1e-5)
     assert len(searches) < 20
