@@ -1,5 +1,6 @@
 """HypHC: a tree from similarities alone, by optimising the leaves' embeddings."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -9,18 +10,18 @@ from torch import Tensor
 from .._core.arrays import RandomState, as_array, as_generator, as_samples
 from .._core.checks import check_count, check_positive
 from .._core.estimator import Estimator
-from .._core.trees import Floats, Integers, read_tree
+from .._core.progress import progress
+from .._core.trees import read_tree
 from ..manifolds import Manifold, PoincareBall
 from ..manifolds.internal import UNIT, check_manifold, from_unit_space
 from ._interchange import improve
 from ._linkage import linkage
-from ._losses import relative_regret, triplet_pairs
 from ._metrics import dasgupta_cost, read_similarities
 from ._mistakes import warn_if_similarities_are_distances
 from ._placement import placement_score
+from ._sphere import RADIUS, Triplets, descend
 
-_RADIUS = 6.0  # of every leaf, at c = 1
-_SHARPENING = 10  # the first temperature, over the last
+_STAGES, _DECODED = 4, 1200  # of one start at most: the trees, and the leaves in all of them
 
 
 class HypHC(Estimator):
@@ -37,10 +38,11 @@ class HypHC(Estimator):
         dim: the dimension of the embedding.
         steps, batch_size, lr: Adam's steps, the triplets in each, and its rate.
         temperature: the softmax's at the end, at c = 1. It starts ten times as high.
-        n_init: how many starts to take the cheapest tree from.
+        n_init: how many starts to take the cheapest tree from. They share their triplets.
         refine: whether to exchange neighbouring subtrees afterwards, while that lowers the cost.
             A height is then 1 less the mean similarity across the merge, as a share of the
             greatest such mean.
+        verbose: whether to show progress bars.
 
     Attributes:
         linkage_: the tree, as a SciPy linkage matrix.
@@ -51,6 +53,8 @@ class HypHC(Estimator):
     >>> hm.cluster.HypHC(random_state=0, steps=50).fit(similarities).cost_
     4.0
     """
+
+    verbose = False  # older pickles have none
 
     def __init__(
         self,
@@ -64,18 +68,18 @@ class HypHC(Estimator):
         temperature: float = 0.1,
         n_init: int = 3,
         refine: bool = True,
+        verbose: bool = False,
     ) -> None:
         self.random_state, self.manifold, self.dim = random_state, manifold, dim
         self.steps, self.batch_size, self.lr = steps, batch_size, lr
         self.temperature, self.n_init, self.refine = temperature, n_init, refine
+        self.verbose = verbose
 
     def fit(self, similarities: Any, y: Any = None) -> Self:
         """Fit a symmetric matrix of similarities, at least 0: dense, SciPy or torch sparse.
 
         One that looks like a matrix of distances gets SciPy's ``ClusterWarning``.
         """
-        from scipy import sparse
-
         manifold = PoincareBall() if self.manifold is None else self.manifold
         check_manifold("HypHC", "manifold", manifold)
         for name, least in (("dim", 2), ("steps", 1), ("batch_size", 1), ("n_init", 1)):
@@ -88,11 +92,9 @@ class HypHC(Estimator):
             raise ValueError("HypHC: similarities must cover at least 2 leaves, got 1 sample")
         _refuse_negative(pairs)
         warn_if_similarities_are_distances(matrix)
-        generator, entries = as_generator("HypHC", self.random_state), sparse.coo_array(pairs)
-        sampler = _Triplets(entries, generator)
+        embeddings = self._embed(Triplets(pairs, as_generator("HypHC", self.random_state)))
         candidates = []
-        for _ in range(self.n_init):
-            leaves = self._embed(sampler)
+        for leaves in progress(embeddings, "HypHC's trees", self.verbose):
             tree = linkage(leaves, UNIT, "lca")
             tree = improve(tree, pairs) if self.refine else tree
             candidates.append((dasgupta_cost(tree, pairs), tree, leaves))
@@ -120,21 +122,21 @@ class HypHC(Estimator):
         tags.input_tags.pairwise = tags.input_tags.positive_only = tags.input_tags.sparse = True
         return tags
 
-    def _embed(self, sampler: "_Triplets") -> Tensor:
-        with torch.inference_mode(False), torch.enable_grad():
-            start = sampler.generator.standard_normal((sampler.leaves, self.dim))
-            directions = torch.tensor(start, device="cpu", requires_grad=True)
-            optimizer = torch.optim.Adam([directions], self.lr)
-            for step in range(self.steps if sampler.informative else 0):
-                left = 1 - step / self.steps
-                optimizer.param_groups[0]["lr"] = self.lr * min(1, 3 * left)
-                first, second, weights = sampler.draw(self.batch_size)
-                leaves = _on_sphere(directions)
-                depths = UNIT.lca_depth(leaves[first], leaves[second])
-                optimizer.zero_grad()
-                relative_regret(weights, depths / (self.temperature * _SHARPENING**left)).backward()
-                optimizer.step()
-        return _on_sphere(directions.detach())
+    def _embed(self, sampler: Triplets) -> Tensor:
+        """The float64 leaves to decode: of each start at its end, and for few leaves also earlier.
+
+        Where the exchanges end up is partly chance, which more trees even out.
+        """
+        shape = self.n_init, sampler.leaves, self.dim
+        directions = sampler.generator.standard_normal(shape, dtype=np.float32)
+        steps = progress(range(self.steps if sampler.informative else 0), "HypHC", self.verbose)
+        batches = (sampler.draw(self.batch_size) for _ in steps)
+        stages = min(_DECODED // sampler.leaves, _STAGES) if self.refine else 0
+        marks = {stage * self.steps // (3 * _STAGES) for stage in range(stages)} - {0}
+        descent = descend(directions, batches, self.steps, float(self.lr), float(self.temperature))
+        earlier = [directions.copy() for left in descent if left in marks]
+        leaves = torch.from_numpy(np.concatenate([directions, *earlier], dtype=np.float64))
+        return torch.nn.functional.normalize(leaves, dim=-1) * math.sinh(RADIUS)
 
 
 def _as_matrix(similarities: Any) -> Any:
@@ -162,35 +164,3 @@ def _refuse_negative(matrix: Any) -> None:
             "HypHC: Negative values in data; similarities must be at least 0. For cosines, pass "
             "(1 + cosine) / 2"
         )
-
-
-def _on_sphere(directions: Tensor) -> Tensor:
-    return torch.nn.functional.normalize(directions) * float(np.sinh(_RADIUS))
-
-
-class _Triplets:
-    """Draws triplets in proportion to their summed similarity, and weights that undo that bias."""
-
-    def __init__(self, entries: Any, generator: np.random.Generator) -> None:
-        entries.sum_duplicates()  # which also sorts them
-        self.generator, self.leaves, self.values = generator, entries.shape[0], entries.data
-        self.keys = entries.row.astype(np.int64) * self.leaves + entries.col
-        self.cumulative = np.cumsum(entries.data, dtype=np.float64)
-        self.informative = self.leaves > 2 and bool(entries.data.any())
-
-    def draw(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        drawn = self.cumulative.searchsorted(
-            self.generator.random(count) * self.cumulative[-1], "right"
-        )
-        i, j = np.divmod(self.keys[drawn], self.leaves)
-        k = self.generator.integers(self.leaves - 2, size=count)
-        k += k >= i
-        k += k >= j
-        first, second = triplet_pairs(torch.from_numpy(np.stack([i, j, k], 1)))
-        weights = self._similarities(first.numpy(), second.numpy())
-        return first, second, torch.from_numpy(weights / weights.sum(1, keepdims=True))
-
-    def _similarities(self, i: Integers, j: Integers) -> Floats:
-        keys = np.minimum(i, j) * self.leaves + np.maximum(i, j)
-        places = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
-        return np.where(self.keys[places] == keys, self.values[places], 0).astype(np.float64)

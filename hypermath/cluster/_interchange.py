@@ -6,19 +6,41 @@ import numpy as np
 
 from .._core.trees import Floats, Integers, from_merges, read_tree, rising
 
+Children = dict[int, list[int]]
 
-class _Search:
-    """A tree that knows its leaves, and the similarity across each merge.
+_DENSIFIED = 3000  # up to so many leaves, filling a sparse matrix in takes under 0.3 GB
 
-    Turning ((A, B), C) into ((A, C), B) saves |B| w(A, C) - |C| w(A, B), and changes nothing else.
-    """
 
-    def __init__(self, tree: Floats, pairs: Any) -> None:
-        nodes = read_tree("HypHC", tree)
-        self.leaves, self.matrix = nodes.leaves, pairs + pairs.T
-        self.children = dict(enumerate(nodes.children.tolist(), nodes.leaves))
-        self.sizes: list[int] = nodes.sizes.tolist()
-        self.across = {node: self.similarity(*two) for node, two in self.children.items()}
+class _DenseSums:
+    """Keeps each subtree's leaves, and its summed similarity to every leaf."""
+
+    def __init__(self, matrix: Any, children: Children) -> None:
+        self.rows = dict(enumerate(matrix))
+        self.members = {leaf: np.array([leaf]) for leaf in self.rows}
+        for node, two in children.items():
+            self.join(node, *two)
+
+    def join(self, node: int, a: int, b: int) -> None:
+        self.rows[node] = np.add(self.rows[a], self.rows[b], dtype=np.float64)
+        self.members[node] = np.concatenate([self.members[a], self.members[b]])
+
+    def between(self, small: int, large: int) -> float:
+        if len(members := self.members[small]) == 1:
+            return float(self.rows[large][small])
+        return float(self.rows[large].take(members).sum())
+
+
+class _SparseSums:
+    """Keeps nothing that grows with the square of the leaves."""
+
+    def __init__(self, matrix: Any, children: Children) -> None:
+        self.matrix, self.children, self.leaves = matrix, children, matrix.shape[0]
+
+    def join(self, node: int, a: int, b: int) -> None:
+        """The search's own ``children`` say all that is needed."""
+
+    def between(self, small: int, large: int) -> float:
+        return float(self.matrix[self.members(small)][:, self.members(large)].sum())
 
     def members(self, node: int) -> Integers:
         found, pending = [], [node]
@@ -30,11 +52,28 @@ class _Search:
                 pending += self.children[node]
         return np.array(found)
 
+
+class _Search:
+    """A tree that knows the similarity across each merge.
+
+    Turning ((A, B), C) into ((A, C), B) saves |B| w(A, C) - |C| w(A, B), and changes nothing else.
+    """
+
+    def __init__(self, tree: Floats, pairs: Any) -> None:
+        nodes = read_tree("HypHC", tree)
+        self.leaves = nodes.leaves
+        self.children = dict(enumerate(nodes.children.tolist(), nodes.leaves))
+        self.sizes: list[int] = nodes.sizes.tolist()
+        if not isinstance(pairs, np.ndarray) and nodes.leaves <= _DENSIFIED:
+            pairs = pairs.toarray()
+        kind = _DenseSums if isinstance(pairs, np.ndarray) else _SparseSums
+        self.sums = kind(pairs + pairs.T, self.children)
+        self.across = {node: self.similarity(*two) for node, two in self.children.items()}
+
     def similarity(self, a: int, b: int) -> float:
-        rows, columns = sorted((self.members(a), self.members(b)), key=len)
-        if isinstance(self.matrix, np.ndarray):
-            return float(self.matrix[np.ix_(rows, columns)].sum(dtype=np.float64))
-        return float(self.matrix[rows][:, columns].sum())
+        if self.sizes[a] > self.sizes[b]:
+            a, b = b, a
+        return self.sums.between(a, b)
 
     def exchange(self, node: int) -> int | None:
         """Make the best exchange under ``node``, and return the child that it changed."""
@@ -56,6 +95,7 @@ class _Search:
         self.across[node] = self.across[inner] + self.similarity(far, c)
         self.children[node], self.children[inner] = [inner, far], [near, c]
         self.across[inner], self.sizes[inner] = weight, self.sizes[near] + self.sizes[c]
+        self.sums.join(inner, near, c)
         return inner
 
 

@@ -1,13 +1,15 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from scipy import sparse
 from scipy.cluster import hierarchy
 from sklearn.base import clone
 
 import hypermath as hm
-from hypermath.cluster import HypHC, dasgupta_cost
+from hypermath.cluster import HypHC, _interchange, _sphere, dasgupta_cost
 from hypermath.cluster._interchange import _Search, improve
 
 
@@ -38,8 +40,53 @@ def test_the_embedding_alone_finds_nested_blocks_in_either_model(manifold):
         assert np.array_equal(other.linkage_, tree)
 
 
+@pytest.mark.parametrize("dense", [0, 1000])
+def test_the_closed_form_is_the_gradient_of_dasguptas_loss(dense, monkeypatch):
+    monkeypatch.setattr(_sphere, "_DENSE", dense)
+    rng = np.random.default_rng(0)
+    pairs, x = np.triu(rng.random((12, 12)), 1), rng.normal(size=(2, 12, 3))
+    x[:, 6:] = x[:, :6] + 0.01 * rng.normal(size=(2, 6, 3))
+    triplets, _ = _sphere.Triplets(pairs, rng).draw(200)
+    weights = (pairs + pairs.T)[triplets, np.roll(triplets, -1, 0)]
+    found = _sphere.regret_gradient(x, triplets, weights, 0.7)
+    for start, gradient in zip(torch.tensor(x), found, strict=True):
+        leaves = torch.nn.functional.normalize(start.requires_grad_()) * np.sinh(_sphere.RADIUS)
+        given = hm.Lorentz(store_time=False), torch.tensor(pairs)
+        hm.cluster.dasgupta_loss(
+            leaves, *given, triplets=torch.tensor(triplets.T), temperature=0.7
+        ).backward()
+        np.testing.assert_allclose(gradient, start.grad, rtol=1e-6, atol=1e-10)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_exchanges_lower_the_cost_until_none_can(form):
+def test_the_weighted_triplets_are_an_unbiased_sample(form):
+    pairs = np.triu(np.random.default_rng(0).random((5, 5)) - 0.3, 1).clip(0)
+    triplets, weights = _sphere.Triplets(form(pairs), np.random.default_rng(1)).draw(200_000)
+    totals = np.zeros((5, 5))
+    np.add.at(totals, (triplets, np.roll(triplets, -1, 0)), weights / 200_000)
+    np.testing.assert_allclose(np.triu(totals + totals.T), pairs / pairs.sum(), rtol=0.02)
+
+
+def test_neither_units_nor_a_progress_bar_change_the_tree(capsys):
+    similarities = np.triu(np.random.default_rng(0).random((20, 20)), 1)
+    fitted = HypHC(0, steps=24, batch_size=64).fit(similarities)
+    assert fitted.cost_ == dasgupta_cost(fitted.linkage_, similarities)
+    assert not capsys.readouterr().err
+    other = clone(fitted).set_params(verbose=True).fit(similarities * 2.0**-200)
+    assert np.array_equal(other.linkage_, fitted.linkage_)
+    assert "24/24" in capsys.readouterr().err
+
+
+def test_a_pickle_from_before_verbose_fits_again():
+    path = Path(__file__).parents[1] / "compatibility" / "format-1" / "objects.pickle"
+    old = pickle.loads(path.read_bytes())["hyphc"]
+    assert clone(old).verbose is False
+    assert old.fit(np.ones((4, 4))).cost_ == 20
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_exchanges_lower_the_cost_until_none_can(form, monkeypatch):
+    monkeypatch.setattr(_interchange, "_DENSIFIED", 0)
     rng = np.random.default_rng(0)
     pairs, tree = (
         form(np.triu(rng.random((30, 30)) ** 4, 1)),
