@@ -8,16 +8,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .._core.trees import Floats, Integers
+from .._core.warning import warn_caller
 from ..manifolds.internal import UNIT
 from ..neighbors import knn
 from ._dag import Hierarchy
 from ._entailment import fit_bounds
 from ._objectives import Distance, Objective
-from ._placing import Placed, Points, Storage, nearest_negatives, place
+from ._placing import Placed, Points, Storage, highest_level, nearest_negatives, place
 from ._planar import fit_into_gaps, on_chords, with_far_leaves
 from ._training import Plan
 
 _NEAREST, _ANY = 16, 1000  # old nodes that new ones are trained among
+_LAST_STEP = 0.1  # the least room in levels that keeps a child apart from its parent
+_NARROWEST = 8  # eps, for an arc
 
 
 def check_additions(
@@ -53,15 +56,23 @@ def extend(
     part = whole.part(whole.order[_surroundings(whole, changed, space[whole.order], rng)], closure)
     space, arcs, bounds = space[part.order], None, None
     if old.arcs is None:
+        hosts = space[part.parent[part.order >= known]].norm(dim=1)
+        crowded = (objective.level(hosts) > highest_level(storage.last_radius()) - _LAST_STEP).any()
         placed = place(part, objective, plan, storage.last_radius(), space)
     else:
         arcs = fit_into_gaps(whole, padded(old.arcs)[whole.order])[np.argsort(whole.order)]
+        crowded = np.diff(arcs[known:]).min() < _NARROWEST * torch.finfo(storage.dtype).eps
         is_new = space.isnan()
         space = torch.where(is_new, on_chords(arcs[part.order]), space)
         if isinstance(objective, Distance):
             far = with_far_leaves(part, arcs[part.order], space, count, storage.last_radius())
             space = torch.where(is_new, far, space)
         placed = Placed(space)
+    if crowded:
+        warn_caller(
+            "add: earlier additions have used up the room below a node, so the new points may be "
+            "out of order; call fit with all the pairs"
+        )
     points, placed = storage.store(placed)
     if old.bounds is not None:
         found = fit_bounds(part, placed.space, nearest_negatives(part, objective, placed, rng))

@@ -90,7 +90,7 @@ def _construct(
 ) -> tuple[Floats, Floats]:
     """Nested caps of the sphere: each subtree gets its share of the parent's, on a random side."""
     parent, size, generations = hierarchy.parent, hierarchy.size, hierarchy.generations()
-    direction, level, waiting = (x.copy() for x in places)
+    direction, level, waiting = places.direction.copy(), places.level.copy(), places.free.copy()
     whole = np.where(hierarchy.depth > 0, size[parent], len(size))
     narrowing = np.log(whole / size) / (direction.shape[1] - 1) + _NARROWING
     wanted, below = objective.stretch * narrowing, np.zeros(len(size))

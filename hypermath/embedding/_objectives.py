@@ -91,7 +91,7 @@ OBJECTIVES: dict[str, Objective] = {"distance": Distance(), "cones": Cones()}
 
 def products(left: Tensor, right: Tensor, nodes: Tensor, others: Tensor) -> Tensor:
     """``(left[nodes] * right[others]).sum(1)``, without storing those rows."""
-    result: Tensor = _Products.apply(left, right, nodes, others)  # type: ignore[no-untyped-call]
+    result: Tensor = _Products.apply(left, right, nodes, others)
     return result
 
 

@@ -63,6 +63,10 @@ class Storage(NamedTuple):
         return points, placed._replace(space=self.space(points))
 
 
+def highest_level(last_radius: float) -> float:
+    return min(_HIGHEST, last_radius - _SPARE)
+
+
 def place_in_plane(
     hierarchy: Hierarchy, objective: Objective, plan: Plan, last_radius: float
 ) -> Placed:
@@ -81,7 +85,7 @@ def place(
     """Find the rows of ``space`` that are NaN."""
     level = objective.level(space.norm(dim=1)).numpy()
     places = Places(normalize(space).numpy(), level, np.isnan(level))
-    highest, rng = min(_HIGHEST, last_radius - _SPARE), np.random.default_rng(plan.seed)
+    highest, rng = highest_level(last_radius), np.random.default_rng(plan.seed)
     return _trained(
         Branches(hierarchy, objective, places, highest, rng), hierarchy, objective, plan
     )

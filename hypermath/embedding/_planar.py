@@ -52,7 +52,7 @@ class Sectors(nn.Module):
 
     def forward(self) -> tuple[Tensor, Tensor]:
         corners, kept = _on_rim(self.arcs()), (-self.advance).sigmoid()[:, None]
-        point = (1 - kept) * torch.lerp(*corners.unbind(1), self.aim.sigmoid()[:, None])
+        point = (1 - kept) * corners[:, 0].lerp(corners[:, 1], self.aim.sigmoid()[:, None])
         if self.has_centre:
             point = torch.cat([point[:1] * 0, point[1:]])
         # A node is kept * parent + point. Composing these maps doubles the generations they span.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from .._core.progress import progress
 from .._core.trees import Integers
@@ -74,15 +74,14 @@ def train(
     for epoch in progress(range(done, plan.epochs), "HierarchyEmbedding", plan.verbose):
         negatives, share = renewed(negatives, epoch), epoch / plan.epochs
         others = torch.from_numpy(negatives)
-        farness: Tensor = objective.farness(
-            *layout(), nodes, torch.cat([ancestors, others.ravel()])
-        )
+        direction, level = layout()
+        farness = objective.farness(direction, level, nodes, torch.cat([ancestors, others.ravel()]))
         sharpness = _SHARPNESS[0] ** (1 - share) * _SHARPNESS[1] ** share
         near, far = (sharpness * farness).split([len(owners), others.numel()])
         far = far.view(-1, KEPT).masked_fill(others == everyone, _ABSENT)
         optimizer.param_groups[0]["lr"] = plan.lr * min(1, (epoch + 1) / _WARM_UP) * (1 - share)
         optimizer.zero_grad()
-        loss(near, owners, weights, far).backward()  # type: ignore[no-untyped-call]
+        loss(near, owners, weights, far).backward()
         optimizer.step()
         layout.keep_in_bounds()
         if plan.callback is not None:

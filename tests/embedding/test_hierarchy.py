@@ -123,6 +123,14 @@ def test_new_nodes_join_below_between_and_above_and_the_old_ones_stay(fitted):
     assert not found[150, 151] and not found[151, 150] and not found[leaf, 150]
 
 
+@pytest.mark.parametrize("n", [2, 3])
+def test_additions_that_use_up_the_room_are_pointed_out(n):
+    model = fit([(1, 0)], n, objective="cones", epochs=2).add([(2, 1)]).add([(3, 2)])
+    with pytest.raises(RuntimeWarning, match="used up the room"):  # warnings are errors here
+        for node in range(4, 20):
+            model.add([(node, node - 1)])
+
+
 def test_a_refused_addition_changes_nothing(fitted):
     model = copy.deepcopy(fitted)
     with pytest.raises(ValueError, match=r"\(148, 149\) is a new pair of two old nodes"):
