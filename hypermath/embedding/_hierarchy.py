@@ -139,6 +139,8 @@ class HierarchyEmbedding(Estimator):
         A new pair of two old nodes is refused, since neither may move. In two dimensions a new node
         must lie below an old one and above none, so that still no edges cross.
 
+        >>> model = hm.embedding.HierarchyEmbedding(3, random_state=0, epochs=50)
+        >>> model = model.fit([("cat", "mammal"), ("dog", "mammal")])
         >>> model.add([("puppy", "dog")]).is_ancestor("puppy", ["mammal", "cat"])
         array([ True, False])
         """
@@ -163,7 +165,9 @@ class HierarchyEmbedding(Estimator):
         fitted lengths: how far from it, and how far from the origin, its ancestors lie. The score
         is the greater excess over these, at c = 1.
 
-        >>> scores = model.entailment("cat", ["mammal", "eel"])
+        >>> model = hm.embedding.HierarchyEmbedding(3, random_state=0, epochs=50)
+        >>> model = model.fit([("cat", "mammal"), ("dog", "mammal")])
+        >>> scores = model.entailment("cat", ["mammal", "dog"])
         >>> bool(scores[0] < model.threshold_ < scores[1])
         True
         """
@@ -175,6 +179,8 @@ class HierarchyEmbedding(Estimator):
         The answer comes from the points and not from the pairs. So it can find a pair that was
         held out, and can be wrong about one that was given.
 
+        >>> model = hm.embedding.HierarchyEmbedding(3, random_state=0, epochs=50)
+        >>> model = model.fit([("cat", "mammal"), ("dog", "mammal")])
         >>> model.is_ancestor(["cat", "mammal"], ["mammal", "cat"])
         array([ True, False])
         """
