@@ -2,6 +2,7 @@
 
 from ._diskmap import DiskMap
 from ._hierarchy import HierarchyEmbedding
+from ._mds import MDS
 from ._ranking import ranking_loss
 
-__all__ = ["DiskMap", "HierarchyEmbedding", "ranking_loss"]
+__all__ = ["MDS", "DiskMap", "HierarchyEmbedding", "ranking_loss"]

@@ -1,0 +1,72 @@
+"""Read a matrix of distances, square or condensed."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .._core.arrays import as_array, as_samples
+from .._core.memory import require_memory
+
+_BYTES = 56  # for each entry of the square matrix, at the peak of a fit
+
+
+def read_distances(operation: str, distances: Any) -> NDArray[np.floating[Any]]:
+    """A square matrix in at least float32, which is symmetric and hollow up to rounding."""
+    from scipy.spatial.distance import squareform
+
+    given = as_array(distances) if isinstance(distances, Tensor) else distances
+    condensed = np.ndim(given) == 1
+    values = as_samples(operation, "distances", np.asarray(given)[None] if condensed else given)
+    count = (1 + math.isqrt(1 + 8 * values.size)) // 2 if condensed else len(values)
+    if values.shape != ((1, math.comb(count, 2)) if condensed else (count, count)):
+        raise ValueError(
+            f"{operation}: distances must be a square matrix, or the n (n - 1) / 2 entries above its "
+            f"diagonal; got shape {np.shape(given)}. For points, pass scipy.spatial.distance.pdist(x)"
+        )
+    if count < 2:
+        raise ValueError(f"{operation}: distances must cover at least 2 items, got 1 sample")
+    require_memory(f"{operation} of {count:,} items", _BYTES * count * count, "embed a sample")
+    values = values.astype(np.float64 if values.itemsize > 4 else np.float32, copy=False)
+    matrix = squareform(values[0]) if condensed else values
+    if fault := _first_fault(matrix):
+        i, j, problem = fault
+        place = f"[{count * i - math.comb(i + 2, 2) + j}], of the pair ({i}, {j}),"
+        raise ValueError(
+            f"{operation}: distances{place if condensed else [i, j]} is {matrix[i, j]!s}{problem}"
+        )
+    return matrix
+
+
+def _first_fault(matrix: NDArray[np.floating[Any]]) -> tuple[int, int, str] | None:
+    finite = np.isfinite(matrix)
+    units = np.where(finite, matrix, 0)
+    units /= np.abs(units).max() or 1
+    mirrored = units.T.copy()
+    np.fill_diagonal(mirrored, 0)
+    # Distances from a matrix product are exact only in their squares.
+    gaps, rounding = np.abs(units - mirrored), 100 * np.finfo(matrix.dtype).eps
+    uneven = (gaps > 1e-6) & (gaps * (np.abs(units) + np.abs(mirrored)) > rounding)
+    negative = matrix < 0
+    np.fill_diagonal(negative, negative.diagonal() & uneven.diagonal())
+    sound = finite & ~negative
+    faults = ~sound | (uneven & sound.T)
+    if not faults.any():
+        return None
+    i, j = divmod(int(faults.argmax()), len(matrix))
+    if not finite[i, j]:
+        return i, j, "; no distance may be NaN or infinite. Drop the items that lack one"
+    if negative[i, j]:
+        return i, j, ". Negative values in data are no distances"
+    if i == j:
+        return i, j, ", but the diagonal must be 0. Are these similarities?"
+    return (
+        i,
+        j,
+        (
+            f", but distances[{j}, {i}] is {matrix[j, i]!s}; the matrix must be symmetric. Pass "
+            "(d + d.T) / 2, or d + d.T if one triangle is empty"
+        ),
+    )
