@@ -1,7 +1,6 @@
-"""Frame times of ``hm.plot.interactive`` while a mouse drags it. Needs Playwright and Chromium."""
+"""Frame times of ``hm.plot.interactive`` while it is dragged. Needs Playwright and Chromium."""
 
 import argparse
-import math
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -20,10 +19,20 @@ if TYPE_CHECKING:
 
 LORENTZ = hm.Lorentz(store_time=False)
 SCREENS = {"1280 x 800": (1280, 800, 1), "the same at 2x": (1280, 800, 2), "phone": (390, 844, 3)}
-RECORD_FRAMES = """() => {
-    const draw = disk.frame.bind(disk);
-    window.stamps = [];
-    disk.frame = () => { stamps.push(performance.now()); draw(); };
+# Playwright waits for a frame after each move, which a real mouse does not. So the page makes them.
+CIRCLE = """async (moves) => {
+    const box = canvas.getBoundingClientRect(), stamps = [];
+    for (let k = 1; k <= moves; k++) {
+        const angle = 2 * Math.PI * k / moves;
+        const clientX = box.x + box.width * (0.5 + Math.cos(angle) / 4);
+        const clientY = box.y + box.height * (0.5 + Math.sin(angle) / 4);
+        const event = { clientX, clientY, pointerId: press.pointer };
+        canvas.dispatchEvent(new PointerEvent("pointermove", event));
+        if (!disk.stale) throw new Error("the disk did not move");
+        await new Promise(requestAnimationFrame);
+        stamps.push(performance.now());
+    }
+    return stamps;
 }"""
 
 
@@ -70,18 +79,12 @@ def drag(browser: "Browser", path: Path, screen: tuple[int, int, int], moves: in
         metrics = session.send("Performance.getMetrics")["metrics"]
         return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
 
-    def circle(steps: int) -> None:
-        for angle in np.linspace(0, 2 * math.pi, steps):
-            across, down = 0.5 + 0.25 * math.cos(angle), 0.5 + 0.25 * math.sin(angle)
-            tab.mouse.move(box["x"] + across * box["width"], box["y"] + down * box["height"])
-
-    circle(1)
+    tab.mouse.move(box["x"] + 0.75 * box["width"], box["y"] + 0.5 * box["height"])
     tab.mouse.down()
-    circle(20)  # lets the script be compiled
-    tab.evaluate(RECORD_FRAMES)
+    tab.evaluate(CIRCLE, 20)  # lets the script be compiled
     start = busy_seconds()
-    circle(moves)
-    busy, stamps = busy_seconds() - start, tab.evaluate("stamps")
+    stamps = tab.evaluate(CIRCLE, moves)
+    busy = busy_seconds() - start
     tab.close()
     median, slow = np.percentile(np.diff(stamps), [50, 95])
     return f"{1000 * busy / len(stamps):9.1f}{median:9.1f}{slow:9.1f}"
@@ -90,7 +93,7 @@ def drag(browser: "Browser", path: Path, screen: tuple[int, int, int], moves: in
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--points", type=int, default=20_000, help="and as many edges")
-    parser.add_argument("--moves", type=int, default=200, help="of the mouse, in each drag")
+    parser.add_argument("--moves", type=int, default=200, help="of the pointer, in each drag")
     args = parser.parse_args()
     if not shutil.which("chromium"):
         parser.error("chromium must be on the path")
