@@ -8,12 +8,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from hypermath.benchmarks.groups import tight_groups
 from hypermath.benchmarks.timing import hardware, peak_resident_bytes
 from hypermath.examples.clustering import main as example
 from hypermath.examples.clustering.scoring import tree_scores
@@ -80,27 +82,30 @@ def hyphc(args: argparse.Namespace) -> None:
         unrefined = hm.cluster.dasgupta_cost(decoded, similarities)
         print(
             f"{name:<14}cost over average linkage's: {fitted.cost_ / average:.4f}, and before the "
-            f"exchanges {unrefined / average:.4f}; {seconds:.0f} s",
+            f"exchanges {unrefined / average:.4f}; {seconds:.1f} s",
             flush=True,
         )
 
 
-def _timed_linkage(method: str, count: int) -> str:
+def _timed_linkage(method: str, count: int, tight: bool) -> str:
     torch.manual_seed(0)
     centres, lorentz = torch.randn(10, 8), hm.Lorentz()
     x = lorentz.from_euclidean(centres[torch.arange(count) % 10] + 0.3 * torch.randn(count, 8))
+    x = tight_groups(lorentz, count, 16, 4, 0.01) if tight else x
     start = time.perf_counter()
     hm.cluster.linkage(x, lorentz, method)
     return f"{time.perf_counter() - start:6.1f} s, {peak_resident_bytes() / 1e9:.2f} GB in all"
 
 
 def linkage(args: argparse.Namespace) -> None:
-    """Ten clusters in 8 dimensions. Each run has a process, and so a peak memory, of its own."""
+    """Ten loose groups in 8 dimensions, and 40 tight ones at radius 4 in 16.
+
+    Each run has a process, and so a peak memory, of its own.
+    """
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for count in args.sizes:
-            for method in args.methods:
-                cost = pool.submit(_timed_linkage, method, count).result()
-                print(f"{method:<14}{count:>7,} points {cost}", flush=True)
+        for count, kind, method in product(args.sizes, ("loose", "tight"), args.methods):
+            cost = pool.submit(_timed_linkage, method, count, kind == "tight").result()
+            print(f"{method:<14}{count:>7,} points in {kind} groups {cost}", flush=True)
 
 
 def umap(args: argparse.Namespace) -> None:

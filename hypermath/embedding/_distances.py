@@ -22,9 +22,11 @@ def read_distances(operation: str, distances: Any) -> NDArray[np.floating[Any]]:
     values = as_samples(operation, "distances", np.asarray(given)[None] if condensed else given)
     count = (1 + math.isqrt(1 + 8 * values.size)) // 2 if condensed else len(values)
     if values.shape != ((1, math.comb(count, 2)) if condensed else (count, count)):
+        also = "" if np.isfinite(values).all() else ", with NaN or infinity too"
         raise ValueError(
-            f"{operation}: distances must be a square matrix, or the n (n - 1) / 2 entries above its "
-            f"diagonal; got shape {np.shape(given)}. For points, pass scipy.spatial.distance.pdist(x)"
+            f"{operation}: distances must be a square matrix, or the n (n - 1) / 2 entries above "
+            f"its diagonal; got shape {np.shape(given)}{also}. For points, pass "
+            "scipy.spatial.distance.pdist(x)"
         )
     if count < 2:
         raise ValueError(f"{operation}: distances must cover at least 2 items, got 1 sample")
