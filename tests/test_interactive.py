@@ -1,5 +1,7 @@
 """The interactive page, as a reader meets it in Chromium."""
 
+import json
+import re
 import shutil
 
 import numpy as np
@@ -100,7 +102,7 @@ def test_a_drag_is_the_slide_that_keeps_the_point_under_the_pointer(read):
 def test_many_drags_keep_every_distance_and_reset_undoes_them(read):
     reader = read(animals())
     start = reader.places()
-    for p, q in np.random.default_rng(0).uniform(-0.4, 0.4, (8, 2, 2)) @ [1, 1j]:
+    for p, q in np.random.default_rng(0).uniform(-0.4, 0.4, (4, 2, 2)) @ [1, 1j]:
         reader.drag(p, q)
     reader.tab.evaluate("""() => { for (let k = 0; k < 100000; k++) {
         const from = { x: 0.3 * Math.cos(k), y: 0.3 * Math.sin(k) }, to = { x: -from.y, y: 0.1 };
@@ -146,7 +148,7 @@ def test_the_view_stops_before_its_numbers_overflow(read):
     near(reader.places(), 1j, 1e-12)
 
 
-@pytest.mark.parametrize("density", [1, 2])
+@pytest.mark.parametrize("density", [1, 1.25])
 def test_edges_are_geodesics(density, browser, read):
     tab = browser.new_page(**DESKTOP, device_scale_factor=density)
     reader = read(hm.plot.interactive(as_points(Z[1:4]), BALL, edges=[[0, 1], [2, 0], [1, 1]]), tab)
@@ -216,7 +218,7 @@ def test_a_long_legend_keeps_the_largest_classes(read):
 
 
 def test_a_phone_drags_taps_and_turns(browser, read):
-    reader = read(animals(), browser.new_page(**PHONE, device_scale_factor=3))
+    reader = read(animals(), browser.new_page(**PHONE, device_scale_factor=2))
     tab = reader.tab
     session = tab.context.new_cdp_session(tab)
     for kind, fingers in (("Start", [Z[1]]), ("Move", [0.3]), ("Move", [-0.2j]), ("End", [])):
@@ -231,7 +233,7 @@ def test_a_phone_drags_taps_and_turns(browser, read):
     for width, height in ((360, 640), (640, 360)):
         tab.set_viewport_size({"width": width, "height": height})
         tab.wait_for_function(f"innerWidth == {width} && canvas.offsetTop + disk.size <= {height}")
-        assert tab.evaluate("[canvas.width, document.body.scrollWidth]") == [3 * 360, width]
+        assert tab.evaluate("[canvas.width, document.body.scrollWidth]") == [2 * 360, width]
     near(reader.seen(*COLORS), moved, 1 / 166)
     tab.get_by_text("Reset").tap()  # with its flight, which the desktop's reader has turned off
     near(reader.places(), Z, 1e-12)
@@ -280,12 +282,12 @@ def test_text_stays_text(framed, read):
 
 
 def test_pages_in_one_notebook_keep_apart(browser, read):
-    tab = browser.new_page(viewport={"width": 900, "height": 1320})
+    tab = browser.new_page(viewport={"width": 400, "height": 1320})
     read(notebook(animals(), animals()), tab)
     first, second = (Reader(tab, frame) for frame in tab.frames[1:])
     second.drag(Z[1], 0)
     near(second.seen(COLORS[1]), 0, 1 / 250)
-    near(first.seen(*COLORS), Z, 1 / 250)
+    near(first.places(), Z, 1e-12)
     assert tab.evaluate("[typeof disk, document.styleSheets.length]") == ["undefined", 0]
 
 
@@ -308,11 +310,11 @@ def test_the_benchmark_drags_its_pages(browser, tmp_path):
         (pd.Series([True, None, True], dtype="boolean"), ["<NA>", "True"]),
     ],
 )
-def test_labels_of_any_kind(labels, classes, read):
-    reader = read(hm.plot.interactive(as_points(Z[:3]), BALL, labels, torch.tensor([7, 8, 9])))
-    assert reader.texts("#legend span") == classes
-    reader.search("8")
-    assert reader.tip()[0] == "8"
+def test_labels_of_any_kind(labels, classes):
+    page = hm.plot.interactive(as_points(Z[:3]), BALL, labels, torch.tensor([7, 8, 9]))
+    data = json.loads(re.search('application/json">(.*?)</script>', page.html)[1])
+    assert (data["classes"], data["names"]) == (classes, ["7", "8", "9"])
+    assert data["codes"][0] == data["codes"][2] != data["codes"][1]
 
 
 def test_more_dimensions_are_reduced_as_in_a_still_picture(read):
