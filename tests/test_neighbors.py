@@ -16,7 +16,14 @@ from hypermath.neighbors import (
     rescore,
 )
 
+from .precision.test_settings import CutProducts
 from .support import F64, HYPERBOLIC, close
+
+
+@pytest.fixture
+def narrow(monkeypatch):
+    """Give small indexes the float32 keys that large ones get."""
+    monkeypatch.setattr(_screen, "_NARROW_KEYS", 0)
 
 
 def groups(manifold, radius, spread, dtype, count=600, n=5):
@@ -61,7 +68,7 @@ def test_blocks_give_the_exact_neighbours(manifold, monkeypatch):
 @pytest.mark.parametrize("dtype", [torch.float32, F64])
 @pytest.mark.parametrize("c", [1e-4, 0.7, 300])
 @pytest.mark.parametrize("model", HYPERBOLIC)
-def test_an_index_returns_what_float64_cdist_does(model, c, dtype):
+def test_an_index_returns_what_float64_cdist_does(model, c, dtype, narrow):
     manifold = HYPERBOLIC[model](c)
     for radius, spread in (0, 1e-9), (0, 3), (10, 0.1), (10, 1e-4), (15, 0.03), (30, 1):
         x = groups(manifold, radius, spread, dtype)
@@ -69,11 +76,22 @@ def test_an_index_returns_what_float64_cdist_does(model, c, dtype):
         assert_as_cdist(Index(points, manifold).query(queries, 4), queries, points, manifold)
 
 
-def test_without_the_bound_the_product_would_miss_neighbours():
+@pytest.mark.parametrize("radius", [1e-25, 0.1, 6, 33, 60])
+def test_float32_keys_never_decide_what_they_cannot(radius, narrow):
+    space = hm.Lorentz(store_time=False)
+    x = torch.cat([space.random_normal(5000, 5, dtype=F64), groups(space, 6, 0.02, F64, 90)])
+    index = Index(x, space)
+    assert index._screen.narrow_keys is not None
+    for query in (*groups(space, radius, 0.1 * min(radius, 1), F64, 3), *x[-3:]):
+        assert_as_cdist(index.query(query[None], 4), query[None], x, space)
+    assert Index(groups(space, 10, 0.1, F64), space)._screen.narrow_keys is None
+
+
+def test_without_the_bound_the_product_would_miss_neighbours(monkeypatch):
     lorentz = hm.Lorentz()
     x = groups(lorentz, 15, 0.03, F64)
     index = Index(x, lorentz)
-    index._screen.rounding = 0
+    monkeypatch.setattr(_screen, "_ROUNDINGS", 0)
     with pytest.raises(AssertionError):
         assert_as_cdist(index.query(x[:20], 4), x[:20], x, lorentz)
 
@@ -100,13 +118,17 @@ def test_the_first_of_equal_points_win(space, monkeypatch):
         assert knn(distinct, x, space, k)[1].equal(Index(x, space).query(distinct, k)[1])
 
 
-def test_no_setting_changes_the_result():
+@pytest.mark.parametrize("precision", ["high", "medium"])
+def test_no_setting_changes_the_result(precision, narrow):
     ball = hm.PoincareBall()
     x, before = groups(ball, 3, 0.1, torch.float32, n=32), torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("medium")
+    with torch.autocast("cpu"), torch.inference_mode(), hm.validate():
+        index = Index(x, ball)
+        assert index._screen.narrow_keys is not None
+        assert_as_cdist(index.query(x[:20], 4), x[:20], x, ball)
+    torch.set_float32_matmul_precision(precision)
     try:
-        with torch.autocast("cpu"), torch.inference_mode(), hm.validate():
-            index = Index(x, ball)
+        with CutProducts():  # as a processor does that follows the setting
             found = index.query(x[:20], 4)
     finally:
         torch.set_float32_matmul_precision(before)
@@ -168,6 +190,7 @@ def test_bad_input():
         (lambda: knn(points, points, ball, 4), "at most the number of points, 3"),
         (lambda: knn(points, points + 1, ball, 1), r"points\[0\] lies outside"),
         (lambda: Index(spoilt, ball), r"points\[8500\] holds NaN"),
+        (lambda: Index([[1e200]], hm.Lorentz(store_time=False)), "beyond the last radius"),
         (lambda: Index(points[:0], ball), "at least 1 point"),
         (lambda: index.query(spoilt, 1), r"queries\[8500\] holds NaN"),
         (lambda: index.query(points, 0), "k must be at least 1"),

@@ -62,7 +62,7 @@ class Index:
 
     Args:
         points: the ``(count, n)`` points to search. The index keeps a copy, and in hyperbolic space
-            8 (n + 2) bytes more for each.
+            up to 12 (n + 2) bytes more for each.
         manifold: theirs. If its c is learned, the next search prepares the points again.
 
     >>> points = torch.tensor([[0.0, 0.0], [0.5, 0.0], [0.9, 0.0]])
@@ -84,7 +84,9 @@ class Index:
 
     def _prepare(self) -> Screen | None:
         if isinstance(self._manifold, Manifold) and wide_dtype(self._points.device).itemsize == 8:
-            return Screen(self._points, self._manifold)
+            screen = Screen(self._points, self._manifold)
+            screen.add_narrow_keys()
+            return screen
         return None
 
     def __len__(self) -> int:

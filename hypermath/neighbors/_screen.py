@@ -1,16 +1,17 @@
-"""Rule out all but a few points with one float64 matrix product, whose rounding has a bound.
+"""Rule out all but a few points with one matrix product, whose rounding has a bound.
 
 At c = 1, a point's score is cosh d - q0 = q0 (x0 - 1) - q·x. It cancels, but only by some
-roundings of q0 (x0 - 1) + ‖q‖ ‖x‖ + (q0 - 1), and the error of ``cdist`` is within as many. No
-setting of torch lowers the precision of a float64 product.
+roundings of q0 (x0 - 1) + ‖q‖ ‖x‖ + (q0 - 1), and the error of ``cdist`` is within as many.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._core import memory
+from .._core.modes import is_autocast
 from ..manifolds import Manifold
 from ..manifolds.internal import to_unit_space
 from ._ranking import POINT_BLOCK, Found, among_all, among_candidates, in_blocks
@@ -18,7 +19,20 @@ from ._ranking import POINT_BLOCK, Found, among_all, among_candidates, in_blocks
 _SCORES = 1 << 21  # at a time, unless that leaves too few queries to share a pass over the keys
 _FEWEST_QUERIES, _MOST_QUERIES = 12, 1024
 _FOLD = 32  # scores whose minimum stands for them
-_FLOAT64 = torch.finfo(torch.float64)
+_ROUNDINGS = 4  # for each term of the product, and 16 more terms for the chart and for cdist
+_NARROW_KEYS = 1 << 22  # from so many numbers on, a search waits for the memory
+_NARROW_RANGE, _WIDE_RANGE = 1e15, 1e150  # of a time, within which products do not overflow
+
+_Parts = tuple[Tensor, Tensor, Tensor]  # the space coordinates, their norm, and the time less 1
+
+
+class _Shortlist(NamedTuple):
+    """Of each query. A point can be among its nearest only if its floor is within the limit."""
+
+    floors: Tensor
+    limit: Tensor
+    rows: Tensor  # of all such points, unless the query is crowded
+    crowded: Tensor  # by duplicates, or by a group too tight for its radius
 
 
 class Screen:
@@ -27,52 +41,81 @@ class Screen:
     def __init__(self, points: Tensor, manifold: Manifold) -> None:
         self.points, self.manifold, self.c = points, manifold, manifold.c.detach().clone()
         count, n = len(points), points.shape[1] - manifold.store_time
-        self.rounding = 4 * (n + 16) * _FLOAT64.eps
         # A column a point: one query then reads them in half the time.
         self.keys = memory.empty((n + 2, -(-count // _FOLD) * _FOLD), points, torch.float64)
         self.keys[:, count:] = 0
         for start in range(0, count, POINT_BLOCK):
             block = points[start : start + POINT_BLOCK]
             self.keys[:, start : start + len(block)] = torch.cat(self._parts(block), 1).T
+        self.narrow_keys: Tensor | None = None
+
+    def add_narrow_keys(self) -> None:
+        """Keep the keys in float32 too, if that is enough for nearly all of a sample of queries."""
+        keys = self.keys
+        if keys.is_cpu and keys.numel() >= _NARROW_KEYS and keys[-1].max() < _NARROW_RANGE:
+            narrow = memory.empty(keys.shape, keys, torch.float32).copy_(keys)
+            sample = self.points[:: -(-len(self.points) // _FEWEST_QUERIES)]
+            scores = memory.empty((len(sample), keys.shape[1]), narrow)
+            trial = self._shortlist(self._parts(sample), min(10, len(self.points)), narrow, scores)
+            self.narrow_keys = narrow if trial.crowded.sum() <= 1 else None
 
     def is_current(self) -> bool:
         return bool(self.c == self.manifold.c)
-
-    def _parts(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The space coordinates, their norm, and the time less 1."""
-        space = to_unit_space(self.manifold, x).detach()
-        square = space.square().sum(1, keepdim=True)
-        return space, square.sqrt(), square / (1 + (1 + square).sqrt())
 
     def search(self, queries: Tensor, k: int, dtype: torch.dtype) -> Found:
         width = self.keys.shape[1]
         step = min(max(_SCORES // width, _FEWEST_QUERIES), _MOST_QUERIES)
         scores = memory.empty((min(step, len(queries)), width), self.keys)
         return in_blocks(
-            lambda rows: self._block(queries[rows], k, scores), queries, k, step, dtype
+            lambda rows: self._block(queries[rows].double(), k, scores), queries, k, step, dtype
         )
 
     def _block(self, queries: Tensor, k: int, scores: Tensor) -> Found:
-        count, queries = len(self.points), queries.double()
-        space, norm, rise = self._parts(queries)
-        slack = self.rounding * norm, self.rounding * (1 + rise)
-        weights = torch.cat([-space, -slack[0], 1 + rise - slack[1]], 1)
-        floors = torch.mm(weights, self.keys, out=scores[: len(queries)])  # no score is lower
-        floors[:, count:] = math.inf
-        least, rows = _least(floors, min(2 * k + 16, count))
-        margins = slack[0] * self.keys[-2][rows[:, :k]] + slack[1] * self.keys[-1][rows[:, :k]]
-        ceilings = least[:, :k] + 2 * (margins + self.rounding * rise) + _FLOAT64.tiny
-        limit = ceilings.amax(1, keepdim=True)  # k points are certainly within it
-        rivals = (~(least > limit)).sum(1)
-        crowded = (rivals == rows.shape[1]) & (rivals < count)
-        needed = int(rivals.masked_fill(crowded, k).max())
-        distances, rows = among_candidates(queries, self.points, self.manifold, k, rows[:, :needed])
-        if crowded.any():  # by duplicates, or by a group too tight for its radius
-            spared = (floors[:, :count] > limit)[crowded].all(0)
+        found, parts = None, self._parts(queries)
+        if self.narrow_keys is not None and _is_float32_whole() and parts[2].max() < _NARROW_RANGE:
+            found = self._shortlist(parts, k, self.narrow_keys, scores)
+        if found is None or found.crowded.any():
+            found = self._shortlist(parts, k, self.keys, scores)
+        distances, rows = among_candidates(queries, self.points, self.manifold, k, found.rows)
+        if (crowded := found.crowded).any():
+            spared = (found.floors > found.limit)[crowded].all(0)
             distances[crowded], rows[crowded] = among_all(
                 "Index", queries[crowded], self.points, self.manifold, k, (~spared).nonzero()[:, 0]
             )
         return distances, rows
+
+    def _parts(self, x: Tensor) -> _Parts:
+        space = to_unit_space(self.manifold, x).detach()
+        square = space.square().sum(1, keepdim=True)
+        if not (square < _WIDE_RANGE**2).all():
+            raise ValueError(
+                "a point of the search lies so far beyond the last radius that its distances "
+                "overflow; pull it back with projx"
+            )
+        return space, square.sqrt(), square / (1 + (1 + square).sqrt())
+
+    def _shortlist(self, queries: _Parts, k: int, keys: Tensor, scores: Tensor) -> _Shortlist:
+        (space, norm, rise), count, info = queries, len(self.points), torch.finfo(keys.dtype)
+        rounding = _ROUNDINGS * (len(keys) + 16) * info.eps
+        slack = rounding * norm, rounding * (1 + rise)
+        weights = torch.cat([-space, -slack[0], 1 + rise - slack[1]], 1).to(keys.dtype)
+        out = scores.view(keys.dtype).view(-1, keys.shape[1])[: len(space)]
+        floors = torch.mm(weights, keys, out=out)  # no score is lower
+        floors[:, count:] = math.inf
+        least, rows = _least(floors, min(2 * k + 16, count))
+        margins = slack[0] * keys[-2][rows[:, :k]] + slack[1] * keys[-1][rows[:, :k]]
+        ceilings = least[:, :k] + 2 * (margins + rounding * rise) + info.tiny**0.5  # for underflow
+        limit = ceilings.amax(1, keepdim=True)  # k points are certainly within it
+        rivals = (least <= limit).sum(1)
+        crowded = (rivals == rows.shape[1]) & (rivals < count)
+        needed = int(rivals.masked_fill(crowded, k).max())
+        return _Shortlist(floors[:, :count], limit, rows[:, :needed], crowded)
+
+
+def _is_float32_whole() -> bool:
+    """Whether a product on the CPU keeps all of float32's bits. No setting touches float64."""
+    precision = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
+    return precision in ("none", "ieee") and not is_autocast(torch.device("cpu"))
 
 
 def _least(scores: Tensor, k: int) -> Found:
