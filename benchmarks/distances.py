@@ -9,10 +9,23 @@ import dendropy
 import numpy as np
 import torch
 from hypermath.benchmarks.timing import hardware
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 from sklearn.manifold import smacof
 
 import hypermath as hm
+
+
+def time_random_tree(count: int) -> None:
+    """Each node hangs from an earlier one."""
+    children = np.arange(1, count)
+    parents = np.random.default_rng(0).integers(children)
+    edges = coo_array((np.ones(count - 1), (children, parents)), (count, count))
+    distances, start = shortest_path(edges.tocsr(), directed=False), time.perf_counter()
+    stress = hm.embedding.MDS(8, random_state=0).fit(distances).stress_
+    seconds = time.perf_counter() - start
+    print(f"A random tree of {count:,} nodes, 8 dimensions: stress {stress:.4f}, {seconds:.1f} s")
 
 
 def main() -> None:
@@ -20,6 +33,7 @@ def main() -> None:
     add = parser.add_argument
     add("--data", type=Path, default=os.environ.get("HYPERMATH_DATA"), help="holds phylogenies/")
     add("--dims", type=int, nargs="+", default=[2, 8])
+    add("--nodes", type=int, nargs="*", default=[1000], help="of random trees to time too")
     args = parser.parse_args()
     if args.data is None:
         parser.error("it needs --data or HYPERMATH_DATA")
@@ -43,6 +57,8 @@ def main() -> None:
                 f"{factor}, {seconds:.1f} s",
                 flush=True,
             )
+    for count in args.nodes:
+        time_random_tree(count)
 
 
 if __name__ == "__main__":

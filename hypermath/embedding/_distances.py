@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, strided
 
 from .._core.arrays import as_array, as_samples
 from .._core.memory import require_memory
@@ -17,8 +17,10 @@ def read_distances(operation: str, distances: Any) -> NDArray[np.floating[Any]]:
     """A square matrix in at least float32, which is symmetric and hollow up to rounding."""
     from scipy.spatial.distance import squareform
 
-    given = as_array(distances) if isinstance(distances, Tensor) else distances
+    given = _unwrapped(operation, distances)
     condensed = np.ndim(given) == 1
+    if condensed and not len(given):
+        raise ValueError(f"{operation}: distances must cover at least 2 items, got no entries")
     values = as_samples(operation, "distances", np.asarray(given)[None] if condensed else given)
     count = (1 + math.isqrt(1 + 8 * values.size)) // 2 if condensed else len(values)
     if values.shape != ((1, math.comb(count, 2)) if condensed else (count, count)):
@@ -42,6 +44,17 @@ def read_distances(operation: str, distances: Any) -> NDArray[np.floating[Any]]:
     return matrix
 
 
+def _unwrapped(operation: str, distances: Any) -> Any:
+    """A tensor as an array, and a masked array with NaN for what it lacks."""
+    if isinstance(distances, np.ma.MaskedArray):
+        return np.where(distances.mask, np.nan, distances.data)
+    if not isinstance(distances, Tensor):
+        return distances
+    if distances.layout != strided:
+        raise TypeError(f"{operation}: distances must be dense, got a sparse tensor")
+    return as_array(distances)
+
+
 def _first_fault(matrix: NDArray[np.floating[Any]]) -> tuple[int, int, str] | None:
     finite = np.isfinite(matrix)
     units = np.where(finite, matrix, 0)
@@ -63,12 +76,6 @@ def _first_fault(matrix: NDArray[np.floating[Any]]) -> tuple[int, int, str] | No
     if negative[i, j]:
         return i, j, ". Negative values in data are no distances"
     if i == j:
-        return i, j, ", but the diagonal must be 0. Are these similarities?"
-    return (
-        i,
-        j,
-        (
-            f", but distances[{j}, {i}] is {matrix[j, i]!s}; the matrix must be symmetric. Pass "
-            "(d + d.T) / 2, or d + d.T if one triangle is empty"
-        ),
-    )
+        return i, j, ", but the diagonal must be 0. Set it to 0, unless these are similarities"
+    advice = "the matrix must be symmetric. Pass (d + d.T) / 2, or d + d.T if one triangle is empty"
+    return i, j, f", but distances[{j}, {i}] is {matrix[j, i]!s}; {advice}"

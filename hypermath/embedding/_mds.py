@@ -17,6 +17,7 @@ from ._distances import read_distances
 from ._stress import Layout, refine, residuals, spectral_start
 
 _REACH = 12.0  # the greatest radius at c = 1. Float32 still places a point there to within 0.01
+_FLAT = 0.005  # within this radius, curvature changes no distance by more than 5e-6 of it
 _HEADROOM = 2.0  # that is kept from a model's last radius
 _DIAMETERS = 0.05, 1.5, 3.0, 6.0, 12.0, 18.0  # of the starts, from nearly flat to tree-like
 _TRIED_ITEMS, _STEPS, _ROUNDS = 400, 100, 10
@@ -77,7 +78,7 @@ class MDS(Estimator):
         if greatest:
             # NumPy and SciPy each bring a BLAS, whose idle threads would spin against the other's.
             with threadpool_limits(1, user_api="blas"):
-                space = self._search(units, dimension, reach, generator).space()
+                space = _spread_out(self._search(units, dimension, reach, generator)).space()
         with torch.no_grad():
             points = from_unit_space(manifold, torch.from_numpy(space), dtype)
             errors, scale = residuals(UNIT.cdist(to_unit_space(manifold, points)).numpy(), units)
@@ -119,6 +120,15 @@ class MDS(Estimator):
             if not _EXACT < stress < (1 - _GAIN) * before:
                 break
         return layout
+
+
+def _spread_out(layout: Layout) -> Layout:
+    """Distances as on a sphere fit the better the smaller the scale, so the search never stops.
+
+    The scale would then be chance, and the float32 half-space would round the points together.
+    """
+    growth = max(1.0, _FLAT / np.abs(layout.radii).max())
+    return Layout(growth * layout.radii, layout.directions)
 
 
 def _in_units(matrix: Any, greatest: float) -> Floats:

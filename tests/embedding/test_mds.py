@@ -48,6 +48,17 @@ def test_flat_points_end_near_the_origin_and_copies_together():
     np.testing.assert_allclose(fitted.embedding_[20:], fitted.embedding_[[0, 0, 7]], atol=1e-6)
 
 
+def test_distances_on_a_circle_do_not_shrink_the_points_to_nothing():
+    distances = squareform(np.array([1, 2, 2, 1, 1, 2, 2, 1, 2, 1], np.float32))
+    pentagon = np.exp(2j * np.pi * np.arange(5) / 5)
+    chords = np.abs(pentagon[:, None] - pentagon)
+    flat = (1 - np.vdot(chords, distances) ** 2 / (chords**2).sum() / (distances**2).sum()) ** 0.5
+    fits = [MDS(2, hm.HalfSpace(), seed).fit(distances) for seed in range(3)]
+    for fitted in fits:
+        assert stress(fitted, distances) == pytest.approx(flat, 1e-3)
+        assert fitted.scale_ > 1e-3
+
+
 def test_a_tree_fits_from_the_starts_of_a_sample(monkeypatch):
     monkeypatch.setattr(_mds, "_TRIED_ITEMS", 15)
     assert MDS(4, random_state=0).fit(tree_distances(40)).stress_ < 0.02
@@ -140,12 +151,15 @@ def test_bad_input(monkeypatch):
         (np.ones(5), r"n \(n - 1\) / 2 entries"),
         (np.ones((4, 3)), r"got shape \(4, 3\).*pdist"),
         (np.zeros((1, 1)), "at least 2 items"),
+        ([], "at least 2 items"),
+        (np.ma.masked_equal([1, 9, 1], 9), r"distances\[1\], of the pair \(0, 2\), is nan"),
         (np.zeros((0, 3)), "square matrix"),
     ):
         with pytest.raises(ValueError, match=message):
             MDS().fit(bad)
     for call, message in (
         (lambda: MDS().fit(sparse.eye_array(3)), "must be dense"),
+        (lambda: MDS().fit(torch.eye(3).to_sparse()), "must be dense"),
         (lambda: MDS().fit([["a", "b"], ["c", "d"]]), "must hold numbers"),
         (lambda: MDS(2, hm.Euclidean()).fit([1]), "hyperbolic"),
         (lambda: MDS(2.5).fit([1]), "n_components must be an integer"),
