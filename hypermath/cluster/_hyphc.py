@@ -48,6 +48,7 @@ class HypHC(Estimator):
         linkage_: the tree, as a SciPy linkage matrix.
         cost_: its :func:`dasgupta_cost`.
         embedding_: the leaves, as an array of points.
+        manifold_: their manifold.
 
     >>> similarities = [[0, 0, 1, 0], [0, 0, 0, 1], [1, 0, 0, 0], [0, 1, 0, 0]]
     >>> hm.cluster.HypHC(random_state=0, steps=50).fit(similarities).cost_
@@ -100,6 +101,7 @@ class HypHC(Estimator):
             candidates.append((dasgupta_cost(tree, pairs), tree, leaves))
         self.cost_, self.linkage_, leaves = min(candidates, key=lambda candidate: candidate[0])
         self.embedding_ = as_array(from_unit_space(manifold, leaves, leaves.dtype))
+        self.manifold_ = manifold
         self._record_columns(similarities, pairs.shape[0])
         return self
 

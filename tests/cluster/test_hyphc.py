@@ -31,7 +31,7 @@ def test_the_embedding_alone_finds_nested_blocks_in_either_model(manifold):
         == hm.cluster.dendrogram_purity(tree, labels // 2)
         == 1
     )
-    decoded = hm.cluster.linkage(estimator.embedding_, manifold, "lca")
+    decoded = hm.cluster.linkage(estimator.embedding_, estimator.manifold_, "lca")
     assert dasgupta_cost(decoded, similarities) == estimator.cost_
     for other in (
         clone(estimator).fit(sparse.csr_array(similarities)),
