@@ -1,1 +1,5 @@
 """Deep hierarchical clustering in hyperbolic space."""
+
+from .estimator import HierarchicalAutoencoder
+
+__all__ = ["HierarchicalAutoencoder"]

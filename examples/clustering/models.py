@@ -13,46 +13,77 @@ import hypermath as hm
 from ..common.cli import make_manifold
 
 _PAPER_WIDTHS = 512, 256, 64, 16
+_INDICATOR_UNIT = 0.5  # the deviation of a flag that is set in half the rows
 
 
 class Scaler(nn.Module):
-    """Bring pixels to [0, 1], and a table's columns to mean 0 and deviation 1.
+    """Bring pixels to [0, 1], and a table's columns to mean 0 and a deviation of about 1.
 
-    A table's long tails are then shortened by asinh, so that no outlier or rare flag decides who
-    is whose neighbour. The statistics stay in float64, whatever dtype the model has.
+    Columns that share a unit keep their proportions. Others are standardised one by one, and their
+    long tails shortened by asinh, so that no outlier or rare flag decides who is whose neighbour.
+    The statistics stay in float64, whatever dtype the model has.
     """
+
+    shared = False
 
     def __init__(self) -> None:
         super().__init__()
         self.statistics: Tensor | None = None
 
     def fit(self, rows: Tensor) -> None:
+        """Standardise each column."""
         deviation = rows.std(0, correction=0)
         constant = rows.amax(0) == rows.amin(0)
         self.statistics = torch.stack([rows.mean(0), deviation.masked_fill(constant, math.inf)])
+        self.shared = False
+
+    def fit_shared(self, rows: Tensor, indicators: Tensor) -> None:
+        """Divide all columns by one number, apart from the codes of 0 and 1, which have no unit."""
+        variances = rows.var(0, correction=0)[~indicators]
+        unit = float(variances.mean().sqrt()) if variances.any() else 1.0
+        units = rows.new_full(indicators.shape, unit).masked_fill(indicators, _INDICATOR_UNIT)
+        self.statistics, self.shared = torch.stack([rows.mean(0), units]), True
+
+    def fit_pixels(self, images: Tensor) -> None:
+        """Bytes run from 0 to 255, and other images over the range that they are seen to have."""
+        if images.dtype != torch.uint8:
+            darkest, brightest = images.aminmax()
+            span = brightest - darkest if brightest > darkest else torch.ones(())
+            self.statistics, self.shared = torch.stack([darkest, span]), True
+
+    @property
+    def kind(self) -> str:
+        return "shared" if self.shared or self.statistics is None else "columns"
 
     def forward(self, inputs: Tensor) -> Tensor:
         if self.statistics is None:
             return inputs / 255
-        return ((inputs - self.statistics[0]) / self.statistics[1]).asinh()
+        scaled = (inputs - self.statistics[0]) / self.statistics[1]
+        return scaled if self.shared else scaled.asinh()
 
-    def get_extra_state(self) -> Tensor | None:
-        return self.statistics
+    def get_extra_state(self) -> Tensor | dict[str, Any] | None:
+        return {"shared": self.statistics} if self.shared else self.statistics
 
-    def set_extra_state(self, state: Tensor | None) -> None:
-        self.statistics = state
+    def set_extra_state(self, state: Tensor | dict[str, Any] | None) -> None:
+        self.shared = isinstance(state, dict)
+        self.statistics = state["shared"] if isinstance(state, dict) else state
 
 
 class Autoencoder(nn.Module):
     """The encoder ends on the manifold, and the decoder is Euclidean.
 
     ``settings`` are the example's flags, as a checkpoint stores them, and ``shape`` is one input's.
+    A ``manifold`` takes the place of the one that the settings name.
     """
 
-    def __init__(self, settings: dict[str, Any], shape: Sequence[int]) -> None:
+    def __init__(
+        self, settings: dict[str, Any], shape: Sequence[int], manifold: hm.Manifold | None = None
+    ) -> None:
         super().__init__()
         c, dimension, size = settings["curvature"], settings["dim"], math.prod(shape)
-        self.manifold = make_manifold(settings["manifold"], c, settings["learn_curvature"])
+        if manifold is None:
+            manifold = make_manifold(settings["manifold"], c, settings["learn_curvature"])
+        self.manifold = manifold
         self.scaler = Scaler()
         if settings["recipe"] == "paper":
             self.encoder = nn.Sequential(
@@ -89,6 +120,11 @@ class Autoencoder(nn.Module):
         for layer in hidden:
             nn.init.kaiming_normal_(layer.weight)
         nn.init.zeros_(last.weight)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one input."""
+        return tuple(self.decoder[-1].unflattened_size)  # type: ignore[arg-type]
 
     def prepare(self, inputs: Tensor) -> Tensor:
         """Raw inputs as the encoder takes them."""

@@ -16,9 +16,10 @@ from .scoring import Array, cut
 
 FILES = (
     *("embeddings.npy", "labels.npy", "linkage.npy"),
-    *("clusters.csv", "tree.nwk", "dendrogram.png", "disk.png"),
+    *("clusters.csv", "tree.nwk", "dendrogram.png"),
+    *("disk.png", "horopca.png", "disk.html"),
 )
-_BRANCHES = 40
+_BRANCHES, _NAMED = 40, 150
 
 
 def write_outputs(
@@ -28,30 +29,53 @@ def write_outputs(
     manifold: hm.Manifold | None,
     tree: Array,
     clusters: int,
+    earlier: Array | None = None,
 ) -> None:
+    """``earlier`` has each item's cluster in an earlier run. No manifold is Euclidean."""
     assigned = cut(tree, clusters)
-    np.save(out / "embeddings.npy", points.numpy())
+    write_items(out, items, points, assigned, earlier)
     np.save(out / "linkage.npy", tree)
-    columns: dict[str, list[object]] = {"row": list(range(1, items.scored + 1))}
-    if items.names is not None:
-        columns["name"] = list(items.names)
-    if items.labels is not None:
-        np.save(out / "labels.npy", items.labels)
-        columns["label"] = items.labels.tolist()
-    columns["cluster"] = assigned.tolist()
-    write_csv(out / "clusters.csv", list(columns), zip(*columns.values(), strict=True))
-    newick = hm.cluster.to_newick(tree, items.names or columns["row"])
+    newick = hm.cluster.to_newick(tree, items.names or range(1, items.scored + 1))
     (out / "tree.nwk").write_text(newick + "\n", encoding="utf-8")
-
     groups = assigned if items.labels is None else items.labels
     with picture(out / "dendrogram.png", 9, 5.5) as ax:
         _draw_dendrogram(ax, tree, groups, "cluster" if items.labels is None else "label")
+    _draw_disks(out, points, manifold, groups, items.names)
+
+
+def write_items(
+    out: Path, items: Items, points: Tensor, assigned: Array, earlier: Array | None
+) -> None:
+    """The files with a row for each item."""
+    np.save(out / "embeddings.npy", points.numpy())
+    if items.labels is not None:
+        np.save(out / "labels.npy", items.labels)
+    columns = {
+        "row": range(1, items.scored + 1),
+        "name": items.names,
+        "label": None if items.labels is None else items.labels.tolist(),
+        "cluster": assigned.tolist(),
+        "earlier_cluster": None if earlier is None else earlier.tolist(),
+    }
+    present = {title: cells for title, cells in columns.items() if cells is not None}
+    write_csv(out / "clusters.csv", list(present), zip(*present.values(), strict=True))
+
+
+def _draw_disks(
+    out: Path, points: Tensor, manifold: hm.Manifold | None, groups: Array, names: list[str] | None
+) -> None:
+    """The map that keeps neighbours together, as a picture and a page, and the HoroPCA view."""
+    disk = hm.embedding.DiskMap(input_manifold=manifold, random_state=0).fit(points)
+    drawn = names if len(points) <= _NAMED else None
     with picture(out / "disk.png") as ax:
-        if manifold is None:
-            manifold = hm.PoincareBall()
-            points = manifold.from_euclidean(points / points.norm(dim=1).max())
-        names = items.names if items.scored <= 150 else None
-        hm.plot.disk(points, manifold, groups, ax, names=names)
+        hm.plot.disk(disk.embedding_, disk.manifold_, groups, ax, names=drawn)
+    hover = names or [f"row {row}" for row in range(1, len(points) + 1)]
+    hm.plot.interactive(disk.embedding_, disk.manifold_, groups, hover).save(out / "disk.html")
+    if manifold is None:
+        manifold = hm.PoincareBall()
+        points = manifold.from_euclidean(points / points.norm(dim=1).max())
+    with picture(out / "horopca.png") as ax:
+        hm.plot.disk(points, manifold, groups, ax, names=drawn)
 
 
 def _draw_dendrogram(ax: Axes, tree: Array, groups: Array, legend: str) -> None:

@@ -10,18 +10,24 @@ from torch.nn import functional
 
 import hypermath as hm
 
-from ..common.cli import InputError, fill_defaults, say
-from ..common.run import Run, warm_cosine
+from ..common.cli import InputError, fill_defaults
+from ..common.training import Trainer, warm_cosine
 from .graph import image_features, nearest_neighbours
 from .items import Items
-from .models import Autoencoder
+from .models import Autoencoder, Scaler
+from .units import share_a_unit
 
 _PAPER_ONLY = "schedule", "pretrain_epochs", "lca_weight"
 _STRESS_WEIGHT, _STRESS_SCALE = 10.0, 2.0
+_SPREAD_WEIGHT, _SPREAD_SCALE = 3.0, 4.0
 _BEST_ONLY = "radius", "neighbors", "walk"
 _SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
 _LONGEST_GRADIENT = 25.0  # one spike of SGD would shut the Lorentz layer's gate for good
 _SHORT_STEPS = 1600  # of each phase: 12 epochs of MNIST
+_SCALINGS = {
+    "shared": "The columns keep their proportions; if their units differ, set scaling to columns.",
+    "columns": "Each column is standardised; if they share a unit, set scaling to shared.",
+}
 
 
 def choose_defaults(args: argparse.Namespace, items: Items) -> None:
@@ -55,7 +61,22 @@ def choose_defaults(args: argparse.Namespace, items: Items) -> None:
         raise InputError(f"--neighbors must be less than the number of items, {count}")
 
 
-def train_paper(run: Run, model: Autoencoder, items: Items) -> None:
+def fit_scaler(scaler: Scaler, items: Items, args: argparse.Namespace) -> None:
+    rows = items.inputs
+    if not items.is_table:
+        scaler.fit_pixels(rows)
+        return
+    indicators = torch.zeros(rows.shape[1], dtype=torch.bool)
+    if items.encoding is not None:
+        indicators = torch.from_numpy(items.encoding.indicators)
+    decide = args.scaling == "auto" and args.recipe == "best"
+    if args.scaling == "shared" or (decide and share_a_unit(rows[:, ~indicators])):
+        scaler.fit_shared(rows, indicators)
+    else:
+        scaler.fit(rows)
+
+
+def train_paper(run: Trainer, model: Autoencoder, items: Items) -> None:
     """Pretrain on reconstruction, then add the normalised LCA loss on latent similarities."""
     args = run.args
 
@@ -112,26 +133,36 @@ def _probe(model: Autoencoder, items: Items) -> Callable[[Tensor], Tensor]:
     return lambda indices: model.decoder[0](model.embed(items.inputs[indices]))
 
 
-def train_best(run: Run, model: Autoencoder, items: Items) -> None:
+def train_best(run: Trainer, model: Autoencoder, items: Items) -> None:
     """Give each item a deep LCA with one near it in the graph, and shallow ones with others."""
     args = run.args
-    say(f"Finding {args.neighbors} neighbours for each of {len(items.inputs):,} items.")
+    if items.is_table:
+        run.say(_SCALINGS[model.scaler.kind])
+    run.say(f"Finding {args.neighbors} neighbours for each of {len(items.inputs):,} items.")
     blocks = (model.prepare(block).float() for block in items.inputs.split(256))
     features = torch.cat([block if items.is_table else image_features(block) for block in blocks])
     neighbours = nearest_neighbours(features, args.neighbors, by_angle=not items.is_table)
     temperature = args.temperature / args.curvature**0.5
+    blend = items.is_table and model.scaler.shared
+
+    def neighbour_of(indices: Tensor) -> Tensor:
+        return neighbours[indices, torch.randint(args.neighbors, indices.shape)]
 
     def loss(network: nn.Module, batch: Tensor) -> Tensor:
         partners = batch
         for _ in range(args.walk):
-            partners = neighbours[partners, torch.randint(args.neighbors, batch.shape)]
-        x = model.prepare(items.inputs[torch.cat([batch, partners])])
-        x = x if items.is_table else _jitter(x)
+            partners = neighbour_of(partners)
+        both = torch.cat([batch, partners])
+        x = targets = model.prepare(items.inputs[both])
+        if not items.is_table:
+            x = targets = _jitter(x)
+        elif blend:  # a table's jitter: each row moves some way towards a neighbour
+            x = x.lerp(model.prepare(items.inputs[neighbour_of(both)]), torch.rand(len(x), 1).to(x))
         points, decoded = network(x)
         anchors, positives = points.chunk(2)
         contrast = _contrast(anchors, positives, model.manifold, temperature, args.geometry)
         stress = _stress(anchors, x[: len(batch)], model, args) if items.is_table else 0
-        return contrast + functional.mse_loss(decoded, x) + _STRESS_WEIGHT * stress
+        return contrast + functional.mse_loss(decoded, targets) + stress
 
     optimizer = torch.optim.AdamW(model.parameters(), args.lr)
     count, rate = len(items.inputs), warm_cosine(0.1)
@@ -145,7 +176,9 @@ def _stress(points: Tensor, rows: Tensor, model: Autoencoder, args: argparse.Nam
         torch.cdist(points, points) if flat else model.manifold.cdist(points) * args.curvature**0.5
     )
     targets = torch.cdist(rows, rows) / math.sqrt(rows.shape[1])
-    return functional.mse_loss(distances, _STRESS_SCALE * targets)
+    if model.scaler.shared:  # its neighbours can be trusted, so groups are free to draw together
+        return _SPREAD_WEIGHT * (distances - _SPREAD_SCALE * targets).relu().square().mean()
+    return _STRESS_WEIGHT * functional.mse_loss(distances, _STRESS_SCALE * targets)
 
 
 def _jitter(images: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.cluster import hierarchy
@@ -17,6 +18,7 @@ Array = NDArray[Any]
 
 _MATRIX_POINTS = 20_000  # 3.2 GB
 _COST_SAMPLE = 150
+_SILHOUETTE_SAMPLE, _MOST_CLUSTERS = 2000, 30
 _SPECTRAL_NEIGHBOURS = 30
 
 
@@ -35,6 +37,18 @@ def cut(tree: Array, clusters: int) -> Array:
     ranked = tree.copy()
     ranked[:, 2] = np.arange(len(tree))
     return hierarchy.fcluster(ranked, clusters, "maxclust")
+
+
+def best_cut(tree: Array, points: Array, manifold: hm.RiemannianManifold) -> int:
+    """The number of clusters whose silhouette is best, on a sample of the points."""
+    sample = np.random.default_rng(0).permutation(len(points))[:_SILHOUETTE_SAMPLE]
+    distances = manifold.cdist(torch.from_numpy(points[sample])).numpy()
+    silhouettes = {1: 0.0}  # for points that all coincide
+    for count in range(2, min(_MOST_CLUSTERS, len(points) // 2) + 1):
+        clusters = cut(tree, count)[sample]
+        if len(set(clusters)) > 1:
+            silhouettes[count] = metrics.silhouette_score(distances, clusters, metric="precomputed")
+    return max(silhouettes, key=silhouettes.__getitem__)
 
 
 def _flat_scores(labels: Array, clusters: Array) -> dict[str, float]:

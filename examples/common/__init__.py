@@ -1,8 +1,13 @@
 """What the examples share: flags, readers, training, checkpoints and output."""
 
+import sys
+
 from hypermath import require_extra
 
 try:
-    require_extra("examples", "matplotlib", "sklearn", "tqdm", "PIL", "pooch", "mlxtend")
+    require_extra("examples", "matplotlib", "sklearn", "pandas", "tqdm", "PIL", "pooch", "mlxtend")
 except ModuleNotFoundError as error:
-    raise SystemExit(f"error: {error}") from None
+    # A program ends with one line. An import in a notebook raises as any other does.
+    if any(argument.startswith("hypermath.examples.") for argument in sys.orig_argv):
+        raise SystemExit(f"error: {error}") from None
+    raise

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from .cli import say
 from .health import Health
 
 
@@ -40,6 +41,10 @@ class Trainer:
         self.extras: dict[str, Any] = {}  # what a checkpoint holds beside the model
         self._saved: dict[str, Any] = {}
         self._epochs: dict[str, int] = {}
+
+    def say(self, text: str) -> None:
+        if self.verbose:
+            say(text)
 
     @contextmanager
     def started(self, model: nn.Module) -> Iterator[None]:

@@ -1,0 +1,42 @@
+"""Whether a table's columns share a unit, as pixels or gene counts do."""
+
+import torch
+from torch import Tensor
+
+from .graph import nearest_neighbours
+
+_ALIKE = 3.0  # how far the widest column's range may exceed the lower quartile's
+_ROWS, _SPLITS, _NEIGHBOURS = 1000, 8, 10
+
+
+def share_a_unit(rows: Tensor) -> bool:
+    """Whether the columns are better left in proportion than each brought to deviation 1.
+
+    Standardising turns a nearly constant column into loud noise. But where units differ, leaving
+    the columns alone lets the one with the largest numbers decide everything.
+    """
+    ranges = rows.amax(0) - rows.amin(0)
+    rows, ranges = rows[:, ranges > 0], ranges[ranges > 0]
+    if len(ranges) < 2:
+        return False
+    if ranges.max() <= _ALIKE * ranges.quantile(0.25):
+        return True
+    # Some columns are much narrower: noise, or in another unit. The better neighbours tell which.
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)  # the answer is the table's, whatever the seed
+        sample = rows[torch.randperm(len(rows))[:_ROWS]] - rows.mean(0)
+        shared, standard = sample / sample.std(), (sample / rows.std(0)).asinh()
+        halves = [torch.randperm(len(ranges)).chunk(2) for _ in range(_SPLITS)]
+        halves += [pair[::-1] for pair in halves]
+        return _agreement(shared, standard, halves) > _agreement(standard, standard, halves)
+
+
+def _agreement(rows: Tensor, targets: Tensor, halves: list[tuple[Tensor, ...]]) -> float:
+    """The share of one half's variance that a row's neighbours in the other half explain."""
+    count, explained = min(_NEIGHBOURS, len(rows) // 4), 0.0
+    for known, hidden in halves:
+        neighbours = nearest_neighbours(rows[:, known].float(), count, by_angle=False)
+        truth = targets[:, hidden]
+        errors = (truth - sum(truth[column] for column in neighbours.mT) / count).square().mean(0)
+        explained += float((1 - errors / truth.var(0)).nan_to_num(0, 0, 0).clamp_min(0).mean())
+    return explained / len(halves)
