@@ -4,13 +4,13 @@ import argparse
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.cells import CellError, DateOrderError, as_numbers, as_words, kind_of
+from ..common.cells import CellError, DateOrderError, as_numbers, as_words, is_gap, kind_of
 from ..common.cli import InputError, say
 from ..common.encoding import Encoding
 from ..common.numerals import with_numbers
@@ -50,22 +50,23 @@ def read_table(
     titles, fitted = _titles(header, kept, encoding), encoding is None
     keys = getattr(args, "category_column", None) or ()
     codes = [find_column("--category-column", key, header, frame.shape[1]) for key in keys]
-    kinds = {titles[kept.index(i)]: "category" for i in codes if i in kept}
-    kinds |= {column.name: column.kind for column in encoding.inputs} if encoding else {}
+    known = {column.name: column.kind for column in encoding.inputs} if encoding else {}
+    kinds = [known.get(title, "category" if i in codes else None) for i, title in zip(kept, titles)]
     try:
-        features = frame.iloc[:, kept].set_axis(titles, axis=1)
-        features = _typed(features, sheet, [kinds.get(title) for title in titles], args)
+        features = _typed(frame[kept], sheet, kinds, args).set_axis(titles, axis=1)
         encoding = encoding or Encoding.fit(features)
         values = encoding.transform(features)
     except CellError as error:
-        column = kept[titles.index(str(error.column))]
-        raise InputError(_message(path, header, column, error)) from None
+        # Headings may repeat, so only the encoding goes by them.
+        column = kept[titles.index(error.column)] if error.column in titles else error.column
+        raise InputError(_message(path, header, cast(int, column), error)) from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     _report(path, encoding, features, fitted)
+    _warn_of_empty_rows(path, encoding, features)
     labels = None if label is None else _labels(path, frame[label], not (header or sheet))
     names = _names_among(features, encoding) if name is None else as_words(frame[name]).tolist()
-    return Table(values, header and encoding.columns, labels, names, encoding)
+    return Table(values, encoding.columns if header else None, labels, names, encoding)
 
 
 def _load(
@@ -92,7 +93,8 @@ def _read_array(path: Path) -> NDArray[np.generic]:
     if not isinstance(array, np.ndarray) or array.ndim < 2 or array.dtype.kind not in "biuf":
         raise InputError(f"{path} must hold one array of numbers, with a row for each item")
     array = array.reshape(len(array), int(np.prod(array.shape[1:])))
-    for row, column in np.argwhere(~np.isfinite(array))[:1]:
+    if not np.isfinite(array).all():
+        row, column = np.argwhere(~np.isfinite(array))[0]
         raise InputError(
             f"{path}, row {row + 1}, column {column + 1}: {array[row, column]} is no finite number"
         )
@@ -117,8 +119,8 @@ def _roles(
     ignored = {find_column("--ignore-column", key, header, width) for key in args.ignore_column}
     leading = next((i for i, heading in enumerate(header or []) if not is_index(heading)), 0)
     if name is None and expected:
-        after = leading and set(expected) <= set(as_words(frame[leading]))
-        name = leading if after else 0
+        follows_index = leading > 0 and set(expected) <= set(as_words(frame[leading]))
+        name = leading if follows_index else 0
     for i in sorted(set(range(leading)) - {label, name, *ignored}):
         fate = "taken to name the rows" if name is None else "left out"
         say(f"Column {i + 1} has no name of its own, so it is {fate}.")
@@ -128,7 +130,7 @@ def _roles(
 
 def _titles(header: list[str] | None, kept: list[int], encoding: Encoding | None) -> list[str]:
     """Where this file or the model's had no header, the columns go by their order."""
-    titles = [(header and header[i]) or f"column {i + 1}" for i in kept]
+    titles = [header[i] if header and header[i] else f"column {i + 1}" for i in kept]
     if encoding is None:
         return titles
     fitted = [column.name for column in encoding.inputs]
@@ -167,8 +169,9 @@ def _message(path: Path, header: list[str] | None, column: int, error: CellError
 def _report(path: Path, encoding: Encoding, features: pd.DataFrame, fitted: bool) -> None:
     whose = f"of {path}" if fitted else "as the model found them in its own table"
     say("\n  ".join([f"The columns {whose}:", *encoding.describe()]))
-    for line in () if fitted else encoding.surprises(features):
-        say(f"In {path}, {line}.")
+    if not fitted:
+        for line in encoding.surprises(features):
+            say(f"In {path}, {line}.")
     for column in encoding.inputs:
         warn_of_lookalikes(column.categories)
     for title, column in features.iloc[:, :3].items():
@@ -177,6 +180,20 @@ def _report(path: Path, encoding: Encoding, features: pd.DataFrame, fitted: bool
         steps = np.diff(column.to_numpy(np.float64, na_value=np.nan))
         if (steps == 1).all() or re.search(r"(?i:(^|[\W_])id)$|[a-z]I[Dd]$", title):
             say(f"Warning: {title} looks like ids, yet counts as a feature; see --name-column.")
+
+
+def _warn_of_empty_rows(path: Path, encoding: Encoding, features: pd.DataFrame) -> None:
+    """Such a row may be a note or a subheading, and its medians would pass for a typical item."""
+    used = features.loc[:, features.columns.isin([c.name for c in encoding.inputs if c.outputs])]
+    rows = used[used.select_dtypes("number").isna().all(axis=1)]
+    for i in range(rows.shape[1]):
+        rows = rows[is_gap(as_words(rows.iloc[:, i]))]
+        if rows.empty:
+            return
+    say(
+        f"Warning: {place(path, rows.index[0])} has only gaps for its features, yet counts as an "
+        f"item; delete it if it is none. Such rows in all: {len(rows):,}."
+    )
 
 
 def _names_among(features: pd.DataFrame, encoding: Encoding) -> list[str] | None:
@@ -194,7 +211,8 @@ def _labels(path: Path, column: pd.Series, as_stored: bool) -> NDArray[np.generi
     if as_stored:
         return column.to_numpy()
     words = as_words(column)
-    for line in words.index[words == ""][:1]:
+    if (words == "").any():
+        line = words.index[words == ""][0]
         raise InputError(f"{place(path, line)}, column {column.name + 1}: the label is missing")
     warn_of_lookalikes(words)
     return np.array(words.tolist())

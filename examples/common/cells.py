@@ -10,9 +10,11 @@ from pandas.tseries.api import guess_datetime_format
 
 # Among numbers, booleans and dates these are gaps. Among categories and names they are words.
 GAPS = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "?", ".", "-", "–", "—", "#n/a"]
-GAPS += ["\\n", "<na>"]  # as databases and pandas write them
+GAPS += [r"\n", "<na>"]  # \N and <NA>, as databases and pandas write them
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _SAMPLE = 1000
+_EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
+_FAR_FUTURE = (pd.Timestamp("2040-01-01", tz="UTC") - _EPOCH).days  # pandas reads 68 as 2068
 
 
 class CellError(ValueError):
@@ -33,11 +35,12 @@ class DateOrderError(CellError):
 
 def as_words(column: pd.Series) -> pd.Series:
     """Every cell as text, and a gap as ''. A gap makes floats of integers, so 1.0 is '1'."""
-    words = [
-        "" if gap else str(cell).removesuffix(".0") if types.is_float(cell) else str(cell).strip()
-        for cell, gap in zip(column.astype(object), column.isna())
-    ]
+    words = ["" if gap else _word(cell) for cell, gap in zip(column.astype(object), column.isna())]
     return pd.Series(words, column.index, object, column.name)
+
+
+def _word(cell: object) -> str:
+    return str(cell).removesuffix(".0") if types.is_float(cell) else str(cell).strip()
 
 
 def is_gap(words: pd.Series) -> pd.Series:
@@ -52,17 +55,17 @@ def kind_of(column: pd.Series) -> str:
         return "category"
     if kind := _kind_of_dtype(column.dtype):
         return kind
-    filled = column.dropna()
-    words = as_words(filled.iloc[:: 1 + len(filled) // _SAMPLE])
+    words = as_words(column)
     words = words[~is_gap(words)]
-    if words.empty:  # a sample can miss all that a sparse column holds
-        words = as_words(filled)[lambda words: ~is_gap(words)]
     if words.empty:
         return "empty"
-    if as_words(filled).str.lower().isin([*_TRUTH, *GAPS]).all():  # yes, no and maybe are not
+    if words.str.lower().isin(list(_TRUTH)).all():  # yes, no and maybe are categories
         return "boolean"
-    kinds = "number", "date", "duration"
-    return next((k for k in kinds if _readings(words, k)[0].notna().mean() > 0.5), "category")
+    sample = words.iloc[:: 1 + len(words) // _SAMPLE]
+    for kind in ("number", "date", "duration"):
+        if _readings(sample, kind)[0].notna().mean() > 0.5:
+            return kind
+    return "category"
 
 
 def as_numbers(column: pd.Series, kind: str, dayfirst: bool | None = None) -> NDArray[np.float64]:
@@ -72,15 +75,19 @@ def as_numbers(column: pd.Series, kind: str, dayfirst: bool | None = None) -> ND
     words = as_words(column)
     gaps = is_gap(words)
     best, *rivals = _readings(words.mask(gaps, ""), kind, dayfirst)
-    if (faulty := (best.isna() & ~gaps).to_numpy()).any():
-        row = faulty.argmax()
-        fault = f"{words.iloc[row][:40]!r} is no {kind}"
-        raise CellError(column.name, column.index[row], fault)
+    faulty = words[best.isna() & ~gaps]
+    if len(faulty):
+        raise CellError(column.name, faulty.index[0], f"{faulty.iloc[0][:40]!r} is no {kind}")
     for rival in rivals:
-        if rival.count() == best.count() and (other := ((rival != best) & ~gaps).to_numpy()).any():
-            row = other.argmax()
-            fault = f"in {words.iloc[row]}, the day or the month may come first"
-            raise DateOrderError(column.name, column.index[row], fault, "use pandas.to_datetime")
+        disputed = words[(rival != best) & ~gaps]
+        if len(disputed) and rival.count() == best.count():
+            fault = f"in {disputed.iloc[0]}, the day or the month may come first"
+            raise DateOrderError(column.name, disputed.index[0], fault, "use pandas.to_datetime")
+    if kind == "date":
+        short = words[(best >= _FAR_FUTURE) & ~words.str.contains(r"\d{4}")]
+        if len(short):
+            fault = f"in {short.iloc[0]}, the year needs its century"
+            raise CellError(column.name, short.index[0], fault)
     return best.to_numpy(np.float64, na_value=np.nan)
 
 
@@ -94,9 +101,7 @@ def _counted(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.start_time
     if column.dtype.kind == "M":
-        since = pd.to_datetime(column, utc=True).dt.as_unit("us") - pd.Timestamp(
-            0, unit="s", tz="UTC"
-        )
+        since = pd.to_datetime(column, utc=True).dt.as_unit("us") - _EPOCH.as_unit("us")
         return since.dt.total_seconds() / 86_400
     return column.dt.total_seconds() if column.dtype.kind == "m" else column
 
@@ -108,9 +113,8 @@ def _readings(words: pd.Series, kind: str, dayfirst: bool | None = None) -> list
     if kind == "number":  # `to_numeric` can be off in the last digits, so it only picks the cells
         return [words.where(pd.to_numeric(words, errors="coerce").notna()).astype(np.float64)]
     if kind == "duration":
-        clock = words.where(words.str.contains(r"\d:\d\d")).replace(
-            r"^\d+:\d\d$", r"\g<0>:00", regex=True
-        )
+        clock = words.where(words.str.contains(r"\d:\d\d"))
+        clock = clock.replace(r"^\d+:\d\d$", r"\g<0>:00", regex=True)  # pandas needs the seconds
         return [_counted(pd.to_timedelta(clock, errors="coerce"))]
     words = words.where(words.str.contains(r"\d"), "")  # pandas would read "now" off the clock
     readings = [
@@ -131,5 +135,6 @@ def _date_formats(words: pd.Series, dayfirst: bool | None) -> list[str]:
     # Nobody writes the day between the year and the month.
     forms = {form for form in guesses if form and "%Y" in form and not form.startswith("%Y")}
     forms = {form for form in forms if not form.startswith("%m.")} or forms  # 1.2. is February
-    short = ["%m/%d/%y", "%d/%m/%y"]  # pandas guesses no year of two digits
-    return ["ISO8601", *sorted(forms), *(short[order] for order in orders), "%d.%m.%y", "%d-%b-%y"]
+    # pandas guesses no year of two digits.
+    short = ["%d/%m/%y" if day_leads else "%m/%d/%y" for day_leads in orders]
+    return ["ISO8601", *sorted(forms), *short, "%d.%m.%y", "%d-%b-%y"]

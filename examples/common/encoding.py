@@ -13,6 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 from .cells import CellError, as_numbers, as_words, kind_of
 
 _MOST_CATEGORIES = 50
+_MOST_LISTED = 12
 _MEASURED = {
     "number": "numbers",
     "boolean": "booleans, as 0 and 1",
@@ -115,7 +116,8 @@ class Encoding:
         sizes = Counter((column.kind, column.gaps > 0) for column in self.inputs)
         groups = defaultdict(list)
         for column in self.inputs:
-            groups[_treatment(column, sizes[column.kind, column.gaps > 0] > 12)].append(column.name)
+            briefly = sizes[column.kind, column.gaps > 0] > _MOST_LISTED
+            groups[_treatment(column, briefly)].append(column.name)
         return [f"{_some(names)}: {treatment}" for treatment, names in groups.items()]
 
     def surprises(self, frame: pd.DataFrame) -> list[str]:
@@ -124,11 +126,14 @@ class Encoding:
         measured, values = _measure(frame, self.inputs)
         gaps = np.isnan(values)
         names = [self.inputs[measured[i]].name for i in np.flatnonzero(gaps.any(0))]
-        lines = [f"{_some(names)}: {_gaps(gaps.sum())} filled with the fitted median"] * bool(names)
+        lines = []
+        if names:
+            lines.append(f"{_some(names)}: {_gaps(gaps.sum())} filled with the fitted median")
         for i, column in enumerate(self.inputs):
-            if column.categories:
-                unseen = sorted(set(_categories(frame.iloc[:, i])) - {"", *column.categories})
-                lines += [f"{column.name}: no column codes {_some(unseen)}"] * bool(unseen)
+            if not column.categories:
+                continue
+            if unseen := set(_categories(frame.iloc[:, i])) - {"", *column.categories}:
+                lines.append(f"{column.name}: no column codes {_some(sorted(unseen))}")
         return lines
 
     def state(self) -> dict[str, Any]:
@@ -188,7 +193,8 @@ def _measure(frame: pd.DataFrame, inputs: list[Column]) -> tuple[list[int], NDAr
     values[:, plain] = part.iloc[:, plain].to_numpy(np.float64, na_value=np.nan)
     for i in np.flatnonzero(~plain):
         values[:, i] = as_numbers(part.iloc[:, i], inputs[measured[i]].kind)
-    for row, i in np.argwhere(np.isinf(values))[:1]:
+    if np.isinf(values).any():
+        row, i = np.argwhere(np.isinf(values))[0]
         raise CellError(part.columns[i], part.index[row], f"{values[row, i]} is no finite number")
     return measured, values
 
@@ -198,23 +204,22 @@ def _treatment(column: Column, briefly: bool) -> str:
         return _LEFT_OUT[column.kind]
     gaps = "gaps" if briefly else _gaps(column.gaps)
     if column.kind in _MEASURED:
-        median = "" if briefly else f", {column.fill:g}"
-        return _MEASURED[column.kind] + f"; {gaps} filled with the median{median}" * (
-            column.gaps > 0
-        )
+        median = "the median" if briefly else f"the median, {column.fill:g}"
+        text = _MEASURED[column.kind]
+        return f"{text}; {gaps} filled with {median}" if column.gaps else text
     text = "categories" if briefly else f"categories ({_some(list(column.categories))})"
-    uncoded = [gaps] * (column.gaps > 0) + [f"all but the {_MOST_CATEGORIES} commonest"] * (
-        column.rare > 0
-    )
-    return f"{text}, as a column of 0 and 1 each" + f"; 0 for {' and '.join(uncoded)}" * bool(
-        uncoded
-    )
+    text += ", as a column of 0 and 1 each"
+    uncoded = [gaps] if column.gaps else []
+    if column.rare:
+        uncoded.append(f"all but the {_MOST_CATEGORIES} commonest")
+    return f"{text}; 0 for {' and '.join(uncoded)}" if uncoded else text
 
 
 def _gaps(count: int) -> str:
-    return f"{count:,} gap{'s' * int(count > 1)}"
+    return "1 gap" if count == 1 else f"{count:,} gaps"
 
 
 def _some(names: list[str]) -> str:
-    shown = [" ".join(name.split())[:40] for name in (names if len(names) <= 12 else names[:4])]
-    return ", ".join(shown) + f" and {len(names) - 4:,} more" * (len(names) > 12)
+    if len(names) > _MOST_LISTED:
+        return f"{_some(names[:4])} and {len(names) - 4:,} more"
+    return ", ".join(" ".join(name.split())[:40] for name in names)

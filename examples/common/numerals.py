@@ -10,28 +10,32 @@ from .cells import CellError, is_gap
 from .cli import say
 from .sheets import Cells, Stored
 
-# pandas drops a thousands mark wherever it stands, and so would read 1,5 as 15.
-_WRITTEN = {
-    decimal: rf"[-+−]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
-    for decimal, other in ((".", ","), (",", "."))
-    for whole in [f"[0-9]+|[1-9][0-9]?[0-9]?([{other} \u202f'’][0-9]{{3}})+"]
-}
-_WITH_UNIT = re.compile(
-    r"([-−]?)([$€£¥₹]?) ?([-+−]?[\d.,' ]*\d)( ?[%$€£¥₹]| ?°[CF]?| [^\W\d]\S{0,5})?"
+_SAMPLE = 200
+_FEW = 10  # so many distinct values may be bands, such as <18 and >65
+_AMOUNT = re.compile(
+    r"(?P<sign>[-−]?)(?P<currency>[$€£¥₹]?) ?(?P<number>[-+−]?[\d.,' ]*\d)"
+    r"(?P<unit> ?[%$€£¥₹]| ?°[CF]?| [^\W\d]\S{0,5}|[mk]g|[mck]m|m[ls])?"
 )
+_NEGATIVE = re.compile(r"\(([^()]*\d[^()]*)\)|([\d.,]*\d)-|–([\d.,]*\d)")  # (5), 5- and –5
+_NUMERAL = re.compile(r"[^\w#]*\d[\d,\s]*(\.\d+)?\W*")  # a number in any dress, as <5 or ="5"
 
 
 def readings(cells: Cells) -> dict[str, NDArray[np.float64]]:
     """The cells' numbers under either decimal mark, with NaN where there is none."""
     codes, distinct = pd.factorize(cells.ravel())
-    words, found = pd.Series(distinct, dtype="string[pyarrow]"), {}
-    for decimal, pattern in _WRITTEN.items():
-        plain = words.where(words.str.fullmatch(pattern)).str.replace("−", "-")
-        plain = plain.str.replace(f"[^-+0-9eE{decimal}]", "", regex=True).str.replace(",", ".")
-        found[decimal] = (
-            plain.to_numpy(object, na_value=np.nan).astype(np.float64)[codes].reshape(cells.shape)
-        )
-    return found
+    words = pd.Series(distinct, dtype="string[pyarrow]")
+    return {mark: _numbers(words, mark)[codes].reshape(cells.shape) for mark in ".,"}
+
+
+def _numbers(words: pd.Series, decimal: str) -> NDArray[np.float64]:
+    """pandas drops a thousands mark wherever it stands, and so would read 1,5 as 15."""
+    thousands = ("," if decimal == "." else ".") + " \u2009\u202f'’"
+    whole = f"[0-9]+|[1-9][0-9]?[0-9]?([{thousands}][0-9]{{3}})+"
+    written = f"[-+−]?(({whole})([{decimal}][0-9]*)?|[{decimal}][0-9]+)([eE][-+]?[0-9]+)?"
+    plain = words.where(words.str.fullmatch(written)).str.replace(f"[{thousands}]", "", regex=True)
+    plain = plain.str.replace("−", "-").str.replace(",", ".")
+    numbers: NDArray[np.float64] = plain.to_numpy(object, na_value=np.nan).astype(np.float64)
+    return numbers
 
 
 def gaps_in(cells: Cells) -> NDArray[np.bool_]:
@@ -41,55 +45,88 @@ def gaps_in(cells: Cells) -> NDArray[np.bool_]:
 def with_numbers(
     text: pd.DataFrame, separator: str | None, numeric: list[bool | None], decimal: str | None
 ) -> pd.DataFrame:
-    """Floats in place of the numeric columns. Where ``numeric`` has None, most cells decide."""
-    cells, names = text.to_numpy(), list(text)
+    """Floats in place of the numeric columns. Where ``numeric`` has None, the cells decide.
+
+    The frame's labels are the lines, and the columns' places in the file from 0.
+    """
+    cells = text.to_numpy()
     found = readings(cells)
-    for i in np.flatnonzero((np.isnan(found["."]) & np.isnan(found[","])).any(0)):
-        if numeric[i] is not False and (unit := unit_of(cells[:, i])):
-            say(f"The column {names[i]} is taken for amounts in {unit}.")
-            for mark, amounts in readings(_without(unit, cells[:, i])).items():
+    numbers = _under_either_mark(found)
+    gaps = np.zeros_like(numbers)
+    gaps[~numbers] = gaps_in(cells[~numbers])
+    chosen = np.array([told is not False for told in numeric])
+    for i in np.flatnonzero(chosen & ~numbers.all(0)):
+        filled = ~gaps[:, i]
+        if not numbers[filled, i].all():
+            for mark, amounts in readings(_bare(text.iloc[:, i])).items():
                 found[mark][:, i] = amounts
-            numeric[i] = True
+            numbers[:, i] = ~np.isnan(found["."][:, i]) | ~np.isnan(found[","][:, i])
+        chosen[i] = numeric[i] or _meant_as_numbers(cells[filled, i], numbers[filled, i])
     if separator is None:
         stored = np.array([[isinstance(cell, Stored) for cell in row] for row in cells])
         found[","][stored] = found["."][stored]
-    numbers = ~np.isnan(found["."]) | ~np.isnan(found[","])
-    gaps = np.zeros_like(numbers)
-    gaps[~numbers] = gaps_in(cells[~numbers])
-    mostly = 2 * numbers.sum(0) > (~gaps).sum(0)
-    chosen = np.array([most if told is None else told for most, told in zip(mostly, numeric)], bool)
     decimal = decimal or _decimal_mark(text, separator, found["."], found[","], chosen)
-    for row, i in np.argwhere(np.isnan(found[decimal]) & ~gaps & chosen)[:1]:
-        hint = f" with the decimal mark {decimal!r}" * bool(numbers[row, i])
-        raise CellError(
-            text.columns[i], text.index[row], f"{cells[row, i][:40]!r} is no number{hint}"
-        )
-    parts = [
-        pd.DataFrame(grid[:, part], text.index, np.flatnonzero(part), grid.dtype)
-        for grid, part in ((found[decimal], chosen), (cells, ~chosen))
-    ]
-    return pd.concat(parts, axis=1).sort_index(axis=1).set_axis(names, axis=1)
+    faulty = np.isnan(found[decimal]) & ~gaps & chosen
+    if faulty.any():
+        row, i = np.argwhere(faulty)[0]
+        fault = f"{cells[row, i][:40]!r} is no number"
+        if numbers[row, i]:
+            fault += f" with the decimal mark {decimal!r}"
+        raise CellError(text.columns[i], text.index[row], fault)
+    floats = pd.DataFrame(found[decimal][:, chosen], text.index, text.columns[chosen])
+    return pd.concat([floats, text.loc[:, ~chosen]], axis=1)[text.columns]
+
+
+def _under_either_mark(found: dict[str, NDArray[np.float64]]) -> NDArray[np.bool_]:
+    return ~np.isnan(found["."]) | ~np.isnan(found[","])
+
+
+def _meant_as_numbers(cells: Cells, readable: NDArray[np.bool_]) -> bool:
+    """Numbers in a form that is not read must stop the run, and not pass for names."""
+    if 2 * readable.sum() > len(cells):
+        return True
+    distinct = set(cells)
+    numerals = set(cells[readable]) | set(filter(_NUMERAL.fullmatch, distinct))
+    return 2 * len(numerals) > len(distinct) and len(distinct) > min(_FEW, len(cells) / 2)
 
 
 def unit_of(column: Cells) -> str | None:
     """The commonest unit, if most cells are amounts such as $5 or 3 kg."""
-    sample = column[column != ""][:200]
-    units = [_unit(match) for match in map(_WITH_UNIT.fullmatch, sample) if match and _unit(match)]
+    sample = column[column != ""][:_SAMPLE]
+    units = [_unit(amount) for amount in map(_AMOUNT.fullmatch, sample) if amount and _unit(amount)]
     if 2 * len(units) <= (~gaps_in(sample)).sum():
         return None
     return max(sorted(set(units)), key=units.count)
 
 
-def _without(unit: str, column: Cells) -> Cells:
-    """An amount in another unit stays as it is, and so is no number."""
-    matches = zip(column, map(_WITH_UNIT.fullmatch, column))
-    return np.array(
-        [m[1] + m[3] if m and _unit(m) == unit else cell for cell, m in matches], object
-    )
+def _bare(column: pd.Series) -> Cells:
+    """The cells without their unit, and with a minus sign where an accountant means one."""
+    cells = np.array([_signed(cell) for cell in column], object)
+    unit = unit_of(cells)
+    negative = column[cells != column.to_numpy()]
+    if unit:
+        say(f"Column {column.name + 1} is taken for amounts in {unit}.")
+        cells = np.array([_without(unit, cell) for cell in cells], object)
+    if len(negative) and 2 * _under_either_mark(readings(cells)).sum() > (~gaps_in(cells)).sum():
+        say(f"In column {column.name + 1}, amounts such as {negative.iloc[0]} count as negative.")
+    return cells
+
+
+def _signed(cell: str) -> str:
+    negative = _NEGATIVE.fullmatch(cell)
+    return "-" + "".join(negative.groups("")) if negative else cell
+
+
+def _without(unit: str, cell: str) -> str:
+    """An amount in another unit is no number. Nor is 0.5 among percentages: it may mean 50%."""
+    amount = _AMOUNT.fullmatch(cell)
+    if amount and _unit(amount) == unit:
+        return amount["sign"] + amount["number"]
+    return "" if unit == "%" and cell != "0" else cell
 
 
 def _unit(amount: re.Match[str]) -> str:
-    return amount[2] + (amount[4] or "").strip()
+    return amount["currency"] + (amount["unit"] or "").strip()
 
 
 def _decimal_mark(
@@ -100,19 +137,20 @@ def _decimal_mark(
     chosen: NDArray[np.bool_],
 ) -> str:
     """The mark under which more cells are numbers. 1,200 and 1.200 are numbers under both."""
-    only_point, only_comma = (
-        np.isnan(b) & ~np.isnan(a) & chosen for a, b in ((point, comma), (comma, point))
-    )
+    only_point = ~np.isnan(point) & np.isnan(comma) & chosen
+    only_comma = np.isnan(point) & ~np.isnan(comma) & chosen
     if only_point.any() or only_comma.any():
         return "," if only_comma.sum() > only_point.sum() else "."
-    doubtful = (np.abs(point) > np.abs(comma)) & chosen
-    dotted = (np.abs(point) < np.abs(comma)) & chosen
+    doubtful = (np.abs(point) > np.abs(comma)) & chosen  # as 1,200
+    dotted = (np.abs(point) < np.abs(comma)) & chosen  # as 1.200
     if separator in (";", None):  # where the comma is the usual decimal mark, or may be
         doubtful |= dotted
     elif separator != ",":  # a program that writes 1.200 for 1.2 would write 950.000
         whole = ((point == comma) & (point != 0)).any(0)
-        doubtful |= dotted & whole & (np.nan_to_num(comma, posinf=0, neginf=0) % 10 == 0)
-    for row, i in np.argwhere(doubtful)[:1]:
+        ends_in_zero = np.nan_to_num(comma, posinf=0, neginf=0) % 10 == 0
+        doubtful |= dotted & whole & ends_in_zero
+    if doubtful.any():
+        row, i = np.argwhere(doubtful)[0]
         fault = f"in {text.iat[row, i]}, the mark may part decimals or thousands"
         raise CellError(text.columns[i], text.index[row], fault, "pass --decimal , or --decimal .")
     return "."

@@ -111,9 +111,8 @@ def read_sheet(path: Path, args: argparse.Namespace, paths: bool = False) -> She
         split = split_text(path, args, paths)
     sheet = _trimmed(path, split)
     if sheet.cells.shape[1] == 1 and not paths:
-        raise InputError(
-            f"{path} has only one column" + "; see --separator" * bool(split.separator)
-        )
+        remedy = "; see --separator" if split.separator else ""
+        raise InputError(f"{path} has only one column{remedy}")
     return sheet
 
 
@@ -144,30 +143,41 @@ def _trimmed(path: Path, split: Split) -> Sheet:
     cells, lines, widths = cells[rows], split.lines[rows], split.widths[rows]
     filled = cells != ""
     starts, ends = filled.argmax(1), cells.shape[1] - filled[:, ::-1].argmax(1)
-    counts = Counter(widths[ends > 1][::-1].tolist())  # of two as common, the later wins
-    width = ends[widths == counts.most_common(1)[0][0]].max() if counts else 1
+    width = _usual_width(widths, ends)
     fits = (ends <= width) & (width <= widths)
     rows = np.array([i for i, fit in enumerate(fits) if fit or not cells[i, 0].startswith("#")])
-    titles = 0
+    titles = []
     for row, below in pairwise(rows):
         if not _is_title(cells[row, : ends[row]], cells[below], fits[row], width):
             break
-        titles += 1
-    for row in rows[titles:][~fits[rows[titles:]]][:1]:
+        titles.append(row)
+    rows = rows[len(titles) :]
+    if not fits[rows].all():
+        row = rows[~fits[rows]][0]
         short = widths[row] < width
         cause = "the value is missing" if short else "quote a cell that holds the separator"
         raise InputError(
             f"{place(path, lines[row])}, column {min(widths[row], width) + 1}: {cause}; this row "
             f"has {widths[row]} columns, and others have {width}"
         )
-    for row in rows[:titles]:
+    for row in titles:
         text = " ".join(cells[row]).strip()[:60]
         say(f"Line {lines[row]} of {path} stands above the data: {text}")
-    last, rows = rows[titles - 1], rows[titles:]
-    margin = starts[rows].min()
-    short = titles and ends[last] == widths[last] == width - margin - 1 > 1
-    above = ["", *cells[last, : ends[last]]] if short else None
+    margin, above = starts[rows].min(), None
+    if titles:
+        last, one_short = titles[-1], width - margin - 1
+        if one_short > 1 and ends[last] == widths[last] == one_short:
+            above = ["", *cells[last, :one_short]]
     return Sheet(path, cells[rows, margin:width], lines[rows], above, split.separator, split.rivals)
+
+
+def _usual_width(widths: NDArray[np.int64], ends: NDArray[np.int64]) -> int:
+    """How far the rows of the commonest width are filled. Of two as common, the later wins."""
+    counts = Counter(widths[ends > 1][::-1].tolist())
+    if not counts:
+        return 1
+    [(commonest, _)] = counts.most_common(1)
+    return int(ends[widths == commonest].max())
 
 
 def _is_title(row: Cells, below: Cells, fits: bool, width: int) -> bool:

@@ -6,6 +6,7 @@ import io
 import re
 import zlib
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,7 +45,8 @@ def split_text(path: Path, args: argparse.Namespace, paths: bool) -> Split:
         text = "\n".join(line.strip() for line in text.split("\n"))
     data, outline = _outline(text, mark)
     spans = np.array([1 + row.count("\r") for row in outline])
-    lines, widths = spans.cumsum() - spans + 1, np.array([1 + row.count(mark) for row in outline])
+    lines = spans.cumsum() - spans + 1
+    widths = np.array([1 + row.count(mark) for row in outline])
     heading = mark.join(map(str, range(widths.max())))  # so that no row sets the width
     try:
         frame = pd.read_csv(
@@ -59,10 +61,12 @@ def split_text(path: Path, args: argparse.Namespace, paths: bool) -> Split:
         opened = [row for row, shape in enumerate(outline) if re.search(_opening(mark), shape)]
         fault = f", line {lines[opened[0]]}: a quote is left open" if opened else f": {error}"
         raise InputError(f"{path}{fault}") from None
-    for row in np.flatnonzero(spans > 1)[:1]:
+    spanning = np.flatnonzero(spans > 1)
+    if len(spanning):
+        row = spanning[0]
         say(
             f"Lines {lines[row]} to {lines[row] + spans[row] - 1} of {path} are one row, since a "
-            f"quote spans them; such rows in all: {(spans > 1).sum():,}."
+            f"quote spans them; such rows in all: {len(spanning):,}."
         )
     if data != text:
         _mention_comments(path, text, data, mark, Counter(widths[widths > 1].tolist()))
@@ -105,13 +109,15 @@ def _outline(text: str, mark: str) -> tuple[str, list[str]]:
         outline = re.sub(quoted, lambda cell: "q" + "\r" * cell[0].count("\n"), text)
     else:  # the same, sooner
         text = outline = re.sub(_COMMENT, "", text, flags=re.MULTILINE)
-    return text, (re.sub(" +", " ", outline) if mark == " " else outline).split("\n")
+    if mark == " ":
+        outline = re.sub(" +", " ", outline)
+    return text, outline.split("\n")
 
 
 def _separators(text: str, paths: bool) -> list[str]:
     """The one that gives most rows one width, and then those that do as well."""
     lines = (line.strip(" ") for line in text.split("\n"))
-    sample = [line for line, _ in zip(filter(_holds_data, lines), range(_SAMPLE))]
+    sample = list(islice(filter(_holds_data, lines), _SAMPLE))
     fits, head = {}, "\n".join(sample)
     for mark in _SEPARATORS:
         rows = _outline(head, mark)[1] if mark in head else []

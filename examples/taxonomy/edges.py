@@ -13,8 +13,8 @@ from ..common.cells import GAPS, as_words
 from ..common.cli import InputError, say
 from ..common.sheets import (
     PARQUET,
-    Cells,
     Sheet,
+    looks_numeric,
     read_parquet,
     read_sheet,
     tidy,
@@ -67,6 +67,11 @@ def read_graph(path: Path, args: argparse.Namespace) -> Graph:
             f"{sheet.place(0)} can be split at {sheet.separator!r} or at {sheet.rivals[0]!r}; pass "
             "--separator"
         )
+    if _is_matrix(sheet):
+        raise InputError(
+            f"{sheet.place(0)} heads a matrix, with a row and a column for each node; write a row "
+            "for each edge instead"
+        )
     sheet, columns, titles = find_layout(sheet, told, getattr(args, "edge_columns", None))
     numbers = ", ".join(str(i + 1) for i in columns)
     if len(columns) == 1:
@@ -81,7 +86,7 @@ def read_graph(path: Path, args: argparse.Namespace) -> Graph:
         pairs = _pairs(sheet, *columns)
     if titles is not None:
         say(f"The nodes take their names from column {titles + 1}.")
-        pairs = _renamed(pairs, sheet.cells[:, titles])
+        pairs = _renamed(pairs, sheet, titles)
     graph = _graph(pairs)
     warn_of_lookalikes(graph.names)
     if not len(graph.edges):
@@ -95,6 +100,13 @@ def _from_parquet(path: Path) -> Sheet:
         raise InputError(f"{path} is empty")
     columns = [[title, *map(tidy, as_words(column))] for title, column in frame.items()]
     return Sheet(path, np.array(columns, object).T, np.arange(len(frame) + 1))
+
+
+def _is_matrix(sheet: Sheet) -> bool:
+    across, down, inner = sheet.cells[0, 1:], sheet.cells[1:, 0], sheet.cells[1:, 1:]
+    if len(across) < 3 or across.tolist() != down.tolist():
+        return False
+    return all(looks_numeric(cell) for cell in inner.ravel() if cell)
 
 
 def _pairs(sheet: Sheet, child: int, parent: int) -> list[tuple[str, str]]:
@@ -113,17 +125,28 @@ def _pairs(sheet: Sheet, child: int, parent: int) -> list[tuple[str, str]]:
             [name if name in blanks else name.partition(".")[0] for name in column]
             for column in (children, parents)
         )
-    # NA is a name like any other, unless it stands among numbers, or above all other names.
-    if not numbered and not (others and others <= known):
-        blanks = {name for name in blanks if name.lower() in _NEVER_NAMES}
+    if not numbered:  # NA is a name like any other, unless it stands above the one root
+        doubtful = {name for name in blanks if name.lower() not in _NEVER_NAMES}
+        if others and others <= known:  # no other name can be the root
+            doubtful = {name for name in doubtful if parents.count(name) > 1}
+            for name in sorted(doubtful):
+                place = sheet.place(parents.index(name))
+                say(f"Warning: {place}: the parent {name} counts as a name; NULL would mean none.")
+        blanks -= doubtful
     for name in sorted(blanks - {""}):
         say(f"{sheet.place(parents.index(name))}: the parent {name} is taken to mean none.")
     return [(a, a if b in blanks else b) for a, b in zip(children, parents)]
 
 
-def _renamed(pairs: list[tuple[str, str]], titles: Cells) -> list[tuple[str, str]]:
+def _renamed(pairs: list[tuple[str, str]], sheet: Sheet, column: int) -> list[tuple[str, str]]:
     """Names in place of ids. Two nodes of one name keep their ids beside it."""
-    named = {key: title for (key, _), title in zip(pairs, titles) if title}
+    named: dict[str, str] = {}
+    for row, ((key, _), title) in enumerate(zip(pairs, sheet.cells[:, column])):
+        if title and named.setdefault(key, title) != title:
+            raise InputError(
+                f"{sheet.place(row)}: the id {key} is named both {named[key]!r} and {title!r}; "
+                "mend it, or pass --edge-columns to go by the ids alone"
+            )
     bare = {key for pair in pairs for key in pair} - named.keys()
     uses = Counter([*named.values(), *bare])
     names = {key: title if uses[title] == 1 else f"{title} ({key})" for key, title in named.items()}

@@ -89,6 +89,7 @@ def test_other_formats(read, tmp_path, name):
         ("country,city\nPeru,Lima\nPeru,Ica", "", {("Lima", "Peru"), ("Ica", "Peru")}),
         ("child,parent\n2.0,1\n3.0,2", "", {("2", "1"), ("3", "2")}),
         ("US,NA\nCA,NA\nFR,EU", "", {("US", "NA"), ("CA", "NA"), ("FR", "EU")}),
+        ("US,NA\nCA,NA\nNY,US", "", {("US", "NA"), ("CA", "NA"), ("NY", "US")}),
         ("1.1\t1.0\n1.0\t1", "", {("1.1", "1.0"), ("1.0", "1")}),
         ("x/a x/b\nx/b x/c", "", {("x/a", "x/b"), ("x/b", "x/c")}),
         ("a > b > c\ta > b\na > b\ta", "", {("a > b > c", "a > b"), ("a > b", "a")}),
@@ -110,6 +111,8 @@ def test_names_are_kept_apart(read, text, flags, edges):
         ("parent,child\nperson,parent\nperson,adult", "line 1: .*--header"),
         ("edge_id,u,v\n0,1,2\n1,2,3", "line 1: cannot tell .*--edge-columns"),
         ("1,a,0\n2,b,1\n3,a,1", "line 1: the columns may be an id.*--edge-columns"),
+        (",a,b,c\na,0,1,0\nb,1,0,1\nc,0,1,0", "line 1 heads a matrix"),
+        (KEYED + "2,Meat,1", "line 7: the id 2 is named both 'Dairy' and 'Meat'.*--edge-columns"),
         ("cat\ndog", "line 1: there is only one column"),
     ],
 )

@@ -1,6 +1,7 @@
 """Tables of every format, with names, categories, dates and gaps."""
 
 import gzip
+import re
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ FRAME = pd.DataFrame(
     }
 )
 VALUES = [[1.125, 0, 1, 1, 1], [1.125, 1, 0, 0, 2], [0.3, 0, 1, 0, 4], [1200, 1, 0, 1, 30]]
+SIGNED = [[-1200.5, -5, -1], [-3, -6, -2], [4, 7, 3]]
 WRITERS = {
     "a.csv": pd.DataFrame.to_csv,
     "a.csv.gz": pd.DataFrame.to_csv,
@@ -90,6 +92,17 @@ def test_floats_are_read_to_the_last_bit(read):
         ('a,b\n"$1,200.50",5%\n-$3,\n$4,7%', "", [[1200.5, 5], [-3, 6], [4, 7]]),
         ("n,a,b\nx,1,2\ny,3,4\nTotal,4,6", "", [[1, 2], [3, 4]]),
         ("n,a,b\nBP,1,2\nShell,3,4\nTotal,2,2", "", [[1, 2], [3, 4], [2, 2]]),
+        ("n,a,b\nTotal,4,6\nx,1,2\ny,3,4", "", [[1, 2], [3, 4]]),
+        ("n,a,b\nx,1,2\ny,3,4\nz,1,1\n,5,7", "", [[1, 2], [3, 4], [1, 1]]),
+        ("n,a,b\nx,1,2\ny,3,4\nz,1,1\n,5,8", "", [[1, 2], [3, 4], [1, 1], [5, 8]]),
+        ("n,a,b\nBP,1,2\nShell,0,4\nTotal,1,2", "", [[1, 2], [0, 4], [1, 2]]),
+        ("n,a,b\n,-,---\nx,1,2\ny,3,5\n,,\nSource: us,,\n* a note,,", "", [[1, 2], [3, 5]]),
+        ("a,b\n1,2\n3,5\n\n7,", "", [[1, 2], [3, 5], [7, 3.5]]),
+        ("n,Na\nx,1\ny,2", "", [[1], [2]]),
+        ('a,b,c\n"($1,200.50)",5-,–1\n($3),6-,–2\n$4,7,3', "--header yes", SIGNED),
+        ("(1),(2)\n5kg,1\u2009200\n7kg,3", "", [[5, 1200], [7, 3]]),
+        ("age\tn\n" + "<18\t1\n>65\t2\n" * 2, "", [[1, 0, 1], [0, 1, 2]] * 2),
+        ("b,b\n1,2\n4,6", "--category-column 2", [[1, 1, 0], [4, 0, 1]]),
         ("a,d\n1,02/01/1970\n2,03/01/1970", "--dates day-first", [[1, 1], [2, 2]]),
         ("a,d\n1,02/01/70\n2,03/01/70", "--dates month-first", [[1, 31], [2, 59]]),
         ("a,doors\n1,2\n2,4\n3,5+", "--category-column 2", np.c_[1:4, np.eye(3)].tolist()),
@@ -119,12 +132,31 @@ def test_what_a_file_means(read, text, flags, values):
         ("a,b\n1,2\n2,4\n3,5+", "line 4.*--ignore-column 2 or --category-column 2"),
         ("a,b\n1,2 kg\n2,4 kg\n3,500 g", "line 4.*'500 g' is no number"),
         ('a,b\n1,2\n3,"4\n5,6', "line 3: a quote is left open"),
+        ("a,b\n1,<0.5\n2,<0.7\n3,2.5", "line 2.*'<0.5' is no number.*--category-column 2"),
+        ("a;b\n1;1,23,456\n2;2,34,567", "line 2.*is no number"),
+        ("1,5 2,5\n3,5 4,5", "line 1.*'5 2' is no number"),
+        ("a,b\n1,20%\n2,0.5\n3,7%", "line 3.*'0.5' is no number"),
+        ("a,d\n1,1/14/70\n2,1/13/65", "line 3.*the year needs its century"),
+        ("b,b\n1,2\n4,x\n5,6", "line 3, column 2.*--ignore-column 2"),
         ("a\n1\n2", "only one column"),
     ],
 )
 def test_an_ambiguous_table_names_the_line_and_the_flag(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        ("n,a,b\nx,1,2\ny,,4\nSource: us,,", "line 4 has only gaps for its features"),
+        ("0,1\n1.5,2.5\n3.5,0.2", "line 1 is taken for data.*--header yes"),
+        ("a,b\n1,1990\n2,1995-\n3,1991", "column 2, amounts such as 1995- count as negative"),
+    ],
+)
+def test_a_doubtful_reading_is_announced(read, text, notice, capsys):
+    assert len(read(text).values) == 3
+    assert re.search(notice, capsys.readouterr().out)
 
 
 def test_ids_and_free_text(read, capsys):
