@@ -35,6 +35,10 @@ def animals(**more):
     return hm.plot.interactive(as_points(Z), BALL, LABELS, NAMES, **more)
 
 
+def data_of(page):
+    return json.loads(re.search('application/json">(.*?)</script>', page.html)[1])
+
+
 def exact_distances(x):
     with mp.workdps(200):
         rows = [(mp.sqrt(1 + mp.mpf(a) ** 2 + mp.mpf(b) ** 2), a, b) for a, b in x.tolist()]
@@ -194,6 +198,13 @@ def test_search_ranks_its_matches_and_centres_each_in_turn(read):
     assert reader.texts("#matches li") == ["No match"] and reader.places()[3] == 0
 
 
+def test_search_ignores_spacing_and_letters_with_two_lower_cases(read):
+    reader = read(hm.plot.interactive(as_points(Z[:3]), BALL, names=["sea\n lion", "Fuß", "ΟΣΑ"]))
+    for row, text in enumerate(["sea lion", "FUSS", "ΟΣ"]):
+        reader.search(text)
+        assert reader.places()[row] == 0
+
+
 def test_a_double_click_and_the_arrow_keys_move_the_view(read):
     reader = read(animals())
     reader.tab.mouse.dblclick(*reader.pixel(Z[3] + 0.01))
@@ -305,6 +316,7 @@ def test_the_benchmark_drags_its_pages(browser, tmp_path):
         (torch.tensor([10, 2, 10]), ["2", "10"]),
         ([np.nan, 1.5, np.nan], ["1.5", "nan"]),
         (np.array([np.nan, 1.5, np.nan], object), ["1.5", "nan"]),
+        (np.array([b"b", "é".encode(), b"b"]), ["b", "é"]),
         ([None, "cat", None], ["None", "cat"]),
         (pd.Series(["cat", np.nan, "cat"], index=[7, 3, 5]), ["cat", "nan"]),
         (pd.Series([True, None, True], dtype="boolean"), ["<NA>", "True"]),
@@ -312,9 +324,21 @@ def test_the_benchmark_drags_its_pages(browser, tmp_path):
 )
 def test_labels_of_any_kind(labels, classes):
     page = hm.plot.interactive(as_points(Z[:3]), BALL, labels, torch.tensor([7, 8, 9]))
-    data = json.loads(re.search('application/json">(.*?)</script>', page.html)[1])
+    data = data_of(page)
     assert (data["classes"], data["names"]) == (classes, ["7", "8", "9"])
     assert data["codes"][0] == data["codes"][2] != data["codes"][1]
+
+
+@pytest.mark.parametrize(
+    ("names", "texts"),
+    [
+        (pd.Series(["nan", None, "NaT"], dtype="category"), ["nan", "", "NaT"]),
+        ([pd.NA, pd.NaT, np.float32("nan")], ["", "", ""]),
+        ([b"cat", b"\xe9", torch.tensor(7)], ["cat", r"\xe9", "7"]),
+    ],
+)
+def test_names_of_any_kind(names, texts):
+    assert data_of(hm.plot.interactive(as_points(Z[:3]), BALL, names=names))["names"] == texts
 
 
 def test_more_dimensions_are_reduced_as_in_a_still_picture(read):

@@ -77,6 +77,13 @@ def chart(space: Tensor, manifold: Manifold, view: str, notes: list[str]) -> Cha
     return lambda points: as_array(UNIT.to_euclidean(points)) * (FILL * rim / (farthest or 1))
 
 
+def as_text(value: object) -> str:
+    """A name or a label as it is shown. HDF5 files and old pickles hold theirs as bytes."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value.tolist() if isinstance(value, Tensor) else value)
+
+
 def classes_of(labels: Data) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct labels in order, and each label's place among them.
 

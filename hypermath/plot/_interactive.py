@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Data, as_array
+from .._core.edges import check_edges
 from ..manifolds import HalfSpace, Manifold, convert
 from ..manifolds.internal import UNIT, as_table
-from ._canvas import class_colors, classes_of, in_plane, rim_radius
-from ._lines import check_edges
+from ._canvas import as_text, class_colors, classes_of, in_plane, rim_radius
 from ._scatter import check_annotations
 
 _SCRIPTS = "view.js", "raster.js", "names.js", "disk.js", "search.js", "page.js"
@@ -67,7 +67,7 @@ def interactive(
     Args:
         labels: a class for each point, shown by colour and by a legend.
         names: a text for each point, which the page shows and searches. A point whose name is
-            ``None`` or ``""`` goes by its row number.
+            ``None``, NaN or ``""`` goes by its row number.
         edges: an ``(E, 2)`` array of indices. Each row is drawn as a geodesic.
         title: the page's heading.
 
@@ -87,7 +87,7 @@ def interactive(
     texts = check_annotations("interactive", len(points), labels, names)
     space, notes = in_plane("interactive", points, manifold)
     u, h = as_array(convert(space, UNIT, HalfSpace())).T  # view.js says why
-    summary = ", ".join(f"{n:,} {kind}{'s' * (n > 1)}" for kind, n in counts.items() if n)
+    summary = ", ".join(_counted(count, kind) for kind, count in counts.items() if count)
     return _page(
         u=u.tolist(),
         h=h.tolist(),
@@ -101,13 +101,17 @@ def interactive(
     )
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def _legend(count: int, labels: Data | None) -> dict[str, list[Any]]:
     if labels is None:
         return {"classes": [], "colors": [_PLAIN_COLOR], "codes": [0] * count}
     classes, codes = classes_of(labels)
     colors = (255 * class_colors(classes)[:, :3]).round().astype(np.uint8)
     return {
-        "classes": [str(name) for name in classes],
+        "classes": [as_text(name) for name in classes],
         "colors": [f"#{color.tobytes().hex()}" for color in colors],
         "codes": codes.tolist(),
     }

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from .._core.arrays import Data, as_array
+from .._core.arrays import Data
 from .._core.checks import check_choice
+from .._core.edges import check_edges
 from .._core.trees import Tree, read_tree
 from ..manifolds import Manifold
 from ..manifolds.internal import UNIT, as_points, check_shapes
@@ -61,19 +61,6 @@ def geodesic(
     _draw_arcs(ax, starts, ends, chart(space, manifold, "poincare", notes), style)
     caption(ax, notes)
     return ax
-
-
-def check_edges(operation: str, count: int, edges: Data) -> NDArray[np.int64]:
-    """Check that the edges join these points, and return them as an ``(E, 2)`` array."""
-    pairs = as_array(edges)
-    pairs = pairs if pairs.size else np.empty((0, 2), dtype=np.int64)
-    if pairs.shape[1:] != (2,) or pairs.dtype.kind not in "iu":
-        raise ValueError(
-            f"{operation}: edges must be integers of shape (E, 2), got {pairs.dtype} {pairs.shape}"
-        )
-    if ((pairs < 0) | (pairs >= count)).any():
-        raise ValueError(f"{operation}: edges must index the {count} points, from 0")
-    return pairs.astype(np.int64)
 
 
 def graph(

@@ -11,7 +11,17 @@ from .._core.arrays import Data, as_array
 from .._core.checks import check_choice
 from ..manifolds import Manifold
 from ..manifolds.internal import UNIT
-from ._canvas import FILL, canvas, caption, chart, class_colors, classes_of, in_plane, rim_radius
+from ._canvas import (
+    FILL,
+    as_text,
+    canvas,
+    caption,
+    chart,
+    class_colors,
+    classes_of,
+    in_plane,
+    rim_radius,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,8 +53,8 @@ def disk(
 
     Args:
         labels: a class for each point, shown by colour, and for up to 30 classes by a legend.
-        names: a text for each point, or ``None`` or ``""`` for none. A text that finds no room
-            beside the earlier ones is left out, and the caption counts those.
+        names: a text for each point, or ``None``, NaN or ``""`` for none. A text that finds no
+            room beside the earlier ones is left out, and the caption counts those.
         view: ``"poincare"``, where far points crowd the rim; ``"equidistant"``, where the radius
             is proportional to the distance from the origin; or ``"spread"``, which keeps only the
             order of those distances, so that even a ring opens into sectors. All keep the angles
@@ -86,10 +96,15 @@ def check_annotations(
             f"{operation}: labels must have the shape ({count},), got {as_array(labels).shape}"
         )
     names = names.tolist() if isinstance(names, Tensor) else names
-    texts = [] if names is None else ["" if name is None else str(name) for name in names]
+    texts = [] if names is None else ["" if _is_missing(name) else as_text(name) for name in names]
     if names is not None and len(texts) != count:
         raise ValueError(f"{operation}: there are {count} points, but {len(texts)} names")
     return texts
+
+
+def _is_missing(name: object) -> bool:
+    """pandas turns a None into NaN, NaT or NA, which are known here by their text."""
+    return name is None or (not isinstance(name, str) and str(name) in ("nan", "NaT", "<NA>"))
 
 
 def draw_points(
@@ -114,7 +129,7 @@ def draw_points(
         style["c"] = colors[codes]
         if legend and len(classes) <= _LEGEND_ENTRIES:
             handles = [Line2D([], [], marker="o", linestyle="", color=color) for color in colors]
-            entries = [_literal(str(name)) for name in classes]
+            entries = [_literal(as_text(name)) for name in classes]
             ax.legend(handles, entries, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     ax.scatter(places[:, 0], places[:, 1], **style)
     if hidden := _draw_texts(ax, places, texts):

@@ -2,9 +2,9 @@
 
 const MATCHES_LISTED = 8;
 
-/** A text without case or accents. */
+/** A text without case, accents or odd spacing. Upper case makes ß and ss, or σ and ς, alike. */
 function folded(text) {
-  return text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+  return text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").replace(/\s+/g, " ").toUpperCase();
 }
 
 function numeral(count) {
