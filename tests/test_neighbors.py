@@ -87,6 +87,25 @@ def test_float32_keys_never_decide_what_they_cannot(radius, narrow):
     assert Index(groups(space, 10, 0.1, F64), space)._screen.narrow_keys is None
 
 
+@pytest.mark.parametrize("spread", [0.01, 0], ids=["tight groups", "copies"])
+def test_float64_keys_are_read_only_where_float32_ones_cannot_decide(spread, narrow, monkeypatch):
+    ball, shortlist, read = hm.PoincareBall(), _screen._shortlist, []
+    x = torch.cat([groups(ball, 8, spread, F64, 150) for _ in range(10)])[torch.randperm(1500)]
+    index = Index(x, ball)
+    monkeypatch.setattr(_screen, "_shortlist", lambda *a: read.append(a[2]) or shortlist(*a))
+    for count, expected in (1, [(4, 1500), (8, 50)]), (40, [(8, 1500)]):
+        assert_as_cdist(index.query(x[-count:], 4), x[-count:], x, ball)
+        assert [(keys.itemsize, keys.shape[1]) for keys in read] == expected
+        read.clear()
+    assert_as_cdist(index.query(x[:3], 4), x[:3], x, ball)
+
+
+def test_the_last_points_are_found_whatever_their_number():
+    ball = hm.PoincareBall()
+    x = ball.random_normal(3001, 3)
+    assert Index(x, ball).query(x[-40:], 1)[1].flatten().tolist() == [*range(2961, 3001)]
+
+
 def test_without_the_bound_the_product_would_miss_neighbours(monkeypatch):
     lorentz = hm.Lorentz()
     x = groups(lorentz, 15, 0.03, F64)

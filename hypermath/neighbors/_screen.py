@@ -4,7 +4,7 @@ At c = 1, a point's score is cosh d - q0 = q0 (x0 - 1) - q·x. It cancels, but o
 roundings of q0 (x0 - 1) + ‖q‖ ‖x‖ + (q0 - 1), and the error of ``cdist`` is within as many.
 """
 
-import math
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -21,6 +21,7 @@ _FEWEST_QUERIES, _MOST_QUERIES = 12, 1024
 _FOLD = 32  # scores whose minimum stands for them
 _ROUNDINGS = 4  # for each term of the product, and 16 more terms for the chart and for cdist
 _NARROW_KEYS = 1 << 22  # from so many numbers on, a search waits for the memory
+_GATHERED_SHARE = 1 / 8  # of the keys. To pick more of them out is slower than to read all
 _NARROW_RANGE, _WIDE_RANGE = 1e15, 1e150  # of a time, within which products do not overflow
 
 _Parts = tuple[Tensor, Tensor, Tensor]  # the space coordinates, their norm, and the time less 1
@@ -34,6 +35,10 @@ class _Shortlist(NamedTuple):
     rows: Tensor  # of all such points, unless the query is crowded
     crowded: Tensor  # by duplicates, or by a group too tight for its radius
 
+    def within(self) -> Tensor:
+        """Whether each point can be among each query's nearest."""
+        return self.floors <= self.limit
+
 
 class Screen:
     """Keys for valid points of hyperbolic space, at the manifold's present c."""
@@ -42,47 +47,63 @@ class Screen:
         self.points, self.manifold, self.c = points, manifold, manifold.c.detach().clone()
         count, n = len(points), points.shape[1] - manifold.store_time
         # A column a point: one query then reads them in half the time.
-        self.keys = memory.empty((n + 2, -(-count // _FOLD) * _FOLD), points, torch.float64)
-        self.keys[:, count:] = 0
+        self.keys = memory.empty((n + 2, count), points, torch.float64)
         for start in range(0, count, POINT_BLOCK):
-            block = points[start : start + POINT_BLOCK]
-            self.keys[:, start : start + len(block)] = torch.cat(self._parts(block), 1).T
+            block = slice(start, start + POINT_BLOCK)
+            self.keys[:, block] = torch.cat(self._parts(points[block]), 1).T
         self.narrow_keys: Tensor | None = None
+        self.crowd = 0.0  # the share of the points that the narrow keys leave to a query
 
     def add_narrow_keys(self) -> None:
-        """Keep the keys in float32 too, if that is enough for nearly all of a sample of queries."""
-        keys = self.keys
-        if keys.is_cpu and keys.numel() >= _NARROW_KEYS and keys[-1].max() < _NARROW_RANGE:
-            narrow = memory.empty(keys.shape, keys, torch.float32).copy_(keys)
-            sample = self.points[:: -(-len(self.points) // _FEWEST_QUERIES)]
-            scores = memory.empty((len(sample), keys.shape[1]), narrow)
-            trial = self._shortlist(self._parts(sample), min(10, len(self.points)), narrow, scores)
-            self.narrow_keys = narrow if trial.crowded.sum() <= 1 else None
+        """Keep the keys in float32 too, if they rule out most points for a sample of queries."""
+        keys, count = self.keys, len(self.points)
+        if not (keys.is_cpu and keys.numel() >= _NARROW_KEYS and keys[-1].max() < _NARROW_RANGE):
+            return
+        narrow = memory.empty(keys.shape, keys, torch.float32).copy_(keys)
+        sample = self.points[[count * i // _FEWEST_QUERIES for i in range(_FEWEST_QUERIES)]]
+        scores = memory.empty((len(sample) * count,), narrow)
+        trial = _shortlist(self._parts(sample), min(10, count), narrow, scores)
+        crowds = sorted(int(row.count_nonzero()) for row in trial.within() & trial.crowded[:, None])
+        self.crowd = crowds[-2] / count  # one query may be unlucky
+        if self.crowd <= _GATHERED_SHARE:
+            self.narrow_keys = narrow
+            # The wide keys are now mostly picked out, which is quick if each lies in one piece.
+            self.keys = memory.empty(keys.T.shape, keys).copy_(keys.T).T
 
     def is_current(self) -> bool:
         return bool(self.c == self.manifold.c)
 
     def search(self, queries: Tensor, k: int, dtype: torch.dtype) -> Found:
-        width = self.keys.shape[1]
-        step = min(max(_SCORES // width, _FEWEST_QUERIES), _MOST_QUERIES)
-        scores = memory.empty((min(step, len(queries)), width), self.keys)
+        step = min(max(_SCORES // len(self.points), _FEWEST_QUERIES), _MOST_QUERIES)
+        scores = memory.empty((min(step, len(queries)) * len(self.points),), self.keys)
         return in_blocks(
             lambda rows: self._block(queries[rows].double(), k, scores), queries, k, step, dtype
         )
 
     def _block(self, queries: Tensor, k: int, scores: Tensor) -> Found:
-        found, parts = None, self._parts(queries)
-        if self.narrow_keys is not None and _is_float32_whole() and parts[2].max() < _NARROW_RANGE:
-            found = self._shortlist(parts, k, self.narrow_keys, scores)
-        if found is None or found.crowded.any():
-            found = self._shortlist(parts, k, self.keys, scores)
-        distances, rows = among_candidates(queries, self.points, self.manifold, k, found.rows)
+        """Narrow keys, wide keys and ``cdist`` each decide among the points that the last left."""
+        parts, keys, left = self._parts(queries), self.keys, None
+        if self.narrow_keys is not None and self._narrow_keys_serve(parts):
+            found = _shortlist(parts, k, self.narrow_keys, scores)
+            if not found.crowded.any():
+                return among_candidates(queries, self.points, self.manifold, k, found.rows)
+            if len(rows := _in_any(found.within())) <= _GATHERED_SHARE * len(self.points):
+                keys, left = keys.T.index_select(0, rows).T, rows
+
+        def of_points(columns: Tensor) -> Tensor:
+            return columns if left is None else left[columns]
+
+        found, among = _shortlist(parts, k, keys, scores), (self.points, self.manifold, k)
+        distances, rows = among_candidates(queries, *among, of_points(found.rows))
         if (crowded := found.crowded).any():
-            spared = (found.floors > found.limit)[crowded].all(0)
-            distances[crowded], rows[crowded] = among_all(
-                "Index", queries[crowded], self.points, self.manifold, k, (~spared).nonzero()[:, 0]
-            )
+            rivals = of_points(_in_any(found.within()[crowded]))
+            distances[crowded], rows[crowded] = among_all("Index", queries[crowded], *among, rivals)
         return distances, rows
+
+    def _narrow_keys_serve(self, queries: _Parts) -> bool:
+        rise = queries[2]
+        few_are_left = len(rise) * self.crowd <= _GATHERED_SHARE
+        return few_are_left and _is_float32_whole() and bool(rise.max() < _NARROW_RANGE)
 
     def _parts(self, x: Tensor) -> _Parts:
         space = to_unit_space(self.manifold, x).detach()
@@ -94,22 +115,28 @@ class Screen:
             )
         return space, square.sqrt(), square / (1 + (1 + square).sqrt())
 
-    def _shortlist(self, queries: _Parts, k: int, keys: Tensor, scores: Tensor) -> _Shortlist:
-        (space, norm, rise), count, info = queries, len(self.points), torch.finfo(keys.dtype)
-        rounding = _ROUNDINGS * (len(keys) + 16) * info.eps
-        slack = rounding * norm, rounding * (1 + rise)
-        weights = torch.cat([-space, -slack[0], 1 + rise - slack[1]], 1).to(keys.dtype)
-        out = scores.view(keys.dtype).view(-1, keys.shape[1])[: len(space)]
-        floors = torch.mm(weights, keys, out=out)  # no score is lower
-        floors[:, count:] = math.inf
-        least, rows = _least(floors, min(2 * k + 16, count))
-        margins = slack[0] * keys[-2][rows[:, :k]] + slack[1] * keys[-1][rows[:, :k]]
-        ceilings = least[:, :k] + 2 * (margins + rounding * rise) + info.tiny**0.5  # for underflow
-        limit = ceilings.amax(1, keepdim=True)  # k points are certainly within it
-        rivals = (least <= limit).sum(1)
-        crowded = (rivals == rows.shape[1]) & (rivals < count)
-        needed = int(rivals.masked_fill(crowded, k).max())
-        return _Shortlist(floors[:, :count], limit, rows[:, :needed], crowded)
+
+def _shortlist(queries: _Parts, k: int, keys: Tensor, scores: Tensor) -> _Shortlist:
+    """Among the columns of ``keys``. It writes over ``scores``."""
+    (space, norm, rise), count, info = queries, keys.shape[1], torch.finfo(keys.dtype)
+    rounding = _ROUNDINGS * (len(keys) + 16) * info.eps
+    slack = rounding * norm, rounding * (1 + rise)
+    weights = torch.cat([-space, -slack[0], 1 + rise - slack[1]], 1).to(keys.dtype)
+    out = scores.view(keys.dtype)[: len(space) * count].view(-1, count)
+    floors = torch.mm(weights, keys, out=out)  # no score is lower
+    least, rows = _least(floors, min(2 * k + 16, count))
+    margins = slack[0] * keys[-2][rows[:, :k]] + slack[1] * keys[-1][rows[:, :k]]
+    ceilings = least[:, :k] + 2 * (margins + rounding * rise) + info.tiny**0.5  # for underflow
+    limit = ceilings.amax(1, keepdim=True).to(keys.dtype)  # k points are certainly within it
+    rivals = (least <= limit).sum(1)
+    crowded = (rivals == rows.shape[1]) & (rivals < count)
+    needed = int(rivals.masked_fill(crowded, k).max())
+    return _Shortlist(floors, limit, rows[:, :needed], crowded)
+
+
+def _in_any(marks: Tensor) -> Tensor:
+    """The rising columns that some row marks."""
+    return reduce(torch.logical_or, marks).nonzero()[:, 0]
 
 
 def _is_float32_whole() -> bool:
@@ -123,7 +150,10 @@ def _least(scores: Tensor, k: int) -> Found:
     folds = scores.shape[1] // _FOLD
     if folds < 4 * k:
         return scores.topk(k, largest=False)
-    chosen = scores.view(-1, _FOLD, folds).amin(1).topk(k, largest=False, sorted=False).indices
-    places = (chosen[..., None] + folds * torch.arange(_FOLD, device=scores.device)).flatten(1)
+    minima = scores[:, : _FOLD * folds].unflatten(1, (_FOLD, folds)).amin(1)
+    chosen = minima.topk(k, largest=False, sorted=False).indices
+    folded = (chosen[..., None] + folds * torch.arange(_FOLD, device=scores.device)).flatten(1)
+    rest = torch.arange(_FOLD * folds, scores.shape[1], device=scores.device)
+    places = torch.cat([folded, rest.expand(len(scores), -1)], 1)
     least, order = scores.gather(1, places).topk(k, largest=False)
     return least, places.gather(1, order)
