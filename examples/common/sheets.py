@@ -101,7 +101,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
 def read_sheet(path: Path, args: argparse.Namespace, paths: bool = False) -> Sheet:
     """Skip blank lines, comments and titles. Any other row of another width is an error.
 
-    A single column is a table only with ``paths``.
+    Text without a separator is a table only with ``paths``.
     """
     if not path.is_file():
         raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}")
@@ -110,9 +110,8 @@ def read_sheet(path: Path, args: argparse.Namespace, paths: bool = False) -> She
     else:
         split = split_text(path, args, paths)
     sheet = _trimmed(path, split)
-    if sheet.cells.shape[1] == 1 and not paths:
-        remedy = "; see --separator" if split.separator else ""
-        raise InputError(f"{path} has only one column{remedy}")
+    if split.cells.shape[1] == 1 and split.separator and not paths:
+        raise InputError(f"{path} has only one column; see --separator")
     return sheet
 
 
