@@ -24,7 +24,8 @@ RECONSTRUCTIONS = {
     "nouns-5": (NOUNS, 5),
     "nouns-10": (NOUNS, 10),
 }
-CONES = {"cones": True, "cones-as-given": False}  # and whether the estimator takes the closure
+DIRECT = "wordnet/noun_direct.tsv.gz"
+FROM_EDGES = {"cones-edges": None, "cones-edges-open": False}  # and the estimator's closure
 TRAINING_PAIRS = 372_745  # the direct edges and half of the others
 ASKED, ADDED = 200, 1000  # nodes
 SPLITS = "valid", "valid_neg", "test", "test_neg"
@@ -41,12 +42,12 @@ def timed_fit(model: HierarchyEmbedding, pairs: Pairs) -> str:
     return f"fit {time.perf_counter() - start:.1f} s ({time.process_time() - cpu:.1f} s of CPU)"
 
 
-def answers(model: HierarchyEmbedding, rows: NDArray[np.int64]) -> str:
+def answers(model: HierarchyEmbedding, rows: NDArray[np.int64], links: NDArray[np.int64]) -> str:
     """The F1 of is_ancestor, when each of these nodes is asked about every node."""
     found = model.is_ancestor(model.nodes_[rows, None], model.nodes_)
     true = np.zeros_like(found)
     for place, row in enumerate(rows):
-        true[place, model.links_[model.links_[:, 0] == row, 1]] = True
+        true[place, links[links[:, 0] == row, 1]] = True
     return f"is_ancestor F1 {200 * (found & true).sum() / (found.sum() + true.sum()):.1f}"
 
 
@@ -62,7 +63,7 @@ def reconstruct(path: Path, dimension: int, seed: int) -> str:
     return (
         f"{len(model.nodes_):,} nodes, {len(model.links_):,} pairs, {model.embedding_.dtype}: "
         f"MAP {score:.4f}; {cost}, scored in {scoring:.1f} s of CPU; "
-        + answers(model, sample(len(model.nodes_), ASKED, seed))
+        + answers(model, sample(len(model.nodes_), ASKED, seed), model.links_)
     )
 
 
@@ -77,7 +78,17 @@ def grow(path: Path, seed: int) -> str:
     cost, links = time.process_time() - start, model.links_[model.links_[:, 0] >= known]
     score = hm.stats.mean_average_precision(model.embedding_, links, model.manifold_)
     asked = known + sample(ADDED, ASKED, seed)
-    return f"{ADDED:,} new leaves in {cost:.1f} s of CPU: MAP {score:.4f}; {answers(model, asked)}"
+    answered = answers(model, asked, links)
+    return f"{ADDED:,} new leaves in {cost:.1f} s of CPU: MAP {score:.4f}; {answered}"
+
+
+def cones_from_edges(data: Path, closure: bool | None, seed: int) -> str:
+    """Fit the nouns' direct edges alone, and ask about all their ancestors."""
+    model = HierarchyEmbedding(objective="cones", random_state=seed, closure=closure)
+    cost = timed_fit(model, read(data / DIRECT))
+    numbers = {name: number for number, name in enumerate(model.nodes_)}
+    links = np.array([[numbers[name] for name in pair] for pair in read(data / NOUNS)])
+    return f"{answers(model, sample(len(numbers), ASKED, seed), links)}; {cost}"
 
 
 def training_pairs(data: Path, held_out: set[tuple[str, ...]], seed: int) -> Pairs:
@@ -94,15 +105,17 @@ def f1(true: Floats, false: Floats, thresholds: Floats) -> Floats:
     return 200 * hits / (hits + errors + len(true))
 
 
-def entail(data: Path, closure: bool, seed: int) -> str:
+def entail(data: Path, seed: int) -> str:
     """The protocol of Ganea et al. (2018). The estimator sees the training pairs alone."""
     splits = [read(data / f"wordnet/cones/{name}.tsv.gz") for name in SPLITS]
     held_out = set(splits[0] + splits[2])
     pairs = training_pairs(data, held_out, seed)
     if held_out & set(pairs):
         raise ValueError("a held-out pair is among the training pairs")
-    model = HierarchyEmbedding(5, objective="cones", random_state=seed, closure=closure)
+    model = HierarchyEmbedding(5, objective="cones", random_state=seed)
     cost = timed_fit(model, pairs)
+    if len(model.links_) != len(pairs):
+        raise ValueError("the estimator trained on more than the training pairs")
     valid, valid_false, test, test_false = (
         model.entailment(*np.array(s, object).T) for s in splits
     )
@@ -112,7 +125,7 @@ def entail(data: Path, closure: bool, seed: int) -> str:
 
 
 def main() -> None:
-    cases = [*RECONSTRUCTIONS, *CONES, "adding"]
+    cases = [*RECONSTRUCTIONS, "cones", *FROM_EDGES, "adding"]
     parser = argparse.ArgumentParser(description=__doc__)
     data = os.environ.get("HYPERMATH_DATA")
     parser.add_argument("--data", type=Path, default=data, help="holds wordnet/, google-taxonomy/")
@@ -123,14 +136,16 @@ def main() -> None:
         parser.error("--data or HYPERMATH_DATA must name a folder that holds wordnet/")
     print(hardware("cpu"))
     for case in args.cases:
-        if case in CONES:
-            result = entail(args.data, CONES[case], args.seed)
+        if case == "cones":
+            result = entail(args.data, args.seed)
+        elif case in FROM_EDGES:
+            result = cones_from_edges(args.data, FROM_EDGES[case], args.seed)
         elif case == "adding":
             result = grow(args.data / NOUNS, args.seed)
         else:
             path, dimension = RECONSTRUCTIONS[case]
             result = reconstruct(args.data / path, dimension, args.seed)
-        print(f"{case:<15}{result}; {peak_resident_bytes() / 1e9:.2f} GB so far", flush=True)
+        print(f"{case:<18}{result}; {peak_resident_bytes() / 1e9:.2f} GB so far", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from .._core.trees import Floats, Integers
 from .._core.warning import warn_caller
 from ..manifolds.internal import UNIT
 from ..neighbors import knn
-from ._dag import Hierarchy
+from ._dag import Hierarchy, as_matrix
 from ._entailment import fit_bounds
 from ._objectives import Distance, Objective
 from ._placing import Placed, Points, Storage, highest_level, nearest_negatives, place
@@ -27,10 +27,9 @@ def check_additions(
     pairs: Integers, links: Integers, whole: Hierarchy, names: Sequence[Hashable], old: Points
 ) -> None:
     known = len(old.points)
-    both_old = pairs[(pairs < known).all(1)]
-    if len(unknown := both_old[~np.isin(both_old @ [known, 1], links @ [known, 1])]):
+    if (unknown := _first_not_implied(pairs[(pairs < known).all(1)], links, known)) is not None:
         raise ValueError(
-            f"add: {tuple(names[node] for node in unknown[0])!r} is a new pair of two old nodes, "
+            f"add: {tuple(names[node] for node in unknown)!r} is a new pair of two old nodes, "
             "which may not move; call fit with all the pairs"
         )
     not_below = np.append(pairs[pairs[:, 0] < known, 1], whole.order[whole.depth == 0]).max()
@@ -41,8 +40,19 @@ def check_additions(
         )
 
 
+def _first_not_implied(pairs: Integers, links: Integers, count: int) -> tuple[int, int] | None:
+    """The first pair whose ancestor no path of links leads to."""
+    from scipy.sparse.csgraph import breadth_first_order
+
+    upwards = as_matrix(links, count).astype(float)
+    for child, ancestor in pairs[~np.isin(pairs @ [count, 1], links @ [count, 1])]:
+        if ancestor not in breadth_first_order(upwards, child, return_predecessors=False):
+            return child, ancestor
+    return None
+
+
 def extend(
-    old: Points, whole: Hierarchy, closure: bool, objective: Objective, plan: Plan, storage: Storage
+    old: Points, whole: Hierarchy, objective: Objective, plan: Plan, storage: Storage
 ) -> Points:
     """Only the new nodes' surroundings are trained on, so that a few take little time."""
     known, count, rng = len(old.points), len(whole.order), np.random.default_rng(plan.seed)
@@ -53,7 +63,7 @@ def extend(
     changed = whole.order >= known
     changed[whole.links[changed[whole.links[:, 1]], 0]] = True
     space = torch.from_numpy(padded(storage.space(old.points).numpy()))
-    part = whole.part(whole.order[_surroundings(whole, changed, space[whole.order], rng)], closure)
+    part = whole.part(whole.order[_surroundings(whole, changed, space[whole.order], rng)])
     space, arcs, bounds = space[part.order], None, None
     if old.arcs is None:
         hosts = space[part.parent[part.order >= known]].norm(dim=1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from .._core.edges import distinct_edges
 from .._core.trees import Integers
 
 MOST_LINKS = 20_000_000
+_STRAY = 0.2  # the share of indirect pairs that a list of direct edges may have
 _SHOWN = 12  # names of a cycle
 
 
@@ -21,8 +22,9 @@ class Hierarchy(NamedTuple):
     parent: Integers  # the deepest one; a root is its own
     depth: Integers
     size: Integers  # of the subtree
-    edges: Integers  # (count, 2): the pairs that no others imply, or without closure all of them
+    edges: Integers  # (count, 2): the links that no others imply
     links: Integers  # (count, 2): a node and an ancestor to train on, sorted
+    closed: bool  # whether the links are the closure of the given pairs, or just those pairs
 
     def is_leaf(self) -> NDArray[np.bool_]:
         return np.bincount(self.edges[:, 1], minlength=len(self.order)) == 0
@@ -31,12 +33,12 @@ class Hierarchy(NamedTuple):
         """Where each node's links begin, and then where the last one's end."""
         return np.searchsorted(self.links[:, 0], np.arange(len(self.order) + 1))
 
-    def part(self, nodes: Integers, closure: bool) -> "Hierarchy":
+    def part(self, nodes: Integers) -> "Hierarchy":
         """That of these nodes, by the numbers they came with. They include their ancestors."""
         numbers = np.full(len(self.order), -1)
         numbers[nodes] = np.arange(len(nodes))
-        edges = numbers[self.order[self.edges]]
-        part = read_hierarchy("add", edges[edges[:, 0] >= 0], range(len(nodes)), closure)
+        pairs = numbers[self.order[self.edges if self.closed else self.links]]
+        part = read_hierarchy("add", pairs[pairs[:, 0] >= 0], range(len(nodes)), self.closed)
         return part._replace(order=nodes[part.order])
 
     def generations(self) -> list[Integers]:
@@ -47,9 +49,12 @@ class Hierarchy(NamedTuple):
 
 
 def read_hierarchy(
-    operation: str, pairs: Integers, names: Sequence[Hashable], closure: bool
+    operation: str, pairs: Integers, names: Sequence[Hashable], closure: bool | None
 ) -> Hierarchy:
-    """From pairs of a node's number and an ancestor's, in any order and with any repeats."""
+    """From pairs of a node's number and an ancestor's, in any order and with any repeats.
+
+    With ``closure=None`` a part of a closure stays as it is, since the rest may be held out.
+    """
     count = len(names)
     pairs = distinct_edges(pairs, count)
     ends = np.bincount(pairs[:, 0], minlength=count).cumsum().tolist()
@@ -66,10 +71,16 @@ def read_hierarchy(
             f"{' -> '.join(cycle)}; remove one of these pairs"
         ) from None
     parent, depth, size, place = _spanning_forest(above, downwards)
-    edges, links = _close(operation, above, downwards, depth) if closure else (pairs, pairs)
+    if not closure:
+        edges, links = _without_shortcuts(pairs, parent, size, place), pairs
+    if closure is None:
+        closure = not _is_part_of_closure(edges, links, count)
+    if closure:
+        edges, links = _close(operation, above, downwards, depth)
     order = np.argsort(place)
     edges, links = (distinct_edges(place[part], count) for part in (edges, links))
-    return Hierarchy(order, place[parent[order]], depth[order], size[order], edges, links)
+    parent, depth, size = place[parent[order]], depth[order], size[order]
+    return Hierarchy(order, parent, depth, size, edges, links, closure)
 
 
 def _spanning_forest(above: list[list[int]], downwards: list[int]) -> Integers:
@@ -93,6 +104,31 @@ def _spanning_forest(above: list[list[int]], downwards: list[int]) -> Integers:
             place[node], free_at_top = free_at_top, free_at_top + size[node]
         free[node] = place[node] + 1
     return np.array([parent, depth, size, place])
+
+
+def _without_shortcuts(
+    pairs: Integers, parent: Integers, size: Integers, place: Integers
+) -> Integers:
+    """Drop the pairs that the forest implies, or that two other pairs do."""
+    (lower, upper), count = pairs.T, len(parent)
+    in_subtree = (place[upper] < place[lower]) & (place[lower] < place[upper] + size[upper])
+    edges = as_matrix(pairs[(upper == parent[lower]) | ~in_subtree], count)
+    return np.stack((edges > edges @ as_matrix(pairs, count)).nonzero(), 1).astype(np.int64)
+
+
+def _is_part_of_closure(edges: Integers, pairs: Integers, count: int) -> bool:
+    """Whether the pairs are more than direct edges, and yet less than all that these imply."""
+    if len(edges) >= (1 - _STRAY) * len(pairs):
+        return False
+    given = as_matrix(pairs, count)
+    return bool((as_matrix(edges, count) @ given > given).nnz)
+
+
+def as_matrix(pairs: Integers, count: int) -> Any:
+    """A sparse array that is true at these pairs."""
+    from scipy import sparse
+
+    return sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count))
 
 
 def _close(

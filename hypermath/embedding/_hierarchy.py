@@ -1,5 +1,6 @@
 """The estimator that embeds a hierarchy, and answers questions about it."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
@@ -38,8 +39,8 @@ class HierarchyEmbedding(Estimator):
         manifold: the model of ``embedding_``; the unit ball by default.
         objective: ``"distance"`` makes each node's ancestors its nearest points. ``"cones"`` puts
             each node into the entailment cones of its ancestors, and into no others.
-        closure: whether an ancestor's ancestors count too. If not, training knows only the pairs
-            that were given, as a protocol of link prediction may demand.
+        closure: whether training adds each ancestor's ancestors to the pairs. By default it does,
+            but cones take a part of a closure as it is given, since the rest may be held out.
         epochs, lr: Adam's steps, each of which sees all pairs, and its peak rate.
         dtype: ``torch.float32`` or ``torch.float64``, for the stored points.
         compile: whether the loss runs under ``torch.compile``.
@@ -48,9 +49,9 @@ class HierarchyEmbedding(Estimator):
     Attributes:
         nodes_: the names, sorted if they can be. Those that :meth:`add` brings follow.
         embedding_: an array with a point of ``manifold_`` for each name.
-        edges_: ``(E, 2)`` rows of a child and its parent, to draw. With ``closure``, it has no pair
-            that others imply.
+        edges_: ``(E, 2)`` rows of a child and its parent, to draw.
         links_: ``(E, 2)`` rows of a node and an ancestor, as they were trained on.
+        closure_: whether ``links_`` is the closure, and not just the given pairs.
         threshold_: the :meth:`entailment` under which :meth:`is_ancestor` is true.
         cone_width_: under ``"cones"``, the ``k`` for ``manifold_.cone_energy``.
 
@@ -67,7 +68,7 @@ class HierarchyEmbedding(Estimator):
         objective: str = "distance",
         random_state: RandomState = None,
         *,
-        closure: bool = True,
+        closure: bool | None = None,
         epochs: int = 200,
         lr: float = 0.3,
         dtype: torch.dtype = torch.float32,
@@ -98,19 +99,23 @@ class HierarchyEmbedding(Estimator):
         """
         manifold = PoincareBall() if self.manifold is None else self.manifold
         check_manifold(_NAME, "manifold", manifold)
+        if manifold.learnable:  # the points must keep their c, should training change it later
+            manifold = copy.deepcopy(manifold)
         check_count(_NAME, "n_components", self.n_components, 2)
         check_choice(_NAME, "objective", self.objective, OBJECTIVES)
         if self.dtype not in (torch.float32, torch.float64):
             raise ValueError(
                 f"{_NAME}: dtype must be torch.float32 or torch.float64, got {self.dtype!r}"
             )
+        if self.closure not in (None, True, False):
+            raise ValueError(f"{_NAME}: closure must be True, False or None, got {self.closure!r}")
         rng, objective = as_generator(_NAME, self.random_state), OBJECTIVES[self.objective]
-        plan = self._plan(rng, self.objective, self.closure)
-        plan = plan._replace(callback=callback, resume=resume)
+        closure = True if self.closure is None and not objective.transitive else self.closure
+        plan = self._plan(rng)._replace(callback=callback, resume=resume)
         numbers, numbered = read_pairs(_NAME, pairs, {})
         if not len(numbered):
             raise ValueError(f"{_NAME}: pairs must hold a pair of two different names")
-        hierarchy = read_hierarchy(_NAME, numbered, list(numbers), self.closure)
+        hierarchy = read_hierarchy(_NAME, numbered, list(numbers), closure)
         storage, rows = Storage(manifold, self.dtype), np.argsort(hierarchy.order)
         bounds, width, threshold = None, CONE_WIDTH, 0.0
         with _training_mode():
@@ -125,10 +130,10 @@ class HierarchyEmbedding(Estimator):
                 bounds = fit_bounds(hierarchy, placed.space, negatives)[rows]
             elif placed.negatives is None:
                 width = _HALF_PLANES
-            else:
+            elif hierarchy.closed:  # or else some negatives are ancestors, and would mislead
                 threshold = fit_cone_threshold(hierarchy, placed.space, placed.negatives)
         self.manifold_, self.cone_width_, self.threshold_ = manifold, width, threshold
-        self._objective, self._closure, self._dtype = self.objective, self.closure, self.dtype
+        self._objective, self._dtype, self.closure_ = self.objective, self.dtype, hierarchy.closed
         arcs = None if placed.arcs is None else placed.arcs[rows]
         self._keep(numbers, hierarchy, Points(points[rows], bounds, arcs))
         return self
@@ -145,15 +150,16 @@ class HierarchyEmbedding(Estimator):
         array([ True, False])
         """
         self._require_fitted("embedding_")
-        plan = self._plan(as_generator(_NAME, self.random_state), self._objective, self._closure)
+        plan = self._plan(as_generator(_NAME, self.random_state))
         numbers, numbered = read_pairs("add", pairs, self._numbers)
         names, old = list(numbers), Points(self.embedding_, self._bounds, self._arcs)
-        whole = read_hierarchy("add", np.concatenate([self.edges_, numbered]), names, self._closure)
+        earlier = self.edges_ if self.closure_ else self.links_
+        whole = read_hierarchy("add", np.concatenate([earlier, numbered]), names, self.closure_)
         check_additions(numbered, self.links_, whole, names, old)
         if len(names) > len(self.nodes_):
             objective, storage = OBJECTIVES[self._objective], Storage(self.manifold_, self._dtype)
             with _training_mode():
-                extended = extend(old, whole, self._closure, objective, plan, storage)
+                extended = extend(old, whole, objective, plan, storage)
             self._keep(numbers, whole, extended)
         return self
 
@@ -187,11 +193,9 @@ class HierarchyEmbedding(Estimator):
         lower, upper = self._look_up("is_ancestor", children, ancestors)
         return (self._entailment(lower, upper) < self.threshold_) & (lower != upper)
 
-    def _plan(self, rng: np.random.Generator, objective: str, closure: bool) -> Plan:
+    def _plan(self, rng: np.random.Generator) -> Plan:
         epochs, lr = check_count(_NAME, "epochs", self.epochs), check_positive(_NAME, "lr", self.lr)
-        # Cones are transitive, so without the closure the nearest negatives are unknown ancestors.
-        nearest, seed = closure or objective != "cones", int(rng.integers(2**63))
-        return Plan(epochs, lr, seed, nearest, self.verbose, self.compile)
+        return Plan(epochs, lr, int(rng.integers(2**63)), self.verbose, self.compile)
 
     def _keep(self, numbers: dict[Any, int], hierarchy: Hierarchy, points: Points) -> None:
         self._numbers, self.nodes_ = numbers, as_names(numbers)

@@ -29,6 +29,7 @@ def read_pairs(operation: str, pairs: Any, known: Numbers) -> tuple[Numbers, Int
         new = sorted(new)
     numbers = known | {name: number for number, name in enumerate(new, len(known))}
     _refuse_lookalikes(operation, numbers)
+    _refuse_rounded_ids(operation, ancestors + children)
     found = np.array([[numbers.get(name, -1) for name in side] for side in (children, ancestors)])
     found = found.T.astype(np.int64)
     if (nameless := np.flatnonzero(found[:, 0] < 0)).size:
@@ -39,14 +40,14 @@ def read_pairs(operation: str, pairs: Any, known: Numbers) -> tuple[Numbers, Int
 
 def look_up(operation: str, argument: str, names: Any, numbers: Numbers) -> Integers:
     """The numbers of one name or of many, in their shape."""
-    if isinstance(names, tuple) and all(isinstance(part, Hashable) for part in names):
-        names = as_names([names]).reshape(()) if names in numbers else names
     if isinstance(names, np.ndarray | Tensor) or hasattr(names, "to_numpy"):
         array = _as_objects(names)
-    elif isinstance(names, str | bytes) or not isinstance(names, Iterable):
+    elif _is_one_name(names, numbers):
         array = as_names([names]).reshape(())
     else:
         array = as_names(names)
+        if len(array) and all(isinstance(row, list) for row in array):
+            return _look_up_rows(operation, argument, array, numbers)
     try:
         return np.array([numbers[name] for name in array.flat], np.int64).reshape(array.shape)
     except KeyError as error:
@@ -60,6 +61,23 @@ def look_up(operation: str, argument: str, names: Any, numbers: Numbers) -> Inte
         raise TypeError(
             f"{operation}: {argument} must be a name, or a list or an array of names; {error}"
         ) from None
+
+
+def _look_up_rows(operation: str, argument: str, rows: Any, numbers: Numbers) -> Integers:
+    found = [look_up(operation, argument, row, numbers) for row in rows]
+    if len({row.shape for row in found}) > 1:
+        raise ValueError(f"{operation}: the lists in {argument} must be of one length")
+    return np.stack(found)
+
+
+def _is_one_name(names: Any, numbers: Numbers) -> bool:
+    """A tuple or a frozenset is one name if a node has it, and otherwise holds several."""
+    if isinstance(names, str | bytes) or not isinstance(names, Iterable):
+        return True
+    try:
+        return names in numbers
+    except TypeError:
+        return False
 
 
 def as_names(names: Iterable[Any]) -> NDArray[np.object_]:
@@ -106,6 +124,16 @@ def _refuse_lookalikes(operation: str, numbers: Numbers) -> None:
                         f"{operation}: the names include both {name!r} and {text!r}; give all of "
                         "them as numbers, or all as text"
                     )
+
+
+def _refuse_rounded_ids(operation: str, names: Iterable[Any]) -> None:
+    """One gap turns a column of integers to floats, in which long ids run together."""
+    for name in names:
+        if isinstance(name, float) and abs(name) >= 2**53:
+            raise ValueError(
+                f"{operation}: the name {name!r} is a float too large to hold every digit of an "
+                'id; read the ids as text, or with the dtype "Int64"'
+            )
 
 
 def _is_missing(name: Any) -> bool:

@@ -1,25 +1,23 @@
 """The non-ancestors that each node is trained against."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.trees import Integers
+from .._core.trees import Floats, Integers
 from ._dag import Hierarchy
+from ._objectives import Objective
 
 KEPT = 8  # negatives a node
 _BLOCK = 16384  # nodes whose candidates are held at once
-
-Farness = Callable[[Tensor, Tensor], Tensor]
+_WELL_INSIDE = -0.25  # the farness in a cone that could shrink by a fifth
 
 
 class Negatives:
-    """Tables ``(nodes, KEPT)`` of non-ancestors. A node fills spare places with itself."""
+    """Tables ``(nodes, KEPT)`` of unlinked nodes. A node fills spare places with itself."""
 
-    def __init__(self, hierarchy: Hierarchy) -> None:
-        self.hierarchy, self.count = hierarchy, len(hierarchy.order)
+    def __init__(self, hierarchy: Hierarchy, objective: Objective) -> None:
+        self.hierarchy, self.objective, self.count = hierarchy, objective, len(hierarchy.order)
         self.keys = hierarchy.links[:, 0] * self.count + hierarchy.links[:, 1]
         self.link_starts = hierarchy.link_starts()
         inner = np.flatnonzero(~hierarchy.is_leaf())
@@ -29,20 +27,29 @@ class Negatives:
     def none(self) -> Integers:
         return np.arange(self.count)[:, None].repeat(KEPT, 1)
 
-    def at_random(self, rng: np.random.Generator) -> Integers:
-        """Half are any nodes with children, and half are drawn as often as they are linked to."""
-        shape = self.count, KEPT // 2
-        drawn = rng.choice(self.inner, shape), rng.choice(self.hierarchy.links[:, 1], shape)
-        return self._without_links(np.arange(self.count)[:, None], np.concatenate(drawn, 1))
-
-    def nearer(self, known: Integers, farness: Farness, rng: np.random.Generator) -> Integers:
+    def nearer(
+        self, known: Integers, direction: Tensor, level: Tensor, rng: np.random.Generator
+    ) -> Integers:
         """The nearest among the known negatives and some new candidates."""
-        found = []
+
+        def farness(nodes: Integers, others: Integers) -> Floats:
+            pairs = (
+                torch.from_numpy(nodes.repeat(others.shape[1])),
+                torch.from_numpy(others.ravel()),
+            )
+            return self.objective.farness(direction, level, *pairs).numpy().reshape(others.shape)
+
+        found, edges = [], self.hierarchy.edges
         for start in range(0, self.count, _BLOCK):
             nodes = np.arange(start, min(start + _BLOCK, self.count))[:, None]
             candidates = self._without_links(nodes, self._candidates(nodes, known, rng))
-            pairs = np.broadcast_to(nodes, candidates.shape).flatten(), candidates.ravel()
-            far = farness(*map(torch.from_numpy, pairs)).numpy().reshape(candidates.shape)
+            if self.objective.transitive and not self.hierarchy.closed:
+                # A cone that holds the parent well inside is an ancestor's, or the parent's fault.
+                children, parents = edges[(start <= edges[:, 0]) & (edges[:, 0] < start + _BLOCK)].T
+                rows = children - start
+                held, columns = np.nonzero(farness(parents, candidates[rows]) < _WELL_INSIDE)
+                candidates[rows[held], columns] = children[held]
+            far = farness(nodes, candidates)
             far[candidates == nodes] = np.inf
             nearest = torch.from_numpy(far).topk(KEPT, largest=False, sorted=False).indices
             found.append(np.take_along_axis(candidates, nearest.numpy(), 1))

@@ -12,9 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from .._core.trees import Floats
+from ._dag import Hierarchy
+
 CONE_WIDTH = 0.1  # k of Manifold.cone_energy
 _TILT = math.atan(2 * CONE_WIDTH)
 _WIDEST_CAP = math.pi / 2 - _TILT  # of a cone that is a half-space
+_HOLD = 4  # the weight that a link gets for each node that hangs on it
 _CHUNK = 8192  # pairs whose rows fit the cache
 _NOISE = 1e-14  # of a float64 product of unit vectors, with room to spare
 
@@ -22,12 +26,16 @@ _NOISE = 1e-14  # of a float64 product of unit vectors, with room to spare
 class Objective(Protocol):
     lowest: float  # the least level
     stretch: float  # levels for each e-fold narrowing of a subtree at the start
+    transitive: bool  # whether points that fit two links in a row also fit the pair of their ends
 
     def farness(self, direction: Tensor, level: Tensor, nodes: Tensor, others: Tensor) -> Tensor:
         """How little each of ``others`` looks like an ancestor of its node, in float32."""
 
     def loss(self, near: Tensor, owners: Tensor, weights: Tensor, far: Tensor) -> Tensor:
         """From the farness of the links, with their nodes and weights, and of the negatives."""
+
+    def weights(self, hierarchy: Hierarchy) -> Floats:
+        """How much each link counts in the loss."""
 
     def sinh_radius(self, level: Tensor) -> Tensor: ...
 
@@ -37,7 +45,7 @@ class Objective(Protocol):
 class Distance:
     """A node's ancestors should be its nearest points. The level is log sinh r."""
 
-    lowest, stretch = -4.0, 1.4
+    lowest, stretch, transitive = -4.0, 1.4, False
 
     def farness(self, direction: Tensor, level: Tensor, nodes: Tensor, others: Tensor) -> Tensor:
         """log(cosh d - 1), which is about d far out, and compares ratios of short distances."""
@@ -49,6 +57,10 @@ class Distance:
     def loss(self, near: Tensor, owners: Tensor, weights: Tensor, far: Tensor) -> Tensor:
         """The ranking loss: each ancestor against the crowd of its node's negatives."""
         return softplus(near + (-far).logsumexp(1).index_select(0, owners)) @ weights
+
+    def weights(self, hierarchy: Hierarchy) -> Floats:
+        """Each node counts once, as in the MAP."""
+        return _shares(hierarchy)
 
     def sinh_radius(self, level: Tensor) -> Tensor:
         return level.exp()
@@ -64,7 +76,7 @@ class Cones:
     point's own (Suzuki et al., 2019). The level is minus the logarithm of the cap's angle.
     """
 
-    lowest, stretch = -math.log(_WIDEST_CAP), 1.0
+    lowest, stretch, transitive = -math.log(_WIDEST_CAP), 1.0, True
 
     def farness(self, direction: Tensor, level: Tensor, nodes: Tensor, others: Tensor) -> Tensor:
         """The logarithm of the factor by which the other's cap must grow to hold the node's."""
@@ -74,7 +86,16 @@ class Cones:
         return (angle + (-level).exp().index_select(0, nodes)).log() + level.index_select(0, others)
 
     def loss(self, near: Tensor, owners: Tensor, weights: Tensor, far: Tensor) -> Tensor:
-        return softplus(near).sum() + softplus(-far).sum()
+        return softplus(near) @ weights + softplus(-far).sum()
+
+    def weights(self, hierarchy: Hierarchy) -> Floats:
+        """Without the closure, some negatives are ancestors that no pair names.
+
+        They pull on a link from all of the subtree below it, so its weight grows with that subtree.
+        """
+        if hierarchy.closed:
+            return np.ones(len(hierarchy.links))
+        return 1 + _HOLD * hierarchy.size[hierarchy.links[:, 0]] * _shares(hierarchy)
 
     def sinh_radius(self, level: Tensor) -> Tensor:
         """The cap's angle a has coth r = sin(a + t) / sin t, where tan t = 2k."""
@@ -87,6 +108,12 @@ class Cones:
 
 
 OBJECTIVES: dict[str, Objective] = {"distance": Distance(), "cones": Cones()}
+
+
+def _shares(hierarchy: Hierarchy) -> Floats:
+    """For each link, 1 over the number of its node's links."""
+    owners = hierarchy.links[:, 0]
+    return 1 / np.bincount(owners)[owners]
 
 
 def products(left: Tensor, right: Tensor, nodes: Tensor, others: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """From a hierarchy to its points, in its own order."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,11 +103,8 @@ def nearest_negatives(
 ) -> Integers:
     """Go on searching among points that no longer move."""
     level = objective.level(placed.space.norm(dim=1))
-    source, farness = (
-        Negatives(hierarchy),
-        partial(objective.farness, normalize(placed.space), level),
-    )
+    direction, source = normalize(placed.space), Negatives(hierarchy, objective)
     negatives = source.none() if placed.negatives is None else placed.negatives
     for _ in range(_LAST_SEARCHES):
-        negatives = source.nearer(negatives, farness, rng)
+        negatives = source.nearer(negatives, direction, level, rng)
     return negatives

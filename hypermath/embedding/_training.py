@@ -3,7 +3,6 @@
 import copy
 import zlib
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +31,6 @@ class Plan(NamedTuple):
     epochs: int
     lr: float
     seed: int
-    nearest_negatives: bool
     verbose: bool = False
     compile: bool = False
     callback: Callable[[State], object] | None = None
@@ -44,7 +42,7 @@ def train(
 ) -> Integers:
     """Fit the layout's parameters, and return each node's last negatives."""
     optimizer = torch.optim.Adam(layout.parameters(), plan.lr, betas=(0.8, 0.95), eps=1e-12)
-    source = Negatives(hierarchy)
+    source = Negatives(hierarchy, objective)
     negatives, done = source.none(), 0
     identity = _identity(hierarchy, objective, layout, plan)
     if plan.resume is not None:
@@ -57,24 +55,16 @@ def train(
         optimizer.load_state_dict(copy.deepcopy(plan.resume["optimizer"]))
         negatives, done = plan.resume["negatives"].numpy(), plan.resume["epoch"]
     owners, ancestors = torch.from_numpy(hierarchy.links.T.copy())
-    weights = 1 / owners.bincount()[owners].float()  # each node counts once, as in the MAP
+    weights = torch.from_numpy(objective.weights(hierarchy)).float()
     everyone = torch.from_numpy(source.none())
     nodes = torch.cat([owners, everyone.ravel()])
     loss = torch.compile(objective.loss) if plan.compile else objective.loss
-
-    @torch.no_grad()
-    def renewed(negatives: Integers, epoch: int) -> Integers:
-        rng = np.random.default_rng([plan.seed, epoch])  # so that a resumed fit draws the same
-        if not plan.nearest_negatives:
-            return source.at_random(rng)
-        if epoch % _SEARCH_EVERY:
-            return negatives
-        return source.nearer(negatives, partial(objective.farness, *layout()), rng)
-
     for epoch in progress(range(done, plan.epochs), "HierarchyEmbedding", plan.verbose):
-        negatives, share = renewed(negatives, epoch), epoch / plan.epochs
-        others = torch.from_numpy(negatives)
         direction, level = layout()
+        if epoch % _SEARCH_EVERY == 0:
+            rng = np.random.default_rng([plan.seed, epoch])  # so that a resumed fit draws the same
+            negatives = source.nearer(negatives, direction.detach(), level.detach(), rng)
+        others, share = torch.from_numpy(negatives), epoch / plan.epochs
         farness = objective.farness(direction, level, nodes, torch.cat([ancestors, others.ravel()]))
         sharpness = _SHARPNESS[0] ** (1 - share) * _SHARPNESS[1] ** share
         near, far = (sharpness * farness).split([len(owners), others.numel()])
@@ -85,17 +75,14 @@ def train(
         optimizer.step()
         layout.keep_in_bounds()
         if plan.callback is not None:
-            state = {"layout": layout.state_dict(), "optimizer": optimizer.state_dict()}
-            plan.callback(
-                copy.deepcopy(
-                    state | {"negatives": others, "epoch": epoch + 1, "identity": identity}
-                )
-            )
+            state: State = {"layout": layout.state_dict(), "optimizer": optimizer.state_dict()}
+            state |= {"negatives": others, "epoch": epoch + 1, "identity": identity}
+            plan.callback(copy.deepcopy(state))
     return negatives
 
 
 def _identity(hierarchy: Hierarchy, objective: Objective, layout: nn.Module, plan: Plan) -> int:
     """A checksum of what a state depends on."""
     shapes = [tuple(parameter.shape) for parameter in layout.parameters()]
-    settings = type(objective).__name__, shapes, plan.epochs, plan.lr, plan.seed
+    settings = type(objective).__name__, hierarchy.closed, shapes, plan.epochs, plan.lr, plan.seed
     return zlib.crc32(hierarchy.links.tobytes() + repr(settings).encode())

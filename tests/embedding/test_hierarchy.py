@@ -59,24 +59,40 @@ def test_the_mammals(data):
     assert hm.stats.mean_average_precision(model.embedding_, model.links_, model.manifold_) > 0.95
 
 
-def test_without_the_closure_cones_find_pairs_that_training_never_saw(monkeypatch):
-    pairs = random_tree(200)
-    implied = [tuple(p) for p in np.argwhere(truth(pairs)).tolist() if tuple(p) not in pairs]
-    given, held_out = pairs + implied[::2], implied[1::2]
-    drawn, at_random = [], _negatives.Negatives.at_random
+def test_by_default_cones_find_held_out_pairs_that_training_never_saw(monkeypatch):
+    implied = [tuple(p) for p in np.argwhere(truth(DAG)).tolist() if tuple(p) not in DAG]
+    given, held_out = DAG + implied[::2], implied[1::2]
+    drawn, nearer = set(), _negatives.Negatives.nearer
 
-    def recorded(self, rng):
-        negatives, order = at_random(self, rng), self.hierarchy.order
-        drawn.extend(zip(order.repeat(negatives.shape[1]), order[negatives.ravel()], strict=True))
+    def recorded(self, *arguments):
+        negatives, order = nearer(self, *arguments), self.hierarchy.order
+        drawn.update(zip(order.repeat(negatives.shape[1]), order[negatives.ravel()], strict=True))
         return negatives
 
-    monkeypatch.setattr(_negatives.Negatives, "at_random", recorded)
+    monkeypatch.setattr(_negatives.Negatives, "nearer", recorded)
     monkeypatch.delattr(_dag, "_close")
-    model = fit(given, objective="cones", closure=False)
-    # Nothing shields the held-out pairs from being drawn as negatives.
-    assert set(drawn) & set(held_out) and not set(drawn) & set(map(tuple, model.links_))
-    assert model.is_ancestor(*np.transpose(held_out)).mean() > 0.8
-    assert answers(model)[~truth(pairs)].mean() < 0.01
+    model = fit(given, objective="cones", epochs=100)
+    links = set(map(tuple, model.links_))
+    assert not model.closure_ and links == {(u, v) for u, v in given if u != v}
+    # No list shields the held-out pairs from being drawn as negatives.
+    assert drawn & set(held_out) and not drawn & links
+    assert model.is_ancestor(*np.transpose(held_out)).mean() > 0.9
+    assert f1(answers(model), truth(DAG)) > 0.95
+
+
+@pytest.mark.parametrize("closure", [None, False])
+def test_cones_answer_for_all_ancestors_from_direct_edges(closure):
+    model = fit(TREE, objective="cones", closure=closure, epochs=100)
+    assert model.closure_ == (closure is None)
+    assert f1(answers(model), truth(TREE)) >= (0.97 if closure is False else 1)
+
+
+def test_a_part_of_a_closure_is_drawn_and_extended_by_its_direct_edges():
+    model = fit([(1, 0), (2, 1), (3, 2), (4, 3), (4, 1), (2, 0)], objective="cones")
+    assert model.edges_.tolist() == [[1, 0], [2, 1], [3, 2], [4, 3]] and len(model.links_) == 6
+    model.add([(5, 2), (3, 0)])  # the second is no news, though it was never given
+    assert np.array_equal(answers(model), truth([(1, 0), (2, 1), (3, 2), (4, 3), (5, 2)]))
+    assert [4, 1] in model.links_.tolist()
 
 
 @BOTH
@@ -152,6 +168,13 @@ def test_any_model_and_curvature(manifold, objective):
     model = fit(TREE, 4, manifold, objective, epochs=25).add([(60, 59)])
     assert manifold.check_point(torch.from_numpy(model.embedding_)).all()
     assert f1(answers(model), truth([*TREE, (60, 59)])) > 0.95
+
+
+def test_the_points_keep_their_c_when_a_learnable_one_moves_on():
+    ball = hm.PoincareBall(learnable=True)
+    model = fit(TREE, 2, ball, "cones")
+    ball.raw_c.detach().sub_(1)
+    assert np.array_equal(answers(model), truth(TREE))
 
 
 def test_a_model_too_small_for_the_drawing_is_pointed_out():

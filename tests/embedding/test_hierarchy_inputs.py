@@ -46,6 +46,16 @@ def test_a_dag_and_its_closure_give_the_same_points(objective):
     assert np.array_equal(direct.embedding_, closed.embedding_)
 
 
+def test_cones_close_a_list_of_edges_despite_some_indirect_pairs():
+    edges = [(i, (i - 1) // 2) for i in range(1, 200)]
+    stray = [(i, 0) for i in range(100, 200)]
+    assert fit(edges + stray[:20], objective="cones").closure_
+    assert not fit(edges + stray, objective="cones").closure_
+    assert (
+        fit(edges + stray).closure_ and fit(edges + stray, objective="cones", closure=True).closure_
+    )
+
+
 def test_names_that_are_not_text():
     model = fit(pd.DataFrame({"id": [1, 2, 3, 9], "parent_id": [None, 1, 2, None]}))
     assert repr(model.nodes_.tolist()) == "[1, 2, 3, 9]" and len(model.links_) == 3
@@ -54,12 +64,17 @@ def test_names_that_are_not_text():
         assert fit(pairs).entailment(*rows.T).shape == (2,)
     model = fit([(("a", 1), ("a",)), (("a",), 7)])
     assert model.entailment(("a", 1), [("a",), 7]).shape == (2,)
+    small, large = frozenset("a"), frozenset("ab")
+    assert fit([(small, large)]).entailment(small, large).shape == ()
 
 
 def test_names_broadcast():
     model = fit(PAIRS, n_components=2, objective="cones")
     assert model.is_ancestor("cat", "animal") and not model.is_ancestor("cat", "cat")
     assert model.is_ancestor(pd.Series(["dog", "eel"]), "mammal").tolist() == [True, False]
+    assert model.is_ancestor([["cat"], ["eel"]], ["mammal", "animal"]).tolist() == [[1, 1], [0, 1]]
+    with pytest.raises(ValueError, match="the lists in children must be of one length"):
+        model.entailment([["cat"], []], "dog")
     assert isinstance(model.entailment("cat", "dog"), float)
     assert model.entailment([], "dog").shape == (0,)
     with pytest.raises(ValueError, match=r"must broadcast, got the shapes \(2,\) and \(3,\)"):
@@ -86,6 +101,7 @@ def test_names_broadcast():
         ("edges.tsv", TypeError, "got str"),
         ([(["a"], "b")], TypeError, "hashable"),
         ([("2", 1.0), ("1", 0.0)], ValueError, "both 1.0 and '1'"),
+        (pd.DataFrame([(2**60, None), (2**60 + 1, 2**60 + 2)], dtype=float), ValueError, "Int64"),
         ([(i + 1, i) for i in range(7000)], ValueError, "over 20,000,000 pairs"),
     ],
 )
@@ -106,6 +122,7 @@ def test_the_limit_counts_the_ancestors_of_second_parents(monkeypatch):
         {"n_components": 1},
         {"manifold": hm.Euclidean()},
         {"objective": "cone"},
+        {"closure": "no"},
         {"epochs": 0},
         {"lr": -1},
         {"dtype": torch.float16},
