@@ -19,7 +19,6 @@ from .units import share_a_unit
 
 _PAPER_ONLY = "schedule", "pretrain_epochs", "lca_weight"
 _STRESS_WEIGHT, _STRESS_SCALE = 10.0, 2.0
-_SPREAD_WEIGHT, _SPREAD_SCALE = 3.0, 4.0
 _BEST_ONLY = "radius", "neighbors", "walk"
 _SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
 _LONGEST_GRADIENT = 25.0  # one spike of SGD would shut the Lorentz layer's gate for good
@@ -143,7 +142,7 @@ def train_best(run: Trainer, model: Autoencoder, items: Items) -> None:
     features = torch.cat([block if items.is_table else image_features(block) for block in blocks])
     neighbours = nearest_neighbours(features, args.neighbors, by_angle=not items.is_table)
     temperature = args.temperature / args.curvature**0.5
-    blend = items.is_table and model.scaler.shared
+    one_unit = items.is_table and model.scaler.shared
 
     def neighbour_of(indices: Tensor) -> Tensor:
         return neighbours[indices, torch.randint(args.neighbors, indices.shape)]
@@ -156,13 +155,15 @@ def train_best(run: Trainer, model: Autoencoder, items: Items) -> None:
         x = targets = model.prepare(items.inputs[both])
         if not items.is_table:
             x = targets = _jitter(x)
-        elif blend:  # a table's jitter: each row moves some way towards a neighbour
+        elif one_unit:  # a table's jitter: each row moves some way towards a neighbour
             x = x.lerp(model.prepare(items.inputs[neighbour_of(both)]), torch.rand(len(x), 1).to(x))
         points, decoded = network(x)
         anchors, positives = points.chunk(2)
-        contrast = _contrast(anchors, positives, model.manifold, temperature, args.geometry)
-        stress = _stress(anchors, x[: len(batch)], model, args) if items.is_table else 0
-        return contrast + functional.mse_loss(decoded, targets) + stress
+        total = _contrast(anchors, positives, model.manifold, temperature, args.geometry)
+        total = total + functional.mse_loss(decoded, targets)
+        if one_unit:  # such neighbours can be trusted, so partners draw together twice as hard
+            return total - _depths(anchors, positives, model.manifold, args.geometry) / temperature
+        return total + _stress(anchors, x[: len(batch)], model, args) if items.is_table else total
 
     optimizer = torch.optim.AdamW(model.parameters(), args.lr)
     count, rate = len(items.inputs), warm_cosine(0.1)
@@ -176,8 +177,6 @@ def _stress(points: Tensor, rows: Tensor, model: Autoencoder, args: argparse.Nam
         torch.cdist(points, points) if flat else model.manifold.cdist(points) * args.curvature**0.5
     )
     targets = torch.cdist(rows, rows) / math.sqrt(rows.shape[1])
-    if model.scaler.shared:  # its neighbours can be trusted, so groups are free to draw together
-        return _SPREAD_WEIGHT * (distances - _SPREAD_SCALE * targets).relu().square().mean()
     return _STRESS_WEIGHT * functional.mse_loss(distances, _STRESS_SCALE * targets)
 
 
@@ -194,11 +193,21 @@ def _contrast(
 ) -> Tensor:
     if geometry == "rectified":
         return hm.cluster.lca_contrastive_loss(anchors, positives, manifold, temperature)
-    if geometry == "euclidean":  # far out, exp(depth) falls like this kernel
-        logits = -torch.cdist(anchors, positives).square().log1p() / 2
-    else:
-        logits = _line_depths(anchors, positives, manifold)
+    logits = _ablated_depths(anchors, positives, manifold, geometry)
     return -(logits / temperature).log_softmax(-1).diagonal().mean()
+
+
+def _depths(anchors: Tensor, positives: Tensor, manifold: hm.Manifold, geometry: str) -> Tensor:
+    """The mean depth of the partners' ancestors."""
+    if geometry == "rectified":
+        return manifold.lca_depth(anchors, positives).mean()
+    return _ablated_depths(anchors, positives, manifold, geometry).diagonal().mean()
+
+
+def _ablated_depths(x: Tensor, y: Tensor, manifold: hm.Manifold, geometry: str) -> Tensor:
+    if geometry == "euclidean":  # far out, exp(depth) falls like this kernel
+        return -torch.cdist(x, y).square().log1p() / 2
+    return _line_depths(x, y, manifold)
 
 
 def _line_depths(x: Tensor, y: Tensor, manifold: hm.Manifold) -> Tensor:
