@@ -1,12 +1,8 @@
 """Hierarchical clustering against its baselines, and the matrix-free linkages at size."""
 
 import argparse
-import contextlib
-import io
 import os
-import tempfile
 import time
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from multiprocessing import get_context
@@ -15,57 +11,49 @@ from typing import Any
 
 import numpy as np
 import torch
+from hypermath.benchmarks.data import pixels, single_cells, uci_sets
 from hypermath.benchmarks.groups import tight_groups
 from hypermath.benchmarks.timing import hardware, peak_resident_bytes
-from hypermath.examples.clustering import main as example
+from hypermath.examples.clustering import HierarchicalAutoencoder
 from hypermath.examples.clustering.scoring import tree_scores
-from hypermath.examples.clustering.table import read_table
-from hypermath.examples.common import datasets
 from scipy.cluster import hierarchy
+from sklearn.datasets import load_digits
+from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize, scale
 
 import hypermath as hm
 
-UCI = {
-    "zoo": "--name-column 1 --label-column -1",
-    "iris": "--label-column -1",
-    "glass": "--name-column 1 --label-column -1",
-    "segmentation": "--label-column 1",
-    "spambase": "--label-column -1",
-}
 
-
-def uci_sets(data: Path) -> Iterator[tuple[str, Any, Any]]:
-    """Each set's values and classes. Segmentation comes in two files."""
-    for name, flags in UCI.items():
-        args = example.build_parser().parse_args(flags.split())
-        paths = [data / "uci" / f"{name}.data", *(data / "uci").glob(f"{name}.test")]
-        with contextlib.redirect_stdout(io.StringIO()):
-            parts = [read_table(path, args) for path in paths]
-        labels = np.concatenate([np.asarray(part.labels) for part in parts])
-        yield (
-            name,
-            np.concatenate([p.values for p in parts]),
-            np.unique(labels, return_inverse=True)[1],
-        )
-
-
-def _pair(scores: list[dict[str, Any]]) -> str:
+def _pair(trees: list[Any], labels: Any) -> str:
+    scores = [tree_scores(tree, labels, len(set(labels))) for tree in trees]
     purity, nmi = np.mean([[s["dendrogram_purity"], s["nmi"]] for s in scores], 0)
     return f"purity {purity:.3f}, NMI {nmi:.3f}"
 
 
+def _ours(rows: Any, labels: Any, seeds: int) -> str:
+    start = time.perf_counter()
+    trees = [HierarchicalAutoencoder(random_state=s).fit(rows).linkage_ for s in range(seeds)]
+    return f"{_pair(trees, labels)}, {(time.perf_counter() - start) / seeds:.0f} s"
+
+
 def tables(args: argparse.Namespace) -> None:
-    for name, values, labels in uci_sets(args.data):
-        ward = tree_scores(hierarchy.linkage(scale(values), "ward"), labels, labels.max() + 1)
-        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-            np.save(Path(folder) / "rows.npy", np.column_stack([values, labels]))
-            flags = ["--input", f"{folder}/rows.npy", "--label-column", "-1"]
-            runs = [
-                example.main([*flags, "--seed", str(s), "--out", f"{folder}/{s}"])
-                for s in range(args.seeds)
-            ]
-        print(f"{name:<14}example: {_pair(runs)}   Ward: {_pair([ward])}", flush=True)
+    for name, rows, labels in uci_sets(args.data):
+        ward = _pair([hierarchy.linkage(scale(rows), "ward")], labels)
+        print(f"{name:<14}{_ours(rows, labels, args.seeds)}   Ward: {ward}", flush=True)
+
+
+def units(args: argparse.Namespace) -> None:
+    """Tables whose columns share a unit, which the baselines take as they are."""
+    names = "Olsson", "MyeloidProgenitors", "ToggleSwitch"
+    sets = {name: single_cells(args.data, name) for name in names}
+    sets["digits"] = load_digits(return_X_y=True)
+    sets["MNIST"] = tuple(part[:2000] for part in pixels(args.data))
+    for name, (rows, labels) in sets.items():
+        ward = _pair([hierarchy.linkage(rows, "ward")], labels)
+        maps = [TSNE(random_state=s).fit_transform(rows) for s in range(args.seeds)]
+        tsne = _pair([hierarchy.linkage(flat, "ward") for flat in maps], labels)
+        ours = _ours(rows, labels, args.seeds)
+        print(f"{name:<20}{ours}   Ward: {ward}   t-SNE, then Ward: {tsne}", flush=True)
 
 
 def hyphc(args: argparse.Namespace) -> None:
@@ -112,16 +100,17 @@ def umap(args: argparse.Namespace) -> None:
     """UMAP to 4 dimensions, then Ward. It needs the package umap-learn."""
     from umap import UMAP
 
-    flags = ["--dataset", args.dataset, "--data", str(args.data)]
-    train, test = datasets.load(example.build_parser().parse_args(flags))
-    pixels = torch.cat([split.pixels for split in (train, test) if split]).flatten(1).numpy() / 255
-    points = [UMAP(n_components=4, random_state=s).fit_transform(pixels) for s in range(args.seeds)]
-    trees = [hierarchy.linkage(x[-len(test.pixels) :], "ward") for x in points]
-    print(f"{args.dataset}: {_pair([tree_scores(tree, test.labels, 10) for tree in trees])}")
+    rows, labels = (
+        pixels(args.data, args.dataset, whole=True)[0],
+        pixels(args.data, args.dataset)[1],
+    )
+    points = [UMAP(n_components=4, random_state=s).fit_transform(rows) for s in range(args.seeds)]
+    trees = [hierarchy.linkage(x[-len(labels) :], "ward") for x in points]
+    print(f"{args.dataset}: {_pair(trees, labels)}")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (tables, hyphc, linkage, umap)}
+    parts = {part.__name__: part for part in (tables, units, hyphc, linkage, umap)}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("part", choices=list(parts))
@@ -129,9 +118,9 @@ def main() -> None:
         "--data",
         type=Path,
         default=os.environ.get("HYPERMATH_DATA"),
-        help="holds uci/ and the images",
+        help="holds the data sets",
     )
-    add("--seeds", type=int, default=3, help="for tables and umap (%(default)s)")
+    add("--seeds", type=int, default=3, help="for tables, units and umap (%(default)s)")
     add("--sizes", type=int, nargs="+", default=[7000, 70_000], help="for linkage")
     add("--methods", nargs="+", default=["single", "lca", "lorentz_ward"], help="for linkage")
     add("--dataset", default="kmnist", help="for umap (%(default)s)")
