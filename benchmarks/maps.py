@@ -2,14 +2,15 @@
 
 import argparse
 import os
-import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from hypermath.benchmarks.data import pixels, single_cells
-from hypermath.benchmarks.timing import hardware, peak_resident_bytes
+from hypermath.benchmarks.report import Row, report
+from hypermath.benchmarks.timing import alone, peak_resident_bytes, timed
 from hypermath.examples.clustering import HierarchicalAutoencoder
 from scipy.sparse.csgraph import shortest_path
 from sklearn.decomposition import PCA
@@ -19,9 +20,9 @@ from sklearn.neighbors import kneighbors_graph
 import hypermath as hm
 
 PUBLISHED = {  # Q local and Q global, from Klimovskaia et al. (2020)
-    "Olsson": (0.64, 0.93),
-    "MyeloidProgenitors": (0.77, 0.93),
-    "ToggleSwitch": (0.71, 0.91),
+    "Olsson": "0.64, 0.93",
+    "MyeloidProgenitors": "0.77, 0.93",
+    "ToggleSwitch": "0.71, 0.91",
 }
 
 
@@ -45,58 +46,64 @@ def q_scores(rows: Any, distances: Any) -> tuple[float, float]:
     return kept[: best + 1].mean(), kept[best:].mean()
 
 
-def _show_map(rows: Any, labels: Any, source: hm.Manifold | None = None) -> None:
-    start = time.perf_counter()
-    disk = hm.embedding.DiskMap(input_manifold=source, random_state=0).fit(rows)
-    seconds, memory = time.perf_counter() - start, peak_resident_bytes() / 1e9
-    inside = (np.linalg.norm(disk.embedding_, axis=1) < 0.9).mean()
-    right = vote(disk.embedding_, disk.manifold_, labels)
-    print(
-        f"DiskMap of {len(rows):,}: five neighbours {right:.3f}, {seconds:.1f} s, "
-        f"{memory:.2f} GB in all, {inside:.0%} within 0.9 of the radius"
-    )
+def _scores(name: str, places: Any, manifold: Any, labels: Any, seconds: float) -> Row:
+    memory = f"{peak_resident_bytes() / 1e9:.1f}"
+    right = f"{vote(places, manifold, labels):.3f}"
+    return {"Map": name, "Five neighbours": right, "Seconds": f"{seconds:.0f}", "GB": memory}
 
 
-def digits(args: argparse.Namespace) -> None:
-    rows, labels = pixels(args.data)
-    _show_map(rows, labels)
-    start = time.perf_counter()
-    flat = TSNE(random_state=0, n_jobs=-1).fit_transform(rows)
-    seconds = time.perf_counter() - start
-    print(f"t-SNE: five neighbours {vote(flat, hm.Euclidean(), labels):.3f}, {seconds:.1f} s")
+def _disk_map(name: str, rows: Any, labels: Any, source: hm.Manifold | None = None) -> Row:
+    disk = hm.embedding.DiskMap(input_manifold=source, random_state=0)
+    places, seconds = timed(lambda: disk.fit_transform(rows))
+    inside = f"{(np.linalg.norm(places, axis=1) < 0.9).mean():.0%}"
+    return _scores(name, places, disk.manifold_, labels, seconds) | {"Within 0.9": inside}
 
 
-def large(args: argparse.Namespace) -> None:
-    _show_map(*pixels(args.data, whole=True))
+def _of_pixels(data: Path, whole: bool) -> Row:
+    rows, labels = pixels(data, whole=whole)
+    return _disk_map(f"``DiskMap`` of {len(rows):,} images", rows, labels)
 
 
-def embedding(args: argparse.Namespace) -> None:
-    model = HierarchicalAutoencoder.load(args.run)
-    _show_map(model.embedding_, np.load(args.run / "labels.npy"), model.manifold_)
+def _of_points(run: Path) -> Row:
+    model, name = HierarchicalAutoencoder.load(run), "``DiskMap`` of the example's points"
+    return _disk_map(name, model.embedding_, np.load(run / "labels.npy"), model.manifold_)
 
 
-def cells(args: argparse.Namespace) -> None:
+def _tsne(data: Path) -> Row:
+    rows, labels = pixels(data)
+    flat, seconds = timed(lambda: TSNE(random_state=0, n_jobs=-1).fit_transform(rows))
+    return _scores(f"t-SNE of {len(rows):,} images", flat, hm.Euclidean(), labels, seconds)
+
+
+def digits(args: argparse.Namespace) -> Iterator[Row]:
+    yield alone(_tsne, args.data)
+    for whole in (False, True):
+        yield alone(_of_pixels, args.data, whole)
+    if args.run.exists():
+        yield alone(_of_points, args.run)
+
+
+def cells(args: argparse.Namespace) -> Iterator[Row]:
     for name, published in PUBLISHED.items():
         rows = single_cells(args.data, name)[0]
         rows = PCA(20, random_state=0).fit_transform(rows) if name == "Olsson" else rows
         maps = [hm.embedding.DiskMap(random_state=s).fit_transform(rows) for s in range(3)]
         distances = [hm.PoincareBall().cdist(torch.from_numpy(x)).numpy() for x in maps]
         local, overall = np.mean([q_scores(rows, d) for d in distances], 0)
-        print(f"{name:<20}Q local {local:.3f}, Q global {overall:.3f}; published {published}")
+        yield {"Table": name, "Ours": f"{local:.3f}, {overall:.3f}", "Poincaré maps": published}
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (digits, large, embedding, cells)}
+    parts = {part.__name__: part for part in (digits, cells)}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("part", choices=list(parts))
     add("--data", type=Path, default=os.environ.get("HYPERMATH_DATA"), help="holds the data sets")
-    add("--run", type=Path, default=Path("runs/mnist"), help="for embedding (%(default)s)")
+    add("--run", type=Path, default=Path("runs/mnist"), help="to map too (%(default)s)")
     args = parser.parse_args()
-    if args.data is None and args.part != "embedding":
-        parser.error(f"{args.part} needs --data or HYPERMATH_DATA")
-    print(hardware("cpu"))
-    parts[args.part](args)
+    if args.data is None:
+        parser.error("it needs --data or HYPERMATH_DATA")
+    report(f"maps-{args.part}", parts[args.part](args))
 
 
 if __name__ == "__main__":

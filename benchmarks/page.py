@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from hypermath.benchmarks.timing import hardware
+from hypermath.benchmarks.report import Row, report
 
 import hypermath as hm
 
@@ -18,7 +18,11 @@ if TYPE_CHECKING:
     from playwright.sync_api import Browser
 
 LORENTZ = hm.Lorentz(store_time=False)
-SCREENS = {"1280 x 800": (1280, 800, 1), "the same at 2x": (1280, 800, 2), "phone": (390, 844, 3)}
+SCREENS = {
+    "1280 by 800": (1280, 800, 1),
+    "The same at double density": (1280, 800, 2),
+    "390 by 844 at triple density": (390, 844, 3),
+}
 # Playwright waits for a frame after each move, which a real mouse does not. So the page makes them.
 CIRCLE = """async (moves) => {
     const box = canvas.getBoundingClientRect(), stamps = [];
@@ -57,9 +61,9 @@ def pages(count: int) -> Iterator[tuple[str, hm.plot.Page]]:
     x = LORENTZ.from_euclidean(torch.from_numpy(vectors))
     _, nearest = hm.neighbors.knn(x, x, LORENTZ, 10)
     kinds = {
-        "no edges": None,
-        "to 9th neighbours": np.column_stack([np.arange(count), nearest[:, -1].numpy()]),
-        "random pairs": rng.integers(count, size=(count, 2)),
+        "None": None,
+        "Between near neighbours": np.column_stack([np.arange(count), nearest[:, -1].numpy()]),
+        "Between random points": rng.integers(count, size=(count, 2)),
     }
     for kind, edges in kinds.items():
         yield kind, hm.plot.interactive(x, LORENTZ, labels, names, edges)
@@ -86,8 +90,14 @@ def drag(browser: "Browser", path: Path, screen: tuple[int, int, int], moves: in
     stamps = tab.evaluate(CIRCLE, moves)
     busy = busy_seconds() - start
     tab.close()
-    median, slow = np.percentile(np.diff(stamps), [50, 95])
-    return f"{1000 * busy / len(stamps):9.1f}{median:9.1f}{slow:9.1f}"
+    return f"{np.median(np.diff(stamps)):.1f} ({1000 * busy / len(stamps):.0f})"
+
+
+def rows(browser: "Browser", path: Path, args: argparse.Namespace) -> Iterator[Row]:
+    for kind, page in pages(args.points):
+        page.save(path)
+        times = {name: drag(browser, path, screen, args.moves) for name, screen in SCREENS.items()}
+        yield {"Edges": kind, **times}
 
 
 def main() -> None:
@@ -98,14 +108,9 @@ def main() -> None:
     if not shutil.which("chromium"):
         parser.error("chromium must be on the path")
     with chromium() as browser, tempfile.TemporaryDirectory() as folder:
-        print(f"{hardware('cpu')}; Chromium {browser.version}; {args.points:,} points")
-        print("ms a frame: the page's processor time, and the time from one frame to the next")
-        print(f"{'edges':<19}{'screen':<15}{'CPU':>9}{'median':>9}{'95%':>9}")
-        path = Path(folder) / "disk.html"
-        for kind, page in pages(args.points):
-            page.save(path)
-            for name, screen in SCREENS.items():
-                print(f"{kind:<19}{name:<15}{drag(browser, path, screen, args.moves)}", flush=True)
+        print("ms from one frame to the next, and in brackets the page's processor time for one")
+        frames = rows(browser, Path(folder) / "disk.html", args)
+        report("page", frames, beside=f"Chromium {browser.version}")
 
 
 if __name__ == "__main__":

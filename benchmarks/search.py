@@ -2,7 +2,6 @@
 
 import argparse
 import statistics
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,8 @@ import faiss
 import numpy as np
 import torch
 from hypermath.benchmarks.groups import tight_groups
-from hypermath.benchmarks.timing import hardware, interleave, peak_bytes, ratio, show
+from hypermath.benchmarks.report import Row, report
+from hypermath.benchmarks.timing import interleave, peak_bytes, ratio, show, timed
 from torch import Tensor
 
 import hypermath as hm
@@ -34,11 +34,9 @@ def point_sets(count: int, args: argparse.Namespace) -> Iterator[tuple[str, Tens
         yield f"Groups at radius {radius}", tight_groups(BALL, count, args.dim, radius, 0.1)
 
 
-def exact(args: argparse.Namespace) -> None:
+def exact(args: argparse.Namespace) -> Iterator[Row]:
     for name, x in point_sets(args.count or 1_000_000, args):
-        start = time.perf_counter()
-        index = Index(x, BALL)
-        prepared = time.perf_counter() - start
+        index, prepared = timed(partial(Index, x, BALL))
         flat = faiss.IndexFlatIP(x.shape[1])
         flat.add(x.numpy())
         jobs = {
@@ -47,23 +45,25 @@ def exact(args: argparse.Namespace) -> None:
         }
         times = interleave(jobs, 15)
         ours, theirs = (1e3 * statistics.median(seconds) for seconds in times.values())
-        queries, start = x[:240], time.perf_counter()
-        found = index.query(queries, K)[1]
-        batched = 1e3 * (time.perf_counter() - start) / len(queries)
+        queries = x[:240]
+        (_, found), batched = timed(partial(index.query, queries, K))
         true = torch.cat([BALL.cdist(queries[:12].double(), b.double()) for b in x.split(2**16)], 1)
         same = found[:12].equal(true.sort(stable=True).indices[:, :K])
-        peaks = [peak_bytes(partial(index.query, x[:n], K), "cpu") / 1e6 for n in (24, 240)]
-        print(
-            f"{name:<22}prepared in {prepared:.1f} s; one query {ours:.1f} ms, FAISS {theirs:.1f} "
-            f"ms, ratio {show(ratio(*times.values()))}; in a batch {batched:.1f} ms each; "
-            f"{peaks[0]:.0f} MB for 24 and {peaks[1]:.0f} MB for 240; as float64 cdist: {same}",
-            flush=True,
-        )
+        yield {
+            "Points": name,
+            "Preparing, s": f"{prepared:.1f}",
+            "One query, ms": f"{ours:.1f}",
+            "FAISS, ms": f"{theirs:.1f}",
+            "Ratio": show(ratio(*times.values())),
+            "In a batch, ms": f"{1e3 * batched / len(queries):.1f}",
+            "MB": f"{peak_bytes(partial(index.query, queries, K), 'cpu') / 1e6:.0f}",
+            "Exact": "Yes" if same else "No",
+        }
 
 
-def recall(args: argparse.Namespace) -> None:
+def recall(args: argparse.Namespace) -> Iterator[Row]:
     for name, x in point_sets(args.count or 20_000, args):
-        queries, points, results = x[:500], x[500:], []
+        queries, points, row = x[:500], x[500:], {"Points": name}
         keys, asked = inner_product_keys(points, BALL), inner_product_queries(queries, BALL)
         farthest = Index(points, BALL).query(queries, K)[0][:, -1:]
         for kind in ("Flat", "HNSW32"):
@@ -76,8 +76,8 @@ def recall(args: argparse.Namespace) -> None:
                     queries, points, BALL, K, index.search(asked.numpy(), candidates)[1]
                 )
                 share = (found[0] <= farthest).double().mean()  # ties count as found
-                results.append(f"{kind} with {candidates} candidates {share:.3f}")
-        print(f"{name:<22}{', '.join(results)}", flush=True)
+                row[f"{kind}, {candidates} candidates"] = f"{share:.3f}"
+        yield row
 
 
 def main() -> None:
@@ -89,8 +89,7 @@ def main() -> None:
     add("--dim", type=int, default=32, help="(%(default)s)")
     add("--points", type=Path, help="a .npy file of your own points in the unit ball, instead")
     args = parser.parse_args()
-    print(f"{hardware('cpu')}, FAISS {faiss.__version__}")
-    parts[args.part](args)
+    report(f"search-{args.part}", parts[args.part](args), beside=f"FAISS {faiss.__version__}")
 
 
 if __name__ == "__main__":

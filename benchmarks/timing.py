@@ -6,12 +6,15 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch.profiler import ProfilerActivity, profile
 
+T = TypeVar("T")
 Job = Callable[[], object]
 Times = dict[str, list[float]]
 
@@ -101,6 +104,18 @@ def peak_resident_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
+
+
+def timed(job: Callable[[], T]) -> tuple[T, float]:
+    """The job's result, and its seconds."""
+    start = time.perf_counter()
+    return job(), time.perf_counter() - start
+
+
+def alone(job: Callable[..., T], *arguments: object) -> T:
+    """Run the job in a process, and so with a peak memory, of its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(job, *arguments).result()
 
 
 def saved_bytes(model: torch.nn.Module, x: torch.Tensor) -> int:

@@ -2,10 +2,9 @@
 
 import argparse
 import os
-import time
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
+from functools import partial
 from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,8 @@ import numpy as np
 import torch
 from hypermath.benchmarks.data import pixels, single_cells, uci_sets
 from hypermath.benchmarks.groups import tight_groups
-from hypermath.benchmarks.timing import hardware, peak_resident_bytes
+from hypermath.benchmarks.report import Row, report
+from hypermath.benchmarks.timing import alone, peak_resident_bytes, timed
 from hypermath.examples.clustering import HierarchicalAutoencoder
 from hypermath.examples.clustering.scoring import tree_scores
 from scipy.cluster import hierarchy
@@ -27,52 +27,51 @@ import hypermath as hm
 def _pair(trees: list[Any], labels: Any) -> str:
     scores = [tree_scores(tree, labels, len(set(labels))) for tree in trees]
     purity, nmi = np.mean([[s["dendrogram_purity"], s["nmi"]] for s in scores], 0)
-    return f"purity {purity:.3f}, NMI {nmi:.3f}"
+    return f"{purity:.3f}, {nmi:.3f}"
 
 
-def _ours(rows: Any, labels: Any, seeds: int) -> str:
-    start = time.perf_counter()
-    trees = [HierarchicalAutoencoder(random_state=s).fit(rows).linkage_ for s in range(seeds)]
-    return f"{_pair(trees, labels)}, {(time.perf_counter() - start) / seeds:.0f} s"
+def _beside_ward(rows: Any, wards: Any, labels: Any, seeds: int) -> Row:
+    models = [HierarchicalAutoencoder(random_state=seed) for seed in range(seeds)]
+    trees, seconds = timed(lambda: [model.fit(rows).linkage_ for model in models])
+    ward = _pair([hierarchy.linkage(wards, "ward")], labels)
+    return {"Ours": _pair(trees, labels), "Seconds": f"{seconds / seeds:.0f}", "Ward": ward}
 
 
-def tables(args: argparse.Namespace) -> None:
+def tables(args: argparse.Namespace) -> Iterator[Row]:
     for name, rows, labels in uci_sets(args.data):
-        ward = _pair([hierarchy.linkage(scale(rows), "ward")], labels)
-        print(f"{name:<14}{_ours(rows, labels, args.seeds)}   Ward: {ward}", flush=True)
+        yield {"Table": name, **_beside_ward(rows, scale(rows), labels, args.seeds)}
 
 
-def units(args: argparse.Namespace) -> None:
+def units(args: argparse.Namespace) -> Iterator[Row]:
     """Tables whose columns share a unit, which the baselines take as they are."""
     names = "Olsson", "MyeloidProgenitors", "ToggleSwitch"
     sets = {name: single_cells(args.data, name) for name in names}
-    sets["digits"] = load_digits(return_X_y=True)
-    sets["MNIST"] = tuple(part[:2000] for part in pixels(args.data))
+    sets["scikit-learn's digits"] = load_digits(return_X_y=True)
+    sets["2,000 of MNIST's test images"] = tuple(part[:2000] for part in pixels(args.data))
     for name, (rows, labels) in sets.items():
-        ward = _pair([hierarchy.linkage(rows, "ward")], labels)
         maps = [TSNE(random_state=s).fit_transform(rows) for s in range(args.seeds)]
-        tsne = _pair([hierarchy.linkage(flat, "ward") for flat in maps], labels)
-        ours = _ours(rows, labels, args.seeds)
-        print(f"{name:<20}{ours}   Ward: {ward}   t-SNE, then Ward: {tsne}", flush=True)
+        yield {
+            "Table": name,
+            **_beside_ward(rows, rows, labels, args.seeds),
+            "t-SNE, then Ward": _pair([hierarchy.linkage(flat, "ward") for flat in maps], labels),
+        }
 
 
-def hyphc(args: argparse.Namespace) -> None:
+def hyphc(args: argparse.Namespace) -> Iterator[Row]:
     for name, values, _ in uci_sets(args.data):
         rows = normalize(scale(values))
         similarities = ((1 + rows @ rows.T) / 2).clip(0)
-        average = hm.cluster.dasgupta_cost(
-            hierarchy.linkage(rows, "average", "cosine"), similarities
-        )
-        start = time.perf_counter()
-        fitted = hm.cluster.HypHC(random_state=0).fit(similarities)
-        seconds = time.perf_counter() - start
-        decoded = hm.cluster.linkage(fitted.embedding_, hm.PoincareBall(), "lca")
-        unrefined = hm.cluster.dasgupta_cost(decoded, similarities)
-        print(
-            f"{name:<14}cost over average linkage's: {fitted.cost_ / average:.4f}, and before the "
-            f"exchanges {unrefined / average:.4f}; {seconds:.1f} s",
-            flush=True,
-        )
+        cost = partial(hm.cluster.dasgupta_cost, similarities=similarities)
+        average = cost(hierarchy.linkage(rows, "average", "cosine"))
+        fitted, seconds = timed(partial(hm.cluster.HypHC(random_state=0).fit, similarities))
+        unrefined = cost(hm.cluster.linkage(fitted.embedding_, fitted.manifold_, "lca"))
+        yield {
+            "Table": name,
+            "Rows": f"{len(rows):,}",
+            "HypHC": f"{fitted.cost_ / average:.4f}",
+            "Before the exchanges": f"{unrefined / average:.4f}",
+            "Seconds": f"{seconds:.1f}",
+        }
 
 
 def _timed_linkage(method: str, count: int, tight: bool) -> str:
@@ -80,33 +79,26 @@ def _timed_linkage(method: str, count: int, tight: bool) -> str:
     centres, lorentz = torch.randn(10, 8), hm.Lorentz()
     x = lorentz.from_euclidean(centres[torch.arange(count) % 10] + 0.3 * torch.randn(count, 8))
     x = tight_groups(lorentz, count, 16, 4, 0.01) if tight else x
-    start = time.perf_counter()
-    hm.cluster.linkage(x, lorentz, method)
-    return f"{time.perf_counter() - start:6.1f} s, {peak_resident_bytes() / 1e9:.2f} GB in all"
+    seconds = timed(lambda: hm.cluster.linkage(x, lorentz, method))[1]
+    return f"{seconds:.1f} s, {peak_resident_bytes() / 1e9:.2f} GB"
 
 
-def linkage(args: argparse.Namespace) -> None:
-    """Ten loose groups in 8 dimensions, and 40 tight ones at radius 4 in 16.
-
-    Each run has a process, and so a peak memory, of its own.
-    """
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for count, kind, method in product(args.sizes, ("loose", "tight"), args.methods):
-            cost = pool.submit(_timed_linkage, method, count, kind == "tight").result()
-            print(f"{method:<14}{count:>7,} points in {kind} groups {cost}", flush=True)
+def linkage(args: argparse.Namespace) -> Iterator[Row]:
+    """Ten loose groups in 8 dimensions, and 40 tight ones at radius 4 in 16."""
+    for count, kind in product(args.sizes, ("loose", "tight")):
+        costs = {f"``{m}``": alone(_timed_linkage, m, count, kind == "tight") for m in args.methods}
+        yield {"Points": f"{count:,} in {kind} groups", **costs}
 
 
-def umap(args: argparse.Namespace) -> None:
+def umap(args: argparse.Namespace) -> Iterator[Row]:
     """UMAP to 4 dimensions, then Ward. It needs the package umap-learn."""
     from umap import UMAP
 
-    rows, labels = (
-        pixels(args.data, args.dataset, whole=True)[0],
-        pixels(args.data, args.dataset)[1],
-    )
+    rows = pixels(args.data, args.dataset, whole=True)[0]
+    labels = pixels(args.data, args.dataset)[1]
     points = [UMAP(n_components=4, random_state=s).fit_transform(rows) for s in range(args.seeds)]
     trees = [hierarchy.linkage(x[-len(labels) :], "ward") for x in points]
-    print(f"{args.dataset}: {_pair(trees, labels)}")
+    yield {"Data": args.dataset, "Purity, NMI": _pair(trees, labels)}
 
 
 def main() -> None:
@@ -127,8 +119,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.data is None and args.part != "linkage":
         parser.error(f"{args.part} needs --data or HYPERMATH_DATA")
-    print(hardware("cpu"))
-    parts[args.part](args)
+    report(f"trees-{args.part}", parts[args.part](args))
 
 
 if __name__ == "__main__":

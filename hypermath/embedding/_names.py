@@ -72,12 +72,10 @@ def _look_up_rows(operation: str, argument: str, rows: Any, numbers: Numbers) ->
 
 def _is_one_name(names: Any, numbers: Numbers) -> bool:
     """A tuple or a frozenset is one name if a node has it, and otherwise holds several."""
-    if isinstance(names, str | bytes) or not isinstance(names, Iterable):
-        return True
     try:
-        return names in numbers
-    except TypeError:
-        return False
+        return names in numbers or isinstance(names, str | bytes) or not np.iterable(names)
+    except TypeError:  # a list, an array or a Series
+        return not np.iterable(names)
 
 
 def as_names(names: Iterable[Any]) -> NDArray[np.object_]:
