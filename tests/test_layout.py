@@ -142,6 +142,9 @@ def test_the_formulas_keep_to_what_the_oldest_compiler_traces():
     nn._hyperplanes.LorentzMLR nn._linear.LorentzLinear nn._maps.ExpMap nn._pooling.LorentzAvgPool2d
     nn._space.LorentzFlatten optim._adam.RiemannianAdam optim._sgd.RiemannianSGD
     nn._gated.GatedMLR nn._upsample.LorentzUpsample nn._poincare_conv.PoincareConv2d
+    embedding._diskmap.DiskMap embedding._hierarchy.HierarchyEmbedding embedding._mds.MDS
+    cluster._kmeans.KMeans neighbors._index.Index examples.common.encoding.Encoding
+    examples.clustering.estimator.HierarchicalAutoencoder examples.clustering.models.Autoencoder
     decomposition._estimators.BSA optim._parameter.ManifoldParameter""".split(),  # noqa: SIM905
 )
 def test_the_modules_that_pickles_name_stay_in_place(path):

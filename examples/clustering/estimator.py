@@ -79,8 +79,8 @@ class HierarchicalAutoencoder(
     >>> from hypermath.examples.clustering import HierarchicalAutoencoder
     >>> rows = torch.randn(90, 4) + 9 * torch.eye(4)[torch.arange(90) % 3]
     >>> model = HierarchicalAutoencoder(n_clusters=3, random_state=0, epochs=40).fit(rows)
-    >>> np.bincount(model.labels_)
-    array([30, 30, 30])
+    >>> torch.tensor(model.labels_).bincount()
+    tensor([30, 30, 30])
     >>> model.predict(9 * torch.eye(4)[:3]).tolist() == model.labels_[:3].tolist()
     True
     """

@@ -5,6 +5,8 @@ import inspect
 import json
 from pathlib import Path
 
+from hypermath.examples import clustering
+
 import hypermath as hm
 
 RECORD = Path(__file__).with_name("api.json")
@@ -45,6 +47,7 @@ def parser_of(program):
 
 def current():
     api = {name: parameters(value) for name, value in public_objects()}
+    api |= {name: parameters(value) for name, value in public_objects(clustering)}
     for program in PROGRAMS:
         for action in parser_of(program)._actions:
             for flag in action.option_strings or [action.dest]:

@@ -21,10 +21,12 @@ COMMANDS = re.findall(
 
 def test_the_readmes_python_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL)
-    names = {}
-    exec(code, names)
-    assert names["tree"].shape == (99, 4)
+    digits, geometry = {}, {}
+    blocks = re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL)
+    for code, names in zip(blocks, (digits, geometry), strict=True):
+        exec(code, names)
+    assert digits["model"].linkage_.shape == (1796, 4) and Path("disk.html").exists()
+    assert geometry["tree"].shape == (99, 4)
 
 
 def test_the_commands_run_on_small_data(bars, blobs, tmp_path, monkeypatch):
