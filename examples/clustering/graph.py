@@ -35,9 +35,9 @@ def nearest_neighbours(features: Tensor, count: int, by_angle: bool) -> Tensor:
         x = x @ torch.svd_lowrank(x, min(len(x), _COMPONENTS + 20), niter=4)[2][:, :_COMPONENTS]
     x = functional.normalize(x) if by_angle else x
     bias = -x.square().sum(1) / 2
-    found = []
+    found = x.new_empty(len(x), count, dtype=torch.int64)  # a list of blocks would pin the heap
     for start in range(0, len(x), _BLOCK):
         closeness = torch.addmm(bias, x[start : start + _BLOCK], x.mT)
         closeness.diagonal(start).fill_(-math.inf)
-        found.append(closeness.topk(count).indices)
-    return torch.cat(found).cpu()
+        found[start : start + _BLOCK] = closeness.topk(count).indices
+    return found.cpu()

@@ -5,7 +5,7 @@ import math
 import mmap
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
@@ -31,6 +31,22 @@ def empty(shape: Sequence[int], like: Tensor, dtype: torch.dtype | None = None) 
         start = ctypes.c_void_p(tensor.data_ptr() + skipped)
         ctypes.CDLL(None).madvise(start, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)  # only advice
     return tensor
+
+
+def joined(blocks: Iterable[Sequence[Tensor]], rows: int) -> list[Tensor]:
+    """``torch.cat`` of each of the blocks' results, which have so many rows in all.
+
+    Small results that are kept in a list pin the heap between their blocks' large temporaries,
+    whose memory glibc then cannot use again.
+    """
+    wholes: list[Tensor] = []
+    start = 0
+    for parts in blocks:
+        wholes = wholes or [part.new_empty(rows, *part.shape[1:]) for part in parts]
+        for whole, part in zip(wholes, parts, strict=True):
+            whole[start : start + len(part)] = part
+        start += len(parts[0])
+    return wholes
 
 
 def _wants_huge_pages() -> bool:

@@ -12,6 +12,7 @@ from .._core.arrays import Data, RandomState, as_array, as_generator, as_samples
 from .._core.checks import check_count
 from .._core.dtypes import widen
 from .._core.estimator import Transformer
+from .._core.memory import joined
 from .._core.progress import progress
 from ..manifolds import PoincareBall, RiemannianManifold
 from ..manifolds.internal import as_table
@@ -139,9 +140,9 @@ class _State(NamedTuple):
 
 def _assign(x: Tensor, manifold: RiemannianManifold, centres: Tensor, rounds: int = 0) -> _State:
     blocks = x.split(max(1, _BLOCK_ELEMENTS // len(centres)))
-    distances, labels = zip(*(manifold.cdist(block, centres).min(1) for block in blocks))
-    squares = widen(torch.cat(distances)).square()
-    return _State(centres, torch.cat(labels), squares, float(squares.sum()), rounds)
+    distances, labels = joined((manifold.cdist(block, centres).min(1) for block in blocks), len(x))
+    squares = widen(distances).square()
+    return _State(centres, labels, squares, float(squares.sum()), rounds)
 
 
 def _seeds(

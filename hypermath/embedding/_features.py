@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._core.memory import joined
 from .._core.validation import require_finite
 
 _WIDEST, _COMPONENTS = 100, 50  # wider rows are reduced to their principal components
@@ -22,7 +23,7 @@ Reduction = tuple[Tensor, Tensor | None]
 def reduced(x: Any, reduction: Reduction) -> Tensor:
     centre, axes = reduction
     blocks = (block.sub_(centre) for block in _blocks(x))
-    return torch.cat([block if axes is None else block @ axes for block in blocks])
+    return joined(([block if axes is None else block @ axes] for block in blocks), x.shape[0])[0]
 
 
 def fit_reduction(x: Any, generator: torch.Generator) -> Reduction:
@@ -42,8 +43,8 @@ def fit_reduction(x: Any, generator: torch.Generator) -> Reduction:
 
 
 def require_finite_rows(operation: str, x: Any) -> None:
-    largest = torch.cat([block.abs().amax(1, keepdim=True) for block in _blocks(x)])
-    require_finite(operation, "x", largest)
+    largest = ([block.abs().amax(1, keepdim=True)] for block in _blocks(x))
+    require_finite(operation, "x", joined(largest, x.shape[0])[0])
 
 
 def _blocks(x: Any) -> Iterator[Tensor]:
@@ -57,10 +58,13 @@ def _blocks(x: Any) -> Iterator[Tensor]:
 
 def nearest_rows(queries: Tensor, rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Distances, rising, and indices. One product ranks the rows, and differences measure them."""
-    bias, distances, indices = -rows.square().sum(1) / 2, [], []
-    for block in queries.split(max(32, _BLOCK_ELEMENTS // len(rows))):
-        found = torch.addmm(bias, block, rows.mT).topk(count).indices
+    bias, step = -rows.square().sum(1) / 2, max(32, _BLOCK_ELEMENTS // len(rows))
+    scores = rows.new_empty(min(step, len(queries)), len(rows))
+
+    def search(block: Tensor) -> tuple[Tensor, Tensor]:
+        found = torch.addmm(bias, block, rows.mT, out=scores[: len(block)]).topk(count).indices
         lengths, order = (rows[found] - block.unsqueeze(1)).norm(dim=-1).sort()
-        distances.append(lengths)
-        indices.append(found.gather(1, order))
-    return torch.cat(distances), torch.cat(indices)
+        return lengths, found.gather(1, order)
+
+    distances, indices = joined(map(search, queries.split(step)), len(queries))
+    return distances, indices

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .._core.arrays import Data
 from .._core.dtypes import result_dtype, wide_dtype, widen
+from .._core.memory import joined
 from .._core.modes import is_reference, is_traced, needs_grad
 from .._core.scalars import with_value
 from ..manifolds import Manifold, RiemannianManifold
@@ -44,8 +45,9 @@ def knn(queries: Data, points: Data, manifold: RiemannianManifold, k: int) -> tu
     else:
         with torch.no_grad():
             blocks = flat.split(_ranking.QUERY_BLOCK)
-            parts = [among_all("knn", block, points, manifold, k) for block in blocks]
-            found = torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
+            parts = (among_all("knn", block, points, manifold, k) for block in blocks)
+            distances, rows = joined(parts, len(flat))
+            found = distances, rows
     return _as_result(found, queries, points, manifold)
 
 
