@@ -1,18 +1,15 @@
 """The time of ResNet-18's first compiled step, each in a process of its own with an empty cache."""
 
-import multiprocessing
 import os
 import statistics
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import torch
 from torch import nn
 
 from . import workloads
-from .timing import interleave
+from .timing import alone, interleave, timed
 
 _WAYS = ("Euclidean", True), ("Lorentz", True), ("Lorentz", False)
 
@@ -34,17 +31,14 @@ def _measure(name: str, whole: bool, images: int, device: str) -> tuple[float, f
         else:
             compile_layers(model)
         step = workloads.training_step(model, torch.randn(images, 3, 32, 32, device=device))
-        start = time.perf_counter()
-        step()
-        first = time.perf_counter() - start
+        first = timed(step)[1]
         return first, statistics.median(interleave({"step": step}, 5)["step"])
 
 
 def report(images: int, device: str) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for name, whole in _WAYS:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            first, step = process.submit(_measure, name, whole, images, device).result()
+        first, step = alone(_measure, name, whole, images, device)
         label = f"{name}, {'whole' if whole else 'layer by layer'}"
         rows.append({"name": label, "first step": first, "step": step})
         print(

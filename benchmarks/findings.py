@@ -38,17 +38,26 @@ def nearest_one(curvatures: Iterable[float]) -> float:
     return min(curvatures, key=lambda c: abs(math.log(c)))
 
 
+def on_grid(records: list[Record]) -> list[Record]:
+    """The cases that the accuracy contract covers."""
+    return [r for r in records if r["in_contract"] and r["dtype"] not in HALVES]
+
+
+def share_within(records: list[Record], contender: str) -> float | None:
+    """The share of the main operations' cases that keep the contract, if it has any."""
+    ratios = floors((r for r in records if r["operation"] in CORE), contender)
+    return float(np.mean(np.array(ratios) <= LIMIT)) if ratios else None
+
+
 def print_shares(records: list[Record]) -> None:
-    on_grid = [r for r in records if r["in_contract"] and r["dtype"] not in HALVES]
-    for (gradients,), rows in grouped(on_grid, "gradients").items():
+    for (gradients,), rows in grouped(on_grid(records), "gradients").items():
         ratios, kind = floors(rows), "Gradients" if gradients else "Values"
         beyond = sum(ratio > LIMIT for ratio in ratios)
         count = f"{beyond} of {len(ratios):,} beyond {LIMIT}"
         print(f"\n{kind} in float32 and float64: {count}; worst {max(ratios):.3g}")
         core = ", ".join(name for name in CORE if any(r["operation"] == name for r in rows))
         for contender in (OURS, "textbook", "geoopt", "HypLL"):
-            if ratios := floors((r for r in rows if r["operation"] in CORE), contender):
-                share = np.mean(np.array(ratios) <= LIMIT)
+            if (share := share_within(rows, contender)) is not None:
                 print(f"  {contender:<10} {share:7.1%} within {LIMIT} floors, over {core}")
 
 

@@ -37,6 +37,8 @@ from hypermath.benchmarks.buildup import measure_buildup
 from hypermath.benchmarks.findings import draw, nearest_one, print_shares, print_table
 from hypermath.benchmarks.oracle.contract import radii_of
 from hypermath.benchmarks.peers import say_who_is_missing
+from hypermath.benchmarks.precision_tables import buildup, reach, shares, worst
+from hypermath.benchmarks.report import renew
 from hypermath.benchmarks.timing import hardware, usable_device
 from tqdm import tqdm
 
@@ -122,6 +124,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         print(f"  {row['case']:<42}{errors}")
     print_shares(records)
     print_table(records, args.tolerance)
+    tables = {"worst": worst(records), "shares": shares(records), "buildup": buildup(accumulated)}
+    for name, rows in (tables | {"reach": reach(records, args.tolerance)}).items():
+        renew(f"{args.out.name}-{name}", rows, hardware(args.device))
     text = json.dumps({"hardware": hardware(args.device), "cases": records, "buildup": accumulated})
     (args.out / "precision.json").write_text(text.replace(json.dumps(math.inf), "null") + "\n")
     for dtype, gradients in product(args.dtypes, (False, True)):

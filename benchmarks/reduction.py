@@ -3,12 +3,14 @@
 import argparse
 import math
 import os
-import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
-from hypermath.benchmarks.timing import hardware, peak_resident_bytes
+from hypermath.benchmarks.published import REDUCTIONS
+from hypermath.benchmarks.report import Row, report
+from hypermath.benchmarks.timing import peak_resident_bytes, timed
 
 import hypermath as hm
 from hypermath.decomposition import BSA, PGA, HoroPCA, TangentPCA
@@ -17,31 +19,11 @@ GRAPHS = "smalltree", "phylo-tree", "bio-diseasome", "ca-CSphd"
 BALL = hm.PoincareBall()
 
 
-def scores(x: torch.Tensor, y: torch.Tensor, manifold: hm.Manifold) -> list[float]:
-    distortion = hm.stats.distortion(manifold.cdist(x), manifold.cdist(y))
-    return [float(distortion), float(hm.stats.frechet_variance(y, manifold))]
-
-
-def report(
-    name: str,
-    kind: type[HoroPCA | PGA | TangentPCA | BSA],
-    x: torch.Tensor,
-    manifold: hm.Manifold,
-    seeds: int,
-) -> None:
-    rows = []
-    for seed in range(seeds):
-        start = time.perf_counter()
-        y = kind(2, manifold, random_state=seed).fit_transform(x)
-        seconds = time.perf_counter() - start
-        rows.append([*scores(x, y, manifold), seconds])
-    mean, deviation, most = np.mean(rows, 0), np.std(rows, 0), np.max(rows, 0)
-    print(
-        f"{name:<14}{kind.__name__:<11}{manifold!r:<19}"
-        f"distortion {mean[0]:.3f} ± {deviation[0]:.3f}  "
-        f"variance {mean[1]:7.3f} ± {deviation[1]:.3f}  slowest fit {most[2]:.1f} s",
-        flush=True,
-    )
+def scores(x: torch.Tensor, reduced: list[torch.Tensor]) -> str:
+    """The mean distortion and the mean Fréchet variance of these reductions of x."""
+    distortion = np.mean([hm.stats.distortion(BALL.cdist(x), BALL.cdist(y)) for y in reduced])
+    variance = np.mean([hm.stats.frechet_variance(y, BALL) for y in reduced])
+    return f"{distortion:.3f}, {variance:.2f}"
 
 
 def published_foot(x: torch.Tensor, frame: torch.Tensor) -> torch.Tensor:
@@ -69,22 +51,30 @@ def published_pga(x: torch.Tensor, seed: int) -> torch.Tensor:
     return frame
 
 
-def report_as_published(name: str, x: torch.Tensor, seeds: int) -> None:
+def as_published(method: str, x: torch.Tensor, seed: int) -> torch.Tensor:
     """BSA is scored there by the subspace through the mean and all three of its ideal points."""
     centred = BALL.mobius_add(-hm.stats.frechet_mean(x, BALL), x)
-    for kind in ("PGA", "BSA"):
-        rows = []
-        for seed in range(seeds):
-            found = (
-                published_pga(centred, seed)
-                if kind == "PGA"
-                else BSA(2, BALL, seed).fit(x).components_
-            )
-            rows.append(scores(x, published_foot(centred, found), BALL))
-        distortion, variance = np.mean(rows, 0)
-        print(
-            f"{name:<14}{kind:<11}distortion {distortion:.3f}  variance {variance:7.3f}", flush=True
-        )
+    if method == "PGA":
+        return published_foot(centred, published_pga(centred, seed))
+    return published_foot(centred, BSA(2, BALL, seed).fit(x).components_)
+
+
+def ours(graphs: dict[str, torch.Tensor], seeds: range) -> Iterator[Row]:
+    for kind in (HoroPCA, PGA, BSA, TangentPCA):
+        row = {"Method": f"``{kind.__name__}``"}
+        for name, x in graphs.items():
+            row[name] = scores(x, [kind(2, BALL, seed).fit_transform(x) for seed in seeds])
+        yield row
+    for method, cells in REDUCTIONS.items():
+        yield {"Method": f"The paper's {method}", **dict(zip(GRAPHS, cells, strict=True))}
+
+
+def theirs(graphs: dict[str, torch.Tensor], seeds: range) -> Iterator[Row]:
+    for method in ("PGA", "BSA"):
+        row = {"Method": f"{method} as published"}
+        for name, x in graphs.items():
+            row[name] = scores(x, [as_published(method, x, seed) for seed in seeds])
+        yield row
 
 
 def main() -> None:
@@ -99,23 +89,18 @@ def main() -> None:
         "--as-published", action="store_true", help="PGA and BSA as the paper's code scores them"
     )
     args = parser.parse_args()
-    print(hardware("cpu"))
     if args.million:
-        x, start = BALL.random_normal(1_000_000, 10), time.perf_counter()
-        HoroPCA(2, BALL, random_state=0).fit(x).transform(x)
-        print(f"{time.perf_counter() - start:.1f} s, {peak_resident_bytes() / 1e9:.2f} GB in all")
+        x = BALL.random_normal(1_000_000, 10)
+        seconds = timed(lambda: HoroPCA(2, BALL, random_state=0).fit(x).transform(x))[1]
+        cost = {"Seconds": f"{seconds:.0f}", "GB": f"{peak_resident_bytes() / 1e9:.1f}"}
+        report("reduction-million", [{"Job": "HoroPCA of a million points", **cost}])
         return
     if args.data is None or not (args.data / "tree-embeddings").is_dir():
         parser.error("--data or HYPERMATH_DATA must name a folder that holds tree-embeddings/")
-    for name in GRAPHS:
-        x = torch.from_numpy(np.load(args.data / "tree-embeddings" / f"{name}_10_poincare.npy"))
-        if args.as_published:
-            report_as_published(name, x, args.seeds)
-            continue
-        for kind in (HoroPCA, PGA, TangentPCA, BSA):
-            report(name, kind, x, BALL, args.seeds)
-        rescaled = hm.convert(x, BALL, hm.Lorentz()) / 0.1**0.5
-        report(name, HoroPCA, rescaled, hm.Lorentz(0.1), args.seeds)
+    paths = {name: args.data / "tree-embeddings" / f"{name}_10_poincare.npy" for name in GRAPHS}
+    graphs = {name: torch.from_numpy(np.load(path)) for name, path in paths.items()}
+    name, rows = ("reduction-as-published", theirs) if args.as_published else ("reduction", ours)
+    report(name, rows(graphs, range(args.seeds)))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Print a table of results, and write it for the manual if ``HYPERMATH_TABLES`` names a folder."""
+"""Print a table of results, and renew the manual's copy in the folder ``HYPERMATH_TABLES``."""
 
 import os
 import sys
@@ -10,17 +10,28 @@ from hypermath.benchmarks.timing import hardware
 Row = dict[str, str]  # each heading's cell
 
 
-def report(name: str, rows: Iterable[Row], device: str = "cpu", beside: str = "") -> None:
+def report(name: str, rows: Iterable[Row], beside: str = "") -> None:
     """Rows are printed as they come. ``beside`` names other software that the figures depend on."""
-    setting, done = ", ".join(filter(None, [hardware(device), beside])), []
-    print(setting)
+    setting, done = ", ".join(filter(None, [hardware("cpu"), beside])), []
+    print(setting, flush=True)
     for row in rows:
         print("; ".join(f"{heading}: {cell}" for heading, cell in row.items()), flush=True)
         done.append(row)
-    if folder := os.environ.get("HYPERMATH_TABLES"):
-        command = " ".join(["python", *sys.orig_argv[1:]])
-        table = as_rst(done, f"``{command}`` on {setting}")
-        Path(folder, f"{name}.rst").write_text(table, encoding="utf-8")
+    renew(name, done, setting)
+
+
+def has_huge_pages() -> bool:
+    """Whether torch asks for huge pages for every library's large tensors."""
+    return os.environ.get("THP_MEM_ALLOC_ENABLE") == "1"
+
+
+def renew(name: str, rows: Iterable[Row], setting: str) -> None:
+    """Only a file that exists is written, since the manual does not show every table."""
+    folder = os.environ.get("HYPERMATH_TABLES")
+    if folder and (path := Path(folder, f"{name}.rst")).exists():
+        python = "THP_MEM_ALLOC_ENABLE=1 python" if has_huge_pages() else "python"
+        command = " ".join([python, *sys.orig_argv[1:]])
+        path.write_text(as_rst(list(rows), f"``{command}`` on {setting}"), encoding="utf-8")
 
 
 def as_rst(rows: list[Row], caption: str) -> str:

@@ -18,6 +18,8 @@ import hypermath.benchmarks.peers as peers
 import hypermath.benchmarks.workloads as workloads
 import torch
 from hypermath.benchmarks.poincare_resnets import poincare_steps
+from hypermath.benchmarks.report import has_huge_pages, renew
+from hypermath.benchmarks.speed_tables import table_of
 from hypermath.benchmarks.timing import (
     Job,
     hardware,
@@ -112,10 +114,9 @@ class Bench:
                 rows.append(self.compare(f"{model} {name}", jobs))
         x = hm.Lorentz().random_normal(5000 // self.shrink, 128, std=0.2, device=self.device)
         peak = peak_bytes(workloads.call(hm.Lorentz().cdist, [x], True), self.device)
-        print(
-            f"cdist, {len(x):,} x 128, with backward: {peak / 4 / len(x) ** 2:.1f} times its result"
-        )
-        return [*rows, {"name": "cdist with backward", "peak bytes": peak}]
+        times = peak / 4 / len(x) ** 2
+        print(f"cdist, {len(x):,} x 128, with backward: {times:.1f} times its result")
+        return [*rows, {"name": "cdist with backward", "peak bytes": peak, "times": times}]
 
     def contrastive(self) -> list[Row]:
         """All pairs of wide points with their backward pass, against the textbook in float32."""
@@ -282,6 +283,8 @@ def main() -> None:
     for part in args.parts:
         print(f"\n{part}")
         results[part] = PARTS[part](Bench(args))
+        name = f"speed-{part}{'-forward' * args.forward}{'-huge-pages' * has_huge_pages()}"
+        renew(name, table_of(part, results[part]), results["hardware"])
     args.out.parent.mkdir(parents=True, exist_ok=True)
     args.out.write_text(json.dumps(results, indent=1) + "\n")
 

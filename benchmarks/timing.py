@@ -36,7 +36,8 @@ def hardware(device: str) -> str:
     elif (info := Path("/proc/cpuinfo")).exists():
         models = [line for line in info.read_text().splitlines() if line.startswith("model name")]
         name = models[0].split(": ")[1] if models else name
-    return f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+    threads = f"{count} threads" if (count := torch.get_num_threads()) > 1 else "1 thread"
+    return f"{name}, {threads}, torch {torch.__version__}"
 
 
 def _seconds(job: Job, calls: int) -> float:

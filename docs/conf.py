@@ -16,12 +16,17 @@ extensions = [
 ]
 exclude_patterns = ["_build", "tables"]
 html_theme = "furo"
+html_static_path = ["static"]
+html_css_files = ["tables.css"]
 html_title = "hypermath"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the aliases for arrays expand to whole paragraphs
 autodoc_inherit_docstrings = False
 napoleon_use_ivar = True
 doctest_global_setup = """
+import os
+import tempfile
+
 import matplotlib
 import torch
 from torch import nn
@@ -29,6 +34,8 @@ from torch import nn
 import hypermath as hm
 from hypermath.compat import geoopt
 
+_start, _scratch = os.getcwd(), tempfile.TemporaryDirectory()
+os.chdir(_scratch.name)  # for the files that examples write
 matplotlib.use("Agg")
 torch.manual_seed(0)
 ball = hm.PoincareBall()
@@ -38,6 +45,8 @@ doctest_global_cleanup = """
 from matplotlib import pyplot
 
 pyplot.close("all")
+os.chdir(_start)
+_scratch.cleanup()
 """
 
 

@@ -1,11 +1,15 @@
-"""Draw the manual's gallery of plots, and its cones."""
+"""Draw the manual's gallery of plots, its cones, and the tutorial's pictures."""
 
+import contextlib
+import doctest
 from pathlib import Path
 
 import torch
 from matplotlib.figure import Figure
 
 import hypermath as hm
+
+IMAGES = Path(__file__).parent / "images"
 
 torch.manual_seed(0)
 ball, figure = hm.PoincareBall(), Figure(figsize=(10.5, 7.4), layout="constrained")
@@ -33,9 +37,15 @@ hm.plot.disk(near, ball, labels[:300], hm.plot.regions(mlr, for_regions), legend
 for_regions.set_title("regions")
 
 hm.plot.geodesic(torch.tensor([0.5, 0.2]), far[:25], ball, for_arcs).set_title("geodesic")
-figure.savefig(Path(__file__).parent / "images" / "gallery.png", dpi=100)
+figure.savefig(IMAGES / "gallery.png", dpi=100)
 
 concepts, figure = torch.tensor([[0.3, 0.0], [0.6, 0.03], [0.0, 0.7]]), Figure(figsize=(4, 4))
 ax = hm.plot.cone(concepts, ball, ax=figure.add_axes((0, 0, 1, 1)))
 hm.plot.disk(concepts, ball, ax=ax, names=["animal", "dog", "car"])
-figure.savefig(Path(__file__).parent / "images" / "cones.png", dpi=100)
+figure.savefig(IMAGES / "cones.png", dpi=100)
+
+torch.manual_seed(0)
+tutorial = doctest.script_from_examples((IMAGES.parent / "start.rst").read_text(encoding="utf-8"))
+with contextlib.chdir(IMAGES):
+    exec(tutorial, {})
+    Path("digits.html").unlink()

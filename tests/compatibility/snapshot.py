@@ -5,9 +5,8 @@ import inspect
 import json
 from pathlib import Path
 
-from hypermath.examples import clustering
-
 import hypermath as hm
+from hypermath.examples import clustering
 
 RECORD = Path(__file__).with_name("api.json")
 PROGRAMS = [
