@@ -6,6 +6,7 @@ from torch import Tensor
 from .graph import nearest_neighbours
 
 _ALIKE = 3.0  # how far the widest column's range may exceed the lower quartile's
+_RARE = 0.05  # the variance of a flag that is set in a twentieth of the rows
 _ROWS, _SPLITS, _NEIGHBOURS = 1000, 8, 10
 
 
@@ -21,6 +22,9 @@ def share_a_unit(rows: Tensor) -> bool:
         return False
     if ranges.max() <= _ALIKE * ranges.quantile(0.25):
         return True
+    flags = ((rows == 0) | (rows == 1)).all(0) & (rows.var(0) > _RARE)
+    if 2 * flags.sum() > len(flags):  # they have no unit to share with the wider columns
+        return False
     # Some columns are much narrower: noise, or in another unit. The better neighbours tell which.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)  # the answer is the table's, whatever the seed

@@ -112,6 +112,12 @@ def test_quiet_columns_are_told_from_those_in_another_unit(rows, shared):
     assert share_a_unit(torch.from_numpy(rows)) is shared
 
 
+def test_flags_share_no_unit_with_a_count():
+    rng = np.random.default_rng(0)
+    flags = (rng.random((3, 12)) < 0.5)[CLASSES] ^ (rng.random((48, 12)) < 0.2)
+    assert not share_a_unit(torch.from_numpy(np.column_stack([flags, 4.0 * CLASSES])))
+
+
 @pytest.mark.parametrize(("sizes", "quiet"), [([60] * 4, 60), ([200, 20, 12, 8], 0)])
 def test_it_does_not_lose_to_ward_on_quiet_columns_or_uneven_groups(sizes, quiet):
     rows, classes = datasets.make_blobs(sizes, 6, cluster_std=1.5, random_state=3)
