@@ -1,1 +1,1 @@
-"""Checks, dtypes, scalar functions and memory: what every other part needs."""
+"""What several parts need: checks, dtypes, scalars, memory, switches, trees and estimators."""

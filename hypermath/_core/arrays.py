@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 Data = Tensor | ArrayLike
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 RandomState = int | np.random.Generator | np.random.RandomState | None
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .arrays import Data, as_array
-from .trees import Integers
+from .arrays import Data, Integers, as_array
 
 
 def check_edges(operation: str, count: int, edges: Data) -> Integers:

@@ -5,12 +5,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .arrays import Data, as_array
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from .arrays import Data, Floats, Integers, as_array
 
 
 class Tree(NamedTuple):

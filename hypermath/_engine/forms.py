@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
-from .algebra import Gradients, Tile
+from .algebra import Gradients
 
 
 class Short(NamedTuple):
@@ -28,6 +29,40 @@ class Formula(NamedTuple):
     value: Callable[..., Any]
     gradient: Callable[..., Gradients] | None = None
     short: Short | None = None
+
+
+class Tile(NamedTuple):
+    """What an all-pairs formula works on: the features of some rows and of some columns.
+
+    It is smooth, or else it works in ``buffers`` that all tiles share.
+    """
+
+    rows: Sequence[Tensor]
+    columns: Sequence[Tensor]
+    dtype: torch.dtype
+    buffers: dict[str, Tensor] | None = None
+
+    def is_smooth(self) -> bool:
+        """Whether the result must be differentiable."""
+        return self.buffers is None
+
+    def spare(self, name: str, dtype: torch.dtype | None = None) -> Tensor | None:
+        """An ``out`` argument. Touching fresh memory would cost more than the arithmetic."""
+        return None if self.buffers is None else self.buffer(name, dtype)
+
+    def buffer(self, name: str, dtype: torch.dtype | None = None) -> Tensor:
+        assert self.buffers is not None
+        rows, columns = self.rows[0], self.columns[0]
+        if name not in self.buffers:
+            self.buffers[name] = rows.new_empty(0, dtype=dtype or self.dtype)
+        return self.buffers[name].resize_(pairs_shape(rows, columns))
+
+
+def pairs_shape(rows: Tensor, columns: Tensor) -> tuple[int, ...]:
+    batch = rows.shape[:-2]
+    if batch != columns.shape[:-2]:  # the call is slow enough to show in a tile
+        batch = torch.broadcast_shapes(batch, columns.shape[:-2])
+    return *batch, rows.shape[-2], columns.shape[-2]
 
 
 class Kernel(NamedTuple):

@@ -11,8 +11,8 @@ from .._core import modes
 from .._core.dtypes import cast, working_dtype
 from .._core.memory import empty
 from . import recompute
-from .algebra import Algebra, Tile, pairs_shape
-from .forms import Kernel
+from .algebra import Algebra
+from .forms import Kernel, Tile, pairs_shape
 from .polar_gradient import PolarGradient
 
 TILE_PAIRS = 1 << 19
@@ -63,7 +63,7 @@ def _mirror(square: Tensor) -> Tensor:
     return square.triu() + square.triu(1).mT
 
 
-def _tiles(matrix: Tensor, aspect: int = 1) -> Iterator[tuple[slice, slice]]:
+def _tiles(matrix: Tensor, aspect: int) -> Iterator[tuple[slice, slice]]:
     """Tiles ``aspect`` times as tall as wide, stretched where one side is short."""
     *batch, height, width = matrix.shape
     pairs = TILE_PAIRS * (1 if matrix.is_cpu else 64)  # accelerators want larger tiles
@@ -137,7 +137,7 @@ def _accumulate(
     """Add each tile's slopes to the sums. If ``weigh``, return the sum of grad times the values."""
     tiles, weighted = list(job.tiles(features, grad)), features[0][-1].new_zeros(())
     for place, (rows, columns, tile) in enumerate(tiles):
-        angles = _groups(kept, len(tiles))[place] or job.kernel.angles(tile)
+        angles = _groups(kept, len(tiles))[place] if kept else job.kernel.angles(tile)
         part = grad[..., rows, columns]
         if len(features) == 1 and columns.start > rows.start:
             part = part + grad[..., columns, rows].mT

@@ -11,7 +11,7 @@ from torch import Tensor, addcmul
 
 from .._core.scalars import times
 from . import ball, hyperboloid
-from .short_ball import TINY, norm
+from .short import TINY, norm
 
 _BLOCK = 1 << 19  # numbers whose float64 copies stay in a processor's cache
 

@@ -202,16 +202,11 @@ def covector(alg: Algebra, at: Point, v: Tangent) -> Tensor:
 
 def to_origin(alg: Algebra, at: Point, v: Tangent, scale: Tensor | None = None) -> Tensor:
     """Transport v to the origin, and multiply it by ``scale``."""
-    along = along_at_origin(at, v)
+    time = at.time()
+    along = (v.along - v.residual / time) / (1 + time)  # transport leaves v.rest as it is
     if scale is None:
         return alg.combine((1.0, v.rest), (along, at.x))
     return alg.combine((scale, v.rest), (scale * along, at.x))
-
-
-def along_at_origin(at: Point, v: Tangent) -> Tensor:
-    """What transport to the origin makes of ``v.along``. It leaves ``v.rest`` as it is."""
-    time = at.time()
-    return (v.along - v.residual / time) / (1 + time)
 
 
 def from_origin(alg: Algebra, x: Tensor, v: Tensor) -> Tensor:

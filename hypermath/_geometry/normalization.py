@@ -157,9 +157,8 @@ class Slopes(NamedTuple):
     axis: Tensor
     target: Tensor
     shared: tuple[Tensor, Tensor, Tensor] | None  # the weights of g, z and β
-    target_by_target: (
-        Tensor  # minus the weight of β in Σ (from_target g + target z), the gradient by β
-    )
+    # Minus the weight of β in Σ (from_target g + target z), the gradient by β.
+    target_by_target: Tensor
     by_factor: Tensor
     by_log_c: Tensor | None
 

@@ -15,8 +15,8 @@ from torch import Tensor
 
 from .._core.dtypes import cast, working_dtype
 from .._core.scalars import with_value
-from .._engine.algebra import Algebra, Tile
-from .._engine.forms import Kernel, Levers
+from .._engine.algebra import Algebra
+from .._engine.forms import Kernel, Levers, Tile
 from . import pairwise
 from .pairwise import across, twice_asinh_root
 
@@ -26,10 +26,8 @@ def kernel(in_ball: bool, exact: bool) -> Kernel:
     return Kernel(own, angles, _twice_depths, _slopes, partial(_smooth, exact=exact), unit=0.5)
 
 
-def features(
-    alg: Algebra, x: Tensor, smooth: bool, in_ball: bool = False, exact: bool = True
-) -> Sequence[Tensor]:
-    norm, _, _, factor, sinh, cosh, rate = pairwise.polar(alg, x, smooth, in_ball, exact)
+def features(alg: Algebra, x: Tensor, smooth: bool, in_ball: bool, exact: bool) -> Sequence[Tensor]:
+    norm, _, _, factor, sinh, cosh, rate = pairwise.radial_parts(alg, x, smooth, in_ball, exact)
     origin = sinh < torch.finfo(sinh.dtype).tiny ** 0.25  # any nearer, coth⁴ overflows the gradient
     divisor = sinh.masked_fill(origin, 1)
     excess = 1 / (divisor * (sinh + cosh))  # coth r - 1
@@ -96,7 +94,9 @@ def _slopes(tile: Tile, grad: Tensor, versine: Tensor, opposite: Tensor) -> Sequ
 
     At its bound the formula is stationary in a, so holding a there changes no radial slope.
     """
-    first, second, difference, held, opposite, divisor = _fraction(tile, versine, opposite, "cd")
+    first, second, difference, held, opposite, divisor = _fraction(
+        tile, versine, opposite, ("c", "d")
+    )
     tanh = torch.add(opposite, divisor, out=tile.spare("e"))
     by_log = torch.div(opposite, tanh, out=tanh).sqrt_().mul_(grad)
     ratio, inverse = difference.div_(held), divisor.reciprocal_()

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from .._core.dtypes import cast, widen, working_dtype
 from .._core.scalars import nonnegative, with_value
-from .._engine.algebra import Algebra, Tile
-from .._engine.forms import Kernel, Levers
+from .._engine.algebra import Algebra
+from .._engine.forms import Kernel, Levers, Tile
 from . import pairwise
 from .pairwise import across, twice_asinh_root
 
@@ -22,10 +22,8 @@ def kernel(in_ball: bool, exact: bool) -> Kernel:
     )
 
 
-def features(
-    alg: Algebra, x: Tensor, smooth: bool, in_ball: bool = False, exact: bool = True
-) -> Sequence[Tensor]:
-    norm, divisor, direction, factor, sinh, cosh, rate = pairwise.polar(
+def features(alg: Algebra, x: Tensor, smooth: bool, in_ball: bool, exact: bool) -> Sequence[Tensor]:
+    norm, divisor, direction, factor, sinh, cosh, rate = pairwise.radial_parts(
         alg, x, smooth, in_ball, exact
     )
     dtype, rise = working_dtype(alg.dtype), 1 + cosh

@@ -13,14 +13,15 @@ from torch.nn.functional import pad, threshold
 
 from .._core.dtypes import cast, product_dtype, widen
 from .._core.scalars import root
-from .._engine.algebra import Algebra, Tile
+from .._engine.algebra import Algebra
+from .._engine.forms import Tile
 from . import ball
 from .hyperboloid import time_of
 
 _WIDEST_PADDED = 128  # from here on, copying the factors costs more than a pass over the product
 
 
-class Polar(NamedTuple):
+class Radial(NamedTuple):
     """The point x / divisor of the hyperboloid with c = 1. Numbers are in the widest dtype."""
 
     norm: Tensor  # of x
@@ -32,7 +33,7 @@ class Polar(NamedTuple):
     rate: Tensor  # the radius's derivative by the norm
 
 
-def polar(alg: Algebra, x: Tensor, smooth: bool, in_ball: bool, exact: bool) -> Polar:
+def radial_parts(alg: Algebra, x: Tensor, smooth: bool, in_ball: bool, exact: bool) -> Radial:
     wide = widen(x)
     if smooth or wide is x:
         square = (wide * wide).sum(-1, keepdim=True)
@@ -47,7 +48,7 @@ def polar(alg: Algebra, x: Tensor, smooth: bool, in_ball: bool, exact: bool) -> 
         direction = cast(wide / length, x.dtype) if smooth else x / cast(length, x.dtype)
         factor = cast(direction, product_dtype(alg.dtype, x.device))
     rate = (divisor if in_ball else divisor * cosh).reciprocal()
-    return Polar(norm, divisor, direction, factor, norm / divisor, cosh, rate)
+    return Radial(norm, divisor, direction, factor, norm / divisor, cosh, rate)
 
 
 def wide_versine(tile: Tile, u: Tensor, v: Tensor) -> Tensor:

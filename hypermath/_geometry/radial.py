@@ -1,4 +1,4 @@
-"""The exponential and logarithmic maps at the origin. They change only a vector's length."""
+"""Maps about the origin: exp and log, Möbius scaling and matrix products, and rotations."""
 
 from typing import NamedTuple
 

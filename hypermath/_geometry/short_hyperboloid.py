@@ -16,7 +16,7 @@ from torch import Tensor, addcmul
 from .._engine.algebra import Algebra, Gradients
 from .._engine.forms import Short
 from . import hyperboloid
-from .short_ball import TINY, Stretch, finite_length, norm
+from .short import TINY, Stretch, finite_length, norm
 
 _REACH = 1e19  # the greatest x0 y0 for which float64 has the digits to spare
 _LAST_RADIUS = hyperboloid.last_radius(torch.float32)

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .._core.trees import Floats, Integers
+from .._core.arrays import Floats, Integers
 
 Ends = tuple[float, Floats] | Floats  # a number of each edge's two points
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.trees import Floats, Integers, from_merges, read_tree, rising
+from .._core.arrays import Floats, Integers
+from .._core.trees import from_merges, read_tree, rising
 
 Children = dict[int, list[int]]
 

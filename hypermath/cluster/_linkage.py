@@ -4,11 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, as_array
+from .._core.arrays import Data, Floats, as_array
 from .._core.checks import check_choice, check_count
 from .._core.dtypes import widen
 from .._core.memory import require_memory
-from .._core.trees import Floats
 from ..manifolds import Manifold, RiemannianManifold
 from ..manifolds.internal import UNIT, as_table, check_manifold, to_unit_space
 from ._mistakes import warn_if_points_are_distances

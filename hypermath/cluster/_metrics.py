@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor, strided
 
-from .._core.arrays import Data, as_array
-from .._core.trees import Floats, Integers, read_tree
+from .._core.arrays import Data, Floats, Integers, as_array
+from .._core.trees import read_tree
 
 
 def read_similarities(operation: str, similarities: Any) -> Any:

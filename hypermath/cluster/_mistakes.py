@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Data, as_array, as_tensor
-from .._core.trees import Floats
+from .._core.arrays import Data, Floats, as_array, as_tensor
 
 _SLACK = 1e-3  # of the greatest entry: float32 distances from a matrix product are that rough
 _SAMPLED = 64  # leaves, all of whose triples are tested

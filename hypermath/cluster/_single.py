@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import as_array
-from .._core.trees import Floats, Integers, from_merges
+from .._core.arrays import Floats, Integers, as_array
+from .._core.trees import from_merges
 from ..manifolds import RiemannianManifold
 from ..manifolds.internal import UNIT
 from ._edges import Depths, Distances

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.trees import Integers
+from .._core.arrays import Integers
 
 Singles = NDArray[np.float32]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._core.trees import Floats, Integers
+from .._core.arrays import Floats, Integers
 from ._edges import growth_of, near_versines, sinh2_half
 
 BATCH = 32  # clusters that share a pass over all the others

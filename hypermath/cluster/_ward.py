@@ -7,7 +7,8 @@ from itertools import count, islice
 import numpy as np
 from torch import Tensor
 
-from .._core.trees import Floats, Integers, from_merges, rising
+from .._core.arrays import Floats, Integers
+from .._core.trees import from_merges, rising
 from ._sums import BATCH, Sums
 
 Entry = tuple[float, int, int]  # the cost of merging a cluster with its partner

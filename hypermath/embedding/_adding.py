@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._core.trees import Floats, Integers
+from .._core.arrays import Floats, Integers
 from .._core.warning import warn_caller
 from ..manifolds.internal import UNIT
 from ..neighbors import knn

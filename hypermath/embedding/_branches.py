@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from .._core.trees import Floats
+from .._core.arrays import Floats
 from ._dag import Hierarchy
 from ._objectives import Objective
 

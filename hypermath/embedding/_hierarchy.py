@@ -10,11 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._core.arrays import RandomState, as_generator
+from .._core.arrays import Floats, Integers, RandomState, as_generator
 from .._core.checks import check_choice, check_count, check_positive
 from .._core.edges import distinct_edges
 from .._core.estimator import Estimator
-from .._core.trees import Floats, Integers
 from ..manifolds import Manifold, PoincareBall
 from ..manifolds.internal import check_manifold
 from ._adding import check_additions, extend

@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import RandomState, as_generator
+from .._core.arrays import Floats, RandomState, as_generator
 from .._core.checks import check_count
 from .._core.estimator import Estimator
 from .._core.progress import progress
-from .._core.trees import Floats
 from ..manifolds import Manifold, PoincareBall
 from ..manifolds.internal import UNIT, check_manifold, from_unit_space, to_unit_space
 from ._distances import read_distances

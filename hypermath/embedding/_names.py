@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._core.trees import Integers
+from .._core.arrays import Integers
 
 Numbers = dict[Hashable, int]
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.trees import Floats, Integers
+from .._core.arrays import Floats, Integers
 from ._dag import Hierarchy
 from ._objectives import Objective
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from .._core.trees import Floats
+from .._core.arrays import Floats
 from ._dag import Hierarchy
 
 CONE_WIDTH = 0.1  # k of Manifold.cone_energy

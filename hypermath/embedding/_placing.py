@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .._core.arrays import as_array
-from .._core.trees import Floats, Integers
+from .._core.arrays import Floats, Integers, as_array
 from .._core.warning import warn_caller
 from ..manifolds import Manifold
 from ..manifolds.internal import UNIT, from_unit_space, to_unit_space

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from .._core.trees import Floats, Integers
+from .._core.arrays import Floats, Integers
 from ._dag import Hierarchy
 
 _WIDEST_ARC = 0.9 * math.pi  # a sector is convex below pi

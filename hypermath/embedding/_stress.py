@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.trees import Floats
+from .._core.arrays import Floats
 
 _JITTER = 0.01  # of a start's directions: items that it cannot tell apart would never part
 _ROUNDING = 1e-7  # no stress is lower, as the distances are rounded to float32

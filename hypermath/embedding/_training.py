@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from .._core.arrays import Integers
 from .._core.progress import progress
-from .._core.trees import Integers
 from ._branches import Branches
 from ._dag import Hierarchy
 from ._negatives import KEPT, Negatives

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from .._core.checks import check_broadcast, check_floating
 from .._core.dtypes import cast, result_dtype, wide_dtype, widen
-from .._core.validation import is_validating, require
 from .._engine.weighted import dense_sums, sparse_sums
 from .._geometry.means import sum_norm, time_excess
+from ._arguments import require_weights
 from ._model import Model
 
 Sums = Callable[[Tensor], tuple[Tensor, Tensor]]
@@ -44,8 +44,7 @@ def aggregate(manifold: Model, weights: Tensor, x: Tensor) -> Tensor:
             "aggregate: weights (..., Q, K) need a column for each of the points (..., K, n); got "
             f"the shapes {tuple(weights.shape)} and {tuple(x.shape)}"
         )
-    shapes = {"weights": weights.shape[:-2], "x": x.shape[:-2]}
-    check_broadcast("aggregate", {k: torch.empty(*s, 1, device="meta") for k, s in shapes.items()})
+    check_broadcast("aggregate", {"weights": weights, "x": x}, 2)
     if weights.layout == torch.strided:
         require_weights("aggregate", "weights", weights)
         return centroids(manifold, x, lambda rows: dense_sums(weights, rows))
@@ -54,11 +53,6 @@ def aggregate(manifold: Model, weights: Tensor, x: Tensor) -> Tensor:
         raise ValueError("aggregate: sparse weights must be sparse on every axis")
     require_weights("aggregate", "weights.values()", entries.values())
     return centroids(manifold, x, lambda rows: _batched_sums(entries, rows))
-
-
-def require_weights(operation: str, name: str, weights: Tensor) -> None:
-    if is_validating():
-        require(operation, name, weights.isfinite() & (weights >= 0), "is negative or not finite")
 
 
 def _batched_sums(entries: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:

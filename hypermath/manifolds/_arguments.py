@@ -50,8 +50,13 @@ def as_cone_width(operation: str, k: float | Tensor) -> float | Tensor:
     return k
 
 
+def require_weights(operation: str, name: str, weights: Tensor) -> None:
+    if is_validating():
+        require(operation, name, weights.isfinite() & (weights >= 0), "is negative or not finite")
+
+
 def as_weights(operation: str, x: Tensor, weights: Tensor | None, dim: int) -> tuple[Tensor, int]:
-    """Weights with a last axis of size 1 and all of ``dim``, and ``dim`` counted from the end."""
+    """A weight for each point of x, as ``(..., 1)``, and ``dim`` counted from the end."""
     axis = dim - x.dim() if dim >= 0 else dim
     if not -x.dim() <= axis < -1:
         raise ValueError(
@@ -69,9 +74,7 @@ def as_weights(operation: str, x: Tensor, weights: Tensor | None, dim: int) -> t
         column = column.reshape(-1, *[1] * (-axis - 1))
     check_broadcast(operation, {"weights": column, "x": x})
     column = torch.broadcast_tensors(column, x[..., :1])[0]
+    require_weights(operation, "weights", weights)
     if is_validating():
-        require(
-            operation, "weights", weights.isfinite() & (weights >= 0), "is negative or not finite"
-        )
         require(operation, "weights", (column.sum(axis) > 0).all(), "must not sum to zero")
     return column, axis

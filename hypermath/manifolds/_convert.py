@@ -6,21 +6,9 @@ from torch import Tensor
 from .._core.dtypes import cast, result_dtype, widen
 from .._core.modes import is_traced
 from .._engine.algebra import Algebra
+from ._checks import check_manifold
 from ._manifold import Manifold
-from ._riemannian import RiemannianManifold
 from ._watching import step
-
-_NEEDS: dict[type, str] = {
-    Manifold: "a hyperbolic Manifold object, such as PoincareBall or Lorentz",
-    RiemannianManifold: "a RiemannianManifold object, such as PoincareBall or Lorentz",
-}
-
-
-def check_manifold(operation: str, name: str, value: object, model: type = Manifold) -> None:
-    if not isinstance(value, model):
-        expected = _NEEDS.get(model, f"a {model.__name__} object")
-        came = repr(value) if isinstance(value, Manifold | type) else type(value).__name__
-        raise TypeError(f"{operation}: {name} must be {expected}, got {came}")
 
 
 @step(gives=-1, manifold="target")

@@ -191,7 +191,10 @@ class Curved(Loadable):
         finally:
             self._hold(given, device)
         if self.raw_c is not None:  # after to_empty, it is raw memory
-            self.raw_c.data.zero_() if learned is None else self.raw_c.data.copy_(learned)
+            if learned is None:
+                self.raw_c.data.zero_()
+            else:
+                self.raw_c.data.copy_(learned)
         return self
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:

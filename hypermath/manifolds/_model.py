@@ -48,7 +48,8 @@ class Model(Curved, RiemannianManifold):
         named = dict(zip(op.arguments, arguments))
         named = {name: x for name, x in named.items() if isinstance(x, Tensor)}
         points = [x for name, x in named.items() if op.arguments[name] in (POINT, POINTS)]
-        axis, base = -1 if op.result == POINT else None, named.get(op.result.at or "")
+        axis = -1 if op.result == POINT else None
+        base = None if op.result.at is None else named.get(op.result.at)
 
         def run(*given: Any) -> Tensor:
             return self._compute(op, self._checked(op, given))

@@ -7,9 +7,9 @@ from .._core.arrays import Data, as_tensor
 from .._core.dtypes import cast, working_dtype
 from .._core.modes import is_traced
 from . import _operations as ops
-from ._aggregation import centroids, require_weights
-from ._arguments import as_weights
-from ._convert import check_manifold
+from ._aggregation import centroids
+from ._arguments import as_weights, require_weights
+from ._checks import check_manifold
 from ._lorentz import Lorentz
 from ._manifold import Manifold
 from ._rescaling import (

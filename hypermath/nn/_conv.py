@@ -16,8 +16,9 @@ from .._core.dtypes import cast, result_dtype
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
 from ..manifolds.internal import check_manifold, curvature, step
+from ._arguments import refuse
 from ._channels import without_autocast
-from ._features import points_of, refuse, space_of
+from ._features import points_of, space_of
 from ._sharing import Sharing, shared
 from ._time_term import add_time, with_squares
 from ._windows import Size, box_sum, transposed_box_sum

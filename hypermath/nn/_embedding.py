@@ -19,7 +19,7 @@ from ..manifolds.internal import (
     unit_manifold,
 )
 from ..optim import ManifoldParameter
-from ._features import refuse
+from ._arguments import refuse
 
 
 # DistributedDataParallel expects sparse gradients only of an nn.Embedding.
@@ -68,12 +68,8 @@ class Embedding(nn.Embedding, Loadable):
                 f"Embedding: padding_idx must index the {num_embeddings} rows, got {padding_idx}"
             )
         self.std = check_positive("Embedding", "std", std, zero=True)
-        self.manifold, self.padding_idx, self.max_norm, self.norm_type = (
-            manifold,
-            padding_idx,
-            None,
-            2.0,
-        )
+        self.manifold, self.padding_idx = manifold, padding_idx
+        self.max_norm, self.norm_type = None, 2.0
         self.sparse, self.scale_grad_by_freq = sparse, scale_grad_by_freq
         unit = unit_manifold(manifold)
         origins = unit.origin(num_embeddings, embedding_dim, device=device, dtype=dtype)

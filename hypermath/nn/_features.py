@@ -1,7 +1,7 @@
 """Lorentz features whose coordinates lie on any axis, such as the channels of a feature map."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, TypeVar
+from collections.abc import Collection
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,8 +14,6 @@ from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz, Manifold
 from ..manifolds.internal import check_manifold, require_points
 from ._channels import is_channels_last, square_norm
-
-_T = TypeVar("_T")
 
 
 def check_features(
@@ -39,7 +37,8 @@ def check_features(
         wanted = f"{'at least ' * (size is None)}{least} space coordinates"
         if manifold.store_time:
             wanted += f" and a time coordinate, {least + 1} numbers,"
-        channels, hint = "" if dim in (-1, x.dim() - 1) else " (the channels)", ""
+        channels = "" if dim in (-1, x.dim() - 1) else " (the channels)"
+        hint = ""
         if manifold.store_time and x.shape[dim] == size:
             hint = "; send features through ExpMap first, and count no time in a layer's sizes"
         raise ValueError(
@@ -101,13 +100,3 @@ class _WithTime(torch.autograd.Function):
         )
         by_time, by_space = grad.split([1, space.shape[dim]], dim)
         return torch.addcmul(by_space, by_time / time, space), None, None
-
-
-def as_pair(value: _T | Sequence[_T]) -> tuple[_T, _T]:
-    return (value[0], value[-1]) if isinstance(value, Sequence) else (value, value)
-
-
-def refuse(layer: str, name: str, value: object, default: object, reason: str) -> None:
-    """Refuse an argument of the ``torch.nn`` twin that has no meaning here."""
-    if value != default:
-        raise ValueError(f"{layer}: {name}={value!r} is not supported, because {reason}")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from .._core.dtypes import cast
 from .._core.loading import Loadable
-from ._features import as_pair
+from ._arguments import as_pair
 from ._hyperplanes import LorentzMLR
 from ._pooling import LorentzAdaptiveAvgPool2d, LorentzAvgPool2d
 from ._upsample import LorentzUpsample

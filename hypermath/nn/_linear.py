@@ -15,7 +15,7 @@ from ._features import space_of
 from ._sharing import Sharing, shared
 from ._time_term import add_time, with_squares
 
-_INITIAL_RANGE = 10.0
+_INITIAL_SCALE = 10.0
 
 
 @step(gives=-1)
@@ -85,7 +85,7 @@ class LorentzLinear(nn.Linear, Sharing):
         super().__init__(in_features, rows, bias, device, dtype)
         self.manifold, self.out_features, self.normalize = manifold, out_features, normalize
         self.time_weight = nn.Parameter(self.weight.new_zeros(rows))
-        start = self.weight.new_full((1,), math.log(_INITIAL_RANGE))
+        start = self.weight.new_full((1,), math.log(_INITIAL_SCALE))
         self.log_scale = nn.Parameter(start) if normalize else None
 
     def reset_parameters(self) -> None:
@@ -93,7 +93,7 @@ class LorentzLinear(nn.Linear, Sharing):
         if hasattr(self, "time_weight"):  # not yet, when nn.Linear's constructor calls
             nn.init.zeros_(self.time_weight)
             if self.log_scale is not None:
-                nn.init.constant_(self.log_scale, math.log(_INITIAL_RANGE))
+                nn.init.constant_(self.log_scale, math.log(_INITIAL_SCALE))
 
     def forward(self, input: Tensor) -> Tensor:
         scale = None if self.log_scale is None else self.log_scale.exp()

@@ -20,7 +20,7 @@ _LAYER = "LorentzMultiheadAttention"
 
 
 @step(gives=-1)
-def _as_one_step(
+def lorentz_multihead_attention(
     attention: Callable[..., Tensor], q: Tensor, k: Tensor, v: Tensor, manifold: Lorentz
 ) -> Tensor:
     """So that an audit sees the attention apart from the projections around it."""
@@ -123,7 +123,7 @@ class LorentzMultiheadAttention(Loadable):
                 return joined[0]
             return joined if self.batch_first else joined.transpose(0, 1)
 
-        result = self.out_proj(_as_one_step(by_heads, q, k, v, self.manifold))
+        result = self.out_proj(lorentz_multihead_attention(by_heads, q, k, v, self.manifold))
         if weights is None or not need_weights:
             return result, None
         weights = cast(weights.mean(1) if average_attn_weights else weights, result.dtype)

@@ -186,10 +186,8 @@ class _ClosedForm(torch.autograd.Function):
         moved, target = _next(Moved, numbers), _next(Target, numbers)
         batch = ctx.source if isinstance(ctx.source, Batch) else None
         with without_autocast(x.device), passes.fusing.set(ctx.fused):
-            axis, (along, back) = (
-                passes.columns(basis, x)[0],
-                passes.settled(along, centred.from_axis),
-            )
+            axis = passes.columns(basis, x)[0]
+            along, back = passes.settled(along, centred.from_axis)
             z = passes.write_(torch.empty_like(x), x, along, axis, -1).addcmul_(back, axis)
             products = tuple(times(p, c) for p in (passes.dot(grad, z), *passes.dots(grad, basis)))
             slopes = formula.slopes(

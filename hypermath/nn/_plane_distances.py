@@ -96,12 +96,11 @@ class _PlaneDistances(torch.autograd.Function):
         return None, by_x, by_factor, by_time, by_normals, by_offsets, by_gains
 
 
-def space_at_distances(distances: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+def space_at_distances(distances: Tensor, dtype: torch.dtype) -> Tensor:
     """The space coordinates of the point at these distances from the axes' hyperplanes.
 
     A row that lies past the rim needs only its direction, so it may shrink to stay finite.
     """
-    dtype = dtype or distances.dtype
     if modes.allows_custom_backward(distances):
         return _SpaceAtDistances.apply(distances, dtype)
     return _space_at_distances(distances, dtype)

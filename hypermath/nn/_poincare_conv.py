@@ -15,8 +15,9 @@ from .._core.scalars import sinhc
 from .._geometry.hyperboloid import last_radius, time_of
 from ..manifolds import PoincareBall
 from ..manifolds.internal import check_manifold, from_unit_space, step
+from ._arguments import refuse
 from ._channels import square_norm
-from ._features import check_features, refuse
+from ._features import check_features
 from ._plane_distances import space_at_distances, unit_normals
 from ._windows import Size, box_sum
 

@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from ..manifolds import Lorentz
 from ..manifolds.internal import step
+from ._arguments import as_pair, refuse
 from ._channels import is_channels_last
-from ._features import as_pair, refuse, space_of
+from ._features import space_of
 from ._space import LorentzModule
 
 _Windows = tuple[Tensor, Tensor]

@@ -18,7 +18,7 @@ _LAYER = "LorentzResidual"
 
 
 @step(gives=-1)
-def _weighted_midpoint(x: Tensor, y: Tensor, log_ratio: Tensor, manifold: Lorentz) -> Tensor:
+def lorentz_residual(x: Tensor, y: Tensor, log_ratio: Tensor, manifold: Lorentz) -> Tensor:
     """The textbook norm of a x + b y cancels for near points. Its square is 1 + a b c D(x, y)."""
     first = space_of(_LAYER, x, manifold, -1)
     second = space_of(_LAYER, y, manifold, -1, first.shape[-1])
@@ -69,4 +69,4 @@ class LorentzResidual(LorentzModule, Loadable):
             raise TypeError(
                 f"{_LAYER}: give either a branch to the layer, or its result y to the call"
             )
-        return _weighted_midpoint(x, y, self.log_ratio, self.manifold)
+        return lorentz_residual(x, y, self.log_ratio, self.manifold)

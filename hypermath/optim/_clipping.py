@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._core.checks import check_positive
-from ._rows import Group, Rows, is_half, manifold_of, widened
+from ._rows import Group, Rows, is_half, manifold_of, without_half
 
 
 @torch.no_grad()
@@ -70,5 +70,5 @@ def _norm(parameter: Tensor, grad: Tensor, group: Group) -> Tensor:
     if manifold is not None:
         rows = Rows(parameter, grad, manifold, group)
         return rows.steps.square(rows.points, rows.gradient).sum().sqrt()
-    grad = widened(grad)
+    grad = without_half(grad)
     return torch.linalg.vector_norm(grad.coalesce().values() if grad.is_sparse else grad)

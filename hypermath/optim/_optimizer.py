@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._core.checks import check_positive
 from ._parameter import ManifoldParameter, check_holds_points
-from ._rows import Group, Rows, is_half, manifold_of, widened
+from ._rows import Group, Rows, is_half, manifold_of, without_half
 
 
 def check_rate(owner: str, lr: float | Tensor) -> None:
@@ -57,14 +57,14 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
             if parameter.grad is None:
                 continue
             if is_half(parameter) and (state := self.state.get(parameter)):
-                state.update(_widened_state(state))  # an older pickle has it in half precision
+                state.update(_float32_moments(state))  # an older pickle has it in half precision
             manifold = manifold_of(type(self).__name__, parameter, group)
             if manifold is None:
                 ordinary.append(parameter)
             else:
                 self._step_points(Rows(parameter, parameter.grad, manifold, group), group)
-        values = [widened(parameter) for parameter in ordinary]
-        grads = [widened(parameter.grad) for parameter in ordinary]
+        values = [without_half(parameter) for parameter in ordinary]
+        grads = [without_half(parameter.grad) for parameter in ordinary]
         self._step_ordinary(ordinary, values, grads, group)
         for parameter, value in zip(ordinary, values, strict=True):
             if value is not parameter:
@@ -89,7 +89,7 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
                 group.update({key: value for key, value in old.items() if key not in group})
                 for parameter, key in zip(group["params"], saved["params"], strict=True):
                     if is_half(parameter) and key in seen[0]["state"]:  # torch has rounded it
-                        state = _widened_state(seen[0]["state"][key], parameter.device, copy=True)
+                        state = _float32_moments(seen[0]["state"][key], parameter.device, copy=True)
                         self.state[parameter].update(state)
 
         # Moments follow their parameter's dtype. Newer releases of torch warn unless told so.
@@ -112,7 +112,7 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
         """Step ``values`` in place. They are the parameters, or their copies in float32."""
 
 
-def _widened_state(
+def _float32_moments(
     state: dict[str, Any], device: torch.device | None = None, copy: bool = False
 ) -> dict[str, Tensor]:
     """The moments among one parameter's state, in float32."""

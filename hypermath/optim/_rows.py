@@ -31,7 +31,7 @@ def is_half(x: Tensor) -> bool:
     return x.dtype in (torch.float16, torch.bfloat16)
 
 
-def widened(x: Tensor) -> Tensor:
+def without_half(x: Tensor) -> Tensor:
     """A float32 copy of a tensor in half precision, and any other tensor itself."""
     return x.float() if is_half(x) else x
 
@@ -48,11 +48,11 @@ class Rows:
         self.parameter, self.manifold, self.steps = parameter, manifold, steps_on(manifold)
         self.max_radius: float | None = group.get("max_radius")
         self.index: Tensor | None = None
-        grad = widened(grad)  # before repeated rows are summed
+        grad = without_half(grad)  # before repeated rows are summed
         if grad.is_sparse and grad.sparse_dim() == 1 and grad.dim() > 1:
             grad = grad.coalesce()
             self.index, grad = grad.indices()[0], grad.values()
-        self.points = widened(self.read(parameter))
+        self.points = without_half(self.read(parameter))
         self.gradient = self.steps.gradient(self.points, grad.to_dense())
         if group.get("maximize"):
             self.gradient.neg_()

@@ -139,7 +139,7 @@ def _compare(single: _Run, double: _Run, tolerance: float) -> Report:
             "inside hm.validate() to find the first bad point"
         )
     records = single.recorder.records
-    errors = [math.inf] * (len(single.outputs) != len(double.outputs))
+    errors = [] if len(single.outputs) == len(double.outputs) else [math.inf]
     errors += map(_errors.between_numbers, single.outputs, double.outputs)
     # Coordinates hide the error of far points, and all the more of stopped ones.
     errors += [record.error for sources in double.sources for record in sources]

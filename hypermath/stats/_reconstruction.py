@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, as_array
+from .._core.arrays import Data, Floats, Integers, as_array
 from .._core.edges import check_edges, distinct_edges
 from .._core.progress import progress
-from .._core.trees import Floats, Integers
 from ..manifolds import Manifold, RiemannianManifold
 from ..manifolds.internal import UNIT, as_table, to_unit_space
 

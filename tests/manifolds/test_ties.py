@@ -41,7 +41,7 @@ TIES = {
     ),
     # Past the rim the row is shortened, so its direction alone is smooth there.
     "rim": (
-        lambda d: torch.nn.functional.normalize(space_at_distances(d), dim=-1),
+        lambda d: torch.nn.functional.normalize(space_at_distances(d, d.dtype), dim=-1),
         tensor(_PAST_THE_RIM, _PAST_THE_RIM - 1),
     ),
 }
