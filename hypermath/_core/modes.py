@@ -44,6 +44,13 @@ def reference_mode(enabled: bool = True) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def training_mode() -> Iterator[None]:
+    """An estimator takes gradients in its own dtype, whatever mode its caller is in."""
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        yield
+
+
 def is_reference() -> bool:
     return _reference.on
 

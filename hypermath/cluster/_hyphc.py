@@ -7,18 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import RandomState, as_array, as_generator, as_samples
+from .._core.arrays import RandomState, as_array, as_generator
 from .._core.checks import check_count, check_positive
 from .._core.estimator import Estimator
 from .._core.progress import progress
 from .._core.trees import read_tree
-from ..manifolds import Manifold, PoincareBall
-from ..manifolds.internal import UNIT, check_manifold, from_unit_space
+from ..manifolds import Manifold
+from ..manifolds.internal import UNIT, from_unit_space, model_for_points
 from ._interchange import improve
 from ._linkage import linkage
-from ._metrics import dasgupta_cost, read_similarities
+from ._metrics import dasgupta_cost
 from ._mistakes import warn_if_similarities_are_distances
 from ._placement import placement_score
+from ._similarities import as_matrix, read_similarities, refuse_negative
 from ._sphere import RADIUS, Triplets, descend
 
 _STAGES, _DECODED = 4, 1200  # of one start at most: the trees, and the leaves in all of them
@@ -81,17 +82,16 @@ class HypHC(Estimator):
 
         One that looks like a matrix of distances gets SciPy's ``ClusterWarning``.
         """
-        manifold = PoincareBall() if self.manifold is None else self.manifold
-        check_manifold("HypHC", "manifold", manifold)
+        manifold = model_for_points("HypHC", self.manifold)
         for name, least in (("dim", 2), ("steps", 1), ("batch_size", 1), ("n_init", 1)):
             check_count("HypHC", name, getattr(self, name), least)
         for name in ("lr", "temperature"):
             check_positive("HypHC", name, getattr(self, name))
-        matrix = _as_matrix(similarities)
+        matrix = as_matrix(similarities)
         pairs = read_similarities("HypHC", matrix)
         if pairs.shape[0] < 2:
             raise ValueError("HypHC: similarities must cover at least 2 leaves, got 1 sample")
-        _refuse_negative(pairs)
+        refuse_negative(pairs)
         warn_if_similarities_are_distances(matrix)
         embeddings = self._embed(Triplets(pairs, as_generator("HypHC", self.random_state)))
         candidates = []
@@ -114,9 +114,9 @@ class HypHC(Estimator):
         """
         self._require_fitted("linkage_")
         self._check_columns(similarities)
-        rows = _as_matrix(similarities)
+        rows = as_matrix(similarities)
         self._check_width(rows.shape, len(self.linkage_) + 1)
-        _refuse_negative(rows)
+        refuse_negative(rows)
         return placement_score(read_tree("HypHC", self.linkage_), rows)
 
     def __sklearn_tags__(self) -> Any:
@@ -139,30 +139,3 @@ class HypHC(Estimator):
         earlier = [directions.copy() for left in descent if left in marks]
         leaves = torch.from_numpy(np.concatenate([directions, *earlier], dtype=np.float64))
         return torch.nn.functional.normalize(leaves, dim=-1) * math.sinh(RADIUS)
-
-
-def _as_matrix(similarities: Any) -> Any:
-    """Finite floats, as an array or a SciPy CSR array."""
-    from scipy import sparse
-
-    if isinstance(similarities, Tensor) and similarities.layout != torch.strided:
-        entries = similarities.detach().to_sparse_coo().coalesce()
-        parts = as_array(entries.values()), tuple(as_array(entries.indices()))
-        similarities = sparse.coo_array(parts, shape=entries.shape)
-    elif isinstance(similarities, Tensor):
-        similarities = as_array(similarities)
-    matrix = as_samples("HypHC", "similarities", similarities, sparse=True)
-    if not matrix.shape[0]:
-        raise ValueError(f"HypHC: similarities have no rows; got shape {matrix.shape}")
-    matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
-    if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
-        raise ValueError("HypHC: similarities hold NaN or infinity")
-    return matrix
-
-
-def _refuse_negative(matrix: Any) -> None:
-    if matrix.min() < 0:
-        raise ValueError(
-            "HypHC: Negative values in data; similarities must be at least 0. For cosines, pass "
-            "(1 + cosine) / 2"
-        )

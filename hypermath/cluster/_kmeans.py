@@ -1,7 +1,6 @@
 """Flat clusters around Fréchet means."""
 
 import math
-import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +13,8 @@ from .._core.dtypes import widen
 from .._core.estimator import Transformer
 from .._core.memory import joined
 from .._core.progress import progress
+from .._core.validation import require
+from .._core.warning import warn_caller
 from ..manifolds import PoincareBall, RiemannianManifold
 from ..manifolds.internal import as_table
 from ..stats import frechet_mean
@@ -76,10 +77,8 @@ class KMeans(Transformer):
         )
         best = _settle(points, manifold, min(tries, key=lambda state: state.cost), rounds)
         if (used := len(best.labels.unique())) < count:
-            warnings.warn(
-                f"KMeans: x has too few distinct points for {count} clusters, and fills {used}",
-                RuntimeWarning,
-                stacklevel=3,
+            warn_caller(
+                f"KMeans: x has too few distinct points for {count} clusters, and fills {used}"
             )
         self.cluster_centers_, self.labels_ = like(x, best.centres), like(x, best.labels)
         self.inertia_, self.n_iter_, self.manifold_ = best.cost, best.rounds, manifold
@@ -141,6 +140,8 @@ class _State(NamedTuple):
 def _assign(x: Tensor, manifold: RiemannianManifold, centres: Tensor, rounds: int = 0) -> _State:
     blocks = x.split(max(1, _BLOCK_ELEMENTS // len(centres)))
     distances, labels = joined((manifold.cdist(block, centres).min(1) for block in blocks), len(x))
+    problem = "gave NaN; if c has changed since fit, fit again"
+    require("KMeans", f"{type(manifold).__name__}.dist", ~distances.isnan().any(), problem)
     squares = widen(distances).square()
     return _State(centres, labels, squares, float(squares.sum()), rounds)
 
@@ -193,11 +194,7 @@ def _settle(x: Tensor, manifold: RiemannianManifold, state: _State, rounds: int)
         state = _assign(x, manifold, centres, done)
         if state.labels.equal(labels):
             return state
-    warnings.warn(
-        f"KMeans: points still change clusters after {rounds} rounds; raise max_iter",
-        RuntimeWarning,
-        stacklevel=4,
-    )
+    warn_caller(f"KMeans: points still change clusters after {rounds} rounds; raise max_iter")
     return state
 
 

@@ -62,24 +62,24 @@ def dasgupta_loss(
             f"{similarities.layout} of shape {tuple(similarities.shape)}"
         )
     similarities = torch.maximum(similarities, similarities.mT)  # one triangle will do
-    first, second = triplet_pairs(_triplets(triplets, count, generator, x.device))
+    first, second = _triplet_pairs(_triplets(triplets, count, generator, x.device))
     if count * count <= 8 * first.numel():  # a matrix product then beats gathering the rows
         depths = manifold.pairwise_lca_depth(x)[first, second]
     else:
         depths = manifold.lca_depth(x[first], x[second])
     weights = similarities[first, second].to(depths.dtype)
     if normalize:
-        return relative_regret(weights, depths / temperature)
+        return _relative_regret(weights, depths / temperature)
     costs = (weights * (1 - (depths / temperature).softmax(-1))).sum(-1)
     return math.comb(count, 3) * costs.mean() + 2 * similarities.triu(1).sum().to(depths.dtype)
 
 
-def triplet_pairs(triplets: Tensor) -> tuple[Tensor, Tensor]:
+def _triplet_pairs(triplets: Tensor) -> tuple[Tensor, Tensor]:
     """The ends of each triplet's three pairs."""
     return triplets[:, [0, 0, 1]], triplets[:, [1, 2, 2]]
 
 
-def relative_regret(weights: Tensor, logits: Tensor) -> Tensor:
+def _relative_regret(weights: Tensor, logits: Tensor) -> Tensor:
     """The normalised cost of triplets ``(T, 3)``: 0 if each merges its most similar pair first."""
     best = weights.amax(-1, keepdim=True)
     span = (best - weights.amin(-1, keepdim=True)).sum()

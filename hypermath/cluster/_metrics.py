@@ -3,43 +3,10 @@
 from typing import Any
 
 import numpy as np
-from torch import Tensor, strided
 
 from .._core.arrays import Data, Floats, Integers, as_array
 from .._core.trees import read_tree
-
-
-def read_similarities(operation: str, similarities: Any) -> Any:
-    """A float64 SciPy CSR array of the pairs i < j, or a dense array whose upper triangle has them.
-
-    The matrix may be symmetric, or give each pair on one side of the diagonal only.
-    """
-    from scipy import sparse
-
-    if isinstance(similarities, Tensor) and similarities.layout != strided:
-        entries = similarities.detach().to_sparse_coo().coalesce()
-        parts = as_array(entries.values()), tuple(as_array(entries.indices()))
-        similarities = sparse.coo_array(parts, shape=entries.shape)
-    is_sparse = sparse.issparse(similarities)
-    matrix = sparse.csr_array(similarities) if is_sparse else as_array(similarities)
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
-        raise ValueError(
-            f"{operation}: similarities must be a square matrix of numbers, got {matrix.dtype} of "
-            f"shape {matrix.shape}"
-        )
-    matrix = matrix if matrix.dtype.kind == "f" else matrix.astype(np.float64)
-    if not np.isfinite(matrix.data if is_sparse else matrix).all():
-        raise ValueError(f"{operation}: similarities hold NaN or infinity")
-    triu = sparse.triu if is_sparse else np.triu
-    upper, lower = triu(matrix, 1), triu(matrix.T, 1)
-    upper_size, lower_size = abs(upper).max(), abs(lower).max()
-    if upper_size and lower_size and abs(upper - lower).max() > 1e-4 * upper_size:
-        raise ValueError(
-            f"{operation}: similarities must be symmetric; for a neighbour graph w, pass "
-            "(w + w.T) / 2"
-        )
-    pairs = upper if upper_size else lower
-    return sparse.csr_array(pairs, dtype=np.float64) if is_sparse else pairs
+from ._similarities import read_similarities
 
 
 def dasgupta_cost(tree: Data, similarities: Any) -> float:

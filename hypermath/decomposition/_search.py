@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .._core.arrays import as_array
+from .._core.modes import training_mode
 from ..manifolds.internal import UNIT
 
 Projection = Callable[[Tensor, Tensor], Tensor]
@@ -54,7 +55,7 @@ def search(
     if aimed:
         for start in others[::2]:
             start.copy_(_aimed(_sample(x, *_FITTED, generator).points, start))
-    with torch.inference_mode(False), torch.enable_grad():
+    with training_mode():
         x = x.clone()  # autograd cannot save a tensor that was made in inference mode
         found = [
             _ascend(_sample(x, *_FITTED, generator), start, merit) for start in (first, *others)

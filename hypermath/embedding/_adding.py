@@ -27,7 +27,8 @@ def check_additions(
     pairs: Integers, links: Integers, whole: Hierarchy, names: Sequence[Hashable], old: Points
 ) -> None:
     known = len(old.points)
-    if (unknown := _first_not_implied(pairs[(pairs < known).all(1)], links, known)) is not None:
+    among_old = _among_old(pairs, known, len(names))
+    if (unknown := _first_not_implied(among_old, links, known)) is not None:
         raise ValueError(
             f"add: {tuple(names[node] for node in unknown)!r} is a new pair of two old nodes, "
             "which may not move; call fit with all the pairs"
@@ -38,6 +39,15 @@ def check_additions(
             "add: in two dimensions a new node must lie below an old one and above none, unlike "
             f"{names[not_below]!r}; call fit with all the pairs"
         )
+
+
+def _among_old(pairs: Integers, known: int, count: int) -> Integers:
+    """The pairs of two old nodes that these give, directly or by way of new nodes."""
+    upwards = as_matrix(pairs, count)
+    reached = upwards[:known]
+    while (wider := reached + reached[:, known:] @ upwards[known:]).nnz > reached.nnz:
+        reached = wider
+    return np.stack(reached[:, :known].nonzero(), 1).astype(np.int64)
 
 
 def _first_not_implied(pairs: Integers, links: Integers, count: int) -> tuple[int, int] | None:

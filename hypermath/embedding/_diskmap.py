@@ -9,8 +9,16 @@ from torch import Tensor
 from .._core.arrays import Data, RandomState, as_array, as_generator, as_samples, as_tensor, like
 from .._core.checks import check_count
 from .._core.estimator import Transformer
+from .._core.modes import training_mode
 from ..manifolds import Euclidean, Manifold, PoincareBall, RiemannianManifold
-from ..manifolds.internal import UNIT, as_table, check_manifold, from_unit_space, to_unit_space
+from ..manifolds.internal import (
+    UNIT,
+    as_table,
+    check_manifold,
+    from_unit_space,
+    model_for_points,
+    to_unit_space,
+)
 from ..neighbors import knn
 from ._disk_layout import lay_out
 from ._features import Reduction, fit_reduction, nearest_rows, reduced, require_finite_rows
@@ -62,19 +70,17 @@ class DiskMap(Transformer):
     def fit(self, x: Data, y: Any = None) -> Self:
         """Map the rows of x, ``(count, n)``. y is ignored."""
         count = check_count("DiskMap", "n_neighbors", self.n_neighbors)
-        manifold = PoincareBall() if self.manifold is None else self.manifold
-        check_manifold("DiskMap", "manifold", manifold)
+        manifold = model_for_points("DiskMap", self.manifold)
         seed = as_generator("DiskMap", self.random_state).integers(2**63)
         generator = torch.Generator().manual_seed(int(seed))
         source = self.input_manifold
         if source is not None:
             check_manifold("DiskMap", "input_manifold", source, RiemannianManifold)
             source = copy.deepcopy(source).cpu().requires_grad_(False)  # its c may go on learning
-        samples, dtype = _samples(x)
+        samples, dtype = _samples(x, source)
         if not samples.shape[0]:
             raise ValueError(f"DiskMap: x has no rows; its shape is {samples.shape}")
-        # The layout takes gradients, whatever mode the caller is in.
-        with torch.inference_mode(False), torch.enable_grad(), torch.device("cpu"):
+        with training_mode(), torch.device("cpu"):
             _check_rows(samples, source)
             reduction = fit_reduction(samples, generator) if source is None else None
             rows, repeats = _rows(samples, reduction).unique(dim=0, return_inverse=True)
@@ -99,7 +105,7 @@ class DiskMap(Transformer):
         """
         self._require_fitted("embedding_")
         self._check_columns(x)
-        samples, dtype = _samples(x)
+        samples, dtype = _samples(x, self._source)
         self._check_width(samples.shape, self.n_features_in_)
         _check_rows(samples, self._source)
         blocks = _rows(samples, self._reduction).split(max(1, _QUERY_BLOCK // self._count**2))
@@ -127,8 +133,11 @@ class DiskMap(Transformer):
         return tags
 
 
-def _samples(x: Data) -> tuple[Any, torch.dtype]:
+def _samples(x: Data, source: RiemannianManifold | None) -> tuple[Any, torch.dtype]:
     """x as an array or a CSR matrix, and the dtype of its map. Half precision gets float32."""
+    if source is not None and getattr(x, "dtype", None) in (torch.float16, torch.bfloat16, "f2"):
+        points = as_table("DiskMap", "x", x, source, RiemannianManifold, least=0)
+        x = source.projx(points.cpu().float())  # a stored time is derived anew
     samples = as_samples("DiskMap", "x", as_array(x) if isinstance(x, Tensor) else x, sparse=True)
     dtype = torch.float64 if samples.dtype.itemsize > 4 else torch.float32
     return samples.tocsr() if hasattr(samples, "tocsr") else samples, dtype

@@ -37,7 +37,8 @@ def fit_reduction(x: Any, generator: torch.Generator) -> Reduction:
     for _ in range(_ROUNDS):
         image = torch.zeros_like(axes)
         for block in _blocks(x):
-            image += block.sub_(mean).mT @ (block @ axes)
+            block -= mean
+            image += block.mT @ (block @ axes)
         axes = torch.linalg.svd(image, full_matrices=False).U
     return centre, axes[:, :_COMPONENTS].contiguous()
 

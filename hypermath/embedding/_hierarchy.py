@@ -1,8 +1,6 @@
 """The estimator that embeds a hierarchy, and answers questions about it."""
 
-import copy
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +12,9 @@ from .._core.arrays import Floats, Integers, RandomState, as_generator
 from .._core.checks import check_choice, check_count, check_positive
 from .._core.edges import distinct_edges
 from .._core.estimator import Estimator
-from ..manifolds import Manifold, PoincareBall
-from ..manifolds.internal import check_manifold
+from .._core.modes import training_mode
+from ..manifolds import Manifold
+from ..manifolds.internal import model_for_points
 from ._adding import check_additions, extend
 from ._dag import Hierarchy, read_hierarchy
 from ._entailment import fit_bounds, fit_cone_threshold, in_chunks, outside_bounds, outside_cone
@@ -89,17 +88,14 @@ class HierarchyEmbedding(Estimator):
         """Fit rows of a child's name and an ancestor's: a list, an array or a DataFrame.
 
         Direct edges and their closure give the same result, in any order. A row whose ancestor is
-        missing, or is the child itself, only names a node. A DataFrame whose first column alone is
-        headed parent or ancestor is read the other way round.
+        missing, or is the child itself, only names a node. A DataFrame is read the other way round
+        if its first heading alone holds a word such as parent, ancestor or superclass.
 
         Args:
             callback: gets a dictionary for ``torch.save`` after each epoch.
             resume: such a dictionary, from a fit of the same pairs and arguments, to go on from.
         """
-        manifold = PoincareBall() if self.manifold is None else self.manifold
-        check_manifold(_NAME, "manifold", manifold)
-        if manifold.learnable:  # the points must keep their c, should training change it later
-            manifold = copy.deepcopy(manifold)
+        manifold = model_for_points(_NAME, self.manifold)
         check_count(_NAME, "n_components", self.n_components, 2)
         check_choice(_NAME, "objective", self.objective, OBJECTIVES)
         if self.dtype not in (torch.float32, torch.float64):
@@ -117,7 +113,7 @@ class HierarchyEmbedding(Estimator):
         hierarchy = read_hierarchy(_NAME, numbered, list(numbers), closure)
         storage, rows = Storage(manifold, self.dtype), np.argsort(hierarchy.order)
         bounds, width, threshold = None, CONE_WIDTH, 0.0
-        with _training_mode():
+        with training_mode():
             if self.n_components == 2:
                 placed = place_in_plane(hierarchy, objective, plan, storage.last_radius())
             else:
@@ -157,7 +153,7 @@ class HierarchyEmbedding(Estimator):
         check_additions(numbered, self.links_, whole, names, old)
         if len(names) > len(self.nodes_):
             objective, storage = OBJECTIVES[self._objective], Storage(self.manifold_, self._dtype)
-            with _training_mode():
+            with training_mode():
                 extended = extend(old, whole, objective, plan, storage)
             self._keep(numbers, whole, extended)
         return self
@@ -227,9 +223,3 @@ class HierarchyEmbedding(Estimator):
             return outside_bounds(child, ancestor, torch.from_numpy(self._bounds[lower]))
 
         return in_chunks(score, children, ancestors)
-
-
-@contextmanager
-def _training_mode() -> Iterator[None]:
-    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
-        yield

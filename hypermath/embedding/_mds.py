@@ -10,8 +10,13 @@ from .._core.arrays import Floats, RandomState, as_generator
 from .._core.checks import check_count
 from .._core.estimator import Estimator
 from .._core.progress import progress
-from ..manifolds import Manifold, PoincareBall
-from ..manifolds.internal import UNIT, check_manifold, from_unit_space, to_unit_space
+from ..manifolds import Manifold
+from ..manifolds.internal import (
+    UNIT,
+    from_unit_space,
+    model_for_points,
+    to_unit_space,
+)
 from ._distances import read_distances
 from ._stress import Layout, refine, residuals, spectral_start
 
@@ -65,8 +70,7 @@ class MDS(Estimator):
         """Fit a symmetric matrix, or its condensed form from SciPy's ``pdist``. y is ignored."""
         from threadpoolctl import threadpool_limits
 
-        manifold = PoincareBall() if self.manifold is None else self.manifold
-        check_manifold("MDS", "manifold", manifold)
+        manifold = model_for_points("MDS", self.manifold)
         dimension = check_count("MDS", "n_components", self.n_components)
         generator = as_generator("MDS", self.random_state)
         matrix = read_distances("MDS", distances)

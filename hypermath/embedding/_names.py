@@ -13,7 +13,7 @@ from .._core.arrays import Integers
 
 Numbers = dict[Hashable, int]
 
-_UPPER = "parent", "ancestor", "hypernym"
+_UPPER = "parent", "ancestor", "hypernym", "superclass", "supercategory", "broader"
 
 
 def read_pairs(operation: str, pairs: Any, known: Numbers) -> tuple[Numbers, Integers]:

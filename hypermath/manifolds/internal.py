@@ -1,5 +1,7 @@
 """What the library's other parts may ask of a manifold, beyond its methods. It is not public."""
 
+import copy
+
 import torch
 from torch import Tensor
 
@@ -12,6 +14,7 @@ from ._arguments import as_weights, require_weights
 from ._checks import check_manifold
 from ._lorentz import Lorentz
 from ._manifold import Manifold
+from ._poincare import PoincareBall
 from ._rescaling import (
     after_rounding,
     from_unit_manifold,
@@ -46,6 +49,7 @@ __all__ = [
     "lift",
     "log_at_origin",
     "lower",
+    "model_for_points",
     "origin_scale",
     "require_points",
     "require_weights",
@@ -59,6 +63,13 @@ __all__ = [
 
 UNIT = Lorentz(store_time=False)
 """The model that statistics and estimators compute in, whatever model their data comes in."""
+
+
+def model_for_points(operation: str, manifold: Manifold | None) -> Manifold:
+    """The unit ball by default. A learnable one is copied, so that fitted points keep their c."""
+    manifold = PoincareBall() if manifold is None else manifold
+    check_manifold(operation, "manifold", manifold)
+    return copy.deepcopy(manifold) if manifold.learnable else manifold
 
 
 def check_shapes(operation: str, manifold: RiemannianManifold, **points: Tensor) -> None:

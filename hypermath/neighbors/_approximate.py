@@ -1,5 +1,6 @@
 """Search through another library's inner-product index, and rescore what it finds."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -60,6 +61,8 @@ def rescore(
     (tensor([1.0986, 1.8458]), tensor([0, 2]))
     """
     queries = as_valid("rescore", "queries", queries, manifold)
+    if isinstance(points, np.ndarray) and points.flags.carray and points.dtype in ("f4", "f8"):
+        points = torch.from_numpy(points)  # it is only read, and a copy would outlast the rescoring
     points = as_shaped("rescore", "points", points, manifold)
     k, rows = check_sizes("rescore", queries, points, k), _as_rows(candidates, len(points))
     if rows.shape[:-1] != queries.shape[:-1] or not rows.dim() or rows.shape[-1] < k:

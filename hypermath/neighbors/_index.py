@@ -39,9 +39,15 @@ def knn(queries: Data, points: Data, manifold: RiemannianManifold, k: int) -> tu
     queries = as_valid("knn", "queries", queries, manifold)
     points = as_valid("knn", "points", points, manifold)
     k, flat = check_sizes("knn", queries, points, k), queries.reshape(-1, queries.shape[-1])
-    plain = is_traced() or is_reference() or not points.is_cpu
+    plain, dtype = is_traced() or is_reference() or not points.is_cpu, result_dtype(queries, points)
     if not plain and isinstance(manifold, Manifold) and _keys_pay(flat, points, k):
-        found = Screen(points.detach(), manifold).search(flat, k, result_dtype(queries, points))
+        found = Screen(points.detach(), manifold).search(flat, k, dtype)
+    elif dtype.itemsize < 4 and not is_traced():
+
+        def measure(rows: slice) -> Found:  # distances in half precision would tie
+            return among_all("knn", flat[rows].float(), points, manifold, k)
+
+        found = in_blocks(measure, flat, k, _ranking.QUERY_BLOCK, dtype)
     else:
         with torch.no_grad():
             blocks = flat.split(_ranking.QUERY_BLOCK)

@@ -1,8 +1,8 @@
 """Pictures of the Poincaré disk, on matplotlib axes or as a page. They need the ``plot`` extra."""
 
-from ._canvas import class_colors
 from ._cones import cone
 from ._interactive import Page, interactive
+from ._labels import class_colors
 from ._lines import geodesic, graph, tree
 from ._regions import regions
 from ._scatter import disk

@@ -1,7 +1,6 @@
 """The disk that every picture is drawn on, and the way from points to it."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -64,52 +63,14 @@ def in_plane(operation: str, x: Data, manifold: Manifold) -> tuple[Tensor, list[
     return reducer.transform(space), [f"{dimension} dimensions reduced to 2 by HoroPCA"]
 
 
-def in_disk(space: Tensor, manifold: Manifold) -> NDArray[np.float64]:
+def _in_disk(space: Tensor, manifold: Manifold) -> NDArray[np.float64]:
     return as_array(from_unit_space(_BALL, space, space.dtype)) * rim_radius(manifold)
 
 
 def chart(space: Tensor, manifold: Manifold, view: str, notes: list[str]) -> Chart:
     """The Poincaré view, or the equidistant one that just holds ``space``."""
     if view == "poincare":
-        return lambda points: in_disk(points, manifold)
+        return lambda points: _in_disk(points, manifold)
     farthest, rim = float(UNIT.dist0(space).max()), rim_radius(manifold)
     notes.append(f"radius proportional to distance, up to {farthest * rim:.3g}")
     return lambda points: as_array(UNIT.to_euclidean(points)) * (FILL * rim / (farthest or 1))
-
-
-def as_text(value: object) -> str:
-    """A name or a label as it is shown. HDF5 files and old pickles hold theirs as bytes."""
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return str(value.tolist() if isinstance(value, Tensor) else value)
-
-
-def classes_of(labels: Data) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """The distinct labels in order, and each label's place among them.
-
-    Objects that have no order, such as strings with a NaN or None among them, count as their text.
-    """
-    array = as_array(labels)
-    with suppress(TypeError):
-        if array.dtype != object or (array == array).all():  # a NaN would leave them unsorted
-            return np.unique(array, return_inverse=True)
-    return np.unique(np.array([str(label) for label in array.flat], object), return_inverse=True)
-
-
-def class_colors(classes: Data) -> NDArray[np.float64]:
-    """The RGBA colours that the pictures give to these distinct labels, in their sorted order.
-
-    The integers 0 to 19 keep their colours in every picture.
-
-    >>> hm.plot.class_colors(["cat", "dog", "eel"]).shape
-    (3, 4)
-    """
-    require_extra("plot", "matplotlib")
-    from matplotlib import colormaps
-
-    classes, _ = classes_of(classes)
-    numbered = classes.dtype.kind in "iu" and bool(((classes >= 0) & (classes < 20)).all())
-    if not numbered and len(classes) > 20:
-        return colormaps["turbo"](np.linspace(0.03, 0.97, len(classes)))
-    numbers = classes if numbered else np.arange(len(classes))
-    return colormaps["tab20"](numbers % 10 * 2 + numbers // 10)  # the ten strong shades first

@@ -16,8 +16,8 @@ from .._core.arrays import Data, as_array
 from .._core.edges import check_edges
 from ..manifolds import HalfSpace, Manifold, convert
 from ..manifolds.internal import UNIT, as_table
-from ._canvas import as_text, class_colors, classes_of, in_plane, rim_radius
-from ._scatter import check_annotations
+from ._canvas import in_plane, rim_radius
+from ._labels import as_text, check_annotations, class_colors, classes_of
 
 _SCRIPTS = "view.js", "raster.js", "names.js", "disk.js", "search.js", "page.js"
 _MOST = 1_000_000  # points, and edges

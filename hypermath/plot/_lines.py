@@ -15,7 +15,8 @@ from .._core.trees import Tree, read_tree
 from ..manifolds import Manifold
 from ..manifolds.internal import UNIT, as_points, check_shapes
 from ._canvas import Chart, canvas, caption, chart, in_plane
-from ._scatter import check_annotations, draw_points
+from ._labels import check_annotations
+from ._scatter import draw_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

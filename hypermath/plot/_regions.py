@@ -10,7 +10,8 @@ from .._core.checks import check_count
 from ..manifolds import PoincareBall
 from ..manifolds.internal import from_unit_space, to_unit_space
 from ..nn import LorentzMLR, PoincareMLR
-from ._canvas import canvas, class_colors, rim_radius
+from ._canvas import canvas, rim_radius
+from ._labels import class_colors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,17 +11,8 @@ from .._core.arrays import Data, as_array
 from .._core.checks import check_choice
 from ..manifolds import Manifold
 from ..manifolds.internal import UNIT
-from ._canvas import (
-    FILL,
-    as_text,
-    canvas,
-    caption,
-    chart,
-    class_colors,
-    classes_of,
-    in_plane,
-    rim_radius,
-)
+from ._canvas import FILL, canvas, caption, chart, in_plane, rim_radius
+from ._labels import as_text, check_annotations, class_colors, classes_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -85,26 +76,6 @@ def _spread(space: Tensor, manifold: Manifold, notes: list[str]) -> NDArray[np.f
     shown = FILL * rim_radius(manifold) * np.sqrt((ranks + 1) / len(radii))
     notes.append("radius shows the rank of the distance")
     return vectors * (shown / np.where(radii > 0, radii, 1))[:, None]
-
-
-def check_annotations(
-    operation: str, count: int, labels: Data | None, names: Iterable[object] | None
-) -> list[str]:
-    """Check that labels and names fit the points, and return the names as text."""
-    if labels is not None and as_array(labels).shape != (count,):
-        raise ValueError(
-            f"{operation}: labels must have the shape ({count},), got {as_array(labels).shape}"
-        )
-    names = names.tolist() if isinstance(names, Tensor) else names
-    texts = [] if names is None else ["" if _is_missing(name) else as_text(name) for name in names]
-    if names is not None and len(texts) != count:
-        raise ValueError(f"{operation}: there are {count} points, but {len(texts)} names")
-    return texts
-
-
-def _is_missing(name: object) -> bool:
-    """pandas turns a None into NaN, NaT or NA, which are known here by their text."""
-    return name is None or (not isinstance(name, str) and str(name) in ("nan", "NaT", "<NA>"))
 
 
 def draw_points(

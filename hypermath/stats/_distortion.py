@@ -21,8 +21,8 @@ def as_distances(operation: str, name: str, distances: Data) -> Tensor:
 def distortion(d_before: Data, d_after: Data) -> Tensor:
     r"""The mean over pairs of :math:`|d_\text{after} - d_\text{before}| / d_\text{before}`.
 
-    Both are square distance matrices, whose diagonals are left out, or lists of distances. So are
-    pairs that coincide before and after; pulling coincident points apart gives infinity.
+    Both are square distance matrices or lists of distances. Diagonals are left out, as are pairs
+    that coincide before and after; pulling coincident points apart gives infinity.
 
     >>> hm.stats.distortion(torch.tensor([1.0, 2.0]), torch.tensor([1.0, 1.0]))
     tensor(0.2500)

@@ -10,6 +10,7 @@ from torch import Tensor
 from .._core.arrays import Data, Floats, Integers, as_array
 from .._core.edges import check_edges, distinct_edges
 from .._core.progress import progress
+from .._core.validation import require
 from ..manifolds import Manifold, RiemannianManifold
 from ..manifolds.internal import UNIT, as_table, to_unit_space
 
@@ -101,7 +102,11 @@ class _Ranking:
             if isinstance(self.manifold, Manifold):
                 yield from as_array(torch.mm(self.left[block], self.right.T, out=out[: len(block)]))
             else:
-                yield from as_array(self.manifold.cdist(self.points[block], self.points))
+                distances = self.manifold.cdist(self.points[block], self.points)
+                distances[torch.arange(len(block)), block] = 0  # a node's own is never read
+                name = f"{type(self.manifold).__name__}.dist"
+                require(_NAME, name, ~distances.isnan().any(), "gave NaN")
+                yield from as_array(distances)
 
     def ahead(self, row: Floats, node: int, neighbours: Integers) -> Integers:
         """How many non-neighbours are at most as far as each neighbour."""
