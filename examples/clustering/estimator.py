@@ -117,7 +117,8 @@ class HierarchicalAutoencoder(
         """Train the network on X, and build and cut the tree of its items. y is ignored."""
         settings, given = as_settings(self.get_params(deep=False)), plain(X)
         encoding = Encoding.fit(given) if isinstance(given, pd.DataFrame) else None
-        self.__dict__.pop("network_", None)  # a fit that fails must not leave half of the last one
+        for name in ("network_", "embedding_", "linkage_", "labels_", "n_clusters_"):
+            vars(self).pop(name, None)  # a fit that fails must not leave half of the last one
         inputs = as_inputs(self, given, encoding, reset=True)
         self._check_count(len(inputs))
         items = Items(inputs, len(inputs), None, None, encoding=encoding)

@@ -1,4 +1,4 @@
-"""Whether the first row of a table names its columns, and which other rows are no items."""
+"""Whether the first row of a table names its columns."""
 
 import re
 from collections.abc import Collection
@@ -11,9 +11,9 @@ from ..common.cells import kind_of
 from ..common.cli import InputError, say
 from ..common.numerals import gaps_in, readings, unit_of
 from ..common.sheets import Cells, Sheet, looks_numeric
+from .rows import only_items
 
 _SAMPLE = 50
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _ASK = "pass --header yes if that line names the columns, or else --header no"
 
 
@@ -21,6 +21,8 @@ def split_header(
     sheet: Sheet, told: str | None, known: Collection[str]
 ) -> tuple[list[str] | None, Sheet]:
     """``told`` is the value of --header. ``known`` has headings that a flag or a model names."""
+    if told == "yes" and sheet.above and any(map(looks_numeric, sheet.cells[0, 1:])):
+        told = None  # R's header is a cell short, and so stands above the rows
     headed = _has_header(sheet, known) if told is None else told == "yes"
     if headed and len(sheet.cells) == 1:
         raise InputError(f"{sheet.path} holds no rows of data")
@@ -29,7 +31,7 @@ def split_header(
         header, sheet = [str(cell) for cell in sheet.cells[0]], sheet.take(slice(1, None))
     elif told is None and sheet.cells[0].tolist() == ["0", "1"]:  # or pandas's two headings
         say(f"{sheet.place(0)} is taken for data; if 0 and 1 name the columns, pass --header yes.")
-    return header, _without_totals(_without_notes(_without_rules(sheet)))
+    return header, only_items(sheet)
 
 
 def _has_header(sheet: Sheet, known: Collection[str]) -> bool:
@@ -117,52 +119,3 @@ def _heads_categories(sheet: Sheet) -> bool:
     if recurring.any() and recurring[repeating].all():
         return False
     raise InputError(f"{sheet.place(0)} may be a header or data; {_ASK}")
-
-
-def _without_rules(sheet: Sheet) -> Sheet:
-    """A row of dashes underlines the header, or says that no column has a unit."""
-    rules = np.array([not any(cell.strip("-–—=") for cell in row) for row in sheet.cells])
-    if rules.all():
-        raise InputError(f"{sheet.path} holds no rows of data")
-    for line in sheet.lines[rules]:
-        say(f"Line {line} of {sheet.path} holds only dashes, and is left out.")
-    return sheet.take(~rules)
-
-
-def _without_notes(sheet: Sheet) -> Sheet:
-    """Notes follow a blank line at the end, and have text in the first column alone."""
-    end = len(sheet.cells)
-    while end > 1 and not any(sheet.cells[end - 1, 1:]):
-        end -= 1
-    for row in range(end, len(sheet.cells)):
-        set_apart = sheet.lines[row] > sheet.lines[row - 1] + 1
-        if set_apart and not any(map(looks_numeric, sheet.cells[row:, 0])):
-            for line, text in zip(sheet.lines[row:], sheet.cells[row:, 0]):
-                say(f"Line {line} of {sheet.path} stands below the data: {text[:60]}")
-            return sheet.take(slice(row))
-    return sheet
-
-
-def _without_totals(sheet: Sheet) -> Sheet:
-    """Spreadsheets end with their totals, and statistical offices begin with them."""
-    for row, others in ((-1, slice(-1)), (0, slice(1, None))):
-        if len(sheet.cells) > 2 and _sums_up(sheet.cells[row], sheet.cells[others]):
-            say(f"Line {sheet.lines[row]} of {sheet.path} holds totals, and is left out.")
-            return sheet.take(others)
-    return sheet
-
-
-def _sums_up(row: Cells, others: Cells) -> bool:
-    """Total is a firm too, so one sum must bear that name out. With no name, all must."""
-    named = any(map(_TOTAL.fullmatch, row))
-    if not named and row[0] != "":
-        return False
-    own = readings(row)
-    for mark, values in readings(others).items():
-        compared = np.isfinite(own[mark]) & ((np.nan_to_num(values) != 0).sum(0) > 1)
-        agree = np.isclose(np.nansum(values, 0), own[mark], rtol=1e-3)[compared]
-        if named and agree.any():
-            return True
-        if len(agree) > 1 and len(others) > 2 and agree.all():
-            return True
-    return False

@@ -137,6 +137,8 @@ def _load_earlier(args: argparse.Namespace) -> EarlierRun:
 
 def _aligned(items: Items, earlier: EarlierRun) -> Items:
     """New items as the saved model expects them. Named columns may come in any order."""
+    if earlier.encoding is None and items.encoding and any(c.gaps for c in items.encoding.inputs):
+        raise InputError(f"{earlier.path} stores no medians for gaps; fill them, or train again")
     own, expected = items.columns, earlier.columns
     if own and expected and own != expected:
         if sorted(own) != sorted(expected) or len(set(own)) < len(own):

@@ -23,7 +23,7 @@ _BEST_ONLY = "radius", "neighbors", "walk"
 _SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
 _LONGEST_GRADIENT = 25.0  # one spike of SGD would shut the Lorentz layer's gate for good
 _SHORT_STEPS = 1600  # of each phase: 12 epochs of MNIST
-_SCALINGS = {
+_SCALING_NOTES = {
     "shared": "The columns keep their proportions; if their units differ, set scaling to columns.",
     "columns": "Each column is standardised; if they share a unit, set scaling to shared.",
 }
@@ -136,7 +136,7 @@ def train_best(run: Trainer, model: Autoencoder, items: Items) -> None:
     """Give each item a deep LCA with one near it in the graph, and shallow ones with others."""
     args = run.args
     if items.is_table:
-        run.say(_SCALINGS[model.scaler.kind])
+        run.say(_SCALING_NOTES[model.scaler.kind])
     run.say(f"Finding {args.neighbors} neighbours for each of {len(items.inputs):,} items.")
     blocks = (model.prepare(block).float() for block in items.inputs.split(256))
     features = torch.cat([block if items.is_table else image_features(block) for block in blocks])
@@ -162,7 +162,8 @@ def train_best(run: Trainer, model: Autoencoder, items: Items) -> None:
         total = _contrast(anchors, positives, model.manifold, temperature, args.geometry)
         total = total + functional.mse_loss(decoded, targets)
         if one_unit:  # such neighbours can be trusted, so partners draw together twice as hard
-            return total - _depths(anchors, positives, model.manifold, args.geometry) / temperature
+            depth = _mean_depth(anchors, positives, model.manifold, args.geometry)
+            return total - depth / temperature
         return total + _stress(anchors, x[: len(batch)], model, args) if items.is_table else total
 
     optimizer = torch.optim.AdamW(model.parameters(), args.lr)
@@ -197,7 +198,7 @@ def _contrast(
     return -(logits / temperature).log_softmax(-1).diagonal().mean()
 
 
-def _depths(anchors: Tensor, positives: Tensor, manifold: hm.Manifold, geometry: str) -> Tensor:
+def _mean_depth(anchors: Tensor, positives: Tensor, manifold: hm.Manifold, geometry: str) -> Tensor:
     """The mean depth of the partners' ancestors."""
     if geometry == "rectified":
         return manifold.lca_depth(anchors, positives).mean()

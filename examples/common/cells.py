@@ -13,6 +13,7 @@ GAPS = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "?", ".", "-", "â
 GAPS += [r"\n", "<na>"]  # \N and <NA>, as databases and pandas write them
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _SAMPLE = 1000
+_NOON = 12 * 3600
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _FAR_FUTURE = (pd.Timestamp("2040-01-01", tz="UTC") - _EPOCH).days  # pandas reads 68 as 2068
 
@@ -88,6 +89,12 @@ def as_numbers(column: pd.Series, kind: str, dayfirst: bool | None = None) -> ND
         if len(short):
             fault = f"in {short.iloc[0]}, the year needs its century"
             raise CellError(column.name, short.index[0], fault)
+    if kind == "duration":
+        brief, hours = words.str.fullmatch(r"\d+:\d\d"), best // 3600
+        doubtful = words[brief & (hours > hours[~brief].max())]  # as 59:30 is beside 1:02:03
+        if len(doubtful):
+            fault = f"in {doubtful.iloc[0]}, the hours or the minutes may come first"
+            raise CellError(column.name, doubtful.index[0], fault, "write every cell as h:mm:ss")
     return best.to_numpy(np.float64, na_value=np.nan)
 
 
@@ -113,15 +120,22 @@ def _readings(words: pd.Series, kind: str, dayfirst: bool | None = None) -> list
     if kind == "number":  # `to_numeric` can be off in the last digits, so it only picks the cells
         return [words.where(pd.to_numeric(words, errors="coerce").notna()).astype(np.float64)]
     if kind == "duration":
-        clock = words.where(words.str.contains(r"\d:\d\d"))
-        clock = clock.replace(r"^\d+:\d\d$", r"\g<0>:00", regex=True)  # pandas needs the seconds
-        return [_counted(pd.to_timedelta(clock, errors="coerce"))]
+        return [_seconds(words)]
     words = words.where(words.str.contains(r"\d"), "")  # pandas would read "now" off the clock
     readings = [
         _counted(pd.to_datetime(words, format=form, errors="coerce", utc=True))
         for form in _date_formats(words, dayfirst)
     ]
     return sorted(readings, key=lambda reading: -reading.count())
+
+
+def _seconds(words: pd.Series) -> pd.Series:
+    """Of durations and times of day. ``to_timedelta`` knows no AM and PM, and needs the seconds."""
+    half = words.str.extract(r"(?i)\d ?([ap])m$", expand=False).fillna("").str.lower()
+    clock = words.str.replace(r"(?i) ?[ap]m$", "", regex=True).where(words.str.contains(r"\d:\d\d"))
+    clock = clock.replace(r"^\d+:\d\d$", r"\g<0>:00", regex=True)
+    seconds = _counted(pd.to_timedelta(clock, errors="coerce"))
+    return seconds.where(half == "", seconds % _NOON + _NOON * (half == "p"))
 
 
 def _date_formats(words: pd.Series, dayfirst: bool | None) -> list[str]:

@@ -23,7 +23,7 @@ _NUMERAL = re.compile(r"[^\w#]*\d[\d,\s]*(\.\d+)?\W*")  # a number in any dress,
 def readings(cells: Cells) -> dict[str, NDArray[np.float64]]:
     """The cells' numbers under either decimal mark, with NaN where there is none."""
     codes, distinct = pd.factorize(cells.ravel())
-    words = pd.Series(distinct, dtype="string[pyarrow]")
+    words = pd.Series(distinct, dtype="string")
     return {mark: _numbers(words, mark)[codes].reshape(cells.shape) for mark in ".,"}
 
 
@@ -60,7 +60,7 @@ def with_numbers(
         if not numbers[filled, i].all():
             for mark, amounts in readings(_bare(text.iloc[:, i])).items():
                 found[mark][:, i] = amounts
-            numbers[:, i] = ~np.isnan(found["."][:, i]) | ~np.isnan(found[","][:, i])
+            numbers[:, i] = _under_either_mark({mark: v[:, i] for mark, v in found.items()})
         chosen[i] = numeric[i] or _meant_as_numbers(cells[filled, i], numbers[filled, i])
     if separator is None:
         stored = np.array([[isinstance(cell, Stored) for cell in row] for row in cells])
@@ -91,12 +91,11 @@ def _meant_as_numbers(cells: Cells, readable: NDArray[np.bool_]) -> bool:
 
 
 def unit_of(column: Cells) -> str | None:
-    """The commonest unit, if most cells are amounts such as $5 or 3 kg."""
+    """The unit that most cells have, as in $5 or 3 kg."""
     sample = column[column != ""][:_SAMPLE]
     units = [_unit(amount) for amount in map(_AMOUNT.fullmatch, sample) if amount and _unit(amount)]
-    if 2 * len(units) <= (~gaps_in(sample)).sum():
-        return None
-    return max(sorted(set(units)), key=units.count)
+    commonest = max(sorted(set(units)), key=units.count, default="")
+    return commonest if 2 * units.count(commonest) > (~gaps_in(sample)).sum() else None
 
 
 def _bare(column: pd.Series) -> Cells:

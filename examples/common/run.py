@@ -28,8 +28,8 @@ from .training import warm_cosine as warm_cosine
 CHECKPOINT_FORMAT = 1
 CHECKPOINT, METRICS = "checkpoint.pt", "metrics.json"
 
-# Flags that change nothing about the result. The data's fingerprint stands for those that read it.
 _SOURCES = "input", "edges", "features"
+# Flags that change nothing about the result. The data's fingerprint stands for those that read it.
 _INCIDENTAL = {"out", "overwrite", "device", "compile", "data", "download", "model_file", *_SOURCES}
 _INCIDENTAL |= {"sheet", "features_sheet", "dates", "category_column", "edge_columns"}
 

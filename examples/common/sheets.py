@@ -106,7 +106,7 @@ def read_sheet(path: Path, args: argparse.Namespace, paths: bool = False) -> She
     if not path.is_file():
         raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}")
     if path.suffix.lower() in _WORKBOOKS:
-        split = _split_workbook(path, getattr(args, "sheet", None))
+        split = _split_workbook(path, args.sheet, getattr(args, "sheet_flag", "--sheet"))
     else:
         split = split_text(path, args, paths)
     sheet = _trimmed(path, split)
@@ -115,7 +115,7 @@ def read_sheet(path: Path, args: argparse.Namespace, paths: bool = False) -> She
     return sheet
 
 
-def _split_workbook(path: Path, key: str | None) -> Split:
+def _split_workbook(path: Path, key: str | None, flag: str) -> Split:
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles and other things beside cells
             sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False)
@@ -125,11 +125,11 @@ def _split_workbook(path: Path, key: str | None) -> Split:
     tables = [name for name in names if ((sheets[name] != "").sum(axis=1) > 1).sum() > 1]
     tables = tables or [name for name in names if sheets[name].size] or names[:1]
     if key is not None:
-        tables = [names[find_column("--sheet", key, names, len(names))]]
+        tables = [names[find_column(flag, key, names, len(names))]]
     if len(tables) > 1:
-        raise InputError(f"{path} has the tables {', '.join(tables)}; choose one with --sheet")
+        raise InputError(f"{path} has the tables {', '.join(tables)}; choose one with {flag}")
     if len(names) > 1:
-        say(f"Reading the sheet {tables[0]!r} of {path}; --sheet chooses another.")
+        say(f"Reading the sheet {tables[0]!r} of {path}; {flag} chooses another.")
     cells = sheets[tables[0]].to_numpy(object)
     return Split(cells, np.arange(len(cells)) + 1, np.full(len(cells), cells.shape[1]))
 

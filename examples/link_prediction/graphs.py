@@ -68,11 +68,9 @@ def _own(args: argparse.Namespace) -> Graph:
     if args.features is None:
         return Graph(names, edges, None)
     by_number = args.features.suffix.lower() == ".npy" and args.name_column is None
-    flags = argparse.Namespace(**vars(args) | {"sheet": args.features_sheet})
-    try:
-        table = read_table(args.features, flags, expected=() if by_number else names)
-    except InputError as error:
-        raise InputError(str(error).replace("--sheet", "--features-sheet")) from None
+    own = {"sheet": args.features_sheet, "sheet_flag": "--features-sheet"}
+    flags = argparse.Namespace(**vars(args) | own)
+    table = read_table(args.features, flags, expected=() if by_number else names)
     listed = table.names or [str(row) for row in range(len(table.values))]
     rows = {name: row for row, name in enumerate(listed)}
     if len(rows) < len(listed):

@@ -16,6 +16,7 @@ _HEADINGS = {*_LOWER, *_UPPER, *_SOURCE, *_TARGET, *_PATH, "node", "id", "name"}
 _LEVELS = {"level", "lvl", "l", "tier", "category", "subcategory", "department", "group"}
 _LEVELS |= {"kingdom", "phylum", "class", "family", "genus", "species", "country", "region", "city"}
 _WEIGHTS = {"weight", "rating", "score", "count", "value", "distance"}
+_TIMES = {"valid", "effective", "date", "time", "year"}
 _ASK = "pass --edge-columns, as in --edge-columns 1,2 for a child's column and its parent's"
 
 
@@ -29,13 +30,11 @@ def find_layout(sheet: Sheet, told: str | None, chosen: str | None) -> Layout:
     """``told`` is the value of --header, and ``chosen`` that of --edge-columns."""
     keys = [key.strip() for key in chosen.split(",")] if chosen else []
     first, header, place = sheet.cells[0].tolist(), None, sheet.place(0)
-    if told is None and sheet.above and len(_headed(sheet.above, _HEADINGS)) > 1:
+    if told != "no" and sheet.above and len(_headed(sheet.above, _HEADINGS)) > 1:
         header = sheet.above
     elif _has_header(sheet, keys) if told is None else told == "yes":
-        header, sheet = (
-            first,
-            sheet.take((sheet.cells != sheet.cells[0]).any(1)),
-        )  # joined files repeat it
+        header = first
+        sheet = sheet.take((sheet.cells != sheet.cells[0]).any(1))  # joined files repeat it
         if not len(sheet.cells):
             raise InputError(f"{sheet.path} holds no edge below its header")
     if keys or len(first) == 1:
@@ -116,9 +115,13 @@ def _stands_out(sheet: Sheet, others: set[str]) -> bool | None:
 
 
 def _by_ends(sheet: Sheet, header: list[str], places: list[int]) -> Layout | None:
+    """A span of time has a from and a to as well, and a parent before those decides."""
+    times, upper = _headed(header, _TIMES), _headed(header, _UPPER)
     for words in (_LOWER, _UPPER), (_SOURCE, _TARGET):
-        starts, ends = (_headed(header, known) for known in words)
+        starts, ends = ([i for i in _headed(header, known) if i not in times] for known in words)
         if len(starts) == len(ends) == 1 and starts != ends:
+            if upper and upper[0] < min(starts + ends):
+                return None
             return Layout(sheet, starts + ends)
     return None
 

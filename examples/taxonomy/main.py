@@ -28,7 +28,7 @@ def build_parser() -> cli.Parser:
         "edges",
         type=Path,
         nargs="?",
-        help="TSV or CSV: a child, then its parent; built in by default",
+        help="a table of edges, levels or paths; built in by default",
     )
     add("--dim", type=cli.at_least(2), help="the dimension: 5, and 2 for the built-in hierarchy")
     add("--closure", action="store_true", help="also link each node to all its ancestors")

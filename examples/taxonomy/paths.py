@@ -37,7 +37,7 @@ def pairs_of_paths(sheet: Sheet, column: int, header: str | None) -> list[tuple[
     paths = [tuple(filter(None, re.split(step, cell))) for cell in cells]
     if header is None and sheet.cells.shape[1] == 1:
         roots = {path[:1] for path in paths if len(path) > 1}
-        while len(paths[0]) == 1 and paths[0] not in roots:
+        while roots and len(paths[0]) == 1 and paths[0] not in roots:
             title = paths.pop(0)[0]
             say(f"{sheet.path} starts with a title, {title[:60]!r}; --header no makes it a node.")
     return _pairs(paths)
@@ -58,8 +58,9 @@ def are_nested(levels: Cells) -> bool:
     for upper, lower in pairwise(filled_down(levels).T):
         links = {(a, b) for a, b in zip(upper, lower) if a != b and {a, b}.isdisjoint(_NO_LEVEL)}
         uppers, lowers = {a for a, _ in links}, Counter(b for _, b in links)
-        shared = sum(count > 1 for count in lowers.values()) + len(uppers & lowers.keys())
-        if len(uppers) > len(lowers) or 3 * shared > len(lowers):
+        both = len(uppers & lowers.keys())  # in a list of edges, most parents are children too
+        shared = sum(count > 1 for count in lowers.values()) + both
+        if len(uppers) > len(lowers) or 3 * shared > len(lowers) or 2 * both > len(uppers):
             return False
         widening |= len(uppers) < len(lowers)
     return widening
@@ -67,6 +68,8 @@ def are_nested(levels: Cells) -> bool:
 
 def pairs_of_levels(levels: Cells) -> list[tuple[str, str]]:
     """A gap skips a level. A name that repeats the one above it pads a short branch."""
+    if (levels == "NA").any():
+        say("Warning: among levels, NA is a gap and is skipped; rename it if it is a name.")
     paths = (
         tuple(b for a, b in pairwise(["", *row]) if a != b and b not in _NO_LEVEL)
         for row in filled_down(levels)

@@ -87,6 +87,13 @@ def test_other_formats(read, tmp_path, name):
         ("node1,node2,type\nb,a,is\nc,a,is", "", {("b", "a"), ("c", "a")}),
         ("node1,node2,w\n1,0,1\n2,0,1", "", {("1", "0"), ("2", "0")}),
         ("country,city\nPeru,Lima\nPeru,Ica", "", {("Lima", "Peru"), ("Ica", "Peru")}),
+        (
+            "id,parent_id,valid_from,valid_to\n2,1,2001,2002\n3,1,2001,2003",
+            "",
+            {("2", "1"), ("3", "1")},
+        ),
+        ("employee,manager,from,to\nb,a,2001,2002\nc,b,2001,2003", "", {("b", "a"), ("c", "b")}),
+        (ENDS.to_csv(index_label=False), "--header yes", FOOD),
         ("child,parent\n2.0,1\n3.0,2", "", {("2", "1"), ("3", "2")}),
         ("US,NA\nCA,NA\nFR,EU", "", {("US", "NA"), ("CA", "NA"), ("FR", "EU")}),
         ("US,NA\nCA,NA\nNY,US", "", {("US", "NA"), ("CA", "NA"), ("NY", "US")}),
@@ -113,6 +120,7 @@ def test_names_are_kept_apart(read, text, flags, edges):
         ("1,a,0\n2,b,1\n3,a,1", "line 1: the columns may be an id.*--edge-columns"),
         (",a,b,c\na,0,1,0\nb,1,0,1\nc,0,1,0", "line 1 heads a matrix"),
         (KEYED + "2,Meat,1", "line 7: the id 2 is named both 'Dairy' and 'Meat'.*--edge-columns"),
+        ("a/\nb/", "no edge"),
         ("cat\ndog", "line 1: there is only one column"),
     ],
 )
@@ -125,3 +133,10 @@ def test_googles_paths_give_its_edges(read, data):
     edges = read(data / "google-taxonomy" / "edges.tsv.gz")
     paths = read(data / "google-taxonomy" / "taxonomy-with-ids.en-US.txt.gz")
     assert paths == {edge for edge in edges if edge[1] != "ROOT"}
+
+
+def test_a_chain_of_command_beside_departments_is_no_table_of_levels(read):
+    rows = [(f"boss {i}", "chief", f"unit {i}") for i in range(3)]
+    rows += [(f"clerk {i}", f"boss {i % 3}", f"unit {i % 3}") for i in range(12)]
+    text = pd.DataFrame(rows, columns=["employee", "boss", "department"]).to_csv(index=False)
+    assert read(text, "--header yes") == {row[:2] for row in rows}

@@ -33,6 +33,7 @@ COLUMNS = {
     "day first": (["02/01/1970", None, "04/01/1970", "14/01/1970"], [[1], [3], [3], [13]]),
     "timedelta": (pd.to_timedelta([1, None, 3, 8], unit="s"), NUMBERS),
     "clock": (["0:01", None, "00:00:03", "0:00:01"], [[60], [3], [3], [1]]),
+    "noon": (["12:01 AM", None, "1:00:00 pm", "12:00PM"], [[60], [43_200], [46_800], [43_200]]),
     "object": (np.array(["b", None, "NA", "b"], object), CATEGORIES),
     "string": (pd.array(["b", None, "a", "b"], "string"), CATEGORIES),
     "category": (pd.Categorical([7, None, 5, 7]), CATEGORIES),
@@ -119,3 +120,8 @@ def test_only_the_commonest_categories_get_columns():
     encoding = Encoding.fit(frame)
     assert len(encoding.columns) == 50 and "town=t79" in encoding.columns
     assert "all but the 50 commonest" in encoding.describe()[0]
+
+
+def test_minutes_beside_hours_are_not_guessed():
+    with pytest.raises(ValueError, match="in 59:30, the hours or the minutes may come first"):
+        Encoding.fit(pd.DataFrame({"time": ["1:02:03", "59:30", "1:10:00"]}))

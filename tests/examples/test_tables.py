@@ -217,3 +217,14 @@ def test_an_array(read):
     table = read("a.npy", "--name-column 1 --label-column -1")
     assert (table.values.tolist(), table.columns) == ([[1.5], [2.5]], None)
     assert (table.names, table.labels.tolist()) == (["7", "8"], [0, 1])
+
+
+def test_a_header_from_r_may_be_confirmed(read):
+    table = read('"a","b"\n"x",1,2\n"y",3,5\n', "--header yes")
+    assert table.names == ["x", "y"] and table.columns == ["a", "b"]
+
+
+def test_years_are_headings_and_not_places(read):
+    encoding = read("n,2019,2020\nx,1,2\ny,3,5", "--header yes").encoding
+    with pytest.raises(InputError, match="2019"):
+        read("n,2021,2020\nx,1,2\ny,3,5", "--header yes", encoding)
