@@ -1,1 +1,1 @@
-"""Precision and speed, measured on your machine. Each program is a module with ``--help``."""
+"""Precision, speed and quality, measured on your machine. Each program has ``--help``."""

@@ -12,6 +12,7 @@ from .oracle import contract
 from .oracle.gradients import GradientTrial
 
 OURS, LIMIT, LONG = "hypermath", 16, 64
+CONTENDERS = OURS, "textbook", "geoopt", "HypLL"
 MODELS: dict[str, Any] = {
     "ball": hm.PoincareBall,
     "lorentz": hm.Lorentz,

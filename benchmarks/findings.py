@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from .accuracy import CORE, DTYPES, HALVES, LIMIT, OURS, Record
+from .accuracy import CONTENDERS, CORE, DTYPES, HALVES, LIMIT, OURS, Record
 
 
 def grouped(records: Iterable[Record], *keys: str) -> dict[tuple[Any, ...], list[Record]]:
@@ -56,7 +56,7 @@ def print_shares(records: list[Record]) -> None:
         count = f"{beyond} of {len(ratios):,} beyond {LIMIT}"
         print(f"\n{kind} in float32 and float64: {count}; worst {max(ratios):.3g}")
         core = ", ".join(name for name in CORE if any(r["operation"] == name for r in rows))
-        for contender in (OURS, "textbook", "geoopt", "HypLL"):
+        for contender in CONTENDERS:
             if (share := share_within(rows, contender)) is not None:
                 print(f"  {contender:<10} {share:7.1%} within {LIMIT} floors, over {core}")
 

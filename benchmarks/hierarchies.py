@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from hypermath.benchmarks.published import CONES
 from hypermath.benchmarks.report import Row, report
 from hypermath.benchmarks.timing import alone, peak_resident_bytes, timed
 from numpy.typing import NDArray
@@ -112,7 +113,7 @@ def entail(data: Path, seed: int) -> Row:
     )
     best = valid[f1(valid, valid_false, valid).argmax()]
     tuned, own = f1(test, test_false, np.array([best, model.threshold_]))
-    found = {"Test F1": f"{tuned:.1f}", "At ``threshold_``": f"{own:.1f}", "Published": "92.8"}
+    found = {"Test F1": f"{tuned:.1f}", "At ``threshold_``": f"{own:.1f}", "Published": CONES}
     return {"Training pairs": f"{len(pairs):,}", **found, **cost(seconds)}
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from hypermath.benchmarks.data import pixels, single_cells
+from hypermath.benchmarks.published import MAPS
 from hypermath.benchmarks.report import Row, report
 from hypermath.benchmarks.timing import alone, peak_resident_bytes, timed
 from hypermath.examples.clustering import HierarchicalAutoencoder
@@ -18,12 +19,6 @@ from sklearn.manifold import TSNE
 from sklearn.neighbors import kneighbors_graph
 
 import hypermath as hm
-
-PUBLISHED = {  # Q local and Q global, from Klimovskaia et al. (2020)
-    "Olsson": "0.64, 0.93",
-    "MyeloidProgenitors": "0.77, 0.93",
-    "ToggleSwitch": "0.71, 0.91",
-}
 
 
 def vote(places: Any, manifold: hm.RiemannianManifold, labels: Any) -> float:
@@ -81,10 +76,12 @@ def digits(args: argparse.Namespace) -> Iterator[Row]:
         yield alone(_of_pixels, args.data, whole)
     if args.run.exists():
         yield alone(_of_points, args.run)
+    else:
+        print(f"Left out: the example's points, since {args.run} does not exist.")
 
 
 def cells(args: argparse.Namespace) -> Iterator[Row]:
-    for name, published in PUBLISHED.items():
+    for name, published in MAPS.items():
         rows = single_cells(args.data, name)[0]
         rows = PCA(20, random_state=0).fit_transform(rows) if name == "Olsson" else rows
         maps = [hm.embedding.DiskMap(random_state=s).fit_transform(rows) for s in range(3)]

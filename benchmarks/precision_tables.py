@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .accuracy import OURS, Record
+from .accuracy import CONTENDERS, Record
 from .findings import enough_up_to, floors, grouped, nearest_one, on_grid, share_within
 from .report import Row
 
@@ -11,7 +11,6 @@ _REACH = (
     *("dist", "norm", "inner", "lca_depth", "logmap0", "logmap", "transp", "cdist"),
     *("from_euclidean", "geodesic", "centroid", "mobius_add", "expmap"),
 )
-_CONTENDERS = OURS, "textbook", "geoopt", "HypLL"
 
 
 def worst(records: list[Record]) -> Iterator[Row]:
@@ -28,7 +27,7 @@ def worst(records: list[Record]) -> Iterator[Row]:
 
 
 def shares(records: list[Record]) -> Iterator[Row]:
-    for contender in _CONTENDERS:
+    for contender in CONTENDERS:
         row = {"Formulas": contender}
         for (gradients,), cases in grouped(on_grid(records), "gradients").items():
             if (share := share_within(cases, contender)) is not None:
@@ -51,6 +50,6 @@ def reach(records: list[Record], tolerance: float) -> Iterator[Row]:
 
 def buildup(results: list[dict[str, Any]]) -> Iterator[Row]:
     for result in results:
-        errors = {key: result[key] for key in _CONTENDERS if key in result}
+        errors = {key: result[key] for key in CONTENDERS if key in result}
         cells = {key: f"{error:.1e}".replace("inf", "not finite") for key, error in errors.items()}
         yield {"Case": result["case"].capitalize(), **cells}

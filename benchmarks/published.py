@@ -56,3 +56,13 @@ VARIANTS = [  # the table, the example's flags, and the accuracy on CIFAR-100
 
 # The README of HGCN (Chami, Ying, Ré and Leskovec, 2019): the test AUC.
 LINKS = {"airport": "97.4", "cora": "93.8", "disease": "87.1"}
+
+# Poincaré maps (Klimovskaia et al., 2020): Q local and Q global.
+MAPS = {
+    "Olsson": "0.64, 0.93",
+    "MyeloidProgenitors": "0.77, 0.93",
+    "ToggleSwitch": "0.71, 0.91",
+}
+
+# The code of Ganea et al. (2018): the test F1 of cones in 5 dimensions.
+CONES = "92.8"

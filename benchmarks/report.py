@@ -27,11 +27,11 @@ def has_huge_pages() -> bool:
 
 def renew(name: str, rows: Iterable[Row], setting: str) -> None:
     """Only a file that exists is written, since the manual does not show every table."""
-    folder = os.environ.get("HYPERMATH_TABLES")
-    if folder and (path := Path(folder, f"{name}.rst")).exists():
+    folder, rows = os.environ.get("HYPERMATH_TABLES"), list(rows)
+    if folder and rows and (path := Path(folder, f"{name}.rst")).exists():
         python = "THP_MEM_ALLOC_ENABLE=1 python" if has_huge_pages() else "python"
         command = " ".join([python, *sys.orig_argv[1:]])
-        path.write_text(as_rst(list(rows), f"``{command}`` on {setting}"), encoding="utf-8")
+        path.write_text(as_rst(rows, f"``{command}`` on {setting}"), encoding="utf-8")
 
 
 def as_rst(rows: list[Row], caption: str) -> str:

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import importlib
 import io
+import os
 import statistics
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -167,6 +168,8 @@ def main() -> None:
     parser.add_argument("part", choices=list(parts))
     parser.add_argument("--out", type=Path, default=Path("runs/trainings"), help="(%(default)s)")
     args = parser.parse_args()
+    if not os.environ.get("HYPERMATH_DATA"):  # the examples would fall back to 5,000 digits
+        parser.error("HYPERMATH_DATA must name the folder of the data sets")
     report(f"trainings-{args.part}", parts[args.part](trainer(args.out)))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from hypermath.benchmarks.data import pixels, single_cells, uci_sets
 from hypermath.benchmarks.groups import tight_groups
+from hypermath.benchmarks.published import MAPS
 from hypermath.benchmarks.report import Row, report
 from hypermath.benchmarks.timing import alone, peak_resident_bytes, timed
 from hypermath.examples.clustering import HierarchicalAutoencoder
@@ -44,8 +45,7 @@ def tables(args: argparse.Namespace) -> Iterator[Row]:
 
 def units(args: argparse.Namespace) -> Iterator[Row]:
     """Tables whose columns share a unit, which the baselines take as they are."""
-    names = "Olsson", "MyeloidProgenitors", "ToggleSwitch"
-    sets = {name: single_cells(args.data, name) for name in names}
+    sets = {name: single_cells(args.data, name) for name in MAPS}
     sets["scikit-learn's digits"] = load_digits(return_X_y=True)
     sets["2,000 of MNIST's test images"] = tuple(part[:2000] for part in pixels(args.data))
     for name, (rows, labels) in sets.items():

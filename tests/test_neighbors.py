@@ -259,3 +259,10 @@ def test_faiss_with_rescoring_is_exact_until_float32_gives_out():
     alone, rescored = recalls(6)
     assert alone < 0.9 and rescored == 1
     assert recalls(10)[1] < 0.5
+
+
+def test_half_precision_is_ranked_before_it_is_rounded():
+    ball = hm.PoincareBall()
+    x = ball.random_normal(300, 8, dtype=torch.bfloat16)
+    distances, rows = knn(x[:20], x, ball, 10)
+    assert distances.dtype == x.dtype and rows.equal(knn(x[:20].double(), x.double(), ball, 10)[1])

@@ -30,6 +30,7 @@ def test_every_public_name_has_an_example(module):
     public = [getattr(holder, name) for name in holder.__all__]
     if holder is hm:
         public += [item for name, item in vars(hm.Manifold).items() if not name.startswith("_")]
+        public += [importlib.import_module("hypermath.examples.clustering").HierarchicalAutoencoder]
     assert [item for item in public if callable(item) and ">>>" not in item.__doc__] == []
 
 
@@ -41,7 +42,7 @@ def state():
 before = state()
 import hypermath
 assert state() == before
-print(sorted({"scipy", "sklearn", "matplotlib", "torch._dynamo"} & sys.modules.keys()))
+print(sorted({"scipy", "sklearn", "pandas", "matplotlib", "torch._dynamo"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
 

@@ -93,3 +93,11 @@ def test_what_cannot_be_done_is_said():
         KMeans(4).fit(x[:3])
     with pytest.raises(ValueError, match=r"x\[0\] lies outside the ball"):
         KMeans(1).fit(x).predict([[2.0, 0.0]])
+
+
+def test_a_centre_that_a_shrinking_ball_has_left_outside_is_named():
+    ball, x = hm.PoincareBall(learnable=True), torch.tensor([[0.0, 0.0], [0.1, 0.0], [0.9, 0.0]])
+    means = KMeans(2, ball, 0).fit(x)
+    ball.raw_c.detach().add_(1)
+    with pytest.raises(ValueError, match="if c has changed since fit"):
+        means.predict(x[:2])

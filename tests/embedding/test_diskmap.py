@@ -157,3 +157,20 @@ def test_a_progress_bar_is_shown_on_request(brief, capsys):
 def test_bad_input_is_named(settings, x, message):
     with pytest.raises((ValueError, TypeError), match=f"DiskMap: .*{message}"):
         DiskMap(**settings).fit(x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_points_in_half_precision(dtype, brief):
+    lorentz = hm.Lorentz()
+    points = lorentz.random_normal(40, 3, dtype=dtype)
+    disk = DiskMap(input_manifold=lorentz, random_state=0).fit(points)
+    close(disk.transform(points), disk.embedding_, 1e-5)
+
+
+@pytest.mark.parametrize("kind", [DiskMap, hm.embedding.MDS, hm.cluster.HypHC])
+def test_fitted_points_keep_their_c_when_a_learnable_one_moves_on(kind, brief):
+    ball, x = hm.PoincareBall(learnable=True), blobs(12)[0]
+    matrix = cdist(x, x) if kind is hm.embedding.MDS else 1 / (1 + cdist(x, x))
+    fitted = kind(manifold=ball, random_state=0).fit(matrix)
+    ball.raw_c.detach().add_(1)
+    assert fitted.manifold_.c == 1

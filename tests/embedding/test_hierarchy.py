@@ -243,3 +243,13 @@ def test_the_ranking_loss_by_hand():
         hm.embedding.ranking_loss(x.__getitem__, torch.arange(5), links.toarray(), ball)
     with pytest.raises(ValueError, match="must index the 5 rows"):
         hm.embedding.ranking_loss(x.__getitem__, torch.tensor([-1]), links, ball)
+
+
+def test_the_ranking_loss_takes_half_precision():
+    ball, links = hm.PoincareBall(), sparse.csr_array([[0, 1, 0], [1, 0, 0], [0, 0, 0]])
+    points = torch.tensor([[0.0], [0.5], [-0.5]], dtype=torch.float16)
+    close(
+        hm.embedding.ranking_loss(points.__getitem__, torch.tensor([0]), links, ball),
+        np.log(2),
+        3e-3,
+    )

@@ -132,3 +132,8 @@ def test_the_limit_counts_the_ancestors_of_second_parents(monkeypatch):
 def test_bad_arguments(option):
     with pytest.raises((TypeError, ValueError), match=f"HierarchyEmbedding: {next(iter(option))}"):
         fit(PAIRS, **option)
+
+
+def test_a_new_node_may_not_relate_two_old_ones():
+    with pytest.raises(ValueError, match=r"\('cat', 'dog'\) is a new pair of two old nodes"):
+        fit(PAIRS).add([("cat", "pet"), ("pet", "friend"), ("friend", "dog")])

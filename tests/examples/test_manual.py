@@ -3,8 +3,12 @@
 ``make docs`` runs the manual's Python.
 """
 
+import argparse
 import importlib
 import re
+import runpy
+import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -16,6 +20,13 @@ PAGES = "\n".join(
 )
 COMMANDS = re.findall(
     r"^\s*(?:\$ )?python -m hypermath\.examples\.(\S+)([^#\n]*)", PAGES, re.MULTILINE
+)
+
+
+TABLES = {path.name: path.read_text(encoding="utf-8") for path in ROOT.glob("docs/tables/*.rst")}
+PROGRAMS = re.findall(
+    r"python -m (hypermath\.(?:benchmarks\.\w+|examples\.clustering\.ablation))([^`#\n]*)",
+    "\n".join([PAGES, *TABLES.values()]),
 )
 
 
@@ -56,3 +67,39 @@ def test_every_flag_in_the_docs_exists(flag):
     assert flag in ("--help", "--nproc-per-node") or any(
         f'"{flag}"' in s.read_text("utf-8") for s in sources
     )
+
+
+class Parsed(Exception):
+    pass
+
+
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+@pytest.mark.parametrize(("module", "flags"), sorted(set(PROGRAMS)))
+def test_each_long_command_is_understood(module, flags, monkeypatch):
+    parse = argparse.ArgumentParser.parse_known_args
+
+    def only_parse(parser, *arguments):
+        raise Parsed(parse(parser, *arguments)[1])
+
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_known_args", only_parse)
+    monkeypatch.setattr(sys, "argv", [module, *flags.split()])
+    with pytest.raises(Parsed, match=r"^\[\]$"):
+        runpy.run_module(module, run_name="__main__")
+
+
+def test_the_targets_and_the_extras_in_the_docs_exist():
+    targets = re.findall(r"^(\w+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert set(re.findall(r"(?:\$ |`)make (\w+)", PAGES)) <= set(targets)
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert set(re.findall(r'"(?:\.|hypermath)\[(\w+)\]', PAGES)) <= set(extras)
+
+
+def test_no_python_block_escapes_the_doctests():
+    assert not re.findall(r"code-block:: py|doctest: \+SKIP", PAGES)
+
+
+def test_each_table_is_filled_and_stands_once():
+    assert sorted(re.findall(r"include:: tables/(\S+)", PAGES)) == sorted(TABLES)
+    assert all("python -m hypermath.benchmarks." in table for table in TABLES.values())

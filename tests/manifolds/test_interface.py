@@ -212,3 +212,12 @@ def test_a_textbook_sphere_gets_its_mean_or_an_error_that_names_its_nan():
         hm.neighbors.knn(x, x, Textbook(), 1)
     with pytest.raises(ValueError, match=r"Textbook\.dist gave NaN"):
         hm.cluster.linkage(x.repeat(2, 1), Textbook(), "single")
+
+
+def test_a_nan_distance_is_no_perfect_precision():
+    class Broken(Sphere):
+        def dist(self, x, y, keepdim=False):
+            return super().dist(x, y, keepdim) * torch.nan
+
+    with pytest.raises(ValueError, match=r"Broken\.dist gave NaN"):
+        hm.stats.mean_average_precision(Sphere().random_normal((3, 2)), [[0, 1]], Broken())

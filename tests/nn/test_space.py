@@ -55,6 +55,10 @@ def test_activation_addition_and_concatenation(lorentz):
 def test_meaningless_arguments_are_refused_by_name(lorentz):
     with pytest.raises(ValueError, match="divisor_override"):
         hm.nn.LorentzAvgPool2d(2, divisor_override=3, manifold=lorentz)
+    with pytest.raises(ValueError, match="one number or two"):
+        hm.nn.LorentzAvgPool2d((2, 9, 2), manifold=lorentz)(
+            lorentz.origin(1, 4, 4, 3).movedim(-1, 1)
+        )
     with pytest.raises(ValueError, match="pass dim=1"):
         hm.nn.LorentzActivation(manifold=hm.Lorentz())(hm.Lorentz().origin(2, 5, 3))
     with pytest.raises(ValueError, match="start_dim"):
