@@ -116,7 +116,7 @@ class Bench:
         peak = peak_bytes(workloads.call(hm.Lorentz().cdist, [x], True), self.device)
         times = peak / 4 / len(x) ** 2
         print(f"cdist, {len(x):,} x 128, with backward: {times:.1f} times its result")
-        return [*rows, {"name": "cdist with backward", "peak bytes": peak, "times": times}]
+        return [*rows, {"name": "lorentz cdist, with backward", "peak bytes": peak, "times": times}]
 
     def contrastive(self) -> list[Row]:
         """All pairs of wide points with their backward pass, against the textbook in float32."""

@@ -8,13 +8,16 @@ from hypermath.benchmarks.timing import show
 
 Result = dict[str, Any]
 
+_LEAST_BYTES = 1000
 _COUNTED = "ResNet-18, channels default", "ball RiemannianAdam"
 _COUNTED_LAYERS = "LorentzConv2d", "LorentzBatchNorm2d", "LorentzMLR"
 
 
 def _memory(result: Result, other: str) -> str:
     peaks = result.get("peak bytes", {})
-    return f"{peaks['hypermath'] / peaks[other]:.2f}" if peaks.get(other) else ""
+    if peaks.get(other, 0) < _LEAST_BYTES:  # a rival that works in place gives no ratio
+        return ""
+    return f"{peaks['hypermath'] / peaks[other]:.2f}"
 
 
 def _milliseconds(result: Result) -> str:

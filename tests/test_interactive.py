@@ -305,9 +305,9 @@ def test_pages_in_one_notebook_keep_apart(browser, read):
 def test_the_benchmark_drags_its_pages(browser, tmp_path):
     *_, (_, page) = pages(50)
     page.save(tmp_path / "disk.html")
-    assert all(
-        float(ms) > 0 for ms in drag(browser, tmp_path / "disk.html", (400, 300, 1), 4).split()
-    )
+    frame, busy = drag(browser, tmp_path / "disk.html", (400, 300, 1), 4).split()
+    assert float(frame) > 0
+    assert busy.strip("()").isdigit()
 
 
 @pytest.mark.parametrize(

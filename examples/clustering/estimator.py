@@ -118,7 +118,7 @@ class HierarchicalAutoencoder(
         settings, given = as_settings(self.get_params(deep=False)), plain(X)
         encoding = Encoding.fit(given) if isinstance(given, pd.DataFrame) else None
         for name in ("network_", "embedding_", "linkage_", "labels_", "n_clusters_"):
-            vars(self).pop(name, None)  # a fit that fails must not leave half of the last one
+            self.__dict__.pop(name, None)  # a fit that fails must not leave half of the last one
         inputs = as_inputs(self, given, encoding, reset=True)
         self._check_count(len(inputs))
         items = Items(inputs, len(inputs), None, None, encoding=encoding)

@@ -2,12 +2,15 @@
 
 import math
 
+import numpy as np
 import torch
+from scipy.sparse import csgraph, csr_array
 from torch import Tensor
 from torch.nn import functional
 
 _COMPONENTS = 50
 _BLOCK = 96
+_STRAY_SHARE = 0.03
 
 
 def image_features(images: Tensor) -> Tensor:
@@ -41,3 +44,20 @@ def nearest_neighbours(features: Tensor, count: int, by_angle: bool) -> Tensor:
         closeness.diagonal(start).fill_(-math.inf)
         found[start : start + _BLOCK] = closeness.topk(count).indices
     return found.cpu()
+
+
+def has_islands(neighbours: Tensor) -> bool:
+    """Whether the graph falls into parts, as it does where groups lie far apart.
+
+    A small group has neighbours outside itself, and is cut off only among the nearer half.
+    """
+    nearer = neighbours[:, : math.ceil(neighbours.shape[1] / 2)]
+    return _share_cut_off(neighbours) > 0 or _share_cut_off(nearer) > _STRAY_SHARE
+
+
+def _share_cut_off(neighbours: Tensor) -> float:
+    """The share of the items that lie outside the graph's largest part."""
+    count, ends = len(neighbours), neighbours.flatten().numpy()
+    starts = np.arange(count).repeat(neighbours.shape[1])
+    links = csr_array((np.ones(len(ends)), (starts, ends)), (count, count))
+    return 1 - int(np.bincount(csgraph.connected_components(links)[1]).max()) / count

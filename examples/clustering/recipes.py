@@ -12,13 +12,14 @@ import hypermath as hm
 
 from ..common.cli import InputError, fill_defaults
 from ..common.training import Trainer, warm_cosine
-from .graph import image_features, nearest_neighbours
+from .graph import has_islands, image_features, nearest_neighbours
 from .items import Items
 from .models import Autoencoder, Scaler
 from .units import share_a_unit
 
 _PAPER_ONLY = "schedule", "pretrain_epochs", "lca_weight"
 _STRESS_WEIGHT, _STRESS_SCALE = 10.0, 2.0
+_STRETCH_WEIGHT, _STRETCH_SCALE = 10.0, 1.7
 _BEST_ONLY = "radius", "neighbors", "walk"
 _SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
 _LONGEST_GRADIENT = 25.0  # one spike of SGD would shut the Lorentz layer's gate for good
@@ -143,6 +144,7 @@ def train_best(run: Trainer, model: Autoencoder, items: Items) -> None:
     neighbours = nearest_neighbours(features, args.neighbors, by_angle=not items.is_table)
     temperature = args.temperature / args.curvature**0.5
     one_unit = items.is_table and model.scaler.shared
+    islands = one_unit and has_islands(neighbours)
 
     def neighbour_of(indices: Tensor) -> Tensor:
         return neighbours[indices, torch.randint(args.neighbors, indices.shape)]
@@ -163,22 +165,38 @@ def train_best(run: Trainer, model: Autoencoder, items: Items) -> None:
         total = total + functional.mse_loss(decoded, targets)
         if one_unit:  # such neighbours can be trusted, so partners draw together twice as hard
             depth = _mean_depth(anchors, positives, model.manifold, args.geometry)
-            return total - depth / temperature
-        return total + _stress(anchors, x[: len(batch)], model, args) if items.is_table else total
+            total = total - depth / temperature
+        if islands:
+            total = total + _stretch(anchors, targets[: len(batch)], model, args)
+        if items.is_table and not one_unit:
+            total = total + _stress(anchors, x[: len(batch)], model, args)
+        return total
 
     optimizer = torch.optim.AdamW(model.parameters(), args.lr)
     count, rate = len(items.inputs), warm_cosine(0.1)
     run.train("clustering", model, optimizer, loss, count, args.epochs, rate, _probe(model, items))
 
 
+def _distances(points: Tensor, model: Autoencoder, args: argparse.Namespace) -> Tensor:
+    if args.geometry == "euclidean":
+        return torch.cdist(points, points)
+    return model.manifold.cdist(points) * math.sqrt(args.curvature)
+
+
 def _stress(points: Tensor, rows: Tensor, model: Autoencoder, args: argparse.Namespace) -> Tensor:
     """Keep a table's distances too. Contrast alone spreads large groups and squeezes outliers."""
-    flat = args.geometry == "euclidean"
-    distances = (
-        torch.cdist(points, points) if flat else model.manifold.cdist(points) * args.curvature**0.5
-    )
     targets = torch.cdist(rows, rows) / math.sqrt(rows.shape[1])
-    return _STRESS_WEIGHT * functional.mse_loss(distances, _STRESS_SCALE * targets)
+    return _STRESS_WEIGHT * functional.mse_loss(
+        _distances(points, model, args), _STRESS_SCALE * targets
+    )
+
+
+def _stretch(points: Tensor, rows: Tensor, model: Autoencoder, args: argparse.Namespace) -> Tensor:
+    """Let no pair lie further apart than its rows do, or a large group is cut before small ones."""
+    apart = torch.cdist(rows, rows)
+    far = apart.flatten().kthvalue(math.ceil(0.99 * apart.numel())).values
+    limits = _STRETCH_SCALE * args.radius * torch.where(apart == 0, 0, apart / far)
+    return _STRETCH_WEIGHT * (_distances(points, model, args) - limits).relu().square().mean()
 
 
 def _jitter(images: Tensor) -> Tensor:

@@ -48,7 +48,7 @@ def read_table(
     if not kept:
         raise InputError(f"{path} leaves no numbers to use: it has no column of features")
     titles, fitted = _titles(header, kept, encoding), encoding is None
-    keys = args.category_column or ()
+    keys = getattr(args, "category_column", None) or ()
     codes = [find_column("--category-column", key, header, frame.shape[1]) for key in keys]
     known = {column.name: column.kind for column in encoding.inputs} if encoding else {}
     kinds = [known.get(title, "category" if i in codes else None) for i, title in zip(kept, titles)]
@@ -147,7 +147,7 @@ def _typed(
     if sheet is not None:
         numeric = [None if kind is None else kind == "number" for kind in kinds]
         frame = with_numbers(frame, sheet.separator, numeric, args.decimal)
-    order = args.dates
+    order = getattr(args, "dates", None)
     for i, (kind, dtype) in enumerate(zip(kinds, frame.dtypes)):
         if kind == "category":
             frame.isetitem(i, as_words(frame.iloc[:, i]).astype("category"))

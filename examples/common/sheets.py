@@ -106,7 +106,8 @@ def read_sheet(path: Path, args: argparse.Namespace, paths: bool = False) -> She
     if not path.is_file():
         raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}")
     if path.suffix.lower() in _WORKBOOKS:
-        split = _split_workbook(path, args.sheet, getattr(args, "sheet_flag", "--sheet"))
+        chosen, flag = getattr(args, "sheet", None), getattr(args, "sheet_flag", "--sheet")
+        split = _split_workbook(path, chosen, flag)
     else:
         split = split_text(path, args, paths)
     sheet = _trimmed(path, split)

@@ -72,7 +72,7 @@ def read_graph(path: Path, args: argparse.Namespace) -> Graph:
             f"{sheet.place(0)} heads a matrix, with a row and a column for each node; write a row "
             "for each edge instead"
         )
-    sheet, columns, titles = find_layout(sheet, told, args.edge_columns)
+    sheet, columns, titles = find_layout(sheet, told, getattr(args, "edge_columns", None))
     numbers = ", ".join(str(i + 1) for i in columns)
     if len(columns) == 1:
         say(f"Reading paths from column {numbers}.")

@@ -164,13 +164,14 @@ def _by_levels(sheet: Sheet, header: list[str], places: list[int]) -> Layout | N
 def _first_two(sheet: Sheet, header: list[str], places: list[int]) -> Layout | None:
     """Unless a heading, or the names in another column, speak against them."""
     a, b, *more = places
-    lower, upper, target = (_headed(header, known) for known in (_LOWER, _UPPER, _TARGET))
+    lower, upper = _headed(header, _LOWER), _headed(header, _UPPER)
+    target = [i for i in _headed(header, _TARGET) if i not in _headed(header, _TIMES)]
     if any(found and found[0] > b for found in (lower, upper, target)):
         return None
     texts = _text_columns(sheet)
     if len(set(_headed(header, _LEVELS)) & set(texts)) > 2:
         return None
-    more = [i for i in more if i not in _headed(header, _WEIGHTS)]
+    more = [i for i in more if i not in _headed(header, _WEIGHTS | _TIMES)]
     if more and not upper and re.fullmatch(r"(?i)(edge[ _]?)?(id|index)", header[a]):
         return None
     one, two = _names(sheet.cells[:, a]), _names(sheet.cells[:, b])

@@ -21,7 +21,7 @@ def stored_among(names):
     """A release has only what existed at its time."""
     paths = [folder / f"{name}.pickle" for folder in FOLDERS for name in names]
     return pytest.mark.parametrize(
-        "path", filter(Path.exists, paths), ids=lambda path: f"{path.parent.name}-{path.stem}"
+        "path", list(filter(Path.exists, paths)), ids=lambda path: f"{path.parent.name}-{path.stem}"
     )
 
 

@@ -118,9 +118,11 @@ def test_flags_share_no_unit_with_a_count():
     assert not share_a_unit(torch.from_numpy(np.column_stack([flags, 4.0 * CLASSES])))
 
 
-@pytest.mark.parametrize(("sizes", "quiet"), [([60] * 4, 60), ([200, 20, 12, 8], 0)])
-def test_it_does_not_lose_to_ward_on_quiet_columns_or_uneven_groups(sizes, quiet):
-    rows, classes = datasets.make_blobs(sizes, 6, cluster_std=1.5, random_state=3)
+@pytest.mark.parametrize(
+    ("sizes", "quiet", "seed"), [([60] * 4, 60, 3), *(([200, 20, 12, 8], 0, s) for s in (3, 6))]
+)
+def test_it_does_not_lose_to_ward_on_quiet_columns_or_uneven_groups(sizes, quiet, seed):
+    rows, classes = datasets.make_blobs(sizes, 6, cluster_std=1.5, random_state=seed)
     rows = with_quiet_columns(rows, quiet)
     ours = tree_scores(quick(epochs=150).fit(rows).linkage_, classes, 4)
     wards = tree_scores(hierarchy.linkage(rows, "ward"), classes, 4)
