@@ -28,18 +28,12 @@ import os
 import tempfile
 
 import matplotlib
-import torch
-from torch import nn
-
-import hypermath as hm
-from hypermath.compat import geoopt
+from torch import manual_seed as _seed  # each page must import what it uses
 
 _start, _scratch = os.getcwd(), tempfile.TemporaryDirectory()
 os.chdir(_scratch.name)  # for the files that examples write
 matplotlib.use("Agg")
-torch.manual_seed(0)
-ball = hm.PoincareBall()
-x, y = torch.tensor([0.5, 0.0]), torch.tensor([0.0, 0.5])
+_seed(0)
 """
 doctest_global_cleanup = """
 from matplotlib import pyplot
