@@ -48,7 +48,9 @@ class PolarGradient:
             return None
         pull, levers = self.pull.view(*self.batch, *self.pull.shape[1:]), self.levers
         u = cast(self.direction, pull.dtype)
-        pull.addcmul_((pull * u).sum(-1, True), u, value=-1)
+        # The pull of near points lies almost along u, and one projection leaves its rounding there.
+        for _ in range(2 if self.direction.dtype == self.dtype else 1):
+            pull.addcmul_((pull * u).sum(-1, True), u, value=-1)
         pull.mul_(cast(levers.turn * -scale, pull.dtype))
         pull.addcmul_(cast(self.radial * levers.rate * scale, pull.dtype), u)
         return cast(pull.sum_to_size(u.shape), self.dtype)

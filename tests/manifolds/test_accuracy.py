@@ -164,6 +164,15 @@ def test_gradients_are_within_16_floors(name, model, dtype, device, misses):
     assert check(HYPERBOLIC[model](3), dtype, [name], RADII[dtype][::4], device) == []
 
 
+@pytest.mark.parametrize("name", ["cdist", "pairwise_lca_depth"])
+@MODELS
+@DTYPES
+def test_all_pairs_gradients_beyond_the_plane(name, model, dtype, device, misses):
+    """The plane takes differences of directions, and higher dimensions a matrix product."""
+    check = partial(misses, kind=GradientTrial, dimension=3)
+    assert check(model(3), dtype, [name], RADII[dtype][::4], device) == []
+
+
 def test_the_measure_catches_a_textbook_formula():
     manifold, rng = hm.Lorentz(), np.random.default_rng(0)
     case = make_case(geometry_of(manifold), torch.float32, 6, "0.5 apart", rng)
