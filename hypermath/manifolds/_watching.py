@@ -116,9 +116,12 @@ def step(
                 return function(*bound.args, **bound.kwargs)
 
             axis = given[gives] if isinstance(gives, str) else gives
-            if isinstance(gives, str) and axis is None:
+            if isinstance(gives, str):
                 like = first[0] if isinstance(first, list | tuple) and first else first
-                axis = 0 if getattr(like, "ndim", None) == 1 else 1
+                axes = getattr(like, "ndim", 0)
+                axis = min(1, axes - 1) if axis is None else axis
+                if isinstance(axis, int) and axis >= 0:  # broadcasting may add axes in front
+                    axis -= axes
             inputs = [first] if gives is None and isinstance(first, Tensor) else []
             return run_watched(
                 Call(function.__name__, space, run, tuple(given.values()), inputs, axis)

@@ -63,3 +63,11 @@ def test_meaningless_arguments_are_refused_by_name(lorentz):
         hm.nn.LorentzActivation(manifold=hm.Lorentz())(hm.Lorentz().origin(2, 5, 3))
     with pytest.raises(ValueError, match="start_dim"):
         hm.nn.LorentzFlatten(0, manifold=lorentz)(lorentz.origin(2, 3))
+
+
+def test_a_sum_that_gains_axes_passes_validation():
+    lorentz = hm.Lorentz()
+    x, y = lorentz.random_normal(4, 2), lorentz.random_normal(5, 4, 2)
+    with hm.validate():
+        total = functional.lorentz_add(x, y, manifold=lorentz)
+    assert total.equal(functional.lorentz_add(y, x, manifold=lorentz, dim=-1))
