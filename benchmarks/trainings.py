@@ -67,7 +67,8 @@ def geometry(train: Train) -> Iterator[Row]:
         "--geometry euclidean",
         "--dtype float64",
     ):
-        yield {"Flags": f"``{flags}``", **_over_seeds(train, f"clustering --limit 2500 {flags}")}
+        scores = _over_seeds(train, f"clustering --limit 2500 {flags}")
+        yield {"Flags": f"``{flags}``", "Purity": scores["Purity"], "NMI": scores["NMI"]}
 
 
 def _paper_run(
