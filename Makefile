@@ -7,7 +7,7 @@ example: .venv/examples-installed
 	$(BIN)/python -m hypermath.examples.clustering --dataset mnist --out runs/mnist $(ARGS)
 
 test: .venv/dev-installed
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
