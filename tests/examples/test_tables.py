@@ -205,7 +205,7 @@ def test_the_index_of_a_parquet_file(read):
 
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.xlsx", "a.xls", "a.parquet", "a.npy"])
-@pytest.mark.parametrize("content", [b"", b"a,b\n1,2", gzip.compress(b"a,b\n1,2")[:-9]])
+@pytest.mark.parametrize("content", [b"", b"a,b\n1,2", gzip.compress(b"a,b\n1,2", mtime=0)[:-9]])
 def test_a_damaged_file_is_named(read, tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=name):
