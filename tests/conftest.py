@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -62,3 +63,9 @@ def data():
     if not os.environ.get("HYPERMATH_DATA"):
         pytest.skip("needs the full data sets; set HYPERMATH_DATA")
     return Path(os.environ["HYPERMATH_DATA"]).resolve()
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector its walks over torch's objects and the collected tests."""
+    gc.freeze()
+    gc.set_threshold(20_000)
