@@ -18,8 +18,8 @@ IDX_FILES = [
     for kind in ("images-idx3", "labels-idx1")
 ]
 
-# The addresses to try, and the MD5 of each of IDX_FILES where it is known.
-SOURCES: dict[str, tuple[list[str], list[str | None]]] = {
+# The addresses to try, and the MD5 of each of IDX_FILES.
+SOURCES: dict[str, tuple[list[str], list[str]]] = {
     "mnist": (
         [
             "https://ossci-datasets.s3.amazonaws.com/mnist/",
@@ -43,7 +43,12 @@ SOURCES: dict[str, tuple[list[str], list[str | None]]] = {
     ),
     "kmnist": (
         ["http://codh.rois.ac.jp/kmnist/dataset/kmnist/"],
-        [None, None, "5c965bf0a639b31b8f53240b1b52f4d7", "7320c461ea6c1c855c0b718fb2a4b134"],
+        [
+            "bdb82020997e1d708af4cf47b453dcf7",
+            "e144d726b3acfaa3e44228e80efcd344",
+            "5c965bf0a639b31b8f53240b1b52f4d7",
+            "7320c461ea6c1c855c0b718fb2a4b134",
+        ],
     ),
 }
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -153,9 +158,8 @@ def download(name: str, folder: Path) -> None:
         for address in addresses:
             if _idx_path(folder, stem):
                 break
-            known = checksum and f"md5:{checksum}"
             try:
-                pooch.retrieve(f"{address}{stem}.gz", known, f"{stem}.gz", folder)
+                pooch.retrieve(f"{address}{stem}.gz", f"md5:{checksum}", f"{stem}.gz", folder)
             except (OSError, ValueError) as error:
                 failures.append(f"{address}: {error}")
         if not _idx_path(folder, stem):

@@ -171,6 +171,11 @@ def test_downloads_are_verified_and_cached(bars, monkeypatch, tmp_path):
     assert len(load().train.pixels) == 96
 
 
+def test_every_download_has_a_checksum():
+    for _, sums in datasets.SOURCES.values():
+        assert [len(bytes.fromhex(checksum)) for checksum in sums] == [16] * len(datasets.IDX_FILES)
+
+
 def test_cifar_100_takes_the_fine_label(tmp_path):
     record = bytes([3, 77]) + bytes([1] * 1024 + [2] * 1024 + [3] * 1024)
     for name in ("train.bin", "test.bin"):
