@@ -127,8 +127,7 @@ def _optimizer(args: argparse.Namespace, network: nn.Module) -> torch.optim.Opti
 def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     started = time.perf_counter()
     args = build_parser().parse_args(argv)
-    paper = args.schedule == "paper"
-    cli.fill_defaults(args, epochs=200 if paper else 10, batch_size=128)
+    cli.fill_defaults(args, epochs=200 if args.schedule == "paper" else 10, batch_size=128)
     cli.fill_defaults(args, lr=3e-3 if args.model in TRANSFORMERS else 0.1)
     cli.fill_defaults(args, curvature=0.1 if args.model == "poincare-resnet" else 1.0)
     variant = _variant(args)
@@ -136,9 +135,15 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
         _check_transformer_flags(args)
     wanted = {name for name in ("attacks", "hyperbolicity") if vars(args).pop(name)}
     train, test = datasets.load_split(args)
-    classes, train_labels, test_labels = _class_indices(train, test)
-    data = fingerprint(train.pixels, train_labels, test.pixels)
-    run = Run(EXAMPLE, args, data, (), started, implied=Variant()._asdict())
+    data = fingerprint(train.pixels, _class_indices(train, test)[1], test.pixels)
+    with Run(EXAMPLE, args, data, (), started, implied=Variant()._asdict()) as run:
+        return _classify(run, train, test, variant, wanted)
+
+
+def _classify(
+    run: Run, train: Images, test: Images, variant: Variant, wanted: set[str]
+) -> dict[str, Any]:
+    args, (classes, train_labels, test_labels) = run.args, _class_indices(train, test)
     earlier = run.earlier_result() if run.finished else {}
     if run.finished and wanted <= earlier.keys():
         return earlier
@@ -170,7 +175,7 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     cli.say(f"Training {args.model} on {len(train.pixels):,} images of {len(classes)} classes.")
     with run.started(network):
         optimizer = _optimizer(args, network)
-        rate = paper_rate if paper else warm_cosine(0.15)
+        rate = paper_rate if args.schedule == "paper" else warm_cosine(0.15)
         run.train("training", network, optimizer, loss, len(train.pixels), args.epochs, rate, probe)
     if run.rank > 0:
         return {}

@@ -103,11 +103,12 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     else:
         recipes.choose_defaults(args, items)
     _choose_cut(args, items)
-    run = _open_run(args, items, earlier, started)
-    if run.finished:
-        return run.earlier_result()
+    with _open_run(args, items, earlier, started) as run:
+        return run.earlier_result() if run.finished else _cluster(run, items, earlier)
 
-    old_clusters = None
+
+def _cluster(run: Run, items: Items, earlier: EarlierRun | None) -> dict[str, Any]:
+    args, old_clusters = run.args, None
     if earlier is None:
         estimator = HierarchicalAutoencoder(**as_parameters(vars(args)))
         estimator._fit_network(items, run)

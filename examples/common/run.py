@@ -12,8 +12,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import filelock
 import numpy as np
 import torch
 from torch import distributed, nn
@@ -57,6 +58,8 @@ def fingerprint(*arrays: Any) -> str:
 class Run(Trainer):
     """A run resumes from the checkpoint in its folder, and replaces another only if asked to.
 
+    Use it in a ``with`` block, whose end frees the folder for other runs.
+
     ``implied`` has the settings of a checkpoint that was written before their flags existed.
     """
 
@@ -84,11 +87,43 @@ class Run(Trainer):
             "data": data
         }
         self._outputs = [self.out / name for name in (CHECKPOINT, METRICS, *outputs)]
+        self._lock = filelock.FileLock(self.out / ".lock", timeout=0)
+        self._found = self._stamps()
         self._saved = self._earlier_state({"amp": False, **(implied or {})})
         self._epochs = self._saved.get("epochs", {})
         self._started = started - self._saved.get("seconds", 0.0)
         self.finished = bool(self._saved) and self._is_whole()
         torch.manual_seed(args.seed)
+
+    def __enter__(self) -> Self:
+        if not self.finished:
+            self._claim()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def _stamps(self) -> list[tuple[Path, int, int]]:
+        found = ((path, path.stat()) for path in self._outputs if path.exists())
+        return [(path, stat.st_ino, stat.st_mtime_ns) for path, stat in found]
+
+    def _claim(self) -> None:
+        """Only a run that writes takes the lock, so a finished one may lie in a read-only place."""
+        if self.rank > 0 or self._lock.is_locked:
+            return
+        self._check_room(0)
+        self.out.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"another run is writing to {self.out}; wait for its end, or choose another --out"
+            ) from None
+        if self._stamps() != self._found:
+            self._lock.release()
+            raise InputError(
+                f"another run wrote to {self.out} while this one was starting; choose another --out"
+            )
 
     def _earlier_state(self, implied: Mapping[str, Any]) -> dict[str, Any]:
         if self.out.exists() and not self.out.is_dir():
@@ -129,14 +164,14 @@ class Run(Trainer):
         paths = self._outputs if listed is None else [self.out / name for name in listed]
         return isinstance(scores, dict) and all(p.exists() and p.stat().st_size for p in paths)
 
-    def _check_room(self, model: nn.Module) -> None:
+    def _check_room(self, model_bytes: int) -> None:
         folder = next(path for path in (self.out, *self.out.absolute().parents) if path.exists())
         with _writing(self.out), tempfile.TemporaryFile(buffering=0, dir=folder) as probe:
             probe.write(b"0")
         for path in self._outputs:
             if path.exists() and not self.args.overwrite and not os.access(path, os.W_OK):
                 raise InputError(f"{path} is read-only; change that, or choose another --out")
-        needed = 2 * sum(weights.nbytes for weights in model.parameters())  # with the optimizer's
+        needed = 1000 + 2 * model_bytes  # with the settings, and the optimizer's state
         if (free := shutil.disk_usage(folder).free) < needed:
             raise InputError(
                 f"--out {self.out} has {free:,} bytes free, and a checkpoint needs over "
@@ -147,7 +182,8 @@ class Run(Trainer):
     def started(self, model: nn.Module) -> Iterator[None]:
         """Place the model, restore it if this run resumes, and join the other processes."""
         model.to(self.device, self.dtype)
-        self._check_room(model)
+        self._claim()
+        self._check_room(sum(weights.nbytes for weights in model.parameters()))
         if self._saved:
             model.load_state_dict(self._saved["model"])
             say(f"Resuming from {self.out / CHECKPOINT}.")
@@ -156,7 +192,6 @@ class Run(Trainer):
             distributed.barrier()  # all have read the folder before one changes it
             hm.nn.sync_batch_norm(model)
         if self.rank == 0:
-            self.out.mkdir(parents=True, exist_ok=True)
             for path in self._outputs if self.args.overwrite else ():
                 remove_output(path)
             if not self.finished:  # it would vouch for outputs that are about to be written

@@ -58,13 +58,20 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     channels, height, width = train.pixels.shape[1:]
     if max(height, width) > 64:
         raise cli.InputError(f"the images are {height} x {width}; the most is 64, see --image-size")
-    side, grey = 32 if max(height, width) <= 32 else 64, channels == 1
+    grey = channels == 1
     cli.fill_defaults(args, epochs=3, batch_size=100, lr=2e-3, latent_dim=2 if grey else 128)
     cli.fill_defaults(args, curvature=0.1 if args.model == "hybrid-poincare" else 1.0)
     cli.fill_defaults(args, kl_weight=0.312 if grey else 0.024)
-    run = Run(EXAMPLE, args, fingerprint(train.pixels, test.pixels), _FILES + _FID_FOLDERS, started)
-    if run.finished and not fid_images:
-        return run.earlier_result()
+    data = fingerprint(train.pixels, test.pixels)
+    with Run(EXAMPLE, args, data, _FILES + _FID_FOLDERS, started) as run:
+        if run.finished and not fid_images:
+            return run.earlier_result()
+        return _generate(run, train, test, fid_images)
+
+
+def _generate(run: Run, train: Images, test: Images, fid_images: int) -> dict[str, Any]:
+    args, (channels, height, width) = run.args, train.pixels.shape[1:]
+    side = 32 if max(height, width) <= 32 else 64
     vae = VAE(args.model, channels, side, args.latent_dim, args.width, args.curvature)
     left, top = (side - width) // 2, (side - height) // 2
 

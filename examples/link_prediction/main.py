@@ -17,7 +17,7 @@ import hypermath as hm
 from ..common import cli
 from ..common.report import write_csv
 from ..common.run import Run, fingerprint, warm_cosine
-from .graphs import DATASETS, Graph, keys_of, load_graph, split_edges, with_degrees
+from .graphs import DATASETS, Graph, Split, keys_of, load_graph, split_edges, with_degrees
 from .models import Encoder
 
 EXAMPLE = "link_prediction"
@@ -73,11 +73,15 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     started = time.perf_counter()
     args = build_parser().parse_args(argv)
     graph = load_graph(args)
-    split, nodes = split_edges(graph, args.seed), len(graph.names)
+    split = split_edges(graph, args.seed)
     _choose_defaults(args, graph, len(split.train))
-    run = Run(EXAMPLE, args, fingerprint(graph.edges, graph.names, graph.features), _FILES, started)
-    if run.finished:
-        return run.earlier_result()
+    data = fingerprint(graph.edges, graph.names, graph.features)
+    with Run(EXAMPLE, args, data, _FILES, started) as run:
+        return run.earlier_result() if run.finished else _predict(run, graph, split)
+
+
+def _predict(run: Run, graph: Graph, split: Split) -> dict[str, Any]:
+    args, nodes = run.args, len(graph.names)
     train, validation, test = (pairs.to(run.device) for pairs in split)
     given = (
         None if graph.features is None else torch.tensor(graph.features).to(run.device, run.dtype)

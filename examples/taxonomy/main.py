@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from torch import Tensor
 
 import hypermath as hm
@@ -51,9 +52,12 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     in_batches = recipes.needs_batches(graph, args, EXAMPLE)
     cli.fill_defaults(args, dim=5 if args.edges else 2, curvature=1.0)
     recipes.fill_defaults(args, links, in_batches)
-    run = Run(EXAMPLE, args, fingerprint(graph.edges, graph.names), _FILES, started)
-    if run.finished:
-        return run.earlier_result()
+    with Run(EXAMPLE, args, fingerprint(graph.edges, graph.names), _FILES, started) as run:
+        return run.earlier_result() if run.finished else _embed(run, graph, links, in_batches)
+
+
+def _embed(run: Run, graph: Graph, links: sparse.csr_array, in_batches: bool) -> dict[str, Any]:
+    args = run.args
     cli.say(
         f"Embedding {len(graph.names):,} nodes and {links.nnz:,} links in {args.dim} dimensions."
     )

@@ -1,14 +1,17 @@
-"""A run's folder that is full, read-only, or has lost a file."""
+"""A run's folder that is full, read-only, in use, or has lost a file."""
 
 import errno
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 import torch
 from hypermath.examples.common.cli import InputError
+from hypermath.examples.common.run import Run
 from hypermath.examples.link_prediction.main import main
 from hypermath.examples.link_prediction.models import Encoder
 
@@ -17,7 +20,8 @@ from hypermath.examples.link_prediction.models import Encoder
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("ring.csv").write_text("".join(f"p{i},p{(i + 1) % 40}\n" for i in range(40)))
-    return lambda: main(["ring.csv", "--epochs", "1", "--manifold", "euclidean", "--out", "out"])
+    flags = ["ring.csv", "--epochs", "1", "--manifold", "euclidean", "--out", "out"]
+    return lambda *more: main([*flags, *more])
 
 
 def forbid_training(monkeypatch):
@@ -81,3 +85,44 @@ def test_a_disk_that_fills_keeps_the_checkpoint(run, monkeypatch):
         run()
     forbid_training(monkeypatch)
     assert run()["auc"] == auc
+
+
+@pytest.mark.parametrize("moment", ["started", "finish"])
+def test_a_second_run_is_refused_until_the_first_has_ended(run, monkeypatch, moment):
+    step = getattr(Run, moment)
+
+    def meet_another(*arguments):
+        monkeypatch.setattr(Run, moment, step)
+        with pytest.raises(InputError, match="another run is writing to out"):
+            run("--seed", "1", "--overwrite")
+        return step(*arguments)
+
+    monkeypatch.setattr(Run, moment, meet_another)
+    assert run() == run() and getattr(Run, moment) is step
+    run("--seed", "1", "--overwrite")
+
+
+def test_a_run_that_starts_slowly_spares_one_that_overtook_it(run, monkeypatch):
+    check = Run._check_room
+
+    def be_overtaken(*_):
+        monkeypatch.setattr(Run, "_check_room", check)
+        run("--seed", "1")
+
+    monkeypatch.setattr(Run, "_check_room", be_overtaken)
+    with pytest.raises(InputError, match="another run wrote to out"):
+        run()
+    assert torch.load("out/checkpoint.pt")["settings"]["seed"] == 1
+
+
+def test_a_killed_run_does_not_block_its_folder(run):
+    hold = (
+        "import filelock; lock = filelock.FileLock('out/.lock'); lock.acquire(); print(); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-uc", hold], **pipes) as holder:
+        holder.stdout.readline()
+        with pytest.raises(InputError, match="another run is writing"):
+            run()
+        holder.kill()
+    assert run()["nodes"] == 40
