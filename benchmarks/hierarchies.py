@@ -41,8 +41,9 @@ def cost(seconds: float) -> Row:
 
 
 def answers(model: HierarchyEmbedding, rows: NDArray[np.int64], links: NDArray[np.int64]) -> str:
-    """The F1 of is_ancestor, when each of these nodes is asked about every node."""
-    found = model.is_ancestor(model.nodes_[rows, None], model.nodes_)
+    """The F1 of the points alone, when each of these nodes is asked about every node."""
+    found = model.entailment(model.nodes_[rows, None], model.nodes_) < model.threshold_
+    found[np.arange(len(rows)), rows] = False
     true = np.zeros_like(found)
     for place, row in enumerate(rows):
         true[place, links[links[:, 0] == row, 1]] = True

@@ -1,6 +1,6 @@
 """Points for new nodes among old ones that stay. Rows are in the order of the names."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .._core.arrays import Floats, Integers
-from .._core.warning import warn_caller
 from ..manifolds.internal import UNIT
 from ..neighbors import knn
 from ._dag import Hierarchy, as_matrix
@@ -16,23 +15,25 @@ from ._entailment import fit_bounds
 from ._objectives import Distance, Objective
 from ._placing import Placed, Points, Storage, highest_level, nearest_negatives, place
 from ._planar import fit_into_gaps, on_chords, with_far_leaves
+from ._reach import lies_below
 from ._training import Plan
 
 _NEAREST, _ANY = 16, 1000  # old nodes that new ones are trained among
 _LAST_STEP = 0.1  # the least room in levels that keeps a child apart from its parent
+_BLOCK = 1 << 20  # pairs of old nodes that are held at once
 _NARROWEST = 8  # eps, for an arc
 
 
 def check_additions(
-    pairs: Integers, links: Integers, whole: Hierarchy, names: Sequence[Hashable], old: Points
+    pairs: Integers, edges: Integers, whole: Hierarchy, names: Sequence[Hashable], old: Points
 ) -> None:
     known = len(old.points)
-    among_old = _among_old(pairs, known, len(names))
-    if (unknown := _first_not_implied(among_old, links, known)) is not None:
-        raise ValueError(
-            f"add: {tuple(names[node] for node in unknown)!r} is a new pair of two old nodes, "
-            "which may not move; call fit with all the pairs"
-        )
+    for among_old in _among_old(pairs, known, len(names)):
+        if len(unknown := among_old[~lies_below(edges, known, among_old[:, 0], among_old[:, 1])]):
+            raise ValueError(
+                f"add: {tuple(names[node] for node in unknown[0])!r} is a new pair of two old "
+                "nodes, which may not move; call fit with all the pairs"
+            )
     not_below = np.append(pairs[pairs[:, 0] < known, 1], whole.order[whole.depth == 0]).max()
     if old.arcs is not None and not_below >= known:
         raise ValueError(
@@ -41,24 +42,18 @@ def check_additions(
         )
 
 
-def _among_old(pairs: Integers, known: int, count: int) -> Integers:
-    """The pairs of two old nodes that these give, directly or by way of new nodes."""
-    upwards = as_matrix(pairs, count)
-    reached = upwards[:known]
-    while (wider := reached + reached[:, known:] @ upwards[known:]).nnz > reached.nnz:
-        reached = wider
-    return np.stack(reached[:, :known].nonzero(), 1).astype(np.int64)
-
-
-def _first_not_implied(pairs: Integers, links: Integers, count: int) -> tuple[int, int] | None:
-    """The first pair whose ancestor no path of links leads to."""
-    from scipy.sparse.csgraph import breadth_first_order
-
-    upwards = as_matrix(links, count).astype(float)
-    for child, ancestor in pairs[~np.isin(pairs @ [count, 1], links @ [count, 1])]:
-        if ancestor not in breadth_first_order(upwards, child, return_predecessors=False):
-            return child, ancestor
-    return None
+def _among_old(pairs: Integers, known: int, count: int) -> Iterator[Integers]:
+    """Blocks of the pairs of two old nodes that these give, directly or by way of new nodes."""
+    from_old, to_old = (pairs < known).T
+    yield pairs[from_old & to_old]
+    upwards, starts = as_matrix(pairs, count), np.unique(pairs[from_old & ~to_old, 0])
+    step = max(1, _BLOCK // max(1, len(pairs)))
+    for nodes in np.split(starts, range(step, len(starts), step)):
+        reached = upwards[nodes]
+        while (wider := reached + reached[:, known:] @ upwards[known:]).nnz > reached.nnz:
+            reached = wider
+        rows, ancestors = reached[:, :known].nonzero()
+        yield np.stack([nodes[rows], ancestors], 1)
 
 
 def extend(
@@ -89,9 +84,9 @@ def extend(
             space = torch.where(is_new, far, space)
         placed = Placed(space)
     if crowded:
-        warn_caller(
-            "add: earlier additions have used up the room below a node, so the new points may be "
-            "out of order; call fit with all the pairs"
+        raise ValueError(
+            "add: earlier additions have used up the room below a node, so the new points would "
+            "be out of order; call fit with all the pairs"
         )
     points, placed = storage.store(placed)
     if old.bounds is not None:

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from .._core.arrays import Integers
 from .._core.edges import distinct_edges
+from ._reach import lies_below
 
 MOST_LINKS = 20_000_000
 _STRAY = 0.2  # the share of indirect pairs that a list of direct edges may have
+_BLOCK = 1 << 20  # implied pairs that are held at once
 _SHOWN = 12  # names of a cycle
 
 
@@ -76,7 +78,7 @@ def read_hierarchy(
     if closure is None:
         closure = not _is_part_of_closure(edges, links, count)
     if closure:
-        edges, links = _close(operation, above, downwards, depth)
+        edges, links = _close(operation, above, downwards, parent, depth, size)
     order = np.argsort(place)
     edges, links = (distinct_edges(place[part], count) for part in (edges, links))
     parent, depth, size = place[parent[order]], depth[order], size[order]
@@ -109,11 +111,13 @@ def _spanning_forest(above: list[list[int]], downwards: list[int]) -> Integers:
 def _without_shortcuts(
     pairs: Integers, parent: Integers, size: Integers, place: Integers
 ) -> Integers:
-    """Drop the pairs that the forest implies, or that two other pairs do."""
+    """Drop the pairs that the forest implies, and then those that any other path does."""
     (lower, upper), count = pairs.T, len(parent)
     in_subtree = (place[upper] < place[lower]) & (place[lower] < place[upper] + size[upper])
-    edges = as_matrix(pairs[(upper == parent[lower]) | ~in_subtree], count)
-    return np.stack((edges > edges @ as_matrix(pairs, count)).nonzero(), 1).astype(np.int64)
+    edges: Integers = pairs[(upper == parent[lower]) | ~in_subtree]
+    doubtful = np.flatnonzero(edges[:, 1] != parent[edges[:, 0]])
+    implied = lies_below(edges, count, edges[doubtful, 0], edges[doubtful, 1], indirectly=True)
+    return np.delete(edges, doubtful[implied], 0)
 
 
 def _is_part_of_closure(edges: Integers, pairs: Integers, count: int) -> bool:
@@ -121,7 +125,9 @@ def _is_part_of_closure(edges: Integers, pairs: Integers, count: int) -> bool:
     if len(edges) >= (1 - _STRAY) * len(pairs):
         return False
     given = as_matrix(pairs, count)
-    return bool((as_matrix(edges, count) @ given > given).nnz)
+    rounds = np.diff(given.indptr)[edges[:, 1]].cumsum(dtype=np.int64) // max(_BLOCK, len(pairs))
+    blocks = np.split(edges, np.flatnonzero(np.diff(rounds)) + 1)
+    return any((as_matrix(block, count) @ given > given).nnz for block in blocks)
 
 
 def as_matrix(pairs: Integers, count: int) -> Any:
@@ -132,7 +138,12 @@ def as_matrix(pairs: Integers, count: int) -> Any:
 
 
 def _close(
-    operation: str, above: list[list[int]], downwards: list[int], depth: Integers
+    operation: str,
+    above: list[list[int]],
+    downwards: list[int],
+    parent: Integers,
+    depth: Integers,
+    size: Integers,
 ) -> tuple[Integers, Integers]:
     """The direct edges, and every node with each of its ancestors."""
     ancestors: list[list[int]] = [[]] * len(above)
@@ -149,7 +160,8 @@ def _close(
                 found.update(ancestors[other], (other,))
                 edges.append((node, other))
         ancestors[node] = sorted(found)
-        total += len(found) - depths[node]
+        if len(above[node]) > 1:  # its subtree inherits what further parents add, so count it now
+            total += (len(found) - len(ancestors[parent[node]]) - 1) * int(size[node])
     owners = np.repeat(np.arange(len(above)), [len(row) for row in ancestors])
     others = np.fromiter((other for row in ancestors for other in row), np.int64, len(owners))
     return np.array(edges, np.int64).reshape(-1, 2), np.stack([owners, others], 1)

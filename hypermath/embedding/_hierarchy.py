@@ -21,6 +21,7 @@ from ._entailment import fit_bounds, fit_cone_threshold, in_chunks, outside_boun
 from ._names import as_names, look_up, read_pairs
 from ._objectives import CONE_WIDTH, OBJECTIVES
 from ._placing import Points, Storage, nearest_negatives, place, place_in_plane
+from ._reach import lies_below
 from ._training import Plan, State
 
 _NAME = "HierarchyEmbedding"
@@ -50,7 +51,7 @@ class HierarchyEmbedding(Estimator):
         edges_: ``(E, 2)`` rows of a child and its parent, to draw.
         links_: ``(E, 2)`` rows of a node and an ancestor, as they were trained on.
         closure_: whether ``links_`` is the closure, and not just the given pairs.
-        threshold_: the :meth:`entailment` under which :meth:`is_ancestor` is true.
+        threshold_: the :meth:`entailment` under which the points call a node an ancestor.
         cone_width_: under ``"cones"``, the ``k`` for ``manifold_.cone_energy``.
 
     >>> pairs = [("cat", "mammal"), ("dog", "mammal"), ("mammal", "animal"), ("eel", "animal")]
@@ -89,7 +90,7 @@ class HierarchyEmbedding(Estimator):
 
         Direct edges and their closure give the same result, in any order. A row whose ancestor is
         missing, or is the child itself, only names a node. A DataFrame is read the other way round
-        if its first heading alone holds a word such as parent, ancestor or superclass.
+        if its headings say so in whole words, as "parent_id, id" and "class, subclass" do.
 
         Args:
             callback: gets a dictionary for ``torch.save`` after each epoch.
@@ -150,7 +151,7 @@ class HierarchyEmbedding(Estimator):
         names, old = list(numbers), Points(self.embedding_, self._bounds, self._arcs)
         earlier = self.edges_ if self.closure_ else self.links_
         whole = read_hierarchy("add", np.concatenate([earlier, numbered]), names, self.closure_)
-        check_additions(numbered, self.links_, whole, names, old)
+        check_additions(numbered, self.edges_, whole, names, old)
         if len(names) > len(self.nodes_):
             objective, storage = OBJECTIVES[self._objective], Storage(self.manifold_, self._dtype)
             with training_mode():
@@ -175,10 +176,11 @@ class HierarchyEmbedding(Estimator):
         return self._entailment(*self._look_up("entailment", children, ancestors))[()]
 
     def is_ancestor(self, children: Any, ancestors: Any) -> NDArray[np.bool_]:
-        """Whether :meth:`entailment` is under ``threshold_``. No node is its own ancestor.
+        """Whether each of ``ancestors`` lies above its child. The names broadcast.
 
-        The answer comes from the points and not from the pairs. So it can find a pair that was
-        held out, and can be wrong about one that was given.
+        It is true for all that the given pairs imply, and false for their reverses and for a node
+        and itself. The points answer for the rest, so a pair that was held out can be found: its
+        :meth:`entailment` must be under ``threshold_``, and under that of its reverse.
 
         >>> model = hm.embedding.HierarchyEmbedding(3, random_state=0, epochs=50)
         >>> model = model.fit([("cat", "mammal"), ("dog", "mammal")])
@@ -186,7 +188,13 @@ class HierarchyEmbedding(Estimator):
         array([ True, False])
         """
         lower, upper = self._look_up("is_ancestor", children, ancestors)
-        return (self._entailment(lower, upper) < self.threshold_) & (lower != upper)
+        scores = self._entailment(lower, upper)
+        found = np.asarray(scores < self.threshold_)
+        below, above = (nodes[found] for nodes in np.broadcast_arrays(lower, upper))
+        is_reversed = lies_below(self.edges_, len(self.nodes_), above, below)
+        is_likelier = scores[found] < self._entailment(above, below)
+        found[found.copy()] = is_likelier & ~is_reversed & (below != above)
+        return found | lies_below(self.edges_, len(self.nodes_), lower, upper)
 
     def _plan(self, rng: np.random.Generator) -> Plan:
         epochs, lr = check_count(_NAME, "epochs", self.epochs), check_positive(_NAME, "lr", self.lr)

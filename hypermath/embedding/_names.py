@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .._core.arrays import Integers
+from ._headings import ancestors_come_first
 
 Numbers = dict[Hashable, int]
-
-_UPPER = "parent", "ancestor", "hypernym", "superclass", "supercategory", "broader"
 
 
 def read_pairs(operation: str, pairs: Any, known: Numbers) -> tuple[Numbers, Integers]:
@@ -97,7 +96,7 @@ def _as_table(operation: str, pairs: Any) -> NDArray[np.object_]:
         raise TypeError(f"{expected}, got {type(pairs).__name__}")
     if hasattr(pairs, "shape") and tuple(pairs.shape[1:]) == (2,):
         table = _as_objects(pairs)
-        return table[:, ::-1] if _ancestors_come_first(pairs) else table
+        return table[:, ::-1] if ancestors_come_first(operation, pairs, table) else table
     if hasattr(pairs, "shape") and len(pairs.shape) != 1:
         raise ValueError(f"{expected}, got shape {tuple(pairs.shape)}")
     rows = [row.tolist() if isinstance(row, np.ndarray | Tensor) else row for row in pairs]
@@ -105,11 +104,6 @@ def _as_table(operation: str, pairs: Any) -> NDArray[np.object_]:
         if not isinstance(row, tuple | list) or len(row) != 2:
             raise ValueError(f"{expected}, but pairs[{i}] is {row!r}")
     return as_names(name for row in rows for name in row).reshape(-1, 2)
-
-
-def _ancestors_come_first(frame: Any) -> bool:
-    headings = [str(heading).lower() for heading in getattr(frame, "columns", ())]
-    return [any(word in heading for word in _UPPER) for heading in headings] == [True, False]
 
 
 def _refuse_lookalikes(operation: str, numbers: Numbers) -> None:

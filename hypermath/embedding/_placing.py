@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from .._core.arrays import Floats, Integers, as_array
-from .._core.warning import warn_caller
 from ..manifolds import Manifold
 from ..manifolds.internal import UNIT, from_unit_space, to_unit_space
 from ._branches import Branches, Places
@@ -53,9 +52,10 @@ class Storage(NamedTuple):
     def store(self, placed: Placed) -> tuple[NDArray[Any], Placed]:
         """The points, and where they lie after rounding."""
         if beyond := int((UNIT.dist0(placed.space) > self.last_radius()).sum()):
-            warn_caller(
-                f"HierarchyEmbedding: {beyond:,} points stop at the last radius of "
-                f"{self.manifold!r}, so edges may cross; take PoincareBall or Lorentz, or float64"
+            raise ValueError(
+                f"HierarchyEmbedding: {beyond:,} points would stop at the last radius of "
+                f"{self.manifold!r}, where edges cross; pass manifold=hm.Lorentz(), or "
+                "dtype=torch.float64"
             )
         points = as_array(from_unit_space(self.manifold, placed.space, self.dtype))
         return points, placed._replace(space=self.space(points))

@@ -56,6 +56,9 @@ def test_an_estimator_answers_as_it_did(path):
     model, answers = pickle.loads(path.read_bytes())
     if isinstance(model, hm.embedding.HierarchyEmbedding):
         assert model.add([("novel", "node 1")]).is_ancestor("novel", "node 0")
+        children, ancestors = model.nodes_[model.links_.T]
+        assert model.is_ancestor(children, ancestors).all()
+        assert not model.is_ancestor(ancestors, children).any()
     np.testing.assert_allclose(release.ESTIMATORS[path.stem][1](model), answers, 1e-5, 1e-5)
 
 

@@ -23,8 +23,9 @@ def truth(pairs):
 
 
 def answers(model):
+    """Those of the points alone."""
     names = np.sort(model.nodes_)
-    return model.is_ancestor(names[:, None], names)
+    return (model.entailment(names[:, None], names) < model.threshold_) & (names[:, None] != names)
 
 
 def f1(found, expected):

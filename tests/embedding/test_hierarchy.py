@@ -76,7 +76,7 @@ def test_by_default_cones_find_held_out_pairs_that_training_never_saw(monkeypatc
     assert not model.closure_ and links == {(u, v) for u, v in given if u != v}
     # No list shields the held-out pairs from being drawn as negatives.
     assert drawn & set(held_out) and not drawn & links
-    assert model.is_ancestor(*np.transpose(held_out)).mean() > 0.9
+    assert answers(model)[tuple(np.transpose(held_out))].mean() > 0.9
     assert f1(answers(model), truth(DAG)) > 0.95
 
 
@@ -140,11 +140,12 @@ def test_new_nodes_join_below_between_and_above_and_the_old_ones_stay(fitted):
 
 
 @pytest.mark.parametrize("n", [2, 3])
-def test_additions_that_use_up_the_room_are_pointed_out(n):
+def test_additions_that_use_up_the_room_are_refused(n):
     model = fit([(1, 0)], n, objective="cones", epochs=2).add([(2, 1)]).add([(3, 2)])
-    with pytest.raises(RuntimeWarning, match="used up the room"):  # warnings are errors here
+    with pytest.raises(ValueError, match="used up the room"):
         for node in range(4, 20):
             model.add([(node, node - 1)])
+    assert len(model.nodes_) == len(model.embedding_) == node
 
 
 def test_a_refused_addition_changes_nothing(fitted):
@@ -177,8 +178,8 @@ def test_the_points_keep_their_c_when_a_learnable_one_moves_on():
     assert np.array_equal(answers(model), truth(TREE))
 
 
-def test_a_model_too_small_for_the_drawing_is_pointed_out():
-    with pytest.warns(RuntimeWarning, match="stop at the last radius of Klein"):
+def test_a_model_too_small_for_the_drawing_is_refused():
+    with pytest.raises(ValueError, match="stop at the last radius of Klein"):
         fit([(i, 0) for i in range(1, 5000)], 2, hm.Klein(), "cones")
 
 

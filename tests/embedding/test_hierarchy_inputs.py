@@ -39,6 +39,35 @@ def test_every_form_of_one_hierarchy_gives_the_same_points(pairs):
     assert np.array_equal(model.embedding_, expected.embedding_)
 
 
+@pytest.mark.parametrize(
+    ("child", "parent", "either_order"),
+    [
+        *((name, "group", False) for name in ("parenteral_drug", "TransparentItem", "apparent")),
+        *((name, "group", False) for name in ("parental leave", "parenthesis", "superclassic")),
+        ("drug", "childhood_disease", False),
+        ("parent", "grandparent", False),
+        ("parent_company", "ultimate_parent", False),
+        *(("id", name, True) for name in ("parent_id", "parentId", "PARENTID", "Parents")),
+        ("tax_id", "parent_tax_id", True),
+        ("company", "parentcompany", True),
+        ("unit", "parent organisation", True),
+        ("subcategory", "category", True),
+        ("term", "subClassOf", True),
+        ("parent_of", "name", True),
+    ],
+)
+def test_headings_are_read_as_whole_words(child, parent, either_order):
+    frame = pd.DataFrame(PAIRS, columns=[child, parent])
+    for given in [frame, frame[[parent, child]]][: 1 + either_order]:
+        model = fit(given)
+        assert set(map(tuple, model.nodes_[model.edges_])) == set(PAIRS)
+
+
+def test_a_heading_that_the_rows_contradict_is_refused():
+    with pytest.raises(ValueError, match="name the columns 'child' and 'parent'"):
+        fit(pd.DataFrame(PAIRS, columns=["single_parent_family", "group"]))
+
+
 @pytest.mark.parametrize("objective", ["distance", "cones"])
 def test_a_dag_and_its_closure_give_the_same_points(objective):
     pairs = random_tree(80) + random_tree(80, seed=1)[::3]
