@@ -25,7 +25,7 @@ class RiemannianAdam(RiemannianOptimizer):
 
     A sparse gradient updates only its own rows and their moments. A parameter group may name a
     ``manifold`` for plain parameters. On ordinary parameters it equals ``Adam``, ``AdamW`` or
-    ``SparseAdam``. Half precision is computed in float32, and has its moments in float32.
+    ``SparseAdam``. Half precision has its moments and a master copy in float32.
 
     A step leaves no point farther than ``max_radius`` from the origin. That is measured on the
     parameter's own manifold, which for an :class:`~hypermath.nn.Embedding` has c = 1.
@@ -84,7 +84,7 @@ class RiemannianAdam(RiemannianOptimizer):
         second: Callable[[], Tensor],
     ) -> dict[str, Tensor]:
         state = self.state[parameter]
-        if not state:
+        if "step" not in state:
             device = parameter.device if group.get("capturable") else "cpu"
             step = torch.zeros((), dtype=torch.float32, device=device)
             state.update(step=step, exp_avg=first(), exp_avg_sq=second())
@@ -150,6 +150,7 @@ def _step_sparse(value: Tensor, grad: Tensor, state: dict[str, Tensor], group: G
             "RiemannianAdam: an ordinary parameter with sparse gradients steps as in SparseAdam, "
             "which has no weight_decay or amsgrad; put it in a group without them"
         )
+    value = value.detach()  # so that a master keeps no gradient
     value.grad = grad
     twin = torch.optim.SparseAdam([value])
     twin.param_groups[0].update({name: group[name] for name in ("betas", "eps", "lr", "maximize")})

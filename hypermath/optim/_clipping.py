@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from .._core.checks import check_positive
-from ._rows import Group, Rows, is_half, manifold_of, without_half
+from ._master import is_half, without_half
+from ._rows import Group, Rows, manifold_of
 
 
 @torch.no_grad()

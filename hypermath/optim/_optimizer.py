@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from .._core.checks import check_positive
+from ._master import is_half, master_of, refreshed, without_half
 from ._parameter import ManifoldParameter, check_holds_points
-from ._rows import Group, Rows, is_half, manifold_of, without_half
+from ._rows import Group, Rows, manifold_of
 
 
 def check_rate(owner: str, lr: float | Tensor) -> None:
@@ -24,6 +25,8 @@ def check_rate(owner: str, lr: float | Tensor) -> None:
 
 class RiemannianOptimizer(torch.optim.Optimizer, ABC):
     """Steps points itself, and hands ordinary parameters to torch's own implementation."""
+
+    riemannian = True  # a ManifoldParameter refuses the steps of an optimizer without this
 
     def add_param_group(self, param_group: Group) -> None:
         super().add_param_group(param_group)
@@ -52,19 +55,24 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
         return loss
 
     def _step_group(self, group: Group) -> None:
-        ordinary = []
+        ordinary, values, grads = [], [], []
         for parameter in group["params"]:
-            if parameter.grad is None:
+            if (grad := parameter.grad) is None:
                 continue
-            if is_half(parameter) and (state := self.state.get(parameter)):
+            master = None
+            if is_half(parameter):
+                state = self.state[parameter]
                 state.update(_float32_moments(state))  # an older pickle has it in half precision
+                master = master_of(parameter, state)
             manifold = manifold_of(type(self).__name__, parameter, group)
-            if manifold is None:
-                ordinary.append(parameter)
-            else:
-                self._step_points(Rows(parameter, parameter.grad, manifold, group), group)
-        values = [without_half(parameter) for parameter in ordinary]
-        grads = [without_half(parameter.grad) for parameter in ordinary]
+            if manifold is not None:
+                self._step_points(Rows(parameter, grad, manifold, group, master), group)
+                continue
+            if master is not None:
+                master.copy_(refreshed(master, parameter, whole_rows=False))
+            ordinary.append(parameter)
+            values.append(parameter if master is None else master)
+            grads.append(without_half(grad))
         self._step_ordinary(ordinary, values, grads, group)
         for parameter, value in zip(ordinary, values, strict=True):
             if value is not parameter:
@@ -109,13 +117,13 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
     def _step_ordinary(
         self, parameters: list[Tensor], values: list[Tensor], grads: list[Tensor], group: Group
     ) -> None:
-        """Step ``values`` in place. They are the parameters, or their copies in float32."""
+        """Step ``values`` in place. They are the parameters, or their masters in float32."""
 
 
 def _float32_moments(
     state: dict[str, Any], device: torch.device | None = None, copy: bool = False
 ) -> dict[str, Tensor]:
-    """The moments among one parameter's state, in float32."""
+    """The moments and the master among one parameter's state, in float32."""
     return {
         name: value.to(device=device, dtype=torch.float32, copy=copy)
         for name, value in state.items()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from .._core.dtypes import cast, working_dtype
 from ..manifolds import Manifold, Product, RiemannianManifold
 from ..manifolds.internal import steps_on
+from ._master import is_half, refreshed, without_half
 
 Group = dict[str, Any]
 
@@ -27,23 +28,20 @@ def manifold_of(owner: str, parameter: Tensor, group: Group) -> RiemannianManifo
     return named
 
 
-def is_half(x: Tensor) -> bool:
-    return x.dtype in (torch.float16, torch.bfloat16)
-
-
-def without_half(x: Tensor) -> Tensor:
-    """A float32 copy of a tensor in half precision, and any other tensor itself."""
-    return x.float() if is_half(x) else x
-
-
 class Rows:
     """The rows of a parameter that have a gradient: all of them, unless it is sparse.
 
-    ``points``, ``gradient`` and all state are in float32 for a parameter in half precision.
+    ``points``, ``gradient`` and all state are in float32 for a parameter in half precision. Its
+    points then come from its ``master``, which a move updates too.
     """
 
     def __init__(
-        self, parameter: Tensor, grad: Tensor, manifold: RiemannianManifold, group: Group
+        self,
+        parameter: Tensor,
+        grad: Tensor,
+        manifold: RiemannianManifold,
+        group: Group,
+        master: Tensor | None = None,
     ) -> None:
         self.parameter, self.manifold, self.steps = parameter, manifold, steps_on(manifold)
         self.max_radius: float | None = group.get("max_radius")
@@ -52,7 +50,11 @@ class Rows:
         if grad.is_sparse and grad.sparse_dim() == 1 and grad.dim() > 1:
             grad = grad.coalesce()
             self.index, grad = grad.indices()[0], grad.values()
-        self.points = without_half(self.read(parameter))
+        self.master, stored = master, self.read(parameter)
+        if master is None:
+            self.points = without_half(stored)
+        else:
+            self.points = refreshed(self.read(master), stored, whole_rows=True)
         self.gradient = self.steps.gradient(self.points, grad.to_dense())
         if group.get("maximize"):
             self.gradient.neg_()
@@ -90,16 +92,20 @@ class Rows:
         self, direction: Tensor, rate: Tensor | float, momentum: tuple[Tensor, Tensor] | None
     ) -> None:
         """Step by ``rate * direction``, and carry the rows of a momentum into its whole buffer."""
-        along_momentum = momentum is None or momentum[1] is direction
         carry = momentum is not None
-        if along_momentum and self.steps.try_glide_(self.points, direction, rate, carry):
-            moved = self._limited(self.points)  # along a ray, which leaves the momentum as it is
+        # A glide carries the momentum to the step's end, where a limit may not let the point stay.
+        limited = self.max_radius is not None or is_half(self.parameter)
+        may_glide = momentum is None or (momentum[1] is direction and not limited)
+        if may_glide and self.steps.try_glide_(self.points, direction, rate, carry):
+            moved = self._limited(self.points)
         else:
             moved = self._limited(self.steps.advance(self.points, direction * rate))
             if momentum is not None:
                 momentum = momentum[0], self.steps.transport(self.points, moved, momentum[1])
         if momentum is not None:
             self.write(*momentum)
+        if self.master is not None:
+            self.write(self.master, moved)
         self.write(self.parameter, moved)
 
     def _limited(self, x: Tensor) -> Tensor:

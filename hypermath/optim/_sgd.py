@@ -14,8 +14,8 @@ class RiemannianSGD(RiemannianOptimizer):
 
     Momentum is carried by parallel transport, and ``weight_decay`` pulls towards the origin. A
     sparse gradient moves only its own rows. A parameter group may name a ``manifold`` for plain
-    parameters. On ordinary parameters it equals its twin. Half precision is computed in float32,
-    and has its momentum in float32.
+    parameters. On ordinary parameters it equals its twin. Half precision has its momentum and a
+    master copy in float32.
 
     A step leaves no point farther than ``max_radius`` from the origin. That is measured on the
     parameter's own manifold, which for an :class:`~hypermath.nn.Embedding` has c = 1.

@@ -1,4 +1,4 @@
-"""A parameter in half precision is stepped in float32, and rounded once."""
+"""A parameter in half precision is stepped in float32, and keeps what rounding drops."""
 
 import copy
 import io
@@ -64,17 +64,59 @@ def test_a_row_of_zero_gradient_stays(make, sparse, manifold):
 def test_a_step_is_the_float32_step_rounded(make, dtype, sparse, space):
     start = (0.2 * torch.randn(5, 4)).to(dtype)
     narrow, wide = parameter_of(start, space), parameter_of(start.float(), space)
-    ours, theirs = make([narrow]), make([wide])
+    ours, theirs = make([narrow]), make([wide], max_radius=99)  # both limited, so on one route
     for _ in range(3):
         grad = (1e-4 * torch.randn(5, 4)).to(dtype)  # whose square float16 cannot hold
         grad[0] = 0
         step(ours, narrow, grad, sparse)
         step(theirs, wide, grad, sparse)
         assert narrow.equal(wide.to(dtype))
-        wide.data.copy_(narrow)
     assert narrow[0].equal(start[0]) and not narrow.equal(start)
+    assert ours.state[narrow].pop("master").equal(wide)
     for first, second in zip(moments(ours, narrow), moments(theirs, wide), strict=True):
         assert first.dtype == torch.float32 and first.to_dense().equal(second.to_dense())
+
+
+@pytest.mark.parametrize(
+    "make", [RiemannianSGD, partial(RiemannianSGD, lr=1e-4, momentum=0.9), RiemannianAdam]
+)
+@HALVES
+@LAYOUTS
+def test_small_steps_add_up_across_a_save_and_a_load(make, dtype, sparse, manifold):
+    start = manifold.from_euclidean(1.5 * nn.functional.normalize(torch.randn(8, 3)))
+
+    def build(dtype):
+        table = hm.nn.Embedding.from_pretrained(start, False, manifold=manifold, sparse=sparse)
+        return table.to(dtype), make(table.parameters())
+
+    def train(table, optimizer, steps):
+        for _ in range(steps):
+            optimizer.zero_grad()
+            manifold.dist0(table(torch.arange(8))).sum().backward()
+            optimizer.step()
+        return manifold.dist0(table(torch.arange(8)).float())
+
+    wide, first, second, file = build(torch.float32), build(dtype), build(dtype), io.BytesIO()
+    train(*first, 50)
+    torch.save([part.state_dict() for part in first], file)
+    for part, state in zip(second, torch.load(io.BytesIO(file.getvalue())), strict=True):
+        part.load_state_dict(state)
+    found, expected = train(*second, 50), train(*wide, 100)
+    assert found.equal(train(*first, 50)) and (expected < 1.4).all()
+    assert (found - expected).abs().max() < 4 * torch.finfo(dtype).eps
+
+
+@BOTH
+@LAYOUTS
+@pytest.mark.parametrize("space", [None, hm.PoincareBall()], ids=["ordinary", "ball"])
+def test_what_is_written_between_steps_replaces_the_master(make, sparse, space):
+    x = parameter_of(torch.full((2, 2), 0.5, dtype=torch.bfloat16), space)
+    optimizer = make([x], 1e-4) if space else RiemannianAdam([x], 1e-4)
+    step(optimizer, x, torch.ones(2, 2), sparse)
+    x.data[0] = -0.25
+    step(optimizer, x, torch.ones(2, 2), sparse)
+    assert x.tolist() == [[-0.25, -0.25], [0.5, 0.5]]
+    assert (optimizer.state[x]["master"][1] < 0.5).all()
 
 
 @HALVES
@@ -128,6 +170,7 @@ def test_a_pickle_with_moments_in_half_precision_continues(make):
     optimizer, grad = make([x], 0.1), torch.tensor([[1.0, 0.0], [0.0, 0.0]])
     step(optimizer, x, grad)
     state = optimizer.state[x]
+    del state["master"]
     state.update({name: value.half() for name, value in state.items() if name != "step"})
     del optimizer.param_groups[0]["max_radius"], optimizer.defaults["max_radius"]
     y, optimizer = pickle.loads(pickle.dumps((x, optimizer)))

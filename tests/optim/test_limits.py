@@ -56,6 +56,21 @@ def test_momentum_is_carried_to_where_the_point_stops(manifold):
 
 
 @BOTH
+def test_limited_steps_with_momentum_are_the_same_on_every_route(make, manifold):
+    start, target = manifold.random_normal(2, 200, 4, std=0.4)
+
+    def train(dtype):
+        x = hm.ManifoldParameter(start.to(dtype, copy=True), manifold)
+        run(make([x], 0.1, max_radius=0.7), lambda: manifold.dist2(x, target.to(dtype)).sum(), 5)
+        return x.detach().double()
+
+    with hm.reference_mode():
+        plain = train(torch.float32)
+    for other in (plain, train(F64)):
+        assert manifold.dist(train(torch.float32), other).max() < 1e-5
+
+
+@BOTH
 def test_the_radius_holds_for_the_rows_of_a_sparse_step_at_unit_curvature(make):
     table = hm.nn.Embedding(4, 2, manifold=hm.Lorentz(4), sparse=True, std=0.1)
     plain, start = nn.Parameter(torch.full((2,), 9.0)), table.weight.detach().clone()
