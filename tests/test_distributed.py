@@ -3,6 +3,7 @@
 import copy
 import os
 
+import pytest
 import torch
 from torch import distributed, nn
 from torch.distributed.device_mesh import init_device_mesh
@@ -70,6 +71,8 @@ def fsdp_keeps_a_tables_points(rank):
             optimizer.zero_grad()
             table(rows).sin().mean().backward()
             optimizer.step()
+    with pytest.raises(TypeError, match="Euclidean steps"):
+        torch.optim.AdamW(sharded.parameters()).step()
     close(sharded.weight.full_tensor(), whole.weight)
 
 

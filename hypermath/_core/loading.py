@@ -1,7 +1,8 @@
-"""Initialise the tensors that Hugging Face's ``from_pretrained`` leaves as raw memory.
+"""Check a state before a layer loads it, and initialise what a checkpoint lacks.
 
-It builds a model on the meta device and assigns each tensor: a flagged one from the checkpoint, or
-else an empty one. It then initialises the layers that it knows, and sets the flag on every module.
+Hugging Face's ``from_pretrained`` builds a model on the meta device and assigns each tensor: a
+flagged one from the checkpoint, or else an empty one. It then initialises the layers that it knows,
+and sets the flag on every module.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,14 @@ FLAG = "_is_hf_initialized"
 def is_loaded(tensor: Tensor) -> bool:
     """Whether ``from_pretrained`` took this tensor from a checkpoint."""
     return vars(tensor).get(FLAG, False)
+
+
+def check_state(module: nn.Module, state: dict[str, Any], prefix: str, holds_points: bool) -> None:
+    """Let the module's manifolds refuse a state now, as torch loads them after its own tensors."""
+    for name, part in module.named_modules(prefix=prefix[:-1]):
+        key = f"{name}._extra_state".lstrip(".")
+        if isinstance(part, Loadable) and key in state:
+            part._check_extra_state(state[key], holds_points)
 
 
 class Loadable(nn.Module):
@@ -52,6 +61,10 @@ class Loadable(nn.Module):
                 for tensor, value in zip(written, values, strict=True):
                     tensor.copy_(value)
 
-    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        super()._load_from_state_dict(*args, **kwargs)
+    def _check_extra_state(self, state: Any, holds_points: bool) -> None:
+        """Raise if this extra state comes from a module of another kind."""
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        check_state(self, state_dict, prefix, holds_points=False)
+        super()._load_from_state_dict(state_dict, prefix, *args)
         vars(self).pop("_assigned", None)  # with assign=True, those tensors have their values

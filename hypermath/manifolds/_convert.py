@@ -7,8 +7,14 @@ from .._core.dtypes import cast, result_dtype, widen
 from .._core.modes import is_traced
 from .._engine.algebra import Algebra
 from ._checks import check_manifold
+from ._keeping import beyond_reach, require_kept
 from ._manifold import Manifold
 from ._watching import step
+
+_REMEDY = (
+    "convert x.double(), or to stop them at the last radius, use "
+    "target.from_euclidean(source.to_euclidean(x))"
+)
 
 
 @step(gives=-1, manifold="target")
@@ -16,7 +22,8 @@ def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
     """The points of ``target`` that correspond to the points x of ``source``.
 
     The two are models of hyperbolic space with one curvature. The map is an isometry: it keeps
-    every distance. A point beyond the target's last radius stops there.
+    every distance. A point beyond the target's last radius raises a ``ValueError``, or gives NaN
+    where values cannot be read, as under ``torch.compile``.
 
     >>> hm.convert(torch.tensor([0.5, 0.0]), hm.PoincareBall(), hm.Lorentz())
     tensor([1.6667, 1.3333, 0.0000])
@@ -38,4 +45,9 @@ def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
         dtype, c = result_dtype(x), source.c
         space = source._chart.lift(Algebra(c, dtype, source.store_time), widen(x))
         result = cast(target._chart.lower(Algebra(c, dtype, target.store_time), space), dtype)
+        lost = beyond_reach(target, space, dtype)
+        if is_traced():
+            result = result.masked_fill(lost.unsqueeze(-1), torch.nan)
+        else:
+            require_kept("convert", target, lost, dtype, _REMEDY)
     return result if readable else result * torch.where(same, 1.0, torch.nan)

@@ -44,6 +44,7 @@ class Curved(Loadable):
     """
 
     raw_c: nn.Parameter | None
+    store_time: bool
     _bounds: Bounds | None = None  # also for pickles that have none
 
     def __init__(self, c: float | Tensor, learnable: bool, *, bounds: Bounds | None = None) -> None:
@@ -96,12 +97,34 @@ class Curved(Loadable):
             nn.init.zeros_(self.raw_c)
 
     def get_extra_state(self) -> Tensor:
-        return self._given().detach().to("cpu", copy=True).double()
+        """The given c, ``store_time``, and the bytes of the model's name. Format 1 has c alone."""
+        c, name = self._given_copy().reshape(1), self._model_class().__name__
+        return torch.cat([c, c.new_tensor([self.store_time, *name.encode()])])
 
     def set_extra_state(self, state: Tensor) -> None:
+        self._check_extra_state(state, holds_points=False)
         if not state.is_meta:
             device = self._extra_state.device if state.is_cpu else state.device
-            self._hold(self._checked_c(state), _real(device))
+            self._hold(self._checked_c(state.flatten()[0]), _real(device))
+
+    def _check_extra_state(self, state: Tensor, holds_points: bool) -> None:
+        """Weights mean the same with and without a stored time, and points do not."""
+        if state.is_meta or state.numel() == 1:
+            return
+        timed, *letters = state[1:].round().int().tolist()  # a weight average may have rounded them
+        saved, own = bytes(letters).decode(), self._model_class().__name__
+        if saved == own and holds_points and timed != self.store_time:
+            saved, own = (f"{own}(store_time={bool(on)})" for on in (timed, self.store_time))
+        if saved != own:
+            raise ValueError(
+                f"load_state_dict: the state was saved on {saved}, and this model is on {own}, "
+                f"where the same numbers mean other points; build the model on {saved}, and take "
+                "its points to another manifold with hm.convert"
+            )
+
+    def _model_class(self) -> type:
+        """The model of hyperbolic space, of which this may be a user's subclass."""
+        return next(model for model in type(self).__mro__ if "_chart" in vars(model))
 
     def extra_repr(self) -> str:
         c = self._held.host if self.c.is_meta else self.c.detach()
@@ -129,7 +152,11 @@ class Curved(Loadable):
         if buffer.is_meta or (not is_compiling() and buffer is held.buffer and held.is_current()):
             return held.host
         # A copy, as DistributedDataParallel writes to buffers between forward and backward.
-        return widen(buffer).reshape(()).clone()
+        # It is a whole extra state if functional_call got a state dict.
+        return widen(buffer).flatten()[0].clone()
+
+    def _given_copy(self) -> Tensor:
+        return self._given().detach().to("cpu", copy=True).double()
 
     def _install(self, c: Tensor, device: torch.device) -> None:
         if not is_compiling():
@@ -182,7 +209,7 @@ class Curved(Loadable):
         return name == "raw_c"  # a manifold may have been made outside the meta device
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        given, raw = Curved.get_extra_state(self), self.raw_c
+        given, raw = self._given_copy(), self.raw_c
         learned = None if raw is None or raw.is_meta else raw.detach().clone()
         device = fn(torch.empty(0, device=_real(self._extra_state.device))).device
         self._buffers[_GIVEN] = None
@@ -213,7 +240,7 @@ class Curved(Loadable):
         state["_parameters"], state["_buffers"] = dict(self._parameters), dict(self._buffers)
         state["_place"] = torch.empty(0, device=state["_buffers"].pop(_GIVEN).device)
         del state["_held"]
-        return state | {_GIVEN: Curved.get_extra_state(self)}
+        return state | {_GIVEN: self._given_copy()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)

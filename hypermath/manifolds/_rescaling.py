@@ -8,6 +8,7 @@ from .._core.modes import is_transformed
 from .._core.scalars import over, with_value
 from .._engine.algebra import Algebra
 from .._geometry.hyperboloid import time_of
+from ._euclidean import Euclidean
 from ._halfspace import HalfSpace
 from ._lorentz import Lorentz
 from ._manifold import Manifold
@@ -36,8 +37,7 @@ def unit_manifold(manifold: RiemannianManifold) -> RiemannianManifold:
         return Product(*zip(units, manifold.dimensions, strict=True))
     if not isinstance(manifold, Manifold):
         return manifold
-    # The model itself: a user's subclass of it may take other arguments, or have a c of its own.
-    unit = next(model for model in type(manifold).__mro__ if "_chart" in vars(model))()
+    unit: Manifold = manifold._model_class()()  # a user's subclass may take other arguments
     unit.store_time = manifold.store_time
     return unit
 
@@ -46,8 +46,12 @@ def from_unit_manifold(manifold: RiemannianManifold, x: Tensor) -> Tensor:
     """The points of ``manifold`` that the points x of its :func:`unit_manifold` stand for."""
     if isinstance(manifold, Product):
         return manifold.join(*map(from_unit_manifold, manifold.factors, manifold.split(x)))
-    if not isinstance(manifold, Manifold):
+    if isinstance(manifold, Euclidean):
         return cast(x, result_dtype(x))
+    if not isinstance(manifold, Manifold):  # a weight average leaves its rows off the manifold
+        x, rows = cast(x, result_dtype(x)), x.detach()
+        valid = manifold.check_point(rows).unsqueeze(-1)
+        return with_value(x, cast(torch.where(valid, rows, manifold.projx(rows)), x.dtype))
     root_c = manifold.c.sqrt()
     scaled = widen(x) / root_c
     return cast(_retimed(scaled, root_c) if manifold.store_time else scaled, result_dtype(x))
@@ -61,23 +65,6 @@ def _retimed(x: Tensor, root_c: Tensor) -> Tensor:
         return with_value(x, torch.cat([derived, space], -1))
     norm = torch.linalg.vector_norm(space, dim=-1, keepdim=True)
     torch.hypot(norm, root_c.detach().reciprocal(), out=time)
-    return x
-
-
-def after_rounding(unit: RiemannianManifold, rounded: Tensor, source: Tensor) -> Tensor:
-    """The table ``source`` of a :func:`unit_manifold`, valid again after a cast to ``rounded``.
-
-    Its rows also bear the one further rounding of :func:`from_unit_manifold`.
-    """
-    if isinstance(unit, Product):
-        return unit.join(*map(after_rounding, unit.factors, *map(unit.split, (rounded, source))))
-    x = rounded.clone() if rounded.dtype == source.dtype else unit.projx(rounded)
-    stray = ~unit.check_point(x)
-    if not isinstance(unit, Manifold):
-        return torch.where(stray.unsqueeze(-1), unit.projx(x), x)
-    if not unit.store_time:  # a stored time is derived anew, and has no rim
-        stray |= ~unit.check_point(widen(x) * (1 + torch.finfo(x.dtype).eps / 2))
-    x[stray] = from_unit_space(unit, to_unit_space(unit, unit.projx(source[stray])), x.dtype)
     return x
 
 

@@ -12,11 +12,11 @@ from . import _operations as ops
 from ._aggregation import centroids
 from ._arguments import as_weights, require_weights
 from ._checks import check_manifold
+from ._keeping import cast_points, require_within_reach
 from ._lorentz import Lorentz
 from ._manifold import Manifold
 from ._poincare import PoincareBall
 from ._rescaling import (
-    after_rounding,
     from_unit_manifold,
     from_unit_space,
     keeps_points_valid,
@@ -26,17 +26,21 @@ from ._rescaling import (
 )
 from ._riemannian import RiemannianManifold
 from ._steps import Steps, steps_on
+from ._stopped import refuse_stopped
 from ._watching import Call, at_last_radius, step, watched_by
+from ._zoom import at_any_scale, zoom_for, zoomed
 
 __all__ = [
     "UNIT",
     "Call",
     "Steps",
-    "after_rounding",
+    "as_data",
     "as_points",
     "as_table",
     "as_weights",
+    "at_any_scale",
     "at_last_radius",
+    "cast_points",
     "centroids",
     "check_manifold",
     "check_points",
@@ -51,14 +55,18 @@ __all__ = [
     "lower",
     "model_for_points",
     "origin_scale",
+    "refuse_stopped",
     "require_points",
     "require_weights",
+    "require_within_reach",
     "step",
     "steps_on",
     "to_unit_manifold",
     "to_unit_space",
     "unit_manifold",
     "watched_by",
+    "zoom_for",
+    "zoomed",
 ]
 
 UNIT = Lorentz(store_time=False)
@@ -114,6 +122,20 @@ def as_table(
             f"{'point' if least == 1 else 'points'}, got {tuple(points.shape)}"
         )
     return points.detach()
+
+
+def as_data(
+    operation: str,
+    name: str,
+    x: Data,
+    manifold: RiemannianManifold,
+    model: type = Manifold,
+    least: int = 1,
+) -> Tensor:
+    """:func:`as_table` for data to learn from, which the last radius must not have stopped."""
+    points = as_table(operation, name, x, manifold, model, least)
+    refuse_stopped(operation, name, points, manifold)
+    return points
 
 
 def curvature(manifold: Manifold) -> Tensor | float:

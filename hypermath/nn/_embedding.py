@@ -7,18 +7,19 @@ import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_count, check_positive
-from .._core.loading import Loadable, is_loaded
+from .._core.loading import Loadable
 from ..manifolds import RiemannianManifold
 from ..manifolds.internal import (
-    after_rounding,
     as_table,
     check_manifold,
     dimension_of,
     from_unit_manifold,
+    require_within_reach,
     to_unit_manifold,
     unit_manifold,
 )
 from ..optim import ManifoldParameter
+from ..optim.internal import adopt, guard_points
 from ._arguments import refuse
 
 
@@ -29,7 +30,7 @@ class Embedding(nn.Embedding, Loadable):
     ``weight`` is a :class:`~hypermath.ManifoldParameter`, so it needs an optimizer from
     :mod:`hypermath.optim`. ``manifold`` may be any :class:`~hypermath.RiemannianManifold`. Points
     of hyperbolic space are held at c = 1 and scaled by the lookup, which keeps them valid as c
-    changes.
+    changes. A cast or a load that cannot keep the points raises a ``ValueError``.
 
     Args:
         padding_idx: a row that starts at the origin and gets no gradient.
@@ -89,6 +90,7 @@ class Embedding(nn.Embedding, Loadable):
         points = as_table(
             "Embedding.from_pretrained", "embeddings", embeddings, manifold, RiemannianManifold
         )
+        require_within_reach("Embedding.from_pretrained", manifold, points)
         size = len(points), dimension_of(manifold, points)
         table = cls(*size, manifold=manifold, device=points.device, dtype=points.dtype, **options)
         with torch.no_grad():
@@ -111,42 +113,32 @@ class Embedding(nn.Embedding, Loadable):
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}, sparse={self.sparse}"
 
-    # Torch and other tools replace the weight by a plain Parameter, which would take Euclidean
-    # steps, and their casts can round a point off the manifold.
-
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "weight" and isinstance(value, nn.Parameter):
+        if name == "weight":
             self._adopt(value)
-            if is_loaded(value):  # from_pretrained may have cast it
-                self._mend(value, value.detach())
         super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        guard_points(self)  # a pickle of format 1 has no guard
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         before = self.weight.data
-        super()._apply(fn, recurse)
-        self._restore_weight(before)
+        dtype = fn(torch.empty(0, dtype=before.dtype, device=before.device)).dtype
+        if dtype != before.dtype and isinstance(self.weight, ManifoldParameter):
+            self.weight.data = before.to(dtype)  # first, so that a refusal leaves c as it is too
+        # Where torch swaps tensors, it cannot wrap a subclass that fn has returned as it is.
+        super()._apply(lambda x: fn(x.detach() if x is self.weight else x), recurse)
+        self._adopt(self.weight)
+        if before.is_meta:  # raw memory could pass for far points, and stop a later cast
+            self.weight.data.zero_()
         return self
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        super()._load_from_state_dict(state_dict, prefix, *args)
-        self._restore_weight(state_dict.get(prefix + "weight", self.weight))
+    def _load_from_state_dict(self, *args: Any) -> None:
+        super()._load_from_state_dict(*args)
+        self._adopt(self.weight)
 
-    def _restore_weight(self, source: Tensor) -> None:
-        weight = self.weight
+    def _adopt(self, weight: object) -> None:
+        """Whatever parameter becomes the weight is points, also if torch has swapped its class."""
         if isinstance(weight, nn.Parameter):
-            self._adopt(weight)
-        if weight.dtype != source.dtype and weight.shape == source.shape:
-            self._mend(weight, source)
-
-    def _adopt(self, weight: Any) -> None:
-        """In place, so that a tied layer or an optimizer that holds it still does."""
-        if getattr(weight, "manifold", None) is None:
-            weight.manifold = unit_manifold(self.manifold)
-        if type(weight) is nn.Parameter:
-            weight.__class__ = ManifoldParameter
-
-    def _mend(self, weight: Tensor, source: Tensor) -> None:
-        if not (weight.is_meta or source.is_meta):
-            with torch.no_grad():
-                unit = unit_manifold(self.manifold)
-                weight.copy_(after_rounding(unit, weight.detach(), source.to(weight.device)))
+            adopt(weight, unit_manifold(self.manifold))

@@ -1,15 +1,25 @@
 """A parameter whose rows are points."""
 
 import copy
-import warnings
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from .._core.loading import FLAG, is_loaded
+from .._core.callers import running, uncompiled
+from .._core.loading import FLAG
 from ..manifolds import RiemannianManifold
-from ..manifolds.internal import check_manifold, check_shapes, keeps_points_valid, require_points
+from ..manifolds.internal import (
+    cast_points,
+    check_manifold,
+    check_shapes,
+    keeps_points_valid,
+    require_points,
+)
+from ._foreign import refuse_euclidean_step
+
+_GRAD: Any = Tensor.grad
+_GRAD_FN: Any = Tensor.grad_fn
 
 
 def check_holds_points(owner: str, data: Tensor, manifold: RiemannianManifold) -> None:
@@ -23,14 +33,30 @@ def check_holds_points(owner: str, data: Tensor, manifold: RiemannianManifold) -
     require_points(owner, "data", data, manifold)
 
 
+@uncompiled
+def _read_grad(parameter: "ManifoldParameter") -> Tensor | None:
+    grad = _GRAD.__get__(parameter)
+    stepping = "step", "_init_group"  # the compiler runs the second alone
+    if grad is not None and (optimizer := running(torch.optim.Optimizer, stepping)) is not None:
+        refuse_euclidean_step(optimizer, parameter)
+    return grad
+
+
+@uncompiled
+def _read_grad_fn(parameter: "ManifoldParameter") -> Any:
+    if (module := running(nn.Module, ["register_parameter"])) is not None:
+        from ._holding import guard_points  # which imports this module
+
+        guard_points(module)
+    return _GRAD_FN.__get__(parameter)
+
+
 class ManifoldParameter(nn.Parameter):
     """A parameter of points, which the optimizers of :mod:`hypermath.optim` keep on ``manifold``.
 
-    ``to("meta")``, ``to_empty``, ``load_state_dict(assign=True)``, ``from_pretrained`` and FSDP
-    replace any parameter by a plain one. :class:`~hypermath.nn.Embedding` restores its own; for
-    others, name the ``manifold`` in the optimizer's parameter group. Making one under
-    ``torch.device("meta")`` warns of this. A cast to a narrower dtype can round a far point onto
-    the ball's rim, and ``manifold.projx`` pulls it back.
+    Any other optimizer raises a ``TypeError`` before it moves them, and a cast or a load that
+    cannot keep them raises a ``ValueError``. In a module, a parameter of the same shape that takes
+    this one's place is points too, as after ``to_empty`` or Hugging Face's ``from_pretrained``.
 
     >>> ball = hm.PoincareBall()
     >>> hm.ManifoldParameter(ball.random_normal(10, 2), ball).manifold
@@ -43,14 +69,6 @@ class ManifoldParameter(nn.Parameter):
         cls, data: Tensor, manifold: RiemannianManifold, requires_grad: bool = True
     ) -> Self:
         check_holds_points("ManifoldParameter", data, manifold)
-        if data.is_meta and torch.get_default_device().type == "meta":
-            warnings.warn(
-                "ManifoldParameter: whatever loads a model that was built on the meta device, as "
-                "from_pretrained does, puts a plain parameter in this one's place, which takes "
-                "Euclidean steps; keep the points in an hm.nn.Embedding, or name the manifold in "
-                "the optimizer's parameter group",
-                stacklevel=2,
-            )
         return cls._wrap(data, manifold, requires_grad)
 
     def __init__(
@@ -65,10 +83,21 @@ class ManifoldParameter(nn.Parameter):
         parameter.manifold = manifold
         return parameter
 
+    # Torch has only global hooks for what optimizers and modules do with a parameter. But every
+    # step reads grad first, a module reads grad_fn as it takes a parameter, and a cast sets data.
+
+    grad: Any = property(_read_grad, _GRAD.__set__, _GRAD.__delete__)
+    grad_fn: Any = property(_read_grad_fn)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "data" and _is_cast(self.data, value):
+            value = cast_points("cast", self.manifold, self.data, value.dtype).to(value.device)
+        super().__setattr__(name, value)
+
     @property
     def _is_hf_initialized(self) -> bool:
         """Hugging Face's ``post_init`` redraws a table without this flag, and draws no points."""
-        return is_loaded(self) or not self.is_meta
+        return vars(self).get(FLAG, not self.is_meta)
 
     @_is_hf_initialized.setter
     def _is_hf_initialized(self, loaded: bool) -> None:
@@ -90,3 +119,9 @@ class ManifoldParameter(nn.Parameter):
 def _rebuild(data: Tensor, manifold: RiemannianManifold, requires_grad: bool) -> ManifoldParameter:
     """Pickles name this function, so it must stay where it is."""
     return ManifoldParameter._wrap(data, manifold, requires_grad)
+
+
+def _is_cast(old: Tensor, new: Tensor) -> bool:
+    if old.dtype == new.dtype or old.shape != new.shape or old.is_meta or new.is_meta:
+        return False
+    return new.is_floating_point() and torch.allclose(old.to(new), new, 0, 0, equal_nan=True)

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from .._core.arrays import Data, as_array
 from .._core.checks import check_positive
-from ..manifolds import Manifold, PoincareBall, convert
-from ..manifolds.internal import UNIT, as_points, dimension_of
+from ..manifolds import Manifold, PoincareBall
+from ..manifolds.internal import UNIT, as_points, dimension_of, lower
 from ._canvas import canvas, in_plane, rim_radius
 
 if TYPE_CHECKING:
@@ -33,9 +33,9 @@ def cone(
             "cone: x must have 2 dimensions, since no reduction keeps a cone; got shape "
             f"{tuple(points.shape)}"
         )
-    space, _ = in_plane("cone", points.reshape(-1, points.shape[-1]), manifold)
+    space, _ = in_plane("cone", points.reshape(-1, points.shape[-1]), manifold, are_data=False)
     apertures = as_array(UNIT.cone_half_aperture(space, check_positive("cone", "k", k)))
-    apexes = as_array(convert(space, UNIT, PoincareBall())) @ np.array([1, 1j])
+    apexes = as_array(lower(PoincareBall(), space, space.dtype)) @ np.array([1, 1j])
     outlines = [
         _outline(*own) * rim_radius(manifold) for own in zip(apexes, apertures, strict=True)
     ]

@@ -14,8 +14,8 @@ import numpy as np
 
 from .._core.arrays import Data, as_array
 from .._core.edges import check_edges
-from ..manifolds import HalfSpace, Manifold, convert
-from ..manifolds.internal import UNIT, as_table
+from ..manifolds import HalfSpace, Manifold
+from ..manifolds.internal import as_data, lower
 from ._canvas import in_plane, rim_radius
 from ._labels import as_text, check_annotations, class_colors, classes_of
 
@@ -76,7 +76,7 @@ def interactive(
     >>> page = hm.plot.interactive(x, ball, names=["animal", "dog", "eel"], edges=[[0, 1], [0, 2]])
     >>> page.save("disk.html")  # doctest: +SKIP
     """
-    points = as_table("interactive", "x", x, manifold)
+    points = as_data("interactive", "x", x, manifold)
     pairs = check_edges("interactive", len(points), [] if edges is None else edges)
     counts = {"point": len(points), "edge": len(pairs)}
     for kind, count in counts.items():
@@ -86,7 +86,7 @@ def interactive(
             )
     texts = check_annotations("interactive", len(points), labels, names)
     space, notes = in_plane("interactive", points, manifold)
-    u, h = as_array(convert(space, UNIT, HalfSpace())).T  # view.js says why
+    u, h = as_array(lower(HalfSpace(), space, space.dtype)).T  # view.js says why
     summary = ", ".join(_counted(count, kind) for kind, count in counts.items() if count)
     return _page(
         u=u.tolist(),

@@ -17,7 +17,7 @@ from ..support import close
 from . import snapshot, stored
 
 FOLDERS = pytest.mark.parametrize(
-    "folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda f: f.name
+    "folder", [Path(__file__).with_name("format-1")], ids=lambda f: f.name
 )
 
 
@@ -54,9 +54,9 @@ def test_a_model_and_its_optimizer_continue(folder, name):
     close(stored.step_and_predict(network, optimizer), saved["after one more step"], 1e-7)
 
 
-def test_a_state_dict_still_has_the_first_format():
+def test_a_state_dict_differs_from_the_first_format_only_in_the_size_of_its_extra_states():
     def layout(state):
-        return [(name, value.dtype, value.shape) for name, value in state.items()]
+        return [(name, x.dtype, "_extra_state" in name or x.shape) for name, x in state.items()]
 
     saved = torch.load(Path(__file__).with_name("format-1") / "adam.pt", weights_only=True)
     assert layout(stored.model().state_dict()) == layout(saved["model"])

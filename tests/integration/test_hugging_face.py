@@ -8,8 +8,9 @@ from torch import nn
 
 import hypermath as hm
 
-from ..support import HYPERBOLIC, LAYER_CASES, LAYERS
+from ..support import HYPERBOLIC, LAYER_CASES, LAYERS, close
 from .networks import head, shaken
+from .test_points import HOLDERS, Bare
 
 pytestmark = pytest.mark.usefixtures("raw_memory")
 ROWS, X = torch.arange(12), torch.linspace(-1, 1, 20).view(5, 4)
@@ -70,11 +71,77 @@ def test_post_init_leaves_a_table_alone():
 @pytest.mark.parametrize("model", ["ball", "lorentz"])
 def test_a_table_loaded_in_half_precision_is_valid_and_c_exact(model, tmp_path):
     def parts():
-        return table_and_head(HYPERBOLIC[model](0.3), std=4)
+        return table_and_head(HYPERBOLIC[model](0.3), std=1)
 
     table = reloaded(Model(Config(), parts), tmp_path, parts, dtype=torch.bfloat16).table
     assert table.weight.dtype == torch.bfloat16 and table.manifold.c == 0.3
     assert table.manifold.check_point(table(ROWS)).all()
+
+
+def far_points(model, holder):
+    """A Hugging Face model that ``from_pretrained`` can build, with points at radii 9 and 12."""
+
+    def parts():
+        manifold = HYPERBOLIC[model]()
+        points = manifold.from_euclidean(torch.tensor([[9.0], [12.0]]) * torch.tensor([0.6, 0.8]))
+        return {"own": holder(points, manifold)}
+
+    return Model(Config(), parts), parts
+
+
+@HOLDERS
+@pytest.mark.parametrize("model", ["ball", "lorentz"])
+def test_a_dtype_that_cannot_keep_the_points_is_refused(holder, model, tmp_path):
+    original, parts = far_points(model, holder)
+    with pytest.raises(ValueError, match=r"from_pretrained: .*too far out"):
+        reloaded(original, tmp_path, parts, dtype=torch.bfloat16)
+    loaded = reloaded(original, tmp_path, parts).own.weight
+    assert loaded.dtype == torch.float32 and loaded.equal(original.own.weight)
+
+
+def test_far_points_that_were_saved_in_half_precision_load(tmp_path):
+    def parts():
+        lorentz = hm.Lorentz(store_time=False)
+        return {"table": hm.nn.Embedding(12, 3, manifold=lorentz, std=6, dtype=torch.bfloat16)}
+
+    original = Model(Config(), parts)
+    assert reloaded(original, tmp_path, parts).table.weight.equal(original.table.weight)
+
+
+def test_the_checkpoint_of_another_model_is_refused(tmp_path):
+    original = Model(Config(), lambda: table_and_head(hm.PoincareBall()))
+    with pytest.raises(ValueError, match="saved on PoincareBall"):
+        reloaded(original, tmp_path, lambda: table_and_head(hm.Klein()))
+
+
+def test_bare_points_come_back_as_points(tmp_path):
+    class Own(Model):
+        def __init__(self, config):
+            super().__init__(config, dict)
+            ball = hm.PoincareBall()
+            self.x = hm.ManifoldParameter(ball.from_euclidean(torch.eye(2)), ball)
+
+    Own(Config()).save_pretrained(tmp_path)
+    model = Own.from_pretrained(tmp_path)
+    hm.PoincareBall().dist0(model.x).sum().backward()
+    hm.optim.RiemannianSGD(model.parameters(), 0.25).step()
+    close(hm.PoincareBall().dist0(model.x), [0.75, 0.75], 1e-6)
+
+
+def test_bare_points_that_the_checkpoint_lacks_start_at_the_origin_or_as_the_model_says(tmp_path):
+    class Own(Model):
+        def _init_weights(self, module):
+            if isinstance(module, Bare) and isinstance(module.manifold, hm.PoincareBall):
+                nn.init.constant_(module.weight, 0.25)
+
+    def parts():
+        manifolds = {"ball": hm.PoincareBall(), "lorentz": hm.Lorentz()}
+        return {name: Bare(own.random_normal(2, 2), own) for name, own in manifolds.items()}
+
+    Model(Config(), lambda: {"old": nn.Linear(2, 2)}).save_pretrained(tmp_path)
+    model = Own.from_pretrained(tmp_path, parts)
+    assert model.ball.weight.eq(0.25).all() and type(model.ball.weight) is hm.ManifoldParameter
+    assert model.lorentz.weight.equal(hm.Lorentz().origin(2, 2))
 
 
 def one_of_each():

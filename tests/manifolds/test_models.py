@@ -42,11 +42,6 @@ def test_projx_brings_strays_into_the_new_models_and_leaves_points_alone(dtype):
         assert manifold.check_point(projected).all() and projected[2].equal(strays[2])
 
 
-def test_convert_stops_at_the_targets_last_radius():
-    far, klein = hm.Lorentz().from_euclidean(torch.tensor([12.0, 0.0])), hm.Klein()
-    close(klein.dist0(hm.convert(far, hm.Lorentz(), klein)), klein.max_radius(), 0.02)
-
-
 def product():
     return hm.Product((hm.Lorentz(2), 2), (hm.Euclidean(), 1), (hm.PoincareBall(), 2))
 

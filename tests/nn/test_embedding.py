@@ -63,9 +63,10 @@ def test_the_weight_keeps_its_manifold(manifold, change):
     close(manifold.dist0(other(ROWS)).float(), manifold.dist0(table(ROWS)) - 0.1 / 0.7, 1e-5)
 
 
-def test_casting_down_keeps_far_points_inside_the_ball():
-    table = hm.nn.Embedding(6, 3, manifold=hm.PoincareBall(), std=20, dtype=torch.float64)
-    assert table.manifold.check_point(table.float()(ROWS)).all()
+def test_from_pretrained_refuses_points_beyond_the_last_radius():
+    points = torch.tensor([[1.0, 0.0], [1e12, 0.0]])
+    with pytest.raises(ValueError, match=r"1 of 2 points, the first at \[1\].*wider dtype"):
+        hm.nn.Embedding.from_pretrained(points, manifold=hm.Lorentz(store_time=False))
 
 
 def test_from_pretrained_gives_back_its_points(manifold):
