@@ -7,6 +7,7 @@ import torch
 import hypermath as hm
 from hypermath.neighbors import (
     Index,
+    _arguments,
     _index,
     _ranking,
     _screen,
@@ -68,7 +69,8 @@ def test_blocks_give_the_exact_neighbours(manifold, monkeypatch):
 @pytest.mark.parametrize("dtype", [torch.float32, F64])
 @pytest.mark.parametrize("c", [1e-4, 0.7, 300])
 @pytest.mark.parametrize("model", HYPERBOLIC)
-def test_an_index_returns_what_float64_cdist_does(model, c, dtype, narrow):
+def test_an_index_returns_what_float64_cdist_does(model, c, dtype, narrow, monkeypatch):
+    monkeypatch.setattr(_arguments, "refuse_stopped", lambda *_: None)  # the rim is hardest
     manifold = HYPERBOLIC[model](c)
     for radius, spread in (0, 1e-9), (0, 3), (10, 0.1), (10, 1e-4), (15, 0.03), (30, 1):
         x = groups(manifold, radius, spread, dtype)

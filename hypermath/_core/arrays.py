@@ -1,5 +1,6 @@
 """Take data from outside a training step: tensors, arrays and seeds."""
 
+import math
 import sys
 from numbers import Integral
 from typing import Any
@@ -64,6 +65,14 @@ def as_array(x: Data) -> NDArray[Any]:
     if not isinstance(x, Tensor):
         return np.asarray(x)
     return (x.float() if x.dtype == torch.bfloat16 else x).detach().cpu().numpy()
+
+
+def negative_rounding(dtype: torch.dtype) -> float:
+    """How far under 0 rounding takes an entry such as 1 - cosine, as a share of the greatest one.
+
+    Float64 may hold what was computed in float32.
+    """
+    return min(max(math.sqrt(torch.finfo(dtype).eps), 1e-6), 1e-2)
 
 
 def like(x: Data, result: Tensor) -> Any:

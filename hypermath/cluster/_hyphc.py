@@ -17,9 +17,9 @@ from ..manifolds.internal import UNIT, from_unit_space, model_for_points
 from ._interchange import improve
 from ._linkage import linkage
 from ._metrics import dasgupta_cost
-from ._mistakes import warn_if_similarities_are_distances
+from ._mistakes import refuse_distances_as_similarities
 from ._placement import placement_score
-from ._similarities import as_matrix, read_similarities, refuse_negative
+from ._similarities import as_matrix, read_similarities, without_negative
 from ._sphere import RADIUS, Triplets, descend
 
 _STAGES, _DECODED = 4, 1200  # of one start at most: the trees, and the leaves in all of them
@@ -80,7 +80,7 @@ class HypHC(Estimator):
     def fit(self, similarities: Any, y: Any = None) -> Self:
         """Fit a symmetric matrix of similarities, at least 0: dense, SciPy or torch sparse.
 
-        One that looks like a matrix of distances gets SciPy's ``ClusterWarning``.
+        A matrix of distances is refused. The diagonal serves only to tell the two apart.
         """
         manifold = model_for_points("HypHC", self.manifold)
         for name, least in (("dim", 2), ("steps", 1), ("batch_size", 1), ("n_init", 1)):
@@ -91,8 +91,8 @@ class HypHC(Estimator):
         pairs = read_similarities("HypHC", matrix)
         if pairs.shape[0] < 2:
             raise ValueError("HypHC: similarities must cover at least 2 leaves, got 1 sample")
-        refuse_negative(pairs)
-        warn_if_similarities_are_distances(matrix)
+        pairs = without_negative(pairs)
+        refuse_distances_as_similarities(matrix)
         embeddings = self._embed(Triplets(pairs, as_generator("HypHC", self.random_state)))
         candidates = []
         for leaves in progress(embeddings, "HypHC's trees", self.verbose):
@@ -116,8 +116,7 @@ class HypHC(Estimator):
         self._check_columns(similarities)
         rows = as_matrix(similarities)
         self._check_width(rows.shape, len(self.linkage_) + 1)
-        refuse_negative(rows)
-        return placement_score(read_tree("HypHC", self.linkage_), rows)
+        return placement_score(read_tree("HypHC", self.linkage_), without_negative(rows))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,17 +9,18 @@ from torch import Tensor
 
 from .._core.arrays import Data, RandomState, as_array, as_generator, as_samples, as_tensor, like
 from .._core.checks import check_count
-from .._core.dtypes import widen
+from .._core.dtypes import cast, result_dtype, widen
 from .._core.estimator import Transformer
 from .._core.memory import joined
 from .._core.progress import progress
 from .._core.validation import require
 from .._core.warning import warn_caller
 from ..manifolds import PoincareBall, RiemannianManifold
-from ..manifolds.internal import as_table
-from ..stats import frechet_mean
+from ..manifolds.internal import as_data, at_any_scale, zoom_for, zoomed
+from ..stats.internal import mean_of_checked
 
 _BLOCK_ELEMENTS = 1 << 22
+_PATIENCE = 3  # exact rounds that gain nothing, after which only rounding moves the points
 _SETTLED = 1e-4  # a start is judged once a step gains less than this share of its cost
 
 
@@ -65,12 +66,14 @@ class KMeans(Transformer):
         )
         generator = as_generator("KMeans", self.random_state)
         manifold = PoincareBall() if self.manifold is None else self.manifold
-        points = as_table("KMeans", "x", as_samples("KMeans", "x", x), manifold, RiemannianManifold)
+        points = as_data("KMeans", "x", as_samples("KMeans", "x", x), manifold, RiemannianManifold)
         if count > len(points):
             raise ValueError(
                 f"KMeans: n_clusters must be at most the number of points; got {count} for "
                 f"n_samples={len(points)}"
             )
+        zoom = zoom_for(manifold, points)
+        points = zoomed(manifold, points, zoom)
         tries = (
             _descend(points, manifold, _seeds(points, manifold, count, generator), rounds)
             for _ in progress(range(starts), "KMeans", self.verbose)
@@ -80,8 +83,9 @@ class KMeans(Transformer):
             warn_caller(
                 f"KMeans: x has too few distinct points for {count} clusters, and fills {used}"
             )
-        self.cluster_centers_, self.labels_ = like(x, best.centres), like(x, best.labels)
-        self.inertia_, self.n_iter_, self.manifold_ = best.cost, best.rounds, manifold
+        self.cluster_centers_ = like(x, zoomed(manifold, best.centres, 1 / zoom))
+        self.labels_ = like(x, best.labels)
+        self.inertia_, self.n_iter_, self.manifold_ = best.cost / zoom / zoom, best.rounds, manifold
         self._record_columns(x, points.shape[1])
         return self
 
@@ -98,7 +102,9 @@ class KMeans(Transformer):
     def transform(self, x: Data) -> Any:
         """The distances ``(count, n_clusters)`` to the centres. They are differentiable."""
         points, centres = self._checked(x)
-        return self._as_output(x, self.manifold_.cdist(points, centres))
+        return self._as_output(
+            x, at_any_scale(self.manifold_.cdist, self.manifold_, points, centres)
+        )
 
     def fit_predict(self, x: Data, y: Any = None) -> Any:
         """:meth:`fit`, and return ``labels_``."""
@@ -110,14 +116,20 @@ class KMeans(Transformer):
 
     def _assigned(self, x: Data) -> "_State":
         points, centres = self._checked(x)
-        return _assign(points, self.manifold_, centres)
+        zoom, dtype = zoom_for(self.manifold_, points, centres), result_dtype(points, centres)
+        if zoom != 1:
+            points, centres = (
+                zoomed(self.manifold_, cast(z, dtype), zoom) for z in (points, centres)
+            )
+        state = _assign(points, self.manifold_, centres)
+        return state._replace(cost=state.cost / zoom / zoom)
 
     def _checked(self, x: Data) -> tuple[Tensor, Tensor]:
         self._require_fitted("cluster_centers_")
         self._check_columns(x)
         points = as_tensor("KMeans", "x", as_samples("KMeans", "x", x))
         self._check_width(points.shape, self.n_features_in_)
-        as_table("KMeans", "x", points, self.manifold_, RiemannianManifold, least=0)
+        as_data("KMeans", "x", points, self.manifold_, RiemannianManifold, least=0)
         return points, as_tensor("KMeans", "centres", self.cluster_centers_).to(points.device)
 
     def _output_names(self) -> list[str]:
@@ -140,9 +152,10 @@ class _State(NamedTuple):
 def _assign(x: Tensor, manifold: RiemannianManifold, centres: Tensor, rounds: int = 0) -> _State:
     blocks = x.split(max(1, _BLOCK_ELEMENTS // len(centres)))
     distances, labels = joined((manifold.cdist(block, centres).min(1) for block in blocks), len(x))
-    problem = "gave NaN; if c has changed since fit, fit again"
+    problem = "gave NaN; shorten x if it is huge, and if c has changed since fit, fit again"
     require("KMeans", f"{type(manifold).__name__}.dist", ~distances.isnan().any(), problem)
     squares = widen(distances).square()
+    require("KMeans", "x", ~squares.isinf(), "is so far out that its distances overflow; rescale x")
     return _State(centres, labels, squares, float(squares.sum()), rounds)
 
 
@@ -168,6 +181,8 @@ def _descend(x: Tensor, manifold: RiemannianManifold, centres: Tensor, rounds: i
     rate, which halves when a step would do harm.
     """
     state = _assign(x, manifold, centres)
+    if not state.cost:  # each distinct point is a centre
+        return state._replace(rounds=1)
     rates = state.squares.new_ones(len(centres), 1)
     for done in range(1, rounds + 1):
         centres, labels = _refilled(x, state), state.labels
@@ -187,12 +202,16 @@ def _descend(x: Tensor, manifold: RiemannianManifold, centres: Tensor, rounds: i
 
 def _settle(x: Tensor, manifold: RiemannianManifold, state: _State, rounds: int) -> _State:
     """Lloyd's rounds with exact means, until no point changes its cluster."""
+    if not state.cost:
+        return state
+    least, idle = math.inf, 0
     for done in range(min(state.rounds + 1, rounds), rounds + 1):
         centres, labels = _refilled(x, state), state.labels
         for cluster in labels.unique():
-            centres[cluster] = frechet_mean(x[labels == cluster], manifold)
+            centres[cluster] = mean_of_checked(x[labels == cluster], manifold)
         state = _assign(x, manifold, centres, done)
-        if state.labels.equal(labels):
+        least, idle = (state.cost, 0) if state.cost < least else (least, idle + 1)
+        if state.labels.equal(labels) or idle == _PATIENCE:
             return state
     warn_caller(f"KMeans: points still change clusters after {rounds} rounds; raise max_iter")
     return state

@@ -9,8 +9,8 @@ from .._core.checks import check_choice, check_count
 from .._core.dtypes import widen
 from .._core.memory import require_memory
 from ..manifolds import Manifold, RiemannianManifold
-from ..manifolds.internal import UNIT, as_table, check_manifold, to_unit_space
-from ._mistakes import warn_if_points_are_distances
+from ..manifolds.internal import UNIT, as_data, check_manifold, to_unit_space, zoom_for, zoomed
+from ._mistakes import refuse_distances_as_points
 from ._single import lca_linkage, single_linkage, single_linkage_by_dist
 from ._ward import lorentz_ward_linkage
 
@@ -33,8 +33,8 @@ def linkage(x: Data, manifold: RiemannianManifold, method: str = "average") -> F
         Merge what adds the least to the summed squared Lorentzian distance to the centroids. That
         cost can fall from one merge to the next, and the height then lies just above the last one.
 
-    The last two need hyperbolic space, and the others take any manifold. An x that looks like a
-    square matrix of distances gets SciPy's ``ClusterWarning``.
+    The last two need hyperbolic space, and the others take any manifold. A square matrix of
+    distances is refused as x.
 
     >>> points = torch.tensor([[0.9, 0.0], [0.2, 0.0], [0.0, 0.9]])
     >>> hm.cluster.linkage(points, hm.PoincareBall(), method="lca")[:, :2]
@@ -44,19 +44,26 @@ def linkage(x: Data, manifold: RiemannianManifold, method: str = "average") -> F
     check_choice("linkage", "method", method, [*_BY_MATRIX, *_MATRIX_FREE])
     if method in ("lca", "lorentz_ward"):
         check_manifold(f"linkage with method={method!r}", "manifold", manifold)
-    warn_if_points_are_distances(x)
-    points = as_table("linkage", "x", x, manifold, RiemannianManifold, least=2)
+    refuse_distances_as_points(x)
+    points = as_data("linkage", "x", x, manifold, RiemannianManifold, least=2)
     check_linkage_fits(len(points), method)
+    zoom = zoom_for(manifold, points)
     with torch.no_grad():
-        if not isinstance(manifold, Manifold):
-            if method == "single":
-                return single_linkage_by_dist(widen(points), manifold)
-            return _by_matrix(widen(points), manifold, method)
-        space = to_unit_space(manifold, points).cpu().double()
-        tree = (
-            _by_matrix(space, UNIT, method) if method in _BY_MATRIX else _MATRIX_FREE[method](space)
-        )
-        tree[:, 2] /= float(manifold.c) ** (1 if method == "lorentz_ward" else 0.5)
+        tree = _tree(zoomed(manifold, points, zoom), manifold, method)
+    tree[:, 2] /= zoom
+    if method == "lorentz_ward":  # its heights are squares
+        tree[:, 2] /= zoom
+    return tree
+
+
+def _tree(points: Tensor, manifold: RiemannianManifold, method: str) -> Floats:
+    if not isinstance(manifold, Manifold):
+        if method == "single":
+            return single_linkage_by_dist(widen(points), manifold)
+        return _by_matrix(widen(points), manifold, method)
+    space = to_unit_space(manifold, points).cpu().double()
+    tree = _by_matrix(space, UNIT, method) if method in _BY_MATRIX else _MATRIX_FREE[method](space)
+    tree[:, 2] /= float(manifold.c) ** (1 if method == "lorentz_ward" else 0.5)
     return tree
 
 

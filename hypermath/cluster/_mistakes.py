@@ -1,54 +1,72 @@
-"""Warn of a distance matrix that stands in for points or similarities. It would give a tree too."""
+"""Refuse a distance matrix that stands in for points or similarities. It would give a tree too."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Data, Floats, as_array, as_tensor
+from .._core.arrays import Data, Floats, Integers, as_array, as_tensor
 
 _SLACK = 1e-3  # of the greatest entry: float32 distances from a matrix product are that rough
 _SAMPLED = 64  # leaves, all of whose triples are tested
+_SURELY_DISTANCES, _LIKELY_DISTANCES, _SURELY_SIMILARITIES = -5, -1, 2  # transitivities
+_FILLED = 0.9  # the share of the entries that are not 0, above which a matrix is no sparse graph
 
 
-def warn_if_points_are_distances(x: Data) -> None:
-    """SciPy's rule: square, symmetric, not negative, and zero on the diagonal."""
-    points = as_tensor("linkage", "x", x)
-    if points.dim() != 2 or not 1 < len(points) == points.shape[1]:
+def refuse_distances_as_points(x: Data) -> None:
+    """Square, symmetric and hollow, with roots that keep the triangle inequality."""
+    points = as_tensor("linkage", "x", x).detach()
+    if points.dim() != 2 or not 2 < len(points) == points.shape[1]:
         return
-    matrix = as_array(points).astype(np.float64, copy=False)
-    if _is_hollow(matrix) and np.abs(matrix - matrix.T).max() <= _SLACK * matrix.max():
-        _warn(
+    chosen = _some_of(len(points))
+    matrix = as_array(points[chosen][:, chosen]).astype(np.float64)
+    if not _is_hollow(matrix) or np.abs(matrix - matrix.T).max() > _SLACK * matrix.max():
+        return
+    if (sample := _weights(matrix)) is not None and _is_metric(np.sqrt(sample)):
+        raise ValueError(
             "linkage: x looks like a distance matrix, but each row is read as a point. To cluster "
-            "distances, use scipy.cluster.hierarchy.linkage(squareform(x), method)"
+            "distances, use scipy.cluster.hierarchy.linkage(squareform(x), method). If these are "
+            "points, give the rows in another order"
         )
 
 
-def warn_if_similarities_are_distances(matrix: Any) -> None:
-    """A graph's weights have a zero diagonal too, so the triangle inequality must also hold."""
-    leaves = np.linspace(0, matrix.shape[0] - 1, min(matrix.shape[0], _SAMPLED)).astype(int)
-    sample = matrix[np.ix_(leaves, leaves)]
-    sample = (sample if isinstance(sample, np.ndarray) else sample.toarray()).astype(np.float64)
-    sample = np.maximum(sample, sample.T)  # one triangle will do
-    if not _is_hollow(sample):
+def refuse_distances_as_similarities(matrix: Any) -> None:
+    """A graph's weights have a zero diagonal too, so triangles must tell the two apart."""
+    leaves = _some_of(matrix.shape[0])
+    given = matrix[np.ix_(leaves, leaves)]
+    given = (given if isinstance(given, np.ndarray) else given.toarray()).astype(np.float64)
+    given = np.maximum(given, given.T)  # one triangle will do
+    if not _is_hollow(given) or (sample := _weights(given)) is None:
         return
-    np.fill_diagonal(sample, 0)
-    if len(np.unique(sample)) < 3:  # an unweighted graph
-        return
-    sample /= sample.max()
     transitivity = _transitivity(sample)
-    if transitivity < -3:  # squared and cosine distances keep the inequality only as roots
+    if transitivity < _LIKELY_DISTANCES:  # squared and cosine ones keep the inequality as roots
         sample = np.sqrt(sample)
-    if transitivity < 2 and (sample <= (sample[:, None] + sample).min(-1) + _SLACK).all():
-        _warn(
+    is_noisy = transitivity < _SURELY_DISTANCES and (sample > 0).mean() > _FILLED
+    if is_noisy or (transitivity < _SURELY_SIMILARITIES and _is_metric(sample)):
+        raise ValueError(
             "HypHC: similarities look like a distance matrix, and the farthest leaves would be "
-            "merged first. For distances d, pass 1 / (1 + d)"
+            "merged first. For distances d, pass 1 / (1 + d). If these are similarities, put their "
+            "greatest on the diagonal, which changes no tree"
         )
+
+
+def _some_of(count: int) -> Integers:
+    return np.linspace(0, count - 1, min(count, _SAMPLED)).astype(np.int64)
+
+
+def _weights(matrix: Floats) -> Floats | None:
+    """Up to 1, with a diagonal of 0; or None for an unweighted graph."""
+    weights = matrix.clip(0) / matrix.max()
+    np.fill_diagonal(weights, 0)
+    return weights if len(np.unique(weights)) > 2 else None
+
+
+def _is_metric(matrix: Floats) -> bool:
+    return bool((matrix <= (matrix[:, None] + matrix).min(-1) + _SLACK).all())
 
 
 def _is_hollow(matrix: Floats) -> bool:
     greatest = matrix.max()
-    return matrix.min() >= 0 and matrix.diagonal().max() < _SLACK * greatest < np.inf
+    return bool(max(-matrix.min(), matrix.diagonal().max()) < _SLACK * greatest < np.inf)
 
 
 def _transitivity(matrix: Floats) -> float:
@@ -62,9 +80,3 @@ def _transitivity(matrix: Floats) -> float:
     np.fill_diagonal(rest, 0)
     spread = np.square(rest).sum() / count
     return float(np.trace(rest @ rest @ rest) / np.sqrt(6 * spread**3)) if spread > 1e-20 else 0.0
-
-
-def _warn(message: str) -> None:
-    from scipy.cluster.hierarchy import ClusterWarning
-
-    warnings.warn(message, ClusterWarning, stacklevel=4)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import as_array, as_samples
+from .._core.arrays import as_array, as_samples, negative_rounding
 
 
 def read_similarities(operation: str, similarities: Any) -> Any:
@@ -52,12 +52,17 @@ def as_matrix(similarities: Any) -> Any:
     return matrix
 
 
-def refuse_negative(matrix: Any) -> None:
-    if matrix.min() < 0:
+def without_negative(matrix: Any) -> Any:
+    """What rounding took under 0 is 0, and anything lower is refused."""
+    if (least := matrix.min()) >= 0:
+        return matrix
+    dtype = torch.float64 if matrix.dtype.itemsize > 4 else torch.float32
+    if -least > negative_rounding(dtype) * matrix.max():
         raise ValueError(
             "HypHC: Negative values in data; similarities must be at least 0. For cosines, pass "
             "(1 + cosine) / 2"
         )
+    return matrix.clip(0) if isinstance(matrix, np.ndarray) else matrix.maximum(0)
 
 
 def _without_torch(similarities: Any) -> Any:

@@ -12,7 +12,7 @@ from .._core.checks import check_count
 from .._core.estimator import Transformer
 from .._core.scalars import asinh_square
 from ..manifolds import Manifold
-from ..manifolds.internal import UNIT, as_table, from_unit_space, to_unit_space
+from ..manifolds.internal import UNIT, as_data, from_unit_space, to_unit_space, zoom_for
 from ..stats import frechet_mean
 from ._projections import (
     along_geodesics,
@@ -40,7 +40,7 @@ class _Reduction(Transformer):
         name = type(self).__name__
         count = check_count(name, "n_components", self.n_components)
         generator = as_generator(name, self.random_state)
-        points = as_table(name, "x", as_samples(name, "x", x), self.manifold)
+        points = as_data(name, "x", as_samples(name, "x", x), self.manifold)
         space = to_unit_space(self.manifold, points).detach()
         if count > min(space.shape):
             raise ValueError(
@@ -49,7 +49,9 @@ class _Reduction(Transformer):
             )
         mean = frechet_mean(space, UNIT)
         centred = UNIT.mobius_add(-mean, space)
-        frame, variances = self._find(centred, count, generator)
+        zoom = zoom_for(UNIT, centred)
+        frame, variances = self._find(centred * zoom, count, generator)
+        variances = variances / zoom / zoom
 
         self._mean, self._frame = mean, frame  # at full precision, whatever x had
         self.components_ = like(x, self._frame.to(points.dtype))
@@ -80,10 +82,11 @@ class _Reduction(Transformer):
         self._check_columns(x)
         points = as_tensor(name, "x", as_samples(name, "x", x))
         self._check_width(points.shape, self.n_features_in_)
-        as_table(name, "x", points, self.manifold, least=0)
+        as_data(name, "x", points, self.manifold, least=0)
         space = to_unit_space(self.manifold, points)
         centred = UNIT.mobius_add(-self._mean.to(space), space)
-        reduced = type(self)._project(centred, self._frame.to(space))
+        zoom = zoom_for(UNIT, centred)
+        reduced = type(self)._project(centred * zoom, self._frame.to(space)) / zoom
         return self._as_output(x, from_unit_space(self.manifold, reduced, points.dtype))
 
     def fit_transform(self, x: Data, y: Any = None) -> Any:

@@ -13,15 +13,17 @@ from .._core.modes import training_mode
 from ..manifolds import Euclidean, Manifold, PoincareBall, RiemannianManifold
 from ..manifolds.internal import (
     UNIT,
-    as_table,
+    as_data,
     check_manifold,
     from_unit_space,
     model_for_points,
     to_unit_space,
+    zoom_for,
+    zoomed,
 )
 from ..neighbors import knn
 from ._disk_layout import lay_out
-from ._features import Reduction, fit_reduction, nearest_rows, reduced, require_finite_rows
+from ._features import Reduction, as_rows, fit_reduction, nearest_rows, reduced, require_finite_rows
 from ._neighborhoods import links_of, paths_from
 
 _LEAST_LANDMARKS, _PATHS = 128, 1 << 20  # every point of a small set is a landmark
@@ -86,7 +88,7 @@ class DiskMap(Transformer):
             rows, repeats = _rows(samples, reduction).unique(dim=0, return_inverse=True)
             places = _places(rows, source, count, generator, self.verbose)
         self._source, self._rows, self._count = source, rows, min(count, len(rows))
-        self._reduction = reduction
+        self._reduction = None if reduction is None else tuple(reduction)
         self._space = to_unit_space(PoincareBall(), places.double())
         self.manifold_ = manifold
         self.embedding_ = like(x, self._as_points(self._space[repeats], x, dtype))
@@ -136,23 +138,25 @@ class DiskMap(Transformer):
 def _samples(x: Data, source: RiemannianManifold | None) -> tuple[Any, torch.dtype]:
     """x as an array or a CSR matrix, and the dtype of its map. Half precision gets float32."""
     if source is not None and getattr(x, "dtype", None) in (torch.float16, torch.bfloat16, "f2"):
-        points = as_table("DiskMap", "x", x, source, RiemannianManifold, least=0)
+        points = as_data("DiskMap", "x", x, source, RiemannianManifold, least=0)
         x = source.projx(points.cpu().float())  # a stored time is derived anew
     samples = as_samples("DiskMap", "x", as_array(x) if isinstance(x, Tensor) else x, sparse=True)
     dtype = torch.float64 if samples.dtype.itemsize > 4 else torch.float32
-    return samples.tocsr() if hasattr(samples, "tocsr") else samples, dtype
+    return as_rows(samples), dtype
 
 
 def _check_rows(samples: Any, source: RiemannianManifold | None) -> None:
     if source is None:
         require_finite_rows("DiskMap", samples)
     else:
-        as_table("DiskMap", "x", as_samples("DiskMap", "x", samples), source, RiemannianManifold, 0)
+        as_data("DiskMap", "x", as_samples("DiskMap", "x", samples), source, RiemannianManifold, 0)
 
 
-def _rows(samples: Any, reduction: Reduction | None) -> Tensor:
+def _rows(samples: Any, reduction: tuple[Any, ...] | None) -> Tensor:
     """The rows to search: points as they are, and features reduced."""
-    return as_tensor("DiskMap", "x", samples) if reduction is None else reduced(samples, reduction)
+    if reduction is None:
+        return as_tensor("DiskMap", "x", samples)
+    return reduced(samples, Reduction(*reduction))
 
 
 def _nearest(
@@ -173,11 +177,12 @@ def _places(
     """The places of distinct rows in the unit disk."""
     if len(rows) == 1:
         return torch.zeros(1, 2)
+    metric = Euclidean() if source is None else source
+    rows = zoomed(metric, rows, zoom_for(metric, rows))
     # Paths take twice the neighbours, and so wind less. A row's first neighbour is itself.
     nearest = _nearest(rows, rows, source, min(2 * count + 1, len(rows)))
     distances, neighbors = (part[:, 1:] for part in nearest)
     landmarks = torch.randperm(len(rows), generator=generator)
     landmarks = landmarks[: max(_LEAST_LANDMARKS, _PATHS // len(rows))]
-    direct = (Euclidean() if source is None else source).cdist
-    paths = paths_from(landmarks, distances, neighbors, lambda some: direct(rows[some], rows))
+    paths = paths_from(landmarks, distances, neighbors, lambda some: metric.cdist(rows[some], rows))
     return lay_out(links_of(distances[:, :count], neighbors[:, :count]), paths, generator, verbose)

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from torch import Tensor, strided
+from torch import Tensor
 
-from .._core.arrays import as_array, as_samples
+from .._core.arrays import as_array, as_samples, negative_rounding
 from .._core.memory import require_memory
 
 _BYTES = 56  # for each entry of the square matrix, at the peak of a fit
@@ -41,7 +42,7 @@ def read_distances(operation: str, distances: Any) -> NDArray[np.floating[Any]]:
         raise ValueError(
             f"{operation}: distances{place if condensed else [i, j]} is {matrix[i, j]!s}{problem}"
         )
-    return matrix
+    return matrix if matrix.min() >= 0 else matrix.clip(0)
 
 
 def _unwrapped(operation: str, distances: Any) -> Any:
@@ -50,7 +51,7 @@ def _unwrapped(operation: str, distances: Any) -> Any:
         return np.where(distances.mask, np.nan, distances.data)
     if not isinstance(distances, Tensor):
         return distances
-    if distances.layout != strided:
+    if distances.layout != torch.strided:
         raise TypeError(f"{operation}: distances must be dense, got a sparse tensor")
     return as_array(distances)
 
@@ -64,7 +65,7 @@ def _first_fault(matrix: NDArray[np.floating[Any]]) -> tuple[int, int, str] | No
     # Distances from a matrix product are exact only in their squares.
     gaps, rounding = np.abs(units - mirrored), 100 * np.finfo(matrix.dtype).eps
     uneven = (gaps > 1e-6) & (gaps * (np.abs(units) + np.abs(mirrored)) > rounding)
-    negative = matrix < 0
+    negative = units < -negative_rounding(getattr(torch, matrix.dtype.name))
     np.fill_diagonal(negative, negative.diagonal() & uneven.diagonal())
     sound = finite & ~negative
     faults = ~sound | (uneven & sound.T)

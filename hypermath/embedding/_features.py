@@ -1,7 +1,7 @@
 """Rows of features, made quick to search for neighbours."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,63 +9,139 @@ from torch import Tensor
 
 from .._core.memory import joined
 from .._core.validation import require_finite
+from ..manifolds import Euclidean
+from ..manifolds.internal import zoom_for
 
 _WIDEST, _COMPONENTS = 100, 50  # wider rows are reduced to their principal components
 _SPARE_AXES, _ROUNDS = 20, 4  # of the subspace iteration
 _SAMPLE = 1024
 _BLOCK_ELEMENTS = 1 << 22
+_SPARSE = 0.1  # the share of entries under which sparse products are the quicker ones
+_BLUR = 1e-6  # how much of a neighbourhood's squared radius a product's rounding may reach
 
 
-Reduction = tuple[Tensor, Tensor | None]
-"""A centre, and the leading principal axes of a wide matrix."""
+class Reduction(NamedTuple):
+    """A row becomes ``(row[columns] * scale - centre) @ axes``. Older pickles hold two fields."""
+
+    centre: Tensor
+    axes: Tensor | None  # the leading principal axes of a wide matrix
+    columns: Tensor | None = None  # those that a wide matrix uses
+    scale: float = 1.0
+
+
+def as_rows(x: Any) -> Any:
+    """An array as it is, and a sparse matrix as a CSR array with sorted and distinct entries."""
+    from scipy import sparse
+
+    if not sparse.issparse(x):
+        return x
+    rows = sparse.csr_array(x, dtype=np.float64, copy=True)
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    return rows
 
 
 def reduced(x: Any, reduction: Reduction) -> Tensor:
-    centre, axes = reduction
-    blocks = (block.sub_(centre) for block in _blocks(x))
-    return joined(([block if axes is None else block @ axes] for block in blocks), x.shape[0])[0]
+    """A sparse product sums each row on its own, so equal rows stay equal in any batch."""
+    if (axes := reduction.axes) is None:
+        blocks = _centred(x, reduction, keep_sparse=False)
+    else:
+        blocks = (block @ axes.numpy() for block in _centred(x, reduction, keep_sparse=True))
+    return joined(([torch.from_numpy(block)] for block in blocks), x.shape[0])[0]
 
 
 def fit_reduction(x: Any, generator: torch.Generator) -> Reduction:
     count, width = x.shape
     sample = x[torch.randperm(count, generator=generator)[:_SAMPLE].numpy()]
-    centre = torch.cat(list(_blocks(sample))).median(0).values  # an outlier would move the mean
+    ends = np.stack([_dense(end).ravel() for end in (x.min(0), x.max(0))])
+    scale = zoom_for(Euclidean(), torch.from_numpy(ends))
+    centre = _medians(sample) * scale  # an outlier would move the mean
     if width <= _WIDEST:
-        return centre, None
-    mean = sum(block.sum(0) for block in _blocks(x)) / count
+        return Reduction(centre, None, None, scale)
+    columns = torch.from_numpy(np.flatnonzero(ends.any(0) | (not ends.any())))
+    reduction = Reduction(centre[columns], None, columns, scale)
+    return reduction._replace(axes=_principal_axes(x, reduction, generator))
+
+
+def _medians(x: Any) -> Tensor:
+    """That of a column which is mostly zeros is 0, so such a column need never be dense."""
+    medians = torch.zeros(x.shape[1], dtype=torch.float64)
+    filled = np.flatnonzero(2 * (x != 0).sum(0) >= x.shape[0])
+    medians[filled] = torch.from_numpy(_dense(x[:, filled])).median(0).values
+    return medians
+
+
+def _principal_axes(x: Any, reduction: Reduction, generator: torch.Generator) -> Tensor:
+    """By QR, which unlike an SVD of the covariance keeps small axes beside a huge one."""
+    count, width = x.shape[0], len(reduction.centre)
+    entries = np.count_nonzero(x) if isinstance(x, np.ndarray) else x.nnz
+    keep_sparse = entries < _SPARSE * count * width
+    mean = sum(block.sum(0) for block in _centred(x, reduction, keep_sparse)) / count
+
+    def projections(axes: Any) -> Iterator[tuple[Any, Any]]:
+        for block in _centred(x, reduction, keep_sparse):
+            yield block, block @ axes - mean @ axes
+
     axes = torch.randn(width, _COMPONENTS + _SPARE_AXES, generator=generator, dtype=torch.float64)
     for _ in range(_ROUNDS):
-        image = torch.zeros_like(axes)
-        for block in _blocks(x):
-            block -= mean
-            image += block.mT @ (block @ axes)
-        axes = torch.linalg.svd(image, full_matrices=False).U
-    return centre, axes[:, :_COMPONENTS].contiguous()
+        image = sum(block.T @ along for block, along in projections(axes.numpy()))
+        axes = torch.linalg.qr(torch.from_numpy(image)).Q
+    triangle = axes[:0]
+    for _, along in projections(axes.numpy()):
+        triangle = torch.linalg.qr(torch.cat([triangle, torch.from_numpy(along)]), mode="r").R
+    leading: Tensor = axes @ torch.linalg.svd(triangle).Vh[:_COMPONENTS].mT
+    return leading
 
 
 def require_finite_rows(operation: str, x: Any) -> None:
-    largest = ([block.abs().amax(1, keepdim=True)] for block in _blocks(x))
-    require_finite(operation, "x", joined(largest, x.shape[0])[0])
+    ends = np.column_stack([_dense(end).ravel() for end in (x.min(1), x.max(1))])
+    require_finite(operation, "x", torch.from_numpy(ends))
 
 
-def _blocks(x: Any) -> Iterator[Tensor]:
-    """Dense float64 copies of a few rows at a time, so that no second copy of x is made."""
-    step = max(1, _BLOCK_ELEMENTS // x.shape[1])
+def _centred(x: Any, reduction: Reduction, keep_sparse: bool) -> Iterator[Any]:
+    """Float64 copies of a few rows at a time, so that no second copy of x is made."""
+    from scipy import sparse
+
+    centre, used = reduction.centre.numpy(), reduction.columns
+    columns = None if used is None or len(used) == x.shape[1] else used.numpy()
+    held = x.shape[1] if isinstance(x, np.ndarray) else len(centre)
+    if keep_sparse and not isinstance(x, np.ndarray):
+        held = x.nnz // max(x.shape[0], 1) + np.count_nonzero(centre) + _COMPONENTS
+    step, shift = max(1, _BLOCK_ELEMENTS // held), sparse.csr_array(centre[None])
     for start in range(0, max(x.shape[0], 1), step):
         rows = x[start : start + step]
-        dense = rows if isinstance(rows, np.ndarray) else rows.toarray()
-        yield torch.from_numpy(np.array(dense, dtype=np.float64, order="C"))
+        rows = rows if columns is None else rows[:, columns]
+        if keep_sparse:
+            rows = as_rows(sparse.csr_array(_dense(rows)) if isinstance(rows, np.ndarray) else rows)
+            yield rows * reduction.scale - shift[np.zeros(rows.shape[0], int)]
+        else:
+            yield _dense(rows) * reduction.scale - centre
+
+
+def _dense(x: Any) -> Any:
+    return np.ascontiguousarray(x if isinstance(x, np.ndarray) else x.toarray(), np.float64)
 
 
 def nearest_rows(queries: Tensor, rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Distances, rising, and indices. One product ranks the rows, and differences measure them."""
+    """Distances, rising, and indices. One product ranks the rows, and differences measure them.
+
+    Far from the centre the product's rounding would decide, so there differences rank them too.
+    """
+    if (zoom := zoom_for(Euclidean(), queries, rows)) != 1:
+        queries, rows = queries * zoom, rows * zoom
     bias, step = -rows.square().sum(1) / 2, max(32, _BLOCK_ELEMENTS // len(rows))
     scores = rows.new_empty(min(step, len(queries)), len(rows))
+    rounding = (rows.shape[1] + 2) * torch.finfo(rows.dtype).eps
 
     def search(block: Tensor) -> tuple[Tensor, Tensor]:
         found = torch.addmm(bias, block, rows.mT, out=scores[: len(block)]).topk(count).indices
         lengths, order = (rows[found] - block.unsqueeze(1)).norm(dim=-1).sort()
-        return lengths, found.gather(1, order)
+        found, reach = found.gather(1, order), lengths[:, -1]
+        blurred = rounding * (2 * block.norm(dim=1) + reach) ** 2 > _BLUR * reach**2
+        if blurred.any():
+            exact = Euclidean().cdist(block[blurred], rows)
+            lengths[blurred], found[blurred] = exact.topk(count, largest=False)
+        return lengths, found
 
     distances, indices = joined(map(search, queries.split(step)), len(queries))
-    return distances, indices
+    return distances / zoom, indices

@@ -28,7 +28,8 @@ def lies_below(
     step = max(64, _BITS // max(1, len(parents)))
     for start in range(0, len(targets), step):
         bit_of = {node: bit for bit, node in enumerate(targets[start : start + step].tolist())}
-        above, answers = {}, {}
+        above: dict[int, int] = {}
+        answers: dict[int, int] = {}
         for node, its_parents in parents.items():
             inherited = own = 0
             for parent in its_parents:

@@ -8,7 +8,7 @@ from .._core.arrays import Data, as_tensor
 from .._core.dtypes import cast, result_dtype, widen, working_dtype
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Manifold, RiemannianManifold
-from ..manifolds.internal import check_manifold, lift, require_points
+from ..manifolds.internal import check_manifold, lift, refuse_stopped, require_points
 from ._arguments import as_shaped, as_valid, check_sizes, is_valid
 from ._ranking import POINT_BLOCK, among_candidates
 
@@ -74,6 +74,7 @@ def rescore(
     used = rows[rows >= 0].unique().split(POINT_BLOCK)  # to check all would outlast a full search
     if not all(is_valid(points.detach()[block], manifold) for block in used):
         require_points("rescore", "points", points, manifold)
+    refuse_stopped("rescore", "points", points, manifold)
     distances, rows = among_candidates(
         queries.reshape(-1, points.shape[1]), points, manifold, k, rows
     )

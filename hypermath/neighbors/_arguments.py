@@ -6,7 +6,7 @@ from .._core.arrays import Data, as_tensor
 from .._core.checks import check_count
 from .._core.modes import is_traced
 from ..manifolds import RiemannianManifold
-from ..manifolds.internal import check_manifold, check_shapes, require_points
+from ..manifolds.internal import check_manifold, check_shapes, refuse_stopped, require_points
 from ._ranking import POINT_BLOCK
 
 
@@ -24,6 +24,7 @@ def as_valid(operation: str, name: str, x: Data, manifold: RiemannianManifold) -
         blocks = points.detach().reshape(-1, points.shape[-1]).split(POINT_BLOCK)
         if not all(is_valid(block, manifold) for block in blocks):
             require_points(operation, name, points, manifold)
+        refuse_stopped(operation, name, points, manifold)
     return points
 
 

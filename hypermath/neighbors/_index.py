@@ -11,6 +11,7 @@ from .._core.memory import joined
 from .._core.modes import is_reference, is_traced, needs_grad
 from .._core.scalars import with_value
 from ..manifolds import Manifold, RiemannianManifold
+from ..manifolds.internal import at_any_scale
 from . import _ranking
 from ._arguments import as_valid, check_sizes
 from ._ranking import Found, among_all, in_blocks
@@ -146,5 +147,6 @@ def _as_result(
     """With the queries' leading axes, and with a gradient if one is needed."""
     distances, rows = (part.reshape(*queries.shape[:-1], part.shape[-1]) for part in found)
     if needs_grad(queries, points, *manifold.parameters()):
-        distances = with_value(manifold.dist(queries.unsqueeze(-2), points[rows]), distances)
+        smooth = at_any_scale(manifold.dist, manifold, queries.unsqueeze(-2), points[rows])
+        distances = with_value(smooth, distances)
     return distances, rows

@@ -10,6 +10,7 @@ from .._core.dtypes import cast, widen
 from .._core.modes import is_traced
 from .._core.validation import require, validate
 from ..manifolds import Manifold, RiemannianManifold
+from ..manifolds.internal import at_any_scale
 
 Found = tuple[Tensor, Tensor]  # distances and rows, both (queries, k)
 
@@ -44,7 +45,8 @@ def among_all(
     distances: list[Tensor] = []
     kept: list[Tensor] = []
     for part in rows.split(POINT_BLOCK):
-        block = manifold.cdist(queries, cast(points.index_select(0, part), dtype))
+        others = cast(points.index_select(0, part), dtype)
+        block = at_any_scale(manifold.cdist, manifold, queries, others)
         if not isinstance(manifold, Manifold) and not is_traced():  # topk would rank NaN last
             require(operation, f"{type(manifold).__name__}.dist", ~block.isnan().any(), "gave NaN")
         places = _first_least(block, min(k, len(part)))
@@ -61,7 +63,8 @@ def among_candidates(
 
     def search(block: slice) -> Found:
         rows = candidates[block].sort().values
-        distances = manifold.cdist(widen(queries[block, None]), widen(points[rows])).squeeze(1)
+        both = widen(queries[block, None]), widen(points[rows])
+        distances = at_any_scale(manifold.cdist, manifold, *both).squeeze(1)
         absent = rows < 0
         absent[:, 1:] |= rows[:, 1:] == rows[:, :-1]
         return _best(distances.masked_fill(absent, math.inf), rows.masked_fill(absent, -1), k)

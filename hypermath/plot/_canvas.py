@@ -11,7 +11,7 @@ from .._core.arrays import Data, as_array
 from .._core.extras import require_extra
 from ..decomposition import HoroPCA
 from ..manifolds import Manifold, PoincareBall
-from ..manifolds.internal import UNIT, as_table, from_unit_space, to_unit_space
+from ..manifolds.internal import UNIT, as_data, as_table, from_unit_space, to_unit_space
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,9 +52,14 @@ def caption(ax: "Axes", notes: list[str]) -> None:
         ax.text(0.5, 0, "; ".join(notes), transform=ax.transAxes, **style)
 
 
-def in_plane(operation: str, x: Data, manifold: Manifold) -> tuple[Tensor, list[str]]:
-    """Two space coordinates a point at c = 1, and a note if it took a reduction to get there."""
-    points = as_table(operation, "x", x, manifold)
+def in_plane(
+    operation: str, x: Data, manifold: Manifold, are_data: bool = True
+) -> tuple[Tensor, list[str]]:
+    """Two space coordinates a point at c = 1, and a note if it took a reduction to get there.
+
+    Points that are not data, such as the ends of a geodesic, may all lie at the last radius.
+    """
+    points = (as_data if are_data else as_table)(operation, "x", x, manifold)
     space = to_unit_space(manifold, points).detach().cpu().double()
     count, dimension = space.shape
     if dimension <= 2:

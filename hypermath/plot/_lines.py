@@ -56,7 +56,7 @@ def geodesic(
     }
     check_shapes("geodesic", manifold, **named)
     both = torch.stack(torch.broadcast_tensors(*named.values()))
-    space, notes = in_plane("geodesic", both.flatten(0, -2), manifold)
+    space, notes = in_plane("geodesic", both.flatten(0, -2), manifold, are_data=False)
     ax = canvas(ax, manifold)
     starts, ends = space.chunk(2)
     _draw_arcs(ax, starts, ends, chart(space, manifold, "poincare", notes), style)

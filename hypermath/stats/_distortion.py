@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, as_tensor
+from .._core.arrays import Data, as_tensor, negative_rounding
 from .._core.checks import check_floating
 from .._core.dtypes import result_dtype, wide_dtype
 from .._core.validation import require
@@ -14,8 +14,11 @@ def as_distances(operation: str, name: str, distances: Data) -> Tensor:
     values = values if values.is_floating_point() else values.to(wide_dtype(values.device))
     check_floating(operation, name, values)
     problem = "is negative, NaN or infinite; distances must be finite, so keep to one component"
-    require(operation, name, values.isfinite() & (values >= 0), problem)
-    return values
+    require(operation, name, values.isfinite(), problem)
+    if values.is_meta or not (values < 0).any():
+        return values
+    require(operation, name, values >= -negative_rounding(values.dtype) * values.max(), problem)
+    return values.clamp_min(0)
 
 
 def distortion(d_before: Data, d_after: Data) -> Tensor:

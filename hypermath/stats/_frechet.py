@@ -6,12 +6,22 @@ from torch import Tensor
 from .._core.arrays import Data, as_tensor
 from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype, widen
-from .._core.modes import is_traced
+from .._core.modes import is_traced, needs_grad
 from ..manifolds import Euclidean, Manifold, Product, RiemannianManifold, validate
-from ..manifolds.internal import UNIT, as_points, as_weights, from_unit_space, step, to_unit_space
+from ..manifolds.internal import (
+    UNIT,
+    as_points,
+    as_weights,
+    from_unit_space,
+    refuse_stopped,
+    step,
+    to_unit_space,
+)
 from ._descent import descent_mean
 from ._newton import newton_mean
 from ._sample import Sample
+
+_MAX_STEPS = 100
 
 
 @step(gives=-1)
@@ -20,7 +30,7 @@ def frechet_mean(
     manifold: RiemannianManifold,
     weights: Data | None = None,
     dim: int = -2,
-    max_steps: int = 100,
+    max_steps: int = _MAX_STEPS,
 ) -> Tensor:
     r"""The point :math:`\mu` that minimises :math:`\sum_i w_i\, d(x_i, \mu)^2` along ``dim``.
 
@@ -46,7 +56,7 @@ def frechet_variance(
     manifold: RiemannianManifold,
     weights: Data | None = None,
     dim: int = -2,
-    max_steps: int = 100,
+    max_steps: int = _MAX_STEPS,
 ) -> Tensor:
     """The weighted mean of the squared distances to :func:`frechet_mean`.
 
@@ -63,10 +73,19 @@ def frechet_variance(
     return cast((sample.weights.squeeze(-1) * squares).sum(-1) / scale, dtype)
 
 
+def mean_of_checked(x: Tensor, manifold: RiemannianManifold) -> Tensor:
+    """The mean of a part of a checked table. A part may be all outliers at the last radius."""
+    points = widen(x)
+    sample = Sample(points, points.new_full((len(x), 1), 1 / len(x)))
+    return _mean(sample, manifold, _MAX_STEPS, result_dtype(x)).squeeze(-2)
+
+
 def _sample(
     operation: str, x: Data, manifold: RiemannianManifold, weights: Data | None, dim: int
 ) -> tuple[Sample, torch.dtype]:
     x = as_points(operation, "x", x, manifold, RiemannianManifold)
+    if not needs_grad(x):  # a training step may pass through such points, as every layer lets it
+        refuse_stopped(operation, "x", x, manifold)
     points = widen(x)
     given = None if weights is None else as_tensor(operation, "weights", weights).to(x.device)
     if is_traced():

@@ -1,7 +1,5 @@
 """Gromov's delta: how far a metric is from that of a tree."""
 
-import warnings
-
 import torch
 from torch import Tensor
 
@@ -11,7 +9,6 @@ from .._core.dtypes import working_dtype
 from ._distortion import as_distances
 
 _NAME = "delta_hyperbolicity"
-_EXACT_POINTS = 5000  # the work grows with the cube
 _TILE = 512
 
 
@@ -30,8 +27,8 @@ def delta_hyperbolicity(
     Args:
         relative: return :math:`2 \delta` over the diameter of the points used, from 0 to 1.
         sample_size: use the base and this many points in all, drawn by ``random_state``. That gives
-            a lower bound. Without it the result is exact up to 5,000 points, and beyond that 5,000
-            are drawn, with a warning.
+            a lower bound. Without it the result is exact, in time that grows with the cube of the
+            points.
 
     >>> cycle = [[0, 1, 2, 1], [1, 0, 1, 2], [2, 1, 0, 1], [1, 2, 1, 0]]
     >>> hm.stats.delta_hyperbolicity(cycle)
@@ -44,13 +41,6 @@ def delta_hyperbolicity(
     if check_count(_NAME, "base", base, least=-count) >= count:
         raise ValueError(f"{_NAME}: base must index the {count} points, got {base}")
     generator = as_generator(_NAME, random_state)
-    if sample_size is None and count > _EXACT_POINTS:
-        warnings.warn(
-            f"{_NAME}: estimating from {_EXACT_POINTS} of the {count} points; pass sample_size to "
-            f"choose, up to {count} for the exact value",
-            stacklevel=2,
-        )
-        sample_size = _EXACT_POINTS
     if sample_size is not None and check_count(_NAME, "sample_size", sample_size, 4) < count:
         others = generator.choice(count - 1, sample_size - 1, replace=False) + base + 1
         chosen = torch.tensor([base, *others.tolist()], device=matrix.device) % count

@@ -12,7 +12,7 @@ from .._core.edges import check_edges, distinct_edges
 from .._core.progress import progress
 from .._core.validation import require
 from ..manifolds import Manifold, RiemannianManifold
-from ..manifolds.internal import UNIT, as_table, to_unit_space
+from ..manifolds.internal import UNIT, as_data, to_unit_space, zoom_for, zoomed
 
 _NAME = "mean_average_precision"
 _BLOCK = 1 << 20  # pairs that are held at once
@@ -64,14 +64,14 @@ def mean_average_precision(
     >>> hm.stats.mean_average_precision(x, [[0, 1], [0, 3]], hm.PoincareBall(), return_ranks=True)
     (0.833..., array([1, 2]))
     """
-    points = as_table(_NAME, "x", x, manifold, RiemannianManifold)
+    points = as_data(_NAME, "x", x, manifold, RiemannianManifold)
     owners, neighbours = distinct_edges(check_edges(_NAME, len(points), edges), len(points)).T
     if not len(owners):
         raise ValueError(f"{_NAME}: edges must hold a pair of two different nodes")
     nodes, starts, counts = np.unique(owners, return_index=True, return_counts=True)
     ahead = np.empty(len(owners), np.int64)
     with torch.no_grad():
-        ranking = _Ranking(points, manifold)
+        ranking = _Ranking(zoomed(manifold, points, zoom_for(manifold, points)), manifold)
         rows = ranking.rows(nodes, verbose)
         for row, node, start, stop in zip(rows, nodes, starts, starts + counts, strict=True):
             ahead[start:stop] = ranking.ahead(row, node, neighbours[start:stop])

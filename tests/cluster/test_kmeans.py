@@ -101,3 +101,20 @@ def test_a_centre_that_a_shrinking_ball_has_left_outside_is_named():
     ball.raw_c.detach().add_(1)
     with pytest.raises(ValueError, match="if c has changed since fit"):
         means.predict(x[:2])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_repeated_rows_stop_the_fit_at_once(manifold, dtype):
+    rows = torch.arange(600) % 6
+    x = manifold.random_normal(6, 3, dtype=dtype)[rows]
+    with pytest.warns(RuntimeWarning, match="for 8 clusters, and fills 6"):
+        means = KMeans(8, manifold, 0).fit(x)
+    assert means.n_iter_ == 1 and means.inertia_ == 0
+    assert means.cluster_centers_[means.labels_].equal(x) and means.predict(x).equal(means.labels_)
+
+
+@pytest.mark.filterwarnings("ignore:KMeans. x has too few distinct")
+def test_rows_that_only_rounding_parts_do_not_keep_the_fit_going():
+    rng = np.random.default_rng(0)
+    x = rng.normal(0, 0.2, (6, 3)).repeat(100, 0) * (1 + 2e-16 * rng.integers(2, size=(600, 3)))
+    assert KMeans(30, random_state=0, n_init=1).fit(x).n_iter_ < 30

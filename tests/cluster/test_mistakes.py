@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 import torch
 from scipy import sparse
-from scipy.cluster.hierarchy import ClusterWarning
 from scipy.spatial.distance import cdist
 
 import hypermath as hm
@@ -24,22 +23,29 @@ def hollow(matrix):
 
 
 @pytest.mark.parametrize("form", [np.asarray, torch.tensor, pd.DataFrame, np.ndarray.tolist])
-def test_linkage_warns_of_distances_given_as_points(form):
+def test_linkage_refuses_distances_given_as_points(form):
     distances = cdist(rows(6), rows(6))
-    with pytest.warns(ClusterWarning, match="x looks like a distance matrix") as caught:
-        assert hm.cluster.linkage(form(distances), SPACE).shape == (5, 4)
-    assert caught[0].filename == __file__
+    with pytest.raises(ValueError, match="x looks like a distance matrix"):
+        hm.cluster.linkage(form(distances), SPACE)
+    assert hm.cluster.linkage(distances[::-1], SPACE).shape == (5, 4)  # as the message advises
 
 
-def test_the_warning_explains_why_distances_are_no_valid_points():
+def test_the_refusal_explains_why_distances_are_no_valid_points():
     x = torch.randn(30, 4)
-    with pytest.warns(ClusterWarning), pytest.raises(ValueError, match="outside the ball"):
+    with pytest.raises(ValueError, match="x looks like a distance matrix"):
         hm.cluster.linkage(torch.cdist(x, x), hm.PoincareBall())  # with noise on the diagonal
 
 
 def test_square_tables_of_points_pass_in_silence():
     distances = cdist(rows(6), rows(6))
-    for x in (rows(6, 6), np.zeros((6, 6)), np.eye(6), -distances, np.triu(distances)):
+    for x in (
+        rows(6, 6),
+        np.zeros((6, 6)),
+        np.eye(6),
+        1 - np.eye(6),
+        -distances,
+        np.triu(distances),
+    ):
         assert hm.cluster.linkage(x, SPACE).shape == (5, 4)
 
 
@@ -50,15 +56,30 @@ def test_square_tables_of_points_pass_in_silence():
         (3, 2, "euclidean"),
         (6, 2, "cityblock"),
         (40, 500, "euclidean"),
+        (8, 2, "sqeuclidean"),
         (30, 4, "sqeuclidean"),
         (100, 4, "cosine"),
     ],
 )
-def test_hyphc_warns_of_distances_given_as_similarities(count, width, metric, form):
-    distances = cdist(rows(count, width), rows(count, width), metric).clip(0)
-    with pytest.warns(ClusterWarning, match=r"distance matrix.*1 / \(1 \+ d\)") as caught:
+def test_hyphc_refuses_distances_given_as_similarities(count, width, metric, form):
+    distances = cdist(rows(count, width), rows(count, width), metric)
+    with pytest.raises(ValueError, match=r"distance matrix.*1 / \(1 \+ d\)"):
         fit(form(distances))
-    assert caught[0].filename == __file__
+    assert fit(distances + distances.max() * np.eye(count)).cost_ > 0  # as the message advises
+
+
+def test_hyphc_refuses_measured_distances_that_break_the_triangle_inequality():
+    noise = np.random.default_rng(1).lognormal(0, 0.3, (80, 80))
+    with pytest.raises(ValueError, match="distance matrix"):
+        fit(cdist(rows(80), rows(80)) * (noise + noise.T))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_similarity_that_rounding_took_under_zero_is_zero(form):
+    same = 1.0 * (np.arange(9)[:, None] % 3 == np.arange(9) % 3)
+    model = fit(form(np.where(same, 1, -1e-16)))
+    assert np.array_equal(model.linkage_, fit(form(same)).linkage_)
+    assert model.score(form(same - 1e-16)) == pytest.approx(model.score(same))
 
 
 @pytest.mark.parametrize("width", [2, 50])

@@ -1,6 +1,7 @@
 """The map of the disk: what it keeps of its data, and where it puts new rows."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -122,6 +123,37 @@ def test_wide_rows_keep_their_distances_far_from_zero():
     distances, indices = _features.nearest_rows(rows, rows, 4)
     assert rows.shape == (80, 50) and np.array_equal(indices, cdist(x, x).argsort(1)[:, :4])
     np.testing.assert_allclose(distances, np.sort(cdist(x, x), 1)[:, :4], 1e-9)
+
+
+@pytest.mark.parametrize("width", [5, 120])
+@pytest.mark.parametrize("offset", [1.7e9, 1.7e15])
+def test_a_column_of_zeros_and_timestamps_hides_no_neighbour(offset, width, brief):
+    x, labels = blobs(90, width)
+    x = np.c_[x, offset * (np.arange(90) % 2)][np.arange(120) % 90]
+    fitted = DiskMap(random_state=0).fit(x)
+    assert np.array_equal(fitted.embedding_[90:], fitted.embedding_[:30])
+    np.testing.assert_allclose(fitted.transform(x[::-1])[::-1], fitted.embedding_, atol=1e-12)
+    np.testing.assert_allclose(fitted.transform(x[7:8]), fitted.embedding_[7:8], atol=1e-12)
+    rows = _features.reduced(x[:90], _features.fit_reduction(x, torch.Generator().manual_seed(0)))
+    distances, nearest = _features.nearest_rows(rows, rows, 5)
+    np.testing.assert_allclose(distances, np.sort(cdist(rows, rows), 1)[:, :5], 1e-9)
+    assert (labels[nearest] == labels[:, None]).all()
+
+
+def test_a_sparse_matrix_stays_sparse(brief):
+    rng, labels = np.random.default_rng(0), np.arange(300) % 3
+    words = np.c_[
+        rng.integers(20, size=(300, 10)) + 20 * labels[:, None], rng.integers(2**18, size=(300, 5))
+    ]
+    x = sparse.coo_array((np.ones(4500), (np.arange(300).repeat(15), words.ravel())), (300, 2**18))
+    DiskMap().fit(np.eye(3))  # so that no import counts
+    tracemalloc.start()
+    fitted = DiskMap(random_state=0).fit(x)
+    places, peak = fitted.transform(x), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6 and len(pickle.dumps(fitted)) < 2e6  # dense, it has 630 MB
+    np.testing.assert_allclose(places, fitted.embedding_, atol=1e-12)
+    assert agreement(places, labels) > 0.95
 
 
 @pytest.mark.parametrize("distinct", [1, 2, 3, 12])

@@ -177,3 +177,12 @@ def test_check_estimator(brief, monkeypatch):
     results = estimator_checks.check_estimator(MDS(), on_skip=None, on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
     assert sum(r["status"] == "passed" for r in results) > 35
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_distance_that_rounding_took_under_zero_is_zero(dtype):
+    distances = pdist(np.random.default_rng(0).normal(size=(6, 3)).repeat(2, 0), "cosine")
+    distances = np.where(distances < 1e-9, 0, distances).astype(dtype)
+    rounded = np.where(distances > 0, distances, -2 * np.finfo(dtype).eps)
+    found, expected = (MDS(random_state=0).fit_transform(d) for d in (rounded, distances))
+    assert rounded.min() < 0 and np.array_equal(found, expected)

@@ -29,9 +29,19 @@ def test_tiles_give_the_definition_and_samples_a_lower_bound(monkeypatch):
     assert delta_hyperbolicity(d, base=4) == pytest.approx(exact, rel=1e-12)
     sampled = delta_hyperbolicity(d, base=4, sample_size=10, random_state=0)
     assert 0 < sampled < exact
-    monkeypatch.setattr(_hyperbolicity, "_EXACT_POINTS", 10)
-    with pytest.warns(UserWarning, match="estimating from 10"):
-        assert delta_hyperbolicity(d, base=4, random_state=0) == sampled
+
+
+def test_no_sample_is_drawn_unasked(monkeypatch):
+    monkeypatch.setattr(_hyperbolicity, "_largest_defect", len)
+    assert delta_hyperbolicity(torch.zeros(1).expand(5001, 5001)) == 5001
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, F64])
+def test_a_distance_that_rounding_took_under_zero_is_zero(dtype):
+    d = torch.cdist(*[torch.randn(5, 3, dtype=dtype).repeat(2, 1)] * 2)
+    rounded = d.where(d > 0, -torch.finfo(dtype).eps)
+    assert delta_hyperbolicity(rounded) == delta_hyperbolicity(d)
+    assert distortion(rounded, 2 * d) == 1
 
 
 @pytest.mark.parametrize(
