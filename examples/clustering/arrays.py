@@ -1,6 +1,5 @@
 """What the estimator is given, as the tensors that its network takes."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -54,11 +53,10 @@ def _images(array: NDArray[Any]) -> Tensor:
     return torch.from_numpy(np.array(array, order="C"))
 
 
-def warn_of_another_scale(brightest: float) -> None:
+def refuse_another_scale(brightest: float) -> None:
     """``brightest`` is the new images' greatest value, where that of the fitted ones is 1."""
     if brightest > _OTHER_SCALE or 0 < brightest < 1 / _OTHER_SCALE:
-        warnings.warn(
+        raise ValueError(
             f"these images are {brightest:.3g} times as bright as the fitted ones; give both on "
-            "one scale, such as 0 to 255 or 0 to 1",
-            stacklevel=2,
+            "one scale, such as 0 to 255 or 0 to 1. If they are just dark, pass a brighter one too"
         )

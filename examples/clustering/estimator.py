@@ -23,7 +23,7 @@ from ..common.cli import InputError
 from ..common.encoding import Encoding
 from ..common.training import Trainer
 from . import recipes, scoring
-from .arrays import as_inputs, plain, warn_of_another_scale
+from .arrays import as_inputs, plain, refuse_another_scale
 from .earlier import EarlierRun, load_run
 from .items import Items
 from .models import Autoencoder
@@ -49,8 +49,7 @@ class HierarchicalAutoencoder(
     - Images, ``(count, height, width)``, or with an axis of channels before or after those two.
 
     Args:
-        n_clusters: where to cut the tree. By default, the cut into 2 to 30 clusters with the best
-            silhouette.
+        n_clusters: where to cut the tree. By default, the cut with the best silhouette.
         random_state: an integer gives the result of the command line's ``--seed``.
         manifold: the hyperbolic model of the points, by default the unit Poincaré ball. Training
             works on a copy, and learns its c if that is learnable.
@@ -221,8 +220,9 @@ class HierarchicalAutoencoder(
                 f"the fitted items have the shape {self.network_.shape}, but those of X have "
                 f"{tuple(inputs.shape[1:])}"
             )
-        if inputs.dim() > 2:
-            warn_of_another_scale(float(self.network_.scaler(inputs.max())))
+        both_are_bytes = inputs.dtype == torch.uint8 and self.network_.scaler.statistics is None
+        if inputs.dim() > 2 and not both_are_bytes:
+            refuse_another_scale(float(self.network_.scaler(inputs.max())))
         return self.network_.embed(inputs).cpu()
 
     def _clusters_of(self, points: Tensor) -> Array:

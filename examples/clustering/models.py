@@ -11,6 +11,7 @@ from torch import Tensor, nn
 import hypermath as hm
 
 from ..common.cli import make_manifold
+from .units import deviations, magnitude
 
 _PAPER_WIDTHS = 512, 256, 64, 16
 _INDICATOR_UNIT = 0.5  # the deviation of a flag that is set in half the rows
@@ -32,15 +33,16 @@ class Scaler(nn.Module):
 
     def fit(self, rows: Tensor) -> None:
         """Standardise each column."""
-        deviation = rows.std(0, correction=0)
+        deviation = deviations(rows, correction=0)
         constant = rows.amax(0) == rows.amin(0)
         self.statistics = torch.stack([rows.mean(0), deviation.masked_fill(constant, math.inf)])
         self.shared = False
 
     def fit_shared(self, rows: Tensor, indicators: Tensor) -> None:
         """Divide all columns by one number, apart from the codes of 0 and 1, which have no unit."""
-        variances = rows.var(0, correction=0)[~indicators]
-        unit = float(variances.mean().sqrt()) if variances.any() else 1.0
+        size = magnitude(deviations(rows)[~indicators])
+        variances = (rows / size).var(0, correction=0)[~indicators]
+        unit = float(variances.mean().sqrt() * size) if variances.any() else 1.0
         units = rows.new_full(indicators.shape, unit).masked_fill(indicators, _INDICATOR_UNIT)
         self.statistics, self.shared = torch.stack([rows.mean(0), units]), True
 

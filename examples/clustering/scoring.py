@@ -18,7 +18,7 @@ Array = NDArray[Any]
 
 _MATRIX_POINTS = 20_000  # 3.2 GB
 _COST_SAMPLE = 150
-_SILHOUETTE_SAMPLE, _MOST_CLUSTERS = 2000, 30
+_SILHOUETTE_SAMPLE, _COARSE_CUTS, _FINE_CUTS = 2000, 30, 10
 _SPECTRAL_NEIGHBOURS = 30
 
 
@@ -44,11 +44,24 @@ def best_cut(tree: Array, points: Array, manifold: hm.RiemannianManifold) -> int
     sample = np.random.default_rng(0).permutation(len(points))[:_SILHOUETTE_SAMPLE]
     distances = manifold.cdist(torch.from_numpy(points[sample])).numpy()
     silhouettes = {1: 0.0}  # for points that all coincide
-    for count in range(2, min(_MOST_CLUSTERS, len(points) // 2) + 1):
-        clusters = cut(tree, count)[sample]
-        if len(set(clusters)) > 1:
-            silhouettes[count] = metrics.silhouette_score(distances, clusters, metric="precomputed")
+    for count in _worthwhile_cuts(tree):
+        everyone = cut(tree, count)
+        clusters = everyone[sample]
+        # A point whose fellows were not drawn has no silhouette, unlike one that has none.
+        known = (np.bincount(clusters)[clusters] > 1) | (np.bincount(everyone)[clusters] == 1)
+        if 1 < len(set(clusters)) < len(sample):
+            each = metrics.silhouette_samples(distances, clusters, metric="precomputed")
+            silhouettes[count] = float(each[known].mean())
     return max(silhouettes, key=silhouettes.__getitem__)
+
+
+def _worthwhile_cuts(tree: Array) -> list[int]:
+    """All coarse cuts, and the fine ones where the tree's height falls most steeply."""
+    counts, heights = np.arange(2, (len(tree) + 1) // 2 + 1), tree[::-1, 2]
+    coarse, fine = counts[counts <= _COARSE_CUTS], counts[counts > _COARSE_CUTS]
+    fine = fine[heights[fine - 2] > 0]
+    steepest = np.argsort(heights[fine - 1] / heights[fine - 2], kind="stable")[:_FINE_CUTS]
+    return sorted([*coarse.tolist(), *fine[steepest].tolist()])
 
 
 def _flat_scores(labels: Array, clusters: Array) -> dict[str, float]:

@@ -10,26 +10,39 @@ _RARE = 0.05  # the variance of a flag that is set in a twentieth of the rows
 _ROWS, _SPLITS, _NEIGHBOURS = 1000, 8, 10
 
 
+def magnitude(rows: Tensor) -> Tensor:
+    """A power of two near each column's greatest value. Over it, no square overflows or is lost."""
+    largest = rows.abs().amax(0) if len(rows) else rows.new_ones(rows.shape[1:])
+    return torch.where(largest > 0, largest / (2 * largest.frexp().mantissa), 1)
+
+
+def deviations(rows: Tensor, correction: int = 1) -> Tensor:
+    """``rows.std(0)``, at any scale."""
+    unit = magnitude(rows)
+    return (rows / unit).std(0, correction=correction) * unit
+
+
 def share_a_unit(rows: Tensor) -> bool:
     """Whether the columns are better left in proportion than each brought to deviation 1.
 
     Standardising turns a nearly constant column into loud noise. But where units differ, leaving
     the columns alone lets the one with the largest numbers decide everything.
     """
+    is_binary = ((rows == 0) | (rows == 1)).all(0)
+    is_flag, rows = is_binary & (rows.var(0) > _RARE), rows / magnitude(rows.flatten())
     ranges = rows.amax(0) - rows.amin(0)
-    rows, ranges = rows[:, ranges > 0], ranges[ranges > 0]
+    rows, flags, ranges = rows[:, ranges > 0], is_flag[ranges > 0], ranges[ranges > 0]
     if len(ranges) < 2:
         return False
     if ranges.max() <= _ALIKE * ranges.quantile(0.25):
         return True
-    flags = ((rows == 0) | (rows == 1)).all(0) & (rows.var(0) > _RARE)
     if 2 * flags.sum() > len(flags):  # they have no unit to share with the wider columns
         return False
     # Some columns are much narrower: noise, or in another unit. The better neighbours tell which.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)  # the answer is the table's, whatever the seed
         sample = rows[torch.randperm(len(rows))[:_ROWS]] - rows.mean(0)
-        shared, standard = sample / sample.std(), (sample / rows.std(0)).asinh()
+        shared, standard = sample / sample.std(), (sample / deviations(rows)).asinh()
         halves = [torch.randperm(len(ranges)).chunk(2) for _ in range(_SPLITS)]
         halves += [pair[::-1] for pair in halves]
         return _agreement(shared, standard, halves) > _agreement(standard, standard, halves)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypermath.examples.clustering import HierarchicalAutoencoder
+from hypermath.examples.clustering import HierarchicalAutoencoder, scoring
 from hypermath.examples.clustering.main import main as cluster
 from hypermath.examples.clustering.scoring import tree_scores
 from hypermath.examples.clustering.units import share_a_unit
@@ -91,8 +91,9 @@ def test_images_in_any_layout_and_range_give_one_result():
     assert adjusted_rand_score(np.arange(32) % 2, model.labels_) == 1
     for other in (images[:, None], images[..., None], images / 255, 2.0 * images - 100):
         np.testing.assert_allclose(clone(model).fit_transform(other), model.embedding_, atol=1e-3)
-    with pytest.warns(UserWarning, match="0.00392 times as bright"):
+    with pytest.raises(ValueError, match=r"0\.00392 times as bright"):
         model.predict(images / 255)
+    assert model.predict(images // 100).shape == (32,)  # dark, but bytes too
     with pytest.raises(ValueError, match=r"shape \(1, 12, 10\), but those of X have \(1, 12, 9\)"):
         model.predict(images[..., :9])
 
@@ -177,3 +178,24 @@ def test_a_checkpoint_of_format_1_opens_as_an_estimator(tmp_path):
     shutil.copy(folder / "rows.npy", tmp_path / "checkpoint.pt")
     with pytest.raises(ValueError, match="is damaged"):
         HierarchicalAutoencoder.load(tmp_path)
+
+
+@pytest.mark.parametrize(("blobs", "size"), [(4, 50), (50, 15), (333, 9)])
+def test_the_automatic_cut_finds_any_number_of_distant_groups(blobs, size):
+    rng, space = np.random.default_rng(0), hm.Euclidean()
+    points = rng.normal(size=(blobs, 16)).repeat(size, 0) + rng.normal(0, 0.05, (blobs * size, 16))
+    tree = scoring.build_tree(torch.tensor(points), None, None)[0]
+    assert scoring.best_cut(tree, points, space) == blobs
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize("units", [[1, 1, 1, 1], [1, 1e3, 1e-3, 1]])
+def test_the_scale_of_a_table_changes_nothing(units, form):
+    rows = (
+        np.random.default_rng(0).normal(size=(30, 4)) + 9 * np.eye(4)[np.arange(30) % 3]
+    ) * units
+    expected = quick().fit(form(rows))
+    for scale in (2.0**530, 2.0**-560):
+        model = quick().fit(form(rows * scale))
+        assert model.scaling_ == expected.scaling_
+        np.testing.assert_allclose(model.embedding_, expected.embedding_, atol=1e-5)
