@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.cells import kind_of
-from ..common.cli import InputError, say
-from ..common.numerals import gaps_in, readings, unit_of
+from ..common.cli import InputError
+from ..common.numerals import gaps_in, kind_of_text, readings
+from ..common.rows import only_items, spans_columns, without_group_titles
 from ..common.sheets import Cells, Sheet, looks_numeric
-from .rows import only_items
 
 _SAMPLE = 50
 _ASK = "pass --header yes if that line names the columns, or else --header no"
@@ -23,15 +22,30 @@ def split_header(
     """``told`` is the value of --header. ``known`` has headings that a flag or a model names."""
     if told == "yes" and sheet.above and any(map(looks_numeric, sheet.cells[0, 1:])):
         told = None  # R's header is a cell short, and so stands above the rows
+    if told != "no":
+        sheet = without_group_titles(sheet)
+    if told is None and spans_columns(sheet):
+        _refuse_numbers_as_headings(sheet)
     headed = _has_header(sheet, known) if told is None else told == "yes"
     if headed and len(sheet.cells) == 1:
         raise InputError(f"{sheet.path} holds no rows of data")
     header = sheet.above if told is None else None
     if headed:
         header, sheet = [str(cell) for cell in sheet.cells[0]], sheet.take(slice(1, None))
-    elif told is None and sheet.cells[0].tolist() == ["0", "1"]:  # or pandas's two headings
-        say(f"{sheet.place(0)} is taken for data; if 0 and 1 name the columns, pass --header yes.")
     return header, only_items(sheet)
+
+
+def _refuse_numbers_as_headings(sheet: Sheet) -> None:
+    """Below the titles of groups, such as Sales and Costs, the headings may be years."""
+    values = readings(sheet.cells[1 : _SAMPLE + 1])["."]
+    years = ((values >= 1800) & (values <= 2100) & (values == values.round()))[
+        :, ~np.isnan(values[0])
+    ]
+    if years.size and years[0].all() and not years[1:].all(1).any():
+        raise InputError(
+            f"{sheet.place(1)} may hold years as headings; if so, leave out the line above with "
+            f"--skip-line {sheet.lines[0]}, and in either case pass --header yes"
+        )
 
 
 def _has_header(sheet: Sheet, known: Collection[str]) -> bool:
@@ -49,9 +63,9 @@ def _has_header(sheet: Sheet, known: Collection[str]) -> bool:
     typed, fitting = numeric.copy(), numeric & numbers[0]
     if not (words & numeric).any() or fitting.any():
         for i in np.flatnonzero(~numeric)[:_SAMPLE]:
-            kind = _kind(cells[1:, i])
+            kind = kind_of_text(cells[1:, i])
             typed[i] = kind not in ("category", "empty")
-            fitting[i] = typed[i] and _kind(cells[:1, i]) == kind
+            fitting[i] = typed[i] and kind_of_text(cells[:1, i]) == kind
     misfits = typed & words & ~fitting
     if misfits.any() and not fitting.any():
         return True
@@ -70,10 +84,6 @@ def _has_header(sheet: Sheet, known: Collection[str]) -> bool:
     if reason := _sets_apart(values[:, numeric & fitting]):
         raise InputError(f"{sheet.place(0)} {reason}; {_ASK}")
     return False if fitting.any() else _heads_categories(sheet)
-
-
-def _kind(column: Cells) -> str:
-    return "number" if unit_of(column) else kind_of(pd.Series(column))
 
 
 def _counts(values: NDArray[np.float64]) -> bool:
@@ -98,6 +108,8 @@ def _sets_apart(values: NDArray[np.float64]) -> str | None:
     years = whole & ordered & ((values >= 1800) & (values <= 2100)).all(1)
     if width > 2 and even[0] and not even[1:3].any():
         return "rises evenly, as years or column numbers do"
+    if values[0].tolist() == [0, 1] and not whole[1:].any():
+        return "holds 0 and 1, as pandas heads two columns"
     if years[0] and not years[1:].any():
         return "may hold years"
     below = pd.DataFrame(values[1:])

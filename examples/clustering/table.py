@@ -12,18 +12,20 @@ from numpy.typing import NDArray
 
 from ..common.cells import CellError, DateOrderError, as_numbers, as_words, is_gap, kind_of
 from ..common.cli import InputError, say
-from ..common.encoding import Encoding
+from ..common.encoding import Column, Encoding
 from ..common.numerals import with_numbers
 from ..common.sheets import (
     PARQUET,
     Sheet,
     find_column,
     is_index,
+    lookalikes,
+    misspelt,
+    own_flag,
     place,
     read_parquet,
     read_sheet,
     tidy,
-    warn_of_lookalikes,
 )
 from .header import split_header
 
@@ -54,14 +56,21 @@ def read_table(
     kinds = [known.get(title, "category" if i in codes else None) for i, title in zip(kept, titles)]
     try:
         features = _typed(frame[kept], sheet, kinds, args).set_axis(titles, axis=1)
-        encoding = encoding or Encoding.fit(features)
+        encoding = encoding or _without_ids(Encoding.fit(features), features, bool(header or sheet))
         values = encoding.transform(features)
     except CellError as error:
         # Headings may repeat, so only the encoding goes by them.
         column = kept[titles.index(error.column)] if error.column in titles else error.column
-        raise InputError(_message(path, header, cast(int, column), error)) from None
+        message = _message(path, header, cast(int, column), error)
+        if sheet is not None and not error.remedy and error.row in frame.index[[0, -1]]:
+            message += f"; if the line is no item, pass {own_flag(args, 'skip-line')} {error.row}"
+        raise InputError(message) from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
+    if not args.keep_lookalikes:
+        coded = [i for i, column in zip(kept, encoding.inputs) if fitted and column.categories]
+        for i in coded if label is None else [*coded, label]:
+            _refuse_lookalikes(path, as_words(frame[i]))
     _report(path, encoding, features, fitted)
     _warn_of_empty_rows(path, encoding, features)
     labels = None if label is None else _labels(path, frame[label], not (header or sheet))
@@ -167,20 +176,37 @@ def _message(path: Path, header: list[str] | None, column: int, error: CellError
     return f"{place(path, error.row)}, column {column + 1}{heading}: {error.fault}; {remedy}"
 
 
+def _refuse_lookalikes(path: Path, words: pd.Series) -> None:
+    if pair := lookalikes(words):
+        raise misspelt(place(path, words.index[words == pair[0]][0]), *pair)
+
+
 def _report(path: Path, encoding: Encoding, features: pd.DataFrame, fitted: bool) -> None:
     whose = f"of {path}" if fitted else "as the model found them in its own table"
     say("\n  ".join([f"The columns {whose}:", *encoding.describe()]))
     if not fitted:
         for line in encoding.surprises(features):
             say(f"In {path}, {line}.")
-    for column in encoding.inputs:
-        warn_of_lookalikes(column.categories)
-    for title, column in features.iloc[:, :3].items():
-        if column.dtype.kind not in "iuf" or len(column) < 10 or not column.is_unique:
-            continue
-        steps = np.diff(column.to_numpy(np.float64, na_value=np.nan))
-        if (steps == 1).all() or re.search(r"(?i:(^|[\W_])id)$|[a-z]I[Dd]$", title):
-            say(f"Warning: {title} looks like ids, yet counts as a feature; see --name-column.")
+
+
+def _without_ids(encoding: Encoding, features: pd.DataFrame, is_table: bool) -> Encoding:
+    """Ids measure nothing, and in a sorted table they would betray the classes."""
+    inputs = [
+        Column(c.name, "text") if c.kind == "number" and _holds_ids(features.iloc[:, i]) else c
+        for i, c in enumerate(encoding.inputs)
+    ]
+    return Encoding(inputs) if is_table and any(c.outputs for c in inputs) else encoding
+
+
+def _holds_ids(column: pd.Series) -> bool:
+    """Distinct whole numbers that are headed as ids, or that count the rows."""
+    named = re.search(r"(?i:(^|[\W_])id)$|[a-z]I[Dd]$", column.name)
+    if not named and not re.fullmatch(r"(?i)column 1|index|row|n[or]\.?", column.name):
+        return False
+    values = as_numbers(column, "number")
+    if named:
+        return bool(len(values) > 2 and column.is_unique and (values % 1 == 0).all())
+    return bool(len(values) >= 10 and values[0] in (0, 1) and (np.diff(values) == 1).all())
 
 
 def _warn_of_empty_rows(path: Path, encoding: Encoding, features: pd.DataFrame) -> None:
@@ -193,18 +219,19 @@ def _warn_of_empty_rows(path: Path, encoding: Encoding, features: pd.DataFrame) 
             return
     say(
         f"Warning: {place(path, rows.index[0])} has only gaps for its features, yet counts as an "
-        f"item; delete it if it is none. Such rows in all: {len(rows):,}."
+        f"item; leave it out if it is none. Such rows in all: {len(rows):,}."
     )
 
 
 def _names_among(features: pd.DataFrame, encoding: Encoding) -> list[str] | None:
     """The first column that is left out, and has a short text of its own for each row."""
-    for column in encoding.inputs:
-        if column.kind == "text":
-            words = as_words(features.iloc[:, list(features).index(column.name)])
-            if words.is_unique and words.str.len().between(1, 80).all():
-                say(f"The rows are named by {column.name}; --name-column chooses another.")
-                return [tidy(word) for word in words]
+    left_out = [c.name for c in encoding.inputs if c.kind == "text"]
+    columns = [features.iloc[:, list(features).index(name)] for name in left_out]
+    for column in sorted(columns, key=lambda column: kind_of(column) == "number"):  # ids last
+        words = as_words(column)
+        if words.is_unique and words.str.len().between(1, 80).all():
+            say(f"The rows are named by {column.name}; --name-column chooses another.")
+            return [tidy(word) for word in words]
     return None
 
 
@@ -215,5 +242,4 @@ def _labels(path: Path, column: pd.Series, as_stored: bool) -> NDArray[np.generi
     if (words == "").any():
         line = words.index[words == ""][0]
         raise InputError(f"{place(path, line)}, column {column.name + 1}: the label is missing")
-    warn_of_lookalikes(words)
     return np.array(words.tolist())

@@ -115,11 +115,16 @@ def add_text_flags(parser: Parser) -> None:
     add("--separator", help="one character, 'tab' or 'space'; found from the file by default")
     add("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16; UTF-8 by default")
     add("--sheet", help="of a workbook with several tables: a name, or a number from 1")
+    add("--skip-line", type=at_least(1), action="append", help="a line to leave out; repeatable")
+    add("--keep-lookalikes", action="store_true", help="names such as Dairy and dairy are two")
     if parser.example != "taxonomy":
         add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
         add("--category-column", action="append", help="its numbers are mere codes; repeatable")
     if parser.example != "clustering":
         add("--edge-columns", help="as in child,parent; more for levels, or one that holds paths")
+        add("--list-separator", help="what parts several parents in a cell, 'space', or 'none'")
+        add("--gap", help="the text that means no parent or no level, such as NA or 0, or ''")
+        add("--fill-down", choices=["yes", "no"], help="whether empty levels repeat the row above")
 
 
 def fill_defaults(args: argparse.Namespace, **defaults: object) -> None:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .cells import CellError, is_gap
+from .cells import CellError, is_gap, kind_of
 from .cli import say
-from .sheets import Cells, Stored
+from .sheets import Cells, Stored, looks_numeric
 
 _SAMPLE = 200
 _FEW = 10  # so many distinct values may be bands, such as <18 and >65
@@ -16,7 +16,8 @@ _AMOUNT = re.compile(
     r"(?P<sign>[-−]?)(?P<currency>[$€£¥₹]?) ?(?P<number>[-+−]?[\d.,' ]*\d)"
     r"(?P<unit> ?[%$€£¥₹]| ?°[CF]?| [^\W\d]\S{0,5}|[mk]g|[mck]m|m[ls])?"
 )
-_NEGATIVE = re.compile(r"\(([^()]*\d[^()]*)\)|([\d.,]*\d)-|–([\d.,]*\d)")  # (5), 5- and –5
+# (5), 5- and –5. A year, as in 1995-, starts a span.
+_NEGATIVE = re.compile(r"\(([^()]*\d[^()]*)\)|(?!(?:19|20)\d\d-)([\d.,]*\d)-|–([\d.,]*\d)")
 _NUMERAL = re.compile(r"[^\w#]*\d[\d,\s]*(\.\d+)?\W*")  # a number in any dress, as <5 or ="5"
 
 
@@ -88,6 +89,12 @@ def _meant_as_numbers(cells: Cells, readable: NDArray[np.bool_]) -> bool:
     distinct = set(cells)
     numerals = set(cells[readable]) | set(filter(_NUMERAL.fullmatch, distinct))
     return 2 * len(numerals) > len(distinct) and len(distinct) > min(_FEW, len(cells) / 2)
+
+
+def kind_of_text(column: Cells) -> str:
+    """As ``kind_of``, but amounts and decimal commas are numbers too."""
+    numeric = 2 * sum(map(looks_numeric, column)) > (column != "").sum()
+    return "number" if numeric or unit_of(column) else kind_of(pd.Series(column))
 
 
 def unit_of(column: Cells) -> str | None:

@@ -33,6 +33,8 @@ _SOURCES = "input", "edges", "features"
 # Flags that change nothing about the result. The data's fingerprint stands for those that read it.
 _INCIDENTAL = {"out", "overwrite", "device", "compile", "data", "download", "model_file", *_SOURCES}
 _INCIDENTAL |= {"sheet", "features_sheet", "dates", "category_column", "edge_columns"}
+_INCIDENTAL |= {"skip_line", "features_skip_line", "list_separator", "gap", "fill_down"}
+_INCIDENTAL |= {"keep_lookalikes"}
 
 
 def load_checkpoint(path: Path, example: str) -> dict[str, Any]:

@@ -39,13 +39,25 @@ class Sheet(NamedTuple):
     def take(self, rows: Any) -> "Sheet":
         return self._replace(cells=self.cells[rows], lines=self.lines[rows])
 
-    def place(self, row: int) -> str:
+    def place(self, row: int | np.integer[Any]) -> str:
         return place(self.path, self.lines[row])
+
+    def place_of(self, text: str) -> str:
+        """That of the first cell with this text, or else of the first that holds it."""
+        found = (self.cells == text).any(1)
+        if not found.any():
+            found = np.array([any(text in cell for cell in row) for row in self.cells])
+        return self.place(found.argmax())
 
 
 def place(path: Path, line: object) -> str:
     binary = path.suffix.lower() in (*_WORKBOOKS, *PARQUET, ".npy")
     return f"{path}, {'row' if binary else 'line'} {line}"
+
+
+def own_flag(args: argparse.Namespace, name: str) -> str:
+    """A program that reads two files has some flags twice."""
+    return getattr(args, "flag_prefix", "--") + name
 
 
 def looks_numeric(cell: str) -> bool:
@@ -68,14 +80,26 @@ def find_column(flag: str, key: str, header: list[str] | None, width: int) -> in
     raise InputError(f"{flag} {key}: give a number from 1 to {width}, -1 for the last{headings}")
 
 
-def warn_of_lookalikes(names: Iterable[str]) -> None:
-    """Say so if two names differ only in case, width or a final period. They stay two."""
+def likeness(name: str) -> str:
+    """The same for names that differ only in case, width, spaces, a final period or first zeros."""
+    name = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+    return name.lstrip("0") if name.isdigit() else name
+
+
+def lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
+    """A name, and an earlier one that looks like it. Short codes, such as Aa and AA, never do."""
     seen: dict[str, str] = {}
-    for name in sorted(set(names)):
-        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if first != name:
-            say(f"Warning: {first!r} and {name!r} look alike, but count as two.")
-            return
+    for name in dict.fromkeys(names):
+        if len(name) > 2 and (first := seen.setdefault(likeness(name), name)) != name:
+            return name, first
+    return None
+
+
+def misspelt(place: str, name: str, other: str) -> InputError:
+    return InputError(
+        f"{place}: {name!r} looks like {other!r}; spell them alike, or pass --keep-lookalikes if "
+        "they are two"
+    )
 
 
 def tidy(cell: object) -> str:
@@ -106,11 +130,14 @@ def read_sheet(path: Path, args: argparse.Namespace, paths: bool = False) -> She
     if not path.is_file():
         raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}")
     if path.suffix.lower() in _WORKBOOKS:
-        chosen, flag = getattr(args, "sheet", None), getattr(args, "sheet_flag", "--sheet")
-        split = _split_workbook(path, chosen, flag)
+        split = _split_workbook(path, getattr(args, "sheet", None), own_flag(args, "sheet"))
     else:
         split = split_text(path, args, paths)
-    sheet = _trimmed(path, split)
+    kept = ~np.isin(split.lines, getattr(args, "skip_line", None) or [])
+    split = split._replace(
+        cells=split.cells[kept], lines=split.lines[kept], widths=split.widths[kept]
+    )
+    sheet = _trimmed(path, split, args, paths)
     if split.cells.shape[1] == 1 and split.separator and not paths:
         raise InputError(f"{path} has only one column; see --separator")
     return sheet
@@ -135,7 +162,7 @@ def _split_workbook(path: Path, key: str | None, flag: str) -> Split:
     return Split(cells, np.arange(len(cells)) + 1, np.full(len(cells), cells.shape[1]))
 
 
-def _trimmed(path: Path, split: Split) -> Sheet:
+def _trimmed(path: Path, split: Split, args: argparse.Namespace, paths: bool) -> Sheet:
     cells: Cells = np.asarray(np.frompyfunc(tidy, 1, 1)(split.cells))
     rows = np.flatnonzero((cells != "").any(1))
     if not len(rows):
@@ -155,10 +182,13 @@ def _trimmed(path: Path, split: Split) -> Sheet:
     if not fits[rows].all():
         row = rows[~fits[rows]][0]
         short = widths[row] < width
+        lineages = paths and split.separator in (";", "|")
+        as_paths = ", and --separator tab reads each line as a path" if lineages else ""
         cause = "the value is missing" if short else "quote a cell that holds the separator"
         raise InputError(
             f"{place(path, lines[row])}, column {min(widths[row], width) + 1}: {cause}; this row "
-            f"has {widths[row]} columns, and others have {width}"
+            f"has {widths[row]} columns, and others have {width}; {own_flag(args, 'skip-line')} "
+            f"{lines[row]} leaves it out{as_paths}"
         )
     for row in titles:
         text = " ".join(cells[row]).strip()[:60]

@@ -17,11 +17,12 @@ from numpy.typing import NDArray
 from .cli import InputError, say
 
 _SEPARATORS = "\t", ";", "|", ",", " "  # where two fit, the earlier is less likely part of a cell
-_COMMENT = r"^[^\S\n]*(?:#+(?: |$)|%+ |//|;;;+ \S).*"
+_COMMENT = r"^[^\S\n]*(?:#+(?: |$)|%+ |//|;;;+ \S|#q2:).*"
 _SAMPLE = 500
 
 # Between the steps of a path, as in Food > Dairy. The first is never a mere part of a name.
 STEPS = r"\s*(?<![-=])[>»›]\s*", r"\s*::\s*", r"\s*[/\\]\s*"
+LINEAGE = r"(?:[Rr]oot; ?)?\w{1,3}?__[^;|\t]*[;|] ?\w{1,3}?__"  # as in k__Bacteria; p__Firmicutes
 
 
 class Split(NamedTuple):
@@ -41,12 +42,19 @@ def split_text(path: Path, args: argparse.Namespace, paths: bool) -> Split:
     if given is not None and (len(given.encode()) != 1 or given in '"\r\n'):
         raise InputError(f"--separator must be one character, 'tab' or 'space'; got {given!r}")
     mark, *rivals = [given] if given else _separators(text, paths)
+    if mark == " " and paths and not given and (line := _indented_name(text)):
+        raise InputError(
+            f"{path}, line {line} is indented as in an outline; indent each level by a tab, or if "
+            "the lines are edges, pass --separator space"
+        )
     if mark == " ":
         text = "\n".join(line.strip() for line in text.split("\n"))
     data, outline = _outline(text, mark)
     spans = np.array([1 + row.count("\r") for row in outline])
     lines = spans.cumsum() - spans + 1
     widths = np.array([1 + row.count(mark) for row in outline])
+    if paths and mark == "\t" and not re.search(r"[^\t\n]\t+[^\t\n]", data):
+        widths[:] = widths.max()  # an outline needs no tabs after its names
     heading = mark.join(map(str, range(widths.max())))  # so that no row sets the width
     try:
         frame = pd.read_csv(
@@ -123,6 +131,15 @@ def _separators(text: str, paths: bool) -> list[str]:
         rows = _outline(head, mark)[1] if mark in head else []
         widths = Counter(row.count(mark) for row in rows if mark in row.rstrip(f"{mark} "))
         fits[mark] = max(widths.values(), default=0)
+    if paths and "\n\t" in head and not any("\t" in line.strip("\t") for line in sample):
+        return ["\t"]  # an outline
+    first = head.partition("\n")[0]
+    ranks_are_columns = re.search("[;|]", first) and not re.search(LINEAGE, first)  # Kingdom;Phylum
+    if paths and re.search(rf'(?m)(^|[\t,"]){LINEAGE}', head) and not ranks_are_columns:
+        return ["," if fits[","] > max(fits["\t"], len(sample) / 2) else "\t"]
+    # A mark that the header lacks stands within cells, unless the commas are decimal ones.
+    if "," in first and not re.search(r"(?m)[;|] *-?\d+,\d+ *([;|]|$)", head):
+        fits |= {mark: 0 for mark in ";|" if mark not in first and fits[mark] < fits[","]}
     stepped = [sum(bool(re.search(step, line)) for line in sample) for step in STEPS]
     if paths and 2 * max(stepped) >= len(sample):
         if 2 * stepped[0] >= len(sample) and any(" > " in line for line in sample):
@@ -133,6 +150,14 @@ def _separators(text: str, paths: bool) -> list[str]:
     mark = next(mark for mark, fit in fits.items() if fit >= 0.6 * max(fits.values()))
     rivals = [other for other in ";|," if other != mark and fits[other] == fits[mark]]
     return [mark] if mark == "\t" else [mark, *rivals]
+
+
+def _indented_name(text: str) -> int | None:
+    """The first such line, if the lines differ in their number of words, as no table's do."""
+    indented = re.search(r"(?m)^  +([-*] )?[^\W\d]", text)
+    if indented and len({len(line.split()) for line in filter(_holds_data, text.split("\n"))}) > 1:
+        return text.count("\n", 0, indented.start()) + 1
+    return None
 
 
 def _holds_data(line: str) -> bool:

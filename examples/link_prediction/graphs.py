@@ -68,7 +68,8 @@ def _own(args: argparse.Namespace) -> Graph:
     if args.features is None:
         return Graph(names, edges, None)
     by_number = args.features.suffix.lower() == ".npy" and args.name_column is None
-    own = {"sheet": args.features_sheet, "sheet_flag": "--features-sheet"}
+    own = {"sheet": args.features_sheet, "skip_line": args.features_skip_line}
+    own |= {"flag_prefix": "--features-"}
     flags = argparse.Namespace(**vars(args) | own)
     table = read_table(args.features, flags, expected=() if by_number else names)
     listed = table.names or [str(row) for row in range(len(table.values))]

@@ -33,6 +33,7 @@ def build_parser() -> cli.Parser:
     add("edges", type=Path, nargs="?", help="a table with the two ends of an edge in each row")
     add("--features", type=Path, help="a table of a name and features a node, or a .npy array")
     add("--features-sheet", help="its sheet, in a workbook with several tables")
+    add("--features-skip-line", type=cli.at_least(1), action="append", help="a line to leave out")
     add("--name-column", help="its names: a heading, a number from 1, or -1; the first by default")
     add("--ignore-column", action="append", default=[], help="a column to leave out; repeatable")
     add("--decimal", choices=[".", ","], help="its decimal mark; found from the file by default")

@@ -1,29 +1,27 @@
 """Read a list of edges, or a hierarchy that is written as paths or levels."""
 
 import argparse
-import re
-from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..common.cells import GAPS, as_words
+from ..common.cells import as_words
 from ..common.cli import InputError, say
 from ..common.sheets import (
     PARQUET,
     Sheet,
+    lookalikes,
     looks_numeric,
     read_parquet,
     read_sheet,
     tidy,
-    warn_of_lookalikes,
 )
-from .layout import find_layout
-from .paths import pairs_of_levels, pairs_of_paths
-
-_NEVER_NAMES = "", "null", "\\n", "nan", "<na>", "#n/a"
+from .embedding import Graph, has_cycle, roots_and_leaves
+from .headings import settle_direction
+from .layout import Layout, find_layout
+from .levels import pairs_of_levels
+from .pairs import pairs_of_edges
+from .paths import pairs_of_paths, step_of
 
 # The built-in hierarchy: each group, and its members.
 _INSTRUMENTS = {
@@ -43,11 +41,6 @@ _INSTRUMENTS = {
     "metal": "cymbal,gong,triangle",
     "keyboards": "piano,organ,harpsichord",
 }
-
-
-class Graph(NamedTuple):
-    names: list[str]
-    edges: NDArray[np.int64]  # (count, 2): a node, then its parent, ancestor or neighbour
 
 
 def builtin_graph() -> Graph:
@@ -72,32 +65,44 @@ def read_graph(path: Path, args: argparse.Namespace) -> Graph:
             f"{sheet.place(0)} heads a matrix, with a row and a column for each node; write a row "
             "for each edge instead"
         )
-    sheet, columns, titles = find_layout(sheet, told, getattr(args, "edge_columns", None))
-    numbers = ", ".join(str(i + 1) for i in columns)
-    if len(columns) == 1:
-        say(f"Reading paths from column {numbers}.")
-        pairs = pairs_of_paths(sheet, columns[0], told)
-    elif len(columns) > 2:
-        say(f"Reading levels from the columns {numbers}, the lowest first.")
-        pairs = pairs_of_levels(sheet.cells[:, columns[::-1]])
-    else:
-        if sheet.cells.shape[1] > 2:
-            say(f"Reading edges from the columns {columns[0] + 1} and {columns[1] + 1} alone.")
-        pairs = _pairs(sheet, *columns)
-    if titles is not None:
-        say(f"The nodes take their names from column {titles + 1}.")
-        pairs = _renamed(pairs, sheet, titles)
-    graph = _graph(pairs)
-    warn_of_lookalikes(graph.names)
+    chosen = getattr(args, "edge_columns", None)
+    layout = find_layout(sheet, told, chosen)
+    graph = _graph(_pairs(layout, told, args))
+    if not args.keep_lookalikes and (pair := lookalikes(graph.names)):
+        say(f"{pair[0]!r} and {pair[1]!r} look alike, and count as two.")
     if not len(graph.edges):
         raise InputError(f"{path} holds no edge between two different names")
+    if (
+        len(layout.columns) == 2
+        and not layout.nested
+        and not chosen
+        and not settle_direction(*map(layout.heading, (0, 1)))
+    ):
+        _refuse_doubtful_ends(layout, graph, not getattr(args, "undirected", True))
     return graph
+
+
+def _pairs(layout: Layout, header: str | None, args: argparse.Namespace) -> list[tuple[str, str]]:
+    sheet, columns = layout.sheet, layout.columns
+    numbers = ", ".join(str(i + 1) for i in (*columns, *layout.further))
+    if len(columns) == 1:
+        say(f"Reading paths from column {numbers}.")
+        return pairs_of_paths(sheet, columns[0], header, args)
+    if len(columns) > 2 or layout.nested:
+        say(f"Reading levels from the columns {numbers}, the lowest first.")
+        return pairs_of_levels(sheet, columns[::-1], args)
+    if sheet.cells.shape[1] > 2:
+        say(f"Reading edges from the columns {numbers} alone.")
+    if layout.titles is not None:
+        say(f"The nodes take their names from column {layout.titles + 1}.")
+    return pairs_of_edges(layout, args)
 
 
 def _from_parquet(path: Path) -> Sheet:
     frame = read_parquet(path)
     if frame.empty:
         raise InputError(f"{path} is empty")
+    frame = frame.map(lambda cell: str(cell.tolist()) if isinstance(cell, np.ndarray) else cell)
     columns = [[title, *map(tidy, as_words(column))] for title, column in frame.items()]
     return Sheet(path, np.array(columns, object).T, np.arange(len(frame) + 1))
 
@@ -109,50 +114,30 @@ def _is_matrix(sheet: Sheet) -> bool:
     return all(looks_numeric(cell) for cell in inner.ravel() if cell)
 
 
-def _pairs(sheet: Sheet, child: int, parent: int) -> list[tuple[str, str]]:
-    """A root is paired with itself."""
-    children, parents = sheet.cells[:, child].tolist(), sheet.cells[:, parent].tolist()
-    if "" in children:
-        place = sheet.place(children.index(""))
-        raise InputError(f"{place}, column {child + 1}: the name is missing")
-    known = set(children)
-    blanks = {name for name in set(parents) - known if name.lower() in GAPS}
-    others = set(parents) - blanks
-    numbered = all(re.fullmatch(r"-?\d+(\.0+)?", name) for name in known | others)
-    # pandas writes whole numbers as 1.0 in a column that has a gap, as a root's parent is.
-    if numbered and any("." in name for name in known) != any("." in name for name in others):
-        children, parents = (
-            [name if name in blanks else name.partition(".")[0] for name in column]
-            for column in (children, parents)
+def _refuse_doubtful_ends(layout: Layout, graph: Graph, directed: bool) -> None:
+    """Where neither a flag nor a heading says what the columns are, the graph must bear it out."""
+    (child, parent), place = (i + 1 for i in layout.columns), layout.sheet.place(0)
+    if len(graph.edges) > 2 and len(np.unique(graph.edges)) == graph.edges.size:
+        raise InputError(
+            f"{place}: no two rows share a name, so columns {child} and {parent} may be a code and "
+            "its title; give a child's column and its parent's as --edge-columns"
         )
-    if not numbered:  # NA is a name like any other, unless it stands above the one root
-        doubtful = {name for name in blanks if name.lower() not in _NEVER_NAMES}
-        if others and others <= known:  # no other name can be the root
-            doubtful = {name for name in doubtful if parents.count(name) > 1}
-            for name in sorted(doubtful):
-                place = sheet.place(parents.index(name))
-                say(f"Warning: {place}: the parent {name} counts as a name; NULL would mean none.")
-        blanks -= doubtful
-    for name in sorted(blanks - {""}):
-        say(f"{sheet.place(parents.index(name))}: the parent {name} is taken to mean none.")
-    return [(a, a if b in blanks else b) for a, b in zip(children, parents)]
-
-
-def _renamed(pairs: list[tuple[str, str]], sheet: Sheet, column: int) -> list[tuple[str, str]]:
-    """Names in place of ids. Two nodes of one name keep their ids beside it."""
-    named: dict[str, str] = {}
-    for row, ((key, _), title) in enumerate(zip(pairs, sheet.cells[:, column])):
-        if title and named.setdefault(key, title) != title:
-            raise InputError(
-                f"{sheet.place(row)}: the id {key} is named both {named[key]!r} and {title!r}; "
-                "mend it, or pass --edge-columns to go by the ids alone"
-            )
-    bare = {key for pair in pairs for key in pair} - named.keys()
-    uses = Counter([*named.values(), *bare])
-    names = {key: title if uses[title] == 1 else f"{title} ({key})" for key, title in named.items()}
-    nobody = {"0", "-1"} - {key for key, _ in pairs}  # as databases write a root's parent
-    pairs = [(a, a if b in nobody else b) for a, b in pairs]
-    return [(names.get(a, a), names.get(b, b)) for a, b in pairs]
+    roots, leaves = map(len, roots_and_leaves(graph))
+    lower, upper = layout.sheet.cells[:, layout.columns].T
+    flat = roots + leaves >= len(graph.names)
+    slashed = (step := step_of(upper)) and not set(";|") & set(step)  # those may part a list
+    if flat and slashed and not step_of(lower) and "://" not in upper[0]:
+        raise InputError(
+            f"{place}: column {parent} may hold paths; pass --edge-columns {parent} if it does, or "
+            f"else --edge-columns {child},{parent}"
+        )
+    upside_down = roots >= 2 * leaves or len(set(graph.edges[:, 1])) == len(graph.edges)
+    if directed and roots > leaves and upside_down and not has_cycle(graph):
+        raise InputError(
+            f"{place}: with the children in column {child}, there are more roots ({roots:,}) than "
+            f"leaves ({leaves:,}); pass --edge-columns {parent},{child} if the children are in "
+            f"column {parent}, --edge-columns {child},{parent} if not, or --undirected"
+        )
 
 
 def _graph(pairs: list[tuple[str, str]]) -> Graph:

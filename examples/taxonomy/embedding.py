@@ -1,10 +1,20 @@
 """What is embedded and drawn of a graph."""
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from .edges import Graph
+
+class Graph(NamedTuple):
+    names: list[str]
+    edges: NDArray[np.int64]  # (count, 2): a node, then its parent, ancestor or neighbour
+
+
+def roots_and_leaves(graph: Graph) -> list[np.ndarray]:
+    return [np.setdiff1d(np.arange(len(graph.names)), side) for side in graph.edges.T]
 
 
 def adjacency(graph: Graph, closure: bool, undirected: bool) -> sparse.csr_array:

@@ -15,7 +15,8 @@ from ..common import cli
 from ..common.report import picture, write_csv
 from ..common.run import Run, fingerprint
 from . import embedding, recipes
-from .edges import Graph, builtin_graph, read_graph
+from .edges import builtin_graph, read_graph
+from .embedding import Graph
 
 EXAMPLE = "taxonomy"
 _FILES = "embeddings.npy", "names.npy", "embeddings.csv", "disk.png", "disk.html"
@@ -76,13 +77,9 @@ def _embed(run: Run, graph: Graph, links: sparse.csr_array, in_batches: bool) ->
 
 
 def _describe_ends(graph: Graph) -> str:
-    """More roots than leaves betray swapped columns."""
-    roots, leaves = (np.setdiff1d(np.arange(len(graph.names)), side) for side in graph.edges.T)
+    roots, leaves = embedding.roots_and_leaves(graph)
     shown = ", ".join(graph.names[node] for node in roots[:3]) + ", ..." * (len(roots) > 3)
-    text = f"Roots: {len(roots):,}{f' ({shown})' if shown else ''}. Leaves: {len(leaves):,}."
-    if len(roots) > len(leaves):
-        text += " If the parents come first, head the columns parent and child."
-    return text
+    return f"Roots: {len(roots):,}{f' ({shown})' if shown else ''}. Leaves: {len(leaves):,}."
 
 
 def _write(out: Path, graph: Graph, points: Tensor, manifold: hm.Manifold) -> None:

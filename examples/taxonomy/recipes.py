@@ -16,8 +16,7 @@ from hypermath.embedding import HierarchyEmbedding
 
 from ..common import cli
 from ..common.run import CHECKPOINT, Run, load_checkpoint, warm_cosine
-from .edges import Graph
-from .embedding import has_cycle
+from .embedding import Graph, has_cycle
 
 _SAVE_EVERY = 5  # seconds
 

@@ -70,9 +70,9 @@ def test_edges_read_the_same_however_they_were_saved(read, way, header):
 
 
 def test_names_that_look_alike(read, capsys):
-    graph = read(read_graph, "child,parent,note\nsea\xa0lion,e\u0301,x\nsea lion,é,y\nÉ,é,z")
-    assert graph.names == ["sea lion", "É", "é"]
-    assert "'É' and 'é' look alike" in capsys.readouterr().out
+    graph = read(read_graph, "child,parent\nsea\xa0lion,e\u0301té\nsea lion,été\nÉté,été")
+    assert graph.names == ["sea lion", "Été", "été"]
+    assert "'été' and 'Été' look alike" in capsys.readouterr().out
 
 
 def test_other_layouts(read):

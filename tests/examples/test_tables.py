@@ -99,6 +99,12 @@ def test_floats_are_read_to_the_last_bit(read):
         ("n,a,b\n,-,---\nx,1,2\ny,3,5\n,,\nSource: us,,\n* a note,,", "", [[1, 2], [3, 5]]),
         ("a,b\n1,2\n3,5\n\n7,", "", [[1, 2], [3, 5], [7, 3.5]]),
         (",a\n,1\n,2", "", [[1], [2]]),
+        (",Size,,Mass\nn,long,wide,dry\nx,1,2,3\ny,3,5,4", "", [[1, 2, 3], [3, 5, 4]]),
+        ("Size,Size\nlong,wide\n1,2\n3,5", "--header yes", [[1, 2], [3, 5]]),
+        ("n,a,b\n,kg,m\nx,1,2\ny,3,5", "--skip-line 2", [[1, 2], [3, 5]]),
+        ("a,coat\n1,fur\n2,fur\n3,Fur", "--keep-lookalikes", [[1, 0, 1], [2, 0, 1], [3, 1, 0]]),
+        ("a,genes\n1,Aa\n2,Aa\n3,AA", "", [[1, 0, 1], [2, 0, 1], [3, 1, 0]]),
+        ("n,a,b\nu;v,1,2\nw;x,3,5", "", [[1, 2], [3, 5]]),
         ("n,Na\nx,1\ny,2", "", [[1], [2]]),
         ('a,b,c\n"($1,200.50)",5-,–1\n($3),6-,–2\n$4,7,3', "--header yes", SIGNED),
         ("(1),(2)\n5kg,1\u2009200\n7kg,3", "", [[5, 1200], [7, 3]]),
@@ -140,6 +146,11 @@ def test_what_a_file_means(read, text, flags, values):
         ("a,d\n1,1/14/70\n2,1/13/65", "line 3.*the year needs its century"),
         ("b,b\n1,2\n4,x\n5,6", "line 3, column 2.*--ignore-column 2"),
         ("a\n1\n2", "only one column"),
+        ("a,coat\n1,fur\n2,fur\n3,Fur", "line 4: 'Fur' looks like 'fur'.*--keep-lookalikes"),
+        ("0,1\n1.5,2.5\n3.5,0.2", "line 1 holds 0 and 1.*--header"),
+        ("a,b\n1,1990\n2,1995-\n3,1991", "line 3.*'1995-' is no number"),
+        ("n,a,b\n,kg,m\nx,1,2\ny,3,5", "line 2.*--skip-line 2"),
+        (",Sales,,Costs,\nn,2019,2020,2019,2020\nx,1,2,3,4\ny,3,5,1,1", "line 2.*--skip-line 1"),
     ],
 )
 def test_an_ambiguous_table_names_the_line_and_the_flag(read, text, message):
@@ -151,8 +162,7 @@ def test_an_ambiguous_table_names_the_line_and_the_flag(read, text, message):
     ("text", "notice"),
     [
         ("n,a,b\nx,1,2\ny,,4\nSource: us,,", "line 4 has only gaps for its features"),
-        ("0,1\n1.5,2.5\n3.5,0.2", "line 1 is taken for data.*--header yes"),
-        ("a,b\n1,1990\n2,1995-\n3,1991", "column 2, amounts such as 1995- count as negative"),
+        ("a,b\n1,90\n2,95-\n3,91", "column 2, amounts such as 95- count as negative"),
     ],
 )
 def test_a_doubtful_reading_is_announced(read, text, notice, capsys):
@@ -163,9 +173,16 @@ def test_a_doubtful_reading_is_announced(read, text, notice, capsys):
 def test_ids_and_free_text(read, capsys):
     rows = [f"{1001 + i},item {i},{i % 3},seen on day {i % 11}" for i in range(12)]
     table = read("\n".join(["id,item,size,note", *rows]))
-    assert table.columns == ["id", "size"] and table.names[:2] == ["item 0", "item 1"]
-    said = capsys.readouterr().out
-    assert "item, note: names or free text, so left out" in said and "id looks like ids" in said
+    assert table.columns == ["size"] and table.names[:2] == ["item 0", "item 1"]
+    assert "id, item, note: names or free text, so left out" in capsys.readouterr().out
+    assert read("id,item,size,note\n7,new,5,x", "", table.encoding).values.tolist() == [[5]]
+
+
+@pytest.mark.parametrize(("header", "ids"), [("", True), ("No.,a\n", True), ("day,a\n", False)])
+def test_row_numbers_name_the_rows_and_measure_nothing(read, header, ids):
+    table = read(header + "".join(f"{i},{i % 3}.5\n" for i in range(1, 13)))
+    assert table.values[-1].tolist() == ([0.5] if ids else [12, 0.5])
+    assert table.names == ([str(i) for i in range(1, 13)] if ids else None)
 
 
 def test_an_earlier_encoding_types_the_columns(read, capsys):

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from hypermath.examples.common.cli import InputError
 from hypermath.examples.common.run import Run
 from hypermath.examples.taxonomy.edges import builtin_graph
 from hypermath.examples.taxonomy.main import main as embed
@@ -55,8 +56,10 @@ def test_an_interrupted_run_resumes_exactly(flags, tmp_path, monkeypatch):
     assert np.array_equal(whole, broken) and (whole.dtype == np.float64) == ("float64" in flags)
 
 
-def test_swapped_columns_are_pointed_out_and_a_lone_node_is_kept(tmp_path, capsys):
-    (tmp_path / "edges.csv").write_text("animal,cat\nanimal,dog\nanimal,eel\nstone,\n")
-    embed(f"{tmp_path}/edges.csv --header no --out {tmp_path}/out --dim 2 --epochs 1".split())
-    assert "(cat, dog, eel, ...). Leaves: 2. If the parents come first" in capsys.readouterr().out
+def test_swapped_columns_are_settled_by_a_flag_and_a_lone_node_is_kept(tmp_path):
+    (tmp_path / "edges.csv").write_text("animal,cat\nanimal,dog\nanimal,eel\nstone,stone\n")
+    flags = f"{tmp_path}/edges.csv --header no --out {tmp_path}/out --dim 2 --epochs 1"
+    with pytest.raises(InputError, match=r"more roots.*--edge-columns 2,1"):
+        embed(flags.split())
+    embed(f"{flags} --edge-columns 2,1".split())
     assert np.load(tmp_path / "out/embeddings.npy").shape == (5, 2)
