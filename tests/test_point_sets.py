@@ -130,6 +130,13 @@ def test_raw_rows_that_stopped_at_the_last_radius_are_refused(taker, dtype, mani
         TAKERS[taker](x, manifold)
 
 
+@pytest.mark.parametrize("taker", TAKERS)
+@pytest.mark.parametrize(("scale", "dtype"), EXTREMES[::2])
+def test_coordinates_whose_distances_overflow_are_refused(taker, scale, dtype):
+    with pytest.raises(ValueError, match="so far beyond the last radius"):
+        TAKERS[taker](torch.tensor(ROWS.astype(dtype)) * scale, hm.Lorentz(store_time=False))
+
+
 def test_stopped_points_are_found_after_a_cast_and_in_a_product():
     ball, rows = hm.PoincareBall(), torch.tensor(300 * ROWS, dtype=torch.float32)
     with pytest.raises(ValueError, match=r"last radius of torch\.float32"):

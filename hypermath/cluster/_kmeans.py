@@ -152,7 +152,7 @@ class _State(NamedTuple):
 def _assign(x: Tensor, manifold: RiemannianManifold, centres: Tensor, rounds: int = 0) -> _State:
     blocks = x.split(max(1, _BLOCK_ELEMENTS // len(centres)))
     distances, labels = joined((manifold.cdist(block, centres).min(1) for block in blocks), len(x))
-    problem = "gave NaN; shorten x if it is huge, and if c has changed since fit, fit again"
+    problem = "gave NaN; if c has changed since fit, fit again"
     require("KMeans", f"{type(manifold).__name__}.dist", ~distances.isnan().any(), problem)
     squares = widen(distances).square()
     require("KMeans", "x", ~squares.isinf(), "is so far out that its distances overflow; rescale x")

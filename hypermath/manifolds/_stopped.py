@@ -5,9 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from .._core.dtypes import widen
+from .._core.dtypes import cast, widen, working_dtype
 from .._core.modes import is_traced
 from ._klein import Klein
+from ._lorentz import Lorentz
 from ._manifold import Manifold
 from ._poincare import PoincareBall
 from ._product import Product
@@ -31,6 +32,11 @@ def refuse_stopped(operation: str, name: str, x: Tensor, manifold: RiemannianMan
         return
     glanced = rows[:: len(rows) // _GLANCED | 1]
     dtype = rows.dtype
+    if isinstance(manifold, Lorentz) and _overflows(glanced):
+        raise ValueError(
+            f"{operation}: points in {name} lie so far beyond the last radius that their distances "
+            "overflow; pull them back with projx, or standardise features before from_euclidean"
+        )
     if dtype == torch.float64 and glanced.equal(glanced.float().double()):
         dtype = torch.float32  # they were made in it, and stopped at its last radius
     if not _count_stopped(glanced, manifold, dtype):
@@ -43,6 +49,10 @@ def refuse_stopped(operation: str, name: str, x: Tensor, manifold: RiemannianMan
             "only their direction. A row's length becomes its radius, so standardise or shorten "
             "the features before from_euclidean, or lower c"
         )
+
+
+def _overflows(x: Tensor) -> bool:
+    return bool(cast(x, working_dtype(x.dtype)).square().sum(-1).isinf().any())
 
 
 @torch.no_grad()
