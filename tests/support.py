@@ -134,6 +134,11 @@ class LorentzMultiheadAttention(hm.nn.LorentzMultiheadAttention):
         return super().forward(x, x, x, need_weights=False, is_causal=True)[0]
 
 
+class SelfAttention(hm.nn.LorentzMultiheadAttention):
+    def forward(self, x):
+        return super().forward(x, x, x)[0]
+
+
 class LorentzResidual(hm.nn.LorentzResidual):
     def forward(self, x):
         return super().forward(x, x.roll(1, 0))
@@ -173,6 +178,17 @@ LAYERS = {
     ),
     "GraphConv": (partial(GraphConv, 3, 2), (4, 3)),
 }
+DEFAULT_LAYERS = LAYERS | {
+    "ExpMap": (hm.nn.ExpMap, (4, 3)),
+    "LorentzActivation": (hm.nn.LorentzActivation, MAP),
+    "LorentzMultiheadAttention": (partial(SelfAttention, 8, 2), (12, 8)),
+    "LorentzTransformerEncoderLayer": (
+        partial(hm.nn.LorentzTransformerEncoderLayer, 8, 2),
+        (12, 8),
+    ),
+}
+"""With no arguments but sizes, so with dropout where that is the default."""
+
 LAYER_CASES = [
     (name, model)
     for name in LAYERS

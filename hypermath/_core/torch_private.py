@@ -62,6 +62,9 @@ in_func_transform = _find("_C._are_functorch_transforms_active", _refuses_probe)
 is_batched_gradient = _find("_C._functorch.is_legacy_batchedtensor", _lacks_storage)
 """Whether a gradient stands for many, as under ``is_grads_batched=True``."""
 
+cpu_has_tf32 = _find("cpu._is_amx_fp16_supported", lambda: True)
+"""Whether this processor has the instructions with which oneDNN rounds products to TF32."""
+
 if TYPE_CHECKING:
     BatchNormBase = nn.BatchNorm1d
 else:
@@ -79,6 +82,15 @@ def is_exporting() -> bool:
     """``torch.compiler.is_exporting``, which in torch 2.9 is also true under ``torch.compile``."""
     flag = getattr(torch.compiler, "_is_exporting_flag", None)
     return torch.compiler.is_exporting() if flag is None else flag
+
+
+def is_symbolic() -> bool:
+    """Whether ``make_fx`` traces, or tensors are fake. No value can then be read."""
+    try:
+        mode, keys = attrgetter("_C._get_dispatch_mode", "_C._TorchDispatchModeKey")(torch)
+        return mode(keys.PROXY) is not None or mode(keys.FAKE) is not None
+    except AttributeError:
+        return False
 
 
 def may_have_duals() -> bool:

@@ -2,37 +2,64 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from .._core.checks import check_broadcast, check_floating
 from .._core.dtypes import cast, result_dtype, wide_dtype, widen
+from .._core.reading import largest, read_bounds
 from .._engine.weighted import dense_sums, sparse_sums
 from .._geometry.means import sum_norm, time_excess
 from ._arguments import require_weights
+from ._far_sums import all_distances, centroid_of_mean, paired_distances
 from ._model import Model
 
 Sums = Callable[[Tensor], tuple[Tensor, Tensor]]
+Spreads = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+_NEAR = 2.0**10  # the cosh² r up to which sums alone serve points of the widest dtype
 
 
-def centroids(manifold: Model, x: Tensor, sums: Sums) -> Tensor:
-    """``sums(rows)`` weighs one row a point, and says which sums have a negative weight."""
+def centroids(manifold: Model, x: Tensor, sums: Sums, spreads: Spreads) -> Tensor:
+    """``sums(rows)`` weighs one row a point, and says which sums have a negative weight.
+
+    ``spreads(c, means, points)`` weighs the points' distances to each mean.
+    """
     dtype, c = result_dtype(x), manifold.c
-    space = manifold._chart.lift(manifold._algebra(wide_dtype(x.device)), widen(x))
-    excess = time_excess(_square(space), c)
-    totals, negative = sums(torch.cat([space, excess, torch.ones_like(excess)], -1))
+    points = manifold._chart.lift(manifold._algebra(wide_dtype(x.device)), widen(x))
+    square = _square(points)
+    excess = time_excess(square, c)
+    totals, negative = sums(torch.cat([points, excess, torch.ones_like(excess)], -1))
     size = totals[..., -1:].detach().masked_fill(negative, torch.nan)  # no square may underflow
-    space, excess, total = (totals / size.masked_fill(size == 0, 1)).split(
-        [space.shape[-1], 1, 1], -1
-    )
-    # A quotient's gradient would take more passes over the coordinates than a product's.
-    space = space * sum_norm(_square(space), excess, total, c).reciprocal()
+    size = size.masked_fill(size == 0, 1)
+    space, excess, total = (totals / size).split([points.shape[-1], 1, 1], -1)
+    if x.dtype == points.dtype and max(read_bounds(largest(square * c))) > _NEAR:
+        total = total.masked_fill(total == 0, 1)
+        mean = space / total
+        space = centroid_of_mean(mean, spreads(c, mean, points) / size / total, c)
+    else:
+        # A quotient's gradient would take more passes over the coordinates than a product's.
+        space = space * sum_norm(_square(space), excess, total, c).reciprocal()
     return cast(manifold._chart.lower(manifold._algebra(dtype), space), dtype)
 
 
 def _square(x: Tensor) -> Tensor:
     return (x * x).sum(-1, keepdim=True)
+
+
+def edge_spreads(
+    places: Tensor, weights: Tensor, c: Tensor, means: Tensor, points: Tensor
+) -> Tensor:
+    """For weights at the ``(2, E)`` places of a matrix, with its rows and columns on axis 0."""
+    distances = paired_distances(means[places[0]], points[places[1]], c)
+    terms = distances * weights.view(-1, *[1] * (distances.dim() - 1))
+    return torch.zeros_like(means[..., :1]).index_add(0, places[0], terms)
+
+
+def _dense_spreads(weights: Tensor, c: Tensor, means: Tensor, points: Tensor) -> Tensor:
+    return (weights * all_distances(means, points, c)).sum(-1, keepdim=True)
 
 
 def aggregate(manifold: Model, weights: Tensor, x: Tensor) -> Tensor:
@@ -47,28 +74,46 @@ def aggregate(manifold: Model, weights: Tensor, x: Tensor) -> Tensor:
     check_broadcast("aggregate", {"weights": weights, "x": x}, 2)
     if weights.layout == torch.strided:
         require_weights("aggregate", "weights", weights)
-        return centroids(manifold, x, lambda rows: dense_sums(weights, rows))
+        return centroids(
+            manifold, x, partial(dense_sums, weights), partial(_dense_spreads, weights)
+        )
     entries = weights.to_sparse_coo().coalesce()
     if entries.dense_dim():
         raise ValueError("aggregate: sparse weights must be sparse on every axis")
     require_weights("aggregate", "weights.values()", entries.values())
-    return centroids(manifold, x, lambda rows: _batched_sums(entries, rows))
+    blocks = _Blocks(entries, x)
+    return centroids(manifold, x, blocks.sums, blocks.spreads)
 
 
-def _batched_sums(entries: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+class _Blocks:
     """The weights' batch becomes the blocks of one matrix, and any other joins the columns."""
-    *batch, height, width = entries.shape
-    leading = torch.broadcast_shapes(tuple(batch), rows.shape[:-2])
-    batch = [1] * (len(leading) - len(batch)) + batch
-    shared = [axis for axis, size in enumerate(batch) if size == 1]
-    ends = list(range(-len(shared), 0))
-    rows = rows.expand(*leading, -1, -1).movedim(shared, ends)
-    own, indices = len(leading) - len(shared), entries.indices()
-    block = indices.new_zeros(indices.shape[1])
-    for size, index in zip(entries.shape[:-2], indices):
-        block = block * size + index
-    places = torch.stack([block * height + indices[-2], block * width + indices[-1]])
-    flat = rows.flatten(0, own).flatten(1)
-    sums, negative = sparse_sums(places, entries.values(), flat, math.prod(batch) * height)
-    sums = sums.view(*rows.shape[:own], height, *rows.shape[own + 1 :]).movedim(ends, shared)
-    return sums, negative.view(*batch, height, 1)
+
+    def __init__(self, entries: Tensor, x: Tensor) -> None:
+        *batch, self.height, width = entries.shape
+        self.leading = torch.broadcast_shapes(tuple(batch), x.shape[:-2])
+        self.batch = [1] * (len(self.leading) - len(batch)) + batch
+        self.own = [axis for axis, size in enumerate(self.batch) if size != 1]
+        self.front = list(range(len(self.own) + 1))
+        indices, self.weights = entries.indices(), entries.values()
+        block = indices.new_zeros(indices.shape[1])
+        for size, index in zip(batch, indices):
+            block = block * size + index
+        self.places = torch.stack([block * self.height + indices[-2], block * width + indices[-1]])
+
+    def sums(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        flat, count = self._flat(rows), math.prod(self.batch) * self.height
+        sums, negative = sparse_sums(self.places, self.weights, flat.flatten(1), count)
+        sums = sums.view(count, *flat.shape[1:])
+        return self._batched(sums), negative.view(*self.batch, self.height, 1)
+
+    def spreads(self, c: Tensor, means: Tensor, points: Tensor) -> Tensor:
+        flat = map(self._flat, (means, points))
+        return self._batched(edge_spreads(self.places, self.weights, c, *flat))
+
+    def _flat(self, rows: Tensor) -> Tensor:
+        rows = rows.expand(*self.leading, -1, -1).movedim([*self.own, -2], self.front)
+        return rows.flatten(0, len(self.own))
+
+    def _batched(self, flat: Tensor) -> Tensor:
+        sizes = *(self.batch[axis] for axis in self.own), self.height
+        return flat.unflatten(0, sizes).movedim(self.front, [*self.own, -2])

@@ -9,9 +9,10 @@ from .._core.arrays import Data, as_tensor
 from .._core.dtypes import cast, working_dtype
 from .._core.modes import is_traced
 from . import _operations as ops
-from ._aggregation import centroids
+from ._aggregation import centroids, edge_spreads
 from ._arguments import as_weights, require_weights
 from ._checks import check_manifold
+from ._far_sums import all_distances, centroid_of_mean
 from ._keeping import cast_points, require_within_reach
 from ._lorentz import Lorentz
 from ._manifold import Manifold
@@ -34,6 +35,7 @@ __all__ = [
     "UNIT",
     "Call",
     "Steps",
+    "all_distances",
     "as_data",
     "as_points",
     "as_table",
@@ -41,12 +43,14 @@ __all__ = [
     "at_any_scale",
     "at_last_radius",
     "cast_points",
+    "centroid_of_mean",
     "centroids",
     "check_manifold",
     "check_points",
     "check_shapes",
     "curvature",
     "dimension_of",
+    "edge_spreads",
     "from_unit_manifold",
     "from_unit_space",
     "keeps_points_valid",

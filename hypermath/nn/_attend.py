@@ -1,64 +1,40 @@
-"""Lorentz attention on space coordinates, on torch's fused kernels.
+"""Attention from matrix products, on torch's fused kernels where it can be.
 
 Minus the squared Lorentzian distance is twice the Minkowski product and a constant, and a centroid
 is a weighted sum over its norm. So it is dot-product attention with the times as further columns.
+Both cancel: at the radius r, the result is off by about eps cosh² r.
 """
 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .._core import modes
-from .._core.dtypes import cast, result_dtype, working_dtype
 from .._engine import recompute
 from .._geometry.hyperboloid import time_of
 from .._geometry.means import sum_norm, time_excess
-from ._channels import square_norm, without_autocast
+from ._attention_weights import Options, bias_of, weights_of
+from ._channels import square_norm
 
 _LARGE, _PARTS = 1 << 18, 8
 
 
-class _Options(NamedTuple):
-    dropout_p: float
-    is_causal: bool
-    scale: float  # of the Minkowski product
-    c: Tensor
+def by_products(
+    options: Options, q: Tensor, k: Tensor, v: Tensor, bias: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The centroids, and the weights and logits, which take quadratic memory."""
+    query, key, value = _with_times(q, k, v, options.c)
+    weights, logits = _weights(options, bias, query, key)
+    return _centroids(options, weights @ value, v.shape[-1]), weights, logits
 
 
-def attend(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    mask: Tensor | None,
-    dropout_p: float,
-    is_causal: bool,
-    scale: float | None,
-    c: Tensor,
-    need_weights: bool = False,
-) -> tuple[Tensor, Tensor | None]:
-    """The centroids, and the weights if they are needed, which takes quadratic memory."""
-    dtype = working_dtype(result_dtype(q, k, v))
-    q, k, v = (cast(x, dtype) for x in (q, k, v))
-    if mask is not None:
-        mask = torch.atleast_2d(cast(mask, dtype) if mask.is_floating_point() else mask)
-    if is_causal and mask is not None:  # not all of torch's kernels take both
-        mask, is_causal = _bias(mask, True, q, k), False
-    scale = 1 / math.sqrt(q.shape[-1]) if scale is None else scale
-    options = _Options(dropout_p, is_causal, 2 * scale, c)
-    # The fused kernels have no rule for forward mode or torch.func.
-    plain = need_weights or not (
-        torch.compiler.is_compiling() or modes.allows_custom_backward(q, k, v, c)
-    )
-    with without_autocast(q.device):
-        if not plain:
-            return _in_parts(partial(_fused, options), q, k, v, mask), None
-        query, key, value = _with_times(q, k, v, c)
-        weights = _weights(options, mask, query, key)
-        return _centroids(weights @ value, v.shape[-1], c), weights
+def fused(options: Options, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+    """The centroids alone. The kernels have no rule for forward mode or ``torch.func``."""
+    return _in_parts(partial(_fused, options), q, k, v, mask)
 
 
 def _with_times(q: Tensor, k: Tensor, v: Tensor, c: Tensor) -> list[Tensor]:
@@ -82,43 +58,38 @@ def _with_times(q: Tensor, k: Tensor, v: Tensor, c: Tensor) -> list[Tensor]:
     ]
 
 
-def _centroids(sums: Tensor, n: int, c: Tensor) -> Tensor:
+def _centroids(options: Options, sums: Tensor, n: int) -> Tensor:
+    if options.dropout_p:  # what is left of the weights may be too little to square
+        size = sums.detach()[..., n + 1 : n + 2]
+        sums = sums / size.masked_fill(size < torch.finfo(size.dtype).tiny ** 0.5, math.inf)
     space, excess, total, _ = sums.split([n, 1, 1, sums.shape[-1] - n - 2], -1)
-    return space * sum_norm(square_norm(space, -1), excess, total, c).reciprocal()
+    return space * sum_norm(square_norm(space, -1), excess, total, options.c).reciprocal()
 
 
-def _bias(mask: Tensor | None, is_causal: bool, q: Tensor, k: Tensor) -> Tensor:
-    """What the masks add to the logits."""
-    bias = q.new_zeros(q.shape[-2], k.shape[-2])
-    if is_causal:
-        bias = bias.masked_fill(torch.ones_like(bias, dtype=torch.bool).triu(1), -math.inf)
-    if mask is None:
-        return bias
-    return bias + mask if mask.is_floating_point() else torch.where(mask, bias, -math.inf)
+def _weights(options: Options, bias: Tensor, query: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
+    logits = query @ key.mT * (2 * options.scale)
+    weights, p = weights_of(logits, bias), options.dropout_p
+    return nn.functional.dropout(weights, p) if p else weights, logits
 
 
-def _weights(options: _Options, mask: Tensor | None, query: Tensor, key: Tensor) -> Tensor:
-    bias = _bias(mask, options.is_causal, query, key)
-    blind = bias.isneginf().all(-1, keepdim=True)
-    logits = query @ key.mT * options.scale + bias.masked_fill(blind, 0)
-    weights = logits.softmax(-1).masked_fill(blind, 0)
-    return nn.functional.dropout(weights, options.dropout_p) if options.dropout_p else weights
-
-
-def _fused(options: _Options, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+def _fused(options: Options, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
     extra = (1,) * (4 - q.dim()) if q.dim() == k.dim() == v.dim() else ()  # they want four axes
     inputs = [x.view(*extra, *x.shape) for x in _with_times(q, k, v, options.c)]
     query, key, value = inputs
-    dropout_p, is_causal, scale, c = options
+    is_causal, scale, _, dropout_p = options
+    if mask is not None:
+        mask = mask[(None,) * (query.dim() - mask.dim())]
     sums = nn.functional.scaled_dot_product_attention(
-        query, key, value, mask, dropout_p, is_causal, scale=scale
+        query, key, value, mask, dropout_p, is_causal, scale=2 * scale
     )
     repeatable = not dropout_p and (mask is None or not mask.requires_grad)
     if repeatable and modes.allows_custom_backward(sums) and modes.needs_grad(sums):
         sums = _TwiceDifferentiable.apply(
-            lambda q, k, v: _weights(options, mask, q, k) @ v, sums, *inputs
+            lambda q, k, v: _weights(options, bias_of(mask, is_causal, q, k), q, k)[0] @ v,
+            sums,
+            *inputs,
         )
-    return _centroids(sums.view(sums.shape[len(extra) :]), v.shape[-1], c)
+    return _centroids(options, sums.view(sums.shape[len(extra) :]), v.shape[-1])
 
 
 class _TwiceDifferentiable(torch.autograd.Function):

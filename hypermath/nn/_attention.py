@@ -7,7 +7,7 @@ from .._core.checks import check_broadcast, check_floating
 from .._core.dtypes import cast, result_dtype
 from ..manifolds import Lorentz
 from ..manifolds.internal import step
-from ._attend import attend
+from ._attention_routes import attend
 from ._features import points_of, space_of
 
 _NAME = "lorentz_attention"
@@ -24,6 +24,7 @@ def lorentz_attention(
     scale: float | None = None,
     *,
     manifold: Lorentz,
+    exact: bool = True,
 ) -> Tensor:
     r"""For each query, the centroid of the values, weighted by how near their keys are.
 
@@ -35,7 +36,8 @@ def lorentz_attention(
     True where a query may look, and a floating one is added to the logits. A query that may look
     nowhere gives the origin.
 
-    It computes in at least float32, and is not exact far out; see :doc:`/attention`.
+    It is right at any radius, and takes longer beyond a radius of about 3. ``exact=False`` keeps
+    the fast route there too, whose error grows as cosh² r; see :doc:`/attention`.
 
     >>> lorentz = hm.Lorentz()
     >>> q, k, v = lorentz.random_normal(3, 2, 8, 10, 4)
@@ -58,7 +60,9 @@ def lorentz_attention(
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"{_NAME}: dropout_p must lie in [0, 1], got {dropout_p}")
     queries, keys, values = (space_of(_NAME, x, manifold, -1) for x in (q, k, v))
-    result, _ = attend(queries, keys, values, attn_mask, dropout_p, is_causal, scale, manifold.c)
+    result, _ = attend(
+        queries, keys, values, attn_mask, dropout_p, is_causal, scale, manifold.c, exact
+    )
     return points_of(cast(result, result_dtype(q, k, v)), manifold, -1)
 
 

@@ -1,5 +1,7 @@
 """The graph convolution."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -10,7 +12,7 @@ from .._core.modes import is_traced
 from .._core.validation import is_validating
 from .._engine.weighted import sparse_sums
 from ..manifolds import Manifold
-from ..manifolds.internal import centroids, check_manifold, require_weights, step
+from ..manifolds.internal import centroids, check_manifold, edge_spreads, require_weights, step
 from ._features import check_features
 
 _LAYER = "GraphConv"
@@ -47,9 +49,8 @@ def graph_conv(
     nodes = torch.arange(count, device=x.device)
     places = torch.stack([torch.cat([targets, nodes]), torch.cat([sources, nodes])])
     weights = torch.cat([weights, (loops == 0).to(weights.dtype)])
-    return cast(
-        centroids(manifold, points, lambda rows: sparse_sums(places, weights, rows, count)), dtype
-    )
+    sums = partial(sparse_sums, places, weights, count=count)
+    return cast(centroids(manifold, points, sums, partial(edge_spreads, places, weights)), dtype)
 
 
 def _check_edges(edge_index: Tensor, edge_weight: Tensor | None, count: int) -> None:

@@ -12,7 +12,7 @@ from .._core.dtypes import cast
 from .._core.loading import Loadable
 from ..manifolds import Lorentz
 from ..manifolds.internal import check_manifold, step
-from ._attend import attend
+from ._attention_routes import attend
 from ._features import check_features, points_of, space_of
 from ._linear import LorentzLinear
 
@@ -32,7 +32,7 @@ class LorentzMultiheadAttention(Loadable):
 
     It takes its twin's arguments, and is called as its twin is. So a boolean mask is True where a
     query may not look. ``is_causal`` needs no mask beside it. ``need_weights=False`` selects the
-    fused kernels, whose memory is linear in the length.
+    fused kernels, whose memory is linear in the length. ``exact`` is the function's.
 
     Four :class:`LorentzLinear` layers make the queries, the keys, the values and the result. Each
     head takes a share of the space coordinates as a point of its own, and the heads' centroids are
@@ -45,6 +45,8 @@ class LorentzMultiheadAttention(Loadable):
     >>> [part.shape for part in attention(x, x, x)]
     [torch.Size([3, 10, 9]), torch.Size([3, 10, 10])]
     """
+
+    exact = True  # also for pickles that have none
 
     def __init__(
         self,
@@ -61,6 +63,7 @@ class LorentzMultiheadAttention(Loadable):
         dtype: torch.dtype | None = None,
         *,
         manifold: Lorentz,
+        exact: bool = True,
     ) -> None:
         super().__init__()
         check_manifold(_LAYER, "manifold", manifold, Lorentz)
@@ -72,6 +75,7 @@ class LorentzMultiheadAttention(Loadable):
         self.manifold, self.embed_dim, self.num_heads = manifold, embed_dim, num_heads
         self.kdim, self.vdim = (embed_dim if size is None else size for size in (kdim, vdim))
         self.dropout, self.add_zero_attn, self.batch_first = dropout, add_zero_attn, batch_first
+        self.exact = exact
         linear = partial(LorentzLinear, bias=bias, device=device, dtype=dtype, manifold=manifold)
         self.q_proj, self.k_proj, self.v_proj, self.out_proj = (
             linear(size, embed_dim) for size in (embed_dim, self.kdim, self.vdim, embed_dim)
@@ -116,8 +120,8 @@ class LorentzMultiheadAttention(Loadable):
         def by_heads(*inputs: Tensor) -> Tensor:
             nonlocal weights
             q, k, v = (x.unflatten(-1, (self.num_heads, -1)).transpose(1, 2) for x in inputs)
-            c = self.manifold.c
-            heads, weights = attend(q, k, v, bias, dropout, is_causal, None, c, need_weights)
+            c, exact = self.manifold.c, self.exact
+            heads, weights = attend(q, k, v, bias, dropout, is_causal, None, c, exact, need_weights)
             joined = cast(heads, q.dtype).transpose(1, 2).flatten(2)
             if not batched:
                 return joined[0]

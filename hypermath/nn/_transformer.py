@@ -26,7 +26,7 @@ class LorentzTransformerEncoderLayer(LorentzModule):
     """``nn.TransformerEncoderLayer`` from Lorentz layers, with its arguments and its masks.
 
     Its two additions are each a :class:`LorentzResidual`. The activation and dropout act on the
-    space coordinates.
+    space coordinates. ``exact`` is that of :func:`~hypermath.nn.functional.lorentz_attention`.
 
     >>> lorentz = hm.Lorentz()
     >>> layer = hm.nn.LorentzTransformerEncoderLayer(8, 2, 32, batch_first=True, manifold=lorentz)
@@ -49,6 +49,7 @@ class LorentzTransformerEncoderLayer(LorentzModule):
         dtype: torch.dtype | None = None,
         *,
         manifold: Lorentz,
+        exact: bool = True,
     ) -> None:
         super().__init__(manifold)
         if not callable(activation):
@@ -57,7 +58,7 @@ class LorentzTransformerEncoderLayer(LorentzModule):
         self.norm_first, self.dropout = norm_first, nn.Dropout(dropout)
         shared: dict[str, Any] = {"device": device, "dtype": dtype, "manifold": manifold}
         self.self_attn = LorentzMultiheadAttention(
-            d_model, nhead, dropout, bias, batch_first=batch_first, **shared
+            d_model, nhead, dropout, bias, batch_first=batch_first, exact=exact, **shared
         )
         self.linear1 = LorentzLinear(d_model, dim_feedforward, bias, **shared)
         self.linear2 = LorentzLinear(dim_feedforward, d_model, bias, **shared)

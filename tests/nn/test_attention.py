@@ -89,7 +89,7 @@ def test_dropout_leaves_out_keys_and_shrinks_nothing(lorentz):
     assert hits.sum(0).eq(1).all() and hits.sum(1).gt(25).all()
 
 
-@pytest.mark.parametrize(("radius", "limit"), [(1e-3, 1e-9), (1, 1e-6), (3, 1e-3)])
+@pytest.mark.parametrize(("radius", "limit"), [(1e-3, 1e-9), (1, 1e-6), (3, 1e-4)])
 def test_float32_holds_the_manuals_radii(radius, limit):
     lorentz = hm.Lorentz()
     directions = functional.normalize(1 + 0.1 * torch.randn(3, 64, 16), dim=-1)

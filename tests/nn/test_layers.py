@@ -8,10 +8,11 @@ import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 from torch.func import functional_call, jacfwd, vmap
+from torch.nn.functional import normalize
 
 import hypermath as hm
 
-from ..support import F64, HYPERBOLIC, LAYER_CASES, LAYERS, close, layer_and_input
+from ..support import DEFAULT_LAYERS, F64, HYPERBOLIC, LAYER_CASES, LAYERS, close, layer_and_input
 
 pytestmark = pytest.mark.parametrize(("name", "model"), LAYER_CASES)
 
@@ -30,6 +31,20 @@ def test_gradients_reach_the_input_the_weights_and_c(name, model):
         inputs,
         fast_mode=True,
     )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, F64], ids=str)
+def test_training_with_the_default_arguments_is_finite_at_any_radius(name, model, dtype):
+    make, shape = DEFAULT_LAYERS[name]
+    manifold = HYPERBOLIC[model](learnable=True)
+    layer = make(manifold=manifold).to(dtype).train()
+    for radius in (0, 0.01, 1, 2, 3.5, 5, 7, 10):
+        for spread in (1e-3, 100):  # a tight group, and all directions
+            v = radius * normalize(1 + spread * torch.randn(shape, dtype=dtype), dim=1)
+            x = v if name == "ExpMap" else hm.nn.ExpMap(manifold, dim=1)(v).detach()
+            y, leaves = layer(x.requires_grad_()), [x, *layer.parameters()]
+            gradients = torch.autograd.grad(y, leaves, torch.randn_like(y), materialize_grads=True)
+            assert all(z.isfinite().all() for z in (y, *gradients, *layer.buffers())), radius
 
 
 def test_func_transforms(name, model):

@@ -1,0 +1,48 @@
+"""What every form of attention shares: its options, its masks, and the softmax."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_VANISHING = -745.0  # the exponential of anything less is 0, even in float64
+
+
+class Options(NamedTuple):
+    is_causal: bool
+    scale: float  # of the squared Lorentzian distance
+    c: Tensor
+    dropout_p: float = 0.0  # of the weights themselves, as torch's kernels drop them
+
+
+def bias_of(mask: Tensor | None, is_causal: bool, q: Tensor, k: Tensor, first: int = 0) -> Tensor:
+    """What the masks add to the logits, for queries that start at the place ``first``."""
+    bias = q.new_zeros(q.shape[-2], k.shape[-2])
+    if is_causal:
+        bias = bias.masked_fill(torch.ones_like(bias, dtype=torch.bool).triu(1 + first), -math.inf)
+    if mask is None:
+        return bias
+    return bias + mask if mask.is_floating_point() else torch.where(mask, bias, -math.inf)
+
+
+def weights_of(logits: Tensor, bias: Tensor) -> Tensor:
+    """The softmax, with zeros for a query that may look nowhere."""
+    blind = bias.isneginf().all(-1, keepdim=True)
+    return (logits + bias.masked_fill(blind, 0)).softmax(-1).masked_fill(blind, 0)
+
+
+def draw_dropped(p: float, q: Tensor, k: Tensor) -> Tensor:
+    """The pairs that dropout leaves out. One seed gives the same ones in every dtype."""
+    shape = *torch.broadcast_shapes(q.shape[:-2], k.shape[:-2]), q.shape[-2], k.shape[-2]
+    return torch.rand(shape, dtype=torch.float32, device=q.device) < p
+
+
+def without(dropped: Tensor, bias: Tensor) -> Tensor:
+    """Dropout as a mask. A centroid ignores its weights' total, and so these cannot underflow.
+
+    A key behind a finite mask such as -1e9 stays hidden when all the others are dropped.
+    """
+    if bias.shape[-1]:
+        bias = bias.masked_fill(bias - bias.amax(-1, keepdim=True) < _VANISHING, -math.inf)
+    return torch.where(dropped, -math.inf, bias)
