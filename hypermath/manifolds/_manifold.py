@@ -11,10 +11,11 @@ from . import _operations as ops
 from ._aggregation import aggregate
 from ._arguments import as_cone_width, as_weights
 from ._model import Model
+from ._shared import Shared
 from ._watching import step
 
 
-class Manifold(Model):
+class Manifold(Shared, Model):
     """Hyperbolic space of curvature ``-c``: the base of its models.
 
     They are :class:`PoincareBall`, :class:`Lorentz`, :class:`Klein` and :class:`HalfSpace`.
@@ -342,7 +343,7 @@ class Manifold(Model):
 
         It takes one dense or sparse matrix product, in float64. A row of zeros gives the origin,
         and one with a negative weight NaN. A point that is NaN spoils every row of dense weights.
-        For float64 points it is less exact than :meth:`centroid`; see :doc:`/attention`.
+        Far float64 points take longer; see :doc:`/attention`.
 
         >>> ball.aggregate(torch.tensor([[1.0, 1.0], [2.0, 0.0]]), torch.stack([x, y]))
         tensor([[0.2192, 0.2192],
