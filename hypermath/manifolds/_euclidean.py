@@ -7,8 +7,9 @@ from torch import Tensor
 
 from .._core.checks import as_shape
 from .._core.dtypes import cast, product_dtype, result_dtype, working_dtype
-from .._core.modes import is_differentiable
+from .._core.modes import is_exported
 from .._core.scalars import root
+from ._flat_pairs import exact_distances, rough_distances
 from ._riemannian import Named, RiemannianManifold
 
 
@@ -46,14 +47,11 @@ class Euclidean(RiemannianManifold):
     def cdist(self, x: Tensor, y: Tensor | None = None, *, exact: bool = True) -> Tensor:
         dtype, both = self._working("cdist", {"x": x, "y": x if y is None else y}, trailing=2)
         if not exact:
-            return cast(
-                _by_product(both[0], both[1], product_dtype(dtype, x.device), y is None), dtype
-            )
-        if any(map(is_differentiable, both)):  # torch.cdist has no second or forward derivative
+            narrow = product_dtype(dtype, x.device)
+            return cast(rough_distances(both[0], both[1], narrow, y is None), dtype)
+        if is_exported():  # ONNX lacks the operations of the other forms
             return super().cdist(x, y)
-        return cast(
-            torch.cdist(both[0], both[1], compute_mode="donot_use_mm_for_euclid_dist"), dtype
-        )
+        return cast(exact_distances(*both), dtype)
 
     def expmap(self, x: Tensor, v: Tensor) -> Tensor:
         dtype, (x, v) = self._working("expmap", {"x": x}, {"v": v})
@@ -99,10 +97,3 @@ class Euclidean(RiemannianManifold):
         """The vector, broadcast against the points, with NaN where they are not finite."""
         dtype, (*bases, v) = self._working(operation, points, vector)
         return cast(sum((0 * x for x in bases), v.clone()), dtype)
-
-
-def _by_product(x: Tensor, y: Tensor, dtype: torch.dtype, symmetric: bool) -> Tensor:
-    product = cast(cast(x, dtype) @ cast(y, dtype).mT, x.dtype)
-    squares = x.square().sum(-1, True) + y.square().sum(-1).unsqueeze(-2)
-    result = root(squares.sub(product, alpha=2))
-    return result.triu(1) + result.triu(1).mT + result * 0 if symmetric else result  # keeps NaN

@@ -2,11 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from .._core.checks import (
     as_shape,
@@ -16,6 +18,7 @@ from .._core.checks import (
     describe_shapes,
 )
 from .._core.dtypes import cast, result_dtype, working_dtype
+from .._core.modes import allows_custom_backward, needs_grad
 from .._core.scalars import root
 from .._core.validation import is_validating, require, require_finite
 from ._arguments import as_row_scalar
@@ -115,7 +118,11 @@ class RiemannianManifold(nn.Module, ABC):
         self._check("cdist", {"x": x, "y": others}, trailing=2)
         batch = math.prod(torch.broadcast_shapes(x.shape[:-2], others.shape[:-2]))
         step = max(1, _BLOCK_ELEMENTS // max(1, batch * others.shape[-2] * x.shape[-1]))
-        blocks = [self.dist(rows.unsqueeze(-2), others.unsqueeze(-3)) for rows in x.split(step, -2)]
+        dist: Callable[..., Tensor] = self.dist
+        tensors = x, others, *self.parameters()
+        if step < x.shape[-2] and needs_grad(*tensors) and allows_custom_backward(*tensors):
+            dist = partial(checkpoint, dist, use_reentrant=False)  # or it keeps p x q x n numbers
+        blocks = [dist(rows.unsqueeze(-2), others.unsqueeze(-3)) for rows in x.split(step, -2)]
         result = torch.cat(blocks, -2)
         if y is None:
             result.diagonal(dim1=-2, dim2=-1).mul_(0)  # a NaN row stays NaN

@@ -1,0 +1,88 @@
+"""Flat ``cdist`` keeps little for its gradient, and ``aggregate`` is right far out in float64."""
+
+import math
+
+import pytest
+import torch
+from torch.autograd import gradcheck, gradgradcheck
+from torch.nn.functional import normalize
+
+import hypermath as hm
+from hypermath.manifolds import _aggregation, _flat_pairs
+
+from .sphere import Sphere
+from .support import F64, close
+
+
+@pytest.mark.parametrize("transformed", [False, True])
+@pytest.mark.parametrize(
+    "manifold",
+    [hm.Euclidean(), hm.Product((hm.Lorentz(), 32), (hm.Euclidean(), 32)), Sphere()],
+    ids=["flat", "product", "own"],
+)
+def test_cdist_keeps_memory_like_its_result(manifold, transformed):
+    x, y = (manifold.random_normal(200, 64, std=0.1).requires_grad_() for _ in "xy")
+    cdist, kept = manifold.cdist, {}
+    if transformed and isinstance(manifold, hm.Euclidean):
+        cdist = torch.compile(cdist, backend="aot_eager", fullgraph=True)
+
+    def pack(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+        found = cdist(x, y)
+    assert sum(kept.values()) < 16 * found.nbytes
+    expected, weights = manifold.dist(x[:, None], y), torch.randn_like(found)
+    close(found, expected, 1e-5)
+    gradients = (torch.autograd.grad(d, [x, y], weights) for d in (found, expected))
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("shapes", [((5,), (4,)), ((2, 1, 5), (3, 4)), ((0,), (4,))])
+def test_flat_cdist_has_derivatives_of_every_kind(shapes, monkeypatch):
+    monkeypatch.setattr(_flat_pairs, "_BLOCK_ELEMENTS", 24)
+    inputs = [torch.randn(*shape, 3, dtype=F64, requires_grad=True) for shape in shapes]
+    cdist = hm.Euclidean().cdist
+    assert gradcheck(cdist, inputs, check_forward_ad=True, check_batched_grad=True)
+    assert gradgradcheck(cdist, inputs, fast_mode=True)
+
+
+def test_flat_cdist_is_exact_for_near_pairs_and_may_be_changed_in_place():
+    x = (1e6 + 1e-6 * torch.randn(6, 3, dtype=F64)).requires_grad_()
+    flat = hm.Euclidean()
+    results = flat.cdist(x).mul_(2), 2 * flat.dist(x[:, None], x)
+    close(*(torch.autograd.grad(d.sum(), x)[0] for d in results), 1e-13)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("shapes", [((), ()), ((2,), ()), ((2, 1), (3,)), ((3,), (2, 1))])
+@pytest.mark.parametrize("radius", [8, 25])
+def test_aggregate_of_far_float64_points(lorentz, radius, shapes, sparse):
+    centre = lorentz.from_euclidean(radius / 0.7**0.5 * normalize(torch.randn(4, dtype=F64), dim=0))
+    x = lorentz.mobius_add(centre, lorentz.random_normal(*shapes[1], 6, 4, dtype=F64))
+    weights = torch.rand(*shapes[0], 5, 6, dtype=F64).triu()
+    found = lorentz.aggregate(weights.to_sparse() if sparse else weights, x)
+    points = x.unsqueeze(-3).expand(*found.shape[:-1], -1, -1)
+    expected = lorentz.centroid(points, weights.expand(points.shape[:-1]))
+    assert lorentz.dist(found, expected).max() < 16 * 2**-52 * math.cosh(radius + 2)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_the_far_route_of_aggregate_is_the_same_function(sparse, monkeypatch):
+    lorentz = hm.Lorentz(0.7, learnable=True).double()
+    weights = torch.tensor([[0, 0], [1e-100, 2e-100], [1, 2]], dtype=F64, requires_grad=True)
+    x, outcomes = lorentz.random_normal(2, 3, dtype=F64).detach().requires_grad_(), []
+    for near in (math.inf, 0):
+        monkeypatch.setattr(_aggregation, "_NEAR", near)
+        y = lorentz.aggregate(weights.to_sparse() if sparse else weights, x)
+        outcomes.append([y, *torch.autograd.grad(y[1:].sin().sum(), [weights, x, lorentz.raw_c])])
+    torch.testing.assert_close(*outcomes, rtol=1e-10, atol=1e-10)
+
+
+def test_a_far_node_without_neighbours_keeps_its_message():
+    lorentz = hm.Lorentz()
+    conv = hm.nn.GraphConv(4, 4, dtype=F64, manifold=lorentz)
+    torch.nn.init.eye_(conv.weight)
+    x = lorentz.from_euclidean(22 * normalize(torch.randn(20, 4, dtype=F64)))
+    assert lorentz.dist(conv(x, torch.zeros(2, 0).long()), x).max() < 1e-4
