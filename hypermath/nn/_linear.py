@@ -11,7 +11,7 @@ from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
 from ..manifolds.internal import check_manifold, curvature, step
 from ._channels import square_norm
-from ._features import space_of
+from ._features import points_of, space_of
 from ._sharing import Sharing, shared
 from ._time_term import add_time, with_squares
 
@@ -28,11 +28,12 @@ def lorentz_linear(
     *,
     manifold: Lorentz,
     scale: Tensor | None = None,
+    stop: bool = True,
 ) -> Tensor:
     """:class:`~hypermath.nn.LorentzLinear`, with ``weight`` ``(out, in)``.
 
     ``time_weight`` and ``bias`` have the shape ``(out,)``. With ``scale``, which is λ, each has one
-    more row, the first, for the gate.
+    more row, the first, for the gate. Unless ``stop`` is false, results stop at the last radius.
 
     >>> lorentz = hm.Lorentz()
     >>> x, weight = lorentz.random_normal(8, 4), torch.randn(2, 4)
@@ -47,7 +48,8 @@ def lorentz_linear(
         gate, direction = affine[..., :1], affine[..., 1:]
         square = square_norm(direction, -1)
         affine = direction * (scale * gate.sigmoid() / square.masked_fill(square == 0, 1).sqrt())
-    return manifold.from_space(cast(affine, result_dtype(x)))
+    space = cast(affine, result_dtype(x))
+    return manifold.from_space(space) if stop else points_of(space, manifold, -1)
 
 
 class LorentzLinear(nn.Linear, Sharing):
@@ -67,6 +69,8 @@ class LorentzLinear(nn.Linear, Sharing):
     >>> hm.nn.LorentzLinear(4, 2, manifold=lorentz)(lorentz.origin(8, 4)).shape
     torch.Size([8, 3])
     """
+
+    stops = True  # false in a copy that must keep its original's outputs
 
     def __init__(
         self,
@@ -97,9 +101,8 @@ class LorentzLinear(nn.Linear, Sharing):
 
     def forward(self, input: Tensor) -> Tensor:
         scale = None if self.log_scale is None else self.log_scale.exp()
-        return lorentz_linear(
-            input, self.weight, self.time_weight, self.bias, manifold=self.manifold, scale=scale
-        )
+        weights = self.weight, self.time_weight, self.bias
+        return lorentz_linear(input, *weights, manifold=self.manifold, scale=scale, stop=self.stops)
 
     def extra_repr(self) -> str:
         return super().extra_repr() + (", normalize=True" if self.normalize else "")

@@ -95,6 +95,8 @@ def make_twin(
     with torch.random.fork_rng(devices=[]):  # the weights drawn here are replaced
         layer = kind(**arguments, manifold=manifold)
     _carry_weights(module, layer)
+    if keep_function and isinstance(layer, LorentzLinear):
+        layer.stops = False
     if isinstance(layer, Gated):
         layer.gate = nn.Parameter(like.new_zeros(1), like.requires_grad)
     return layer

@@ -235,3 +235,19 @@ def test_upsampling_does_not_cancel_between_similar_far_pixels():
     x = 3000 * torch.randn(1, 4, 1, 1) + 0.1 * torch.randn(1, 4, 3, 3)
     close(layer(x), layer(x.double()), 1e-4)
     assert layer(x.bfloat16()).dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "c"),
+    [(torch.float16, 255, 100), (torch.float16, 4095, 1), (torch.float32, 1e15, 1)],
+    ids=str,
+)
+def test_a_copy_keeps_the_function_beyond_the_last_radius(dtype, size, c):
+    model = nn.Sequential(
+        *(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.AvgPool2d(2), nn.Upsample(4, mode="bilinear")),
+        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 64), nn.ReLU(), nn.Linear(64, 4)),
+    ).to(dtype)
+    twin = hm.nn.to_lorentz(model, hm.Lorentz(c, store_time=False), "8", keep_function=True)
+    x = (size * torch.rand(4, 3, 6, 6)).to(dtype).requires_grad_()
+    found, expected = ((y, torch.autograd.grad(y.sum(), x)) for y in (twin(x), model(x)))
+    torch.testing.assert_close(found, expected)
