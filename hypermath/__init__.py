@@ -25,6 +25,7 @@ from .manifolds import (
     Product,
     RiemannianManifold,
     convert,
+    fuse,
     validate,
 )
 from .optim import ManifoldParameter
@@ -46,6 +47,7 @@ __all__ = [
     "decomposition",
     "distributions",
     "embedding",
+    "fuse",
     "linalg",
     "neighbors",
     "nn",

@@ -15,7 +15,7 @@ from .modes import is_reference
 
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 _MAPPED = Path("/proc/self/statm")
-_HUGE_BYTES = 1 << 25  # from here on, glibc maps fresh pages for every allocation
+HUGE_BYTES = 1 << 25  # from here on, glibc maps fresh pages for every allocation
 
 
 def empty(shape: Sequence[int], like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
@@ -23,9 +23,12 @@ def empty(shape: Sequence[int], like: Tensor, dtype: torch.dtype | None = None) 
 
     The first touch of ordinary pages costs several times a pass over the data.
     """
-    tensor = like.new_empty(shape, dtype=dtype)
+    return on_huge_pages(like.new_empty(shape, dtype=dtype))
+
+
+def on_huge_pages(tensor: Tensor) -> Tensor:
     plain = type(tensor) is Tensor and tensor.is_cpu
-    if plain and tensor.nbytes >= _HUGE_BYTES and _wants_huge_pages():
+    if plain and tensor.nbytes >= HUGE_BYTES and _wants_huge_pages():
         skipped = -tensor.data_ptr() % mmap.PAGESIZE
         size = (tensor.nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE
         start = ctypes.c_void_p(tensor.data_ptr() + skipped)

@@ -1,8 +1,10 @@
 """What torch and the user are doing to the running code."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,16 +27,32 @@ class Switch(threading.local):  # a ContextVar would break torch.compile(fullgra
             self.on = previous
 
 
-_reference = Switch()
+def _wants_kernels() -> bool:
+    setting = os.environ.get("HYPERMATH_KERNELS") or "1"
+    if setting not in ("0", "1"):
+        raise ValueError(f"HYPERMATH_KERNELS must be 0 or 1, got {setting!r}")
+    return setting == "1"
+
+
+class _Reference(Switch):
+    on = not _wants_kernels()
+
+
+class _Tracing(threading.local):
+    trace: Any = None  # that of the row program which this thread is tracing
+
+
+_reference, tracing = _Reference(), _Tracing()
 
 
 @contextmanager
 def reference_mode(enabled: bool = True) -> Iterator[None]:
     """Run every operation and layer as its plain formula under autograd, in this thread.
 
-    There is then no tape, no closed-form gradient, no tiling and no advice on huge pages. The
-    results are the same up to rounding, and take more time and memory. Use it to rule out a fast
-    route when a result surprises you. Under checkpointing, call ``backward`` inside it too.
+    There are then no kernels, no tiles and no advice on huge pages. The results are the same up to
+    rounding, and take more time and memory. Use it to rule out a fast route when a result surprises
+    you. Under checkpointing, call ``backward`` inside it too. The environment variable
+    ``HYPERMATH_KERNELS=0`` does the same for a whole process.
 
     >>> with hm.reference_mode():
     ...     ball.dist(x, y)
@@ -58,7 +76,10 @@ def is_reference() -> bool:
 def is_traced() -> bool:
     """Whether values are out of reach: under compile, export, tracing or ``torch.func``."""
     return (
-        torch.compiler.is_compiling() or torch_private.in_func_transform() or torch.jit.is_tracing()
+        torch.compiler.is_compiling()
+        or tracing.trace is not None
+        or torch_private.in_func_transform()
+        or torch.jit.is_tracing()
     )
 
 
@@ -79,6 +100,18 @@ def _is_dual(tensor: Tensor) -> bool:
 def allows_custom_backward(*tensors: Tensor) -> bool:
     """Whether to use an ``autograd.Function``, which has no ``jvp`` or ``vmap`` rule here."""
     return not (is_transformed(*tensors) or _reference.on)
+
+
+def runs_kernels(*tensors: Tensor) -> bool:
+    """Whether nothing has to see the calls that a kernel would replace."""
+    return allows_custom_backward(*tensors) and not torch_private.dispatch_modes()
+
+
+def records_kernels(*tensors: Tensor) -> bool:
+    """Whether calls are recorded by something that can take a kernel as one of them."""
+    if not (is_merely_compiled() or allows_custom_backward(*tensors)):
+        return False
+    return all(x.is_cpu and type(x) in (Tensor, torch.nn.Parameter) for x in tensors)
 
 
 def is_merely_compiled() -> bool:

@@ -37,9 +37,14 @@ def finite_root(q: Tensor) -> Tensor:
     return q.sqrt() + (constant - constant)
 
 
+def variation(x: Tensor) -> Tensor:
+    """0, with the derivatives of x."""
+    return x - x.detach()
+
+
 def with_value(smooth: Tensor, value: Tensor) -> Tensor:
     """Join two forms of one function: the derivatives of one and the value of the other."""
-    return value.detach() + (smooth - smooth.detach())
+    return value.detach() + variation(smooth)
 
 
 def nonnegative(square: Tensor) -> Tensor:
@@ -56,14 +61,6 @@ def scale_for(size: Tensor) -> Tensor:
     """A constant power of two that takes ``size`` near 1, and so rounds nothing. For 0 it is 1."""
     size = size.detach()
     return torch.exp2(-size.masked_fill(size <= 0, 1).log2().round())
-
-
-def ratio_slope(slope: Tensor, ratio: Tensor, q: Tensor) -> Tensor:
-    """Twice the derivative by q of ratio = f(t) / t, from the slope of f at t = √q.
-
-    Its error is eps / q, which is harmless where it multiplies two vectors of length t.
-    """
-    return (slope - ratio) / q.clamp_min(torch.finfo(q.dtype).tiny)
 
 
 def _series_limit(q: Tensor) -> float:

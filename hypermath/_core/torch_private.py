@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -52,6 +53,11 @@ def _refusal_to_disable_hooks(even_while_traced: bool) -> RuntimeError | None:
 
 saving_hooks = _find("_C._autograd._top_saved_tensors_default_hooks", _refusal_to_disable_hooks)
 """Called with True, it gives None unless hooks on saved tensors are set."""
+
+dispatch_modes = _find("_C._len_torch_dispatch_stack", lambda: 1)
+"""How many modes see each of torch's calls, as ``make_fx`` and the counters of work do."""
+
+tree_flatten, tree_unflatten = _pytree.tree_flatten, _pytree.tree_unflatten
 
 inference_mode = _find("_C._InferenceMode", torch.inference_mode)
 """The same context at a third of the cost. It is called with True."""

@@ -1,34 +1,10 @@
 """The forms in which the geometry hands a formula to the engine."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-
-from .algebra import Gradients
-
-
-class Short(NamedTuple):
-    """A formula for small float32 inputs. It gets float64 copies at c = 1, and may overwrite them.
-
-    With ``first_column``, each of its vectors has a column in the place of a time.
-    """
-
-    value: Callable[..., Any]
-    gradient: Callable[..., Gradients]
-    first_column: bool = False
-
-
-class Formula(NamedTuple):
-    """``value(algebra, *arguments)``, and perhaps its gradient in closed form.
-
-    With a ``gradient(algebra, saved, grad)``, ``value`` returns its result and ``saved``.
-    """
-
-    value: Callable[..., Any]
-    gradient: Callable[..., Gradients] | None = None
-    short: Short | None = None
 
 
 class Tile(NamedTuple):

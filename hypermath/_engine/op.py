@@ -1,9 +1,12 @@
 """An operation as a named object, and the registry of them all."""
 
+from collections.abc import Callable
 from copy import copy
 from typing import NamedTuple
 
-from .forms import Formula, Kernel
+from torch import Tensor
+
+from .forms import Kernel
 
 
 class Kind(NamedTuple):
@@ -44,6 +47,7 @@ class Op:
     Args:
         arguments: the kind of each, by its name in the method and in the formulas' order.
         method: the name that users call and errors give, where that is not ``name``.
+        around_product: for an operation with a matrix, those before and after the product with it.
         formulas: one for each system of coordinates that has its own.
     """
 
@@ -56,7 +60,8 @@ class Op:
         result: Kind,
         *,
         method: str | None = None,
-        **formulas: Formula | Kernel,
+        around_product: tuple["Op", "Op"] | None = None,
+        **formulas: Callable[..., Tensor] | Kernel,
     ) -> None:
         kinds = list(arguments.values())
         vectors = [kind for kind in kinds if kind.name != "number"]
@@ -68,6 +73,7 @@ class Op:
         self.arguments, self.result, self.vectors = arguments, result, vectors
         self.row_wise = all(kind.axes == 1 for kind in kinds)
         self.uniform = self.row_wise and vectors == kinds and len({k.stored for k in kinds}) == 1
+        self.around_product = around_product
         REGISTRY[name] = self
 
     def inexact(self, **formulas: Kernel) -> "Op":

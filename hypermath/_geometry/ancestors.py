@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from .._core.dtypes import widen
 from .._core.elementary import asinh
 from .._core.scalars import root
 from .._engine.algebra import Algebra
@@ -50,7 +49,7 @@ def lca_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
     before = x_outward >= 2 * p.sinh2_half * x_square
     after = -y_outward >= 2 * p.sinh2_half * p.y_square
     at_end = (before | after | (p.sinh2_half <= 0)) & p.sinh2_half.isfinite()
-    sinh2_half = widen(p.sinh2_half).masked_fill(at_end, 1)  # its inverse square overflows float32
+    sinh2_half = p.sinh2_half.masked_fill(at_end, 1)
     across = across_square(alg, x, x_square, p.rest)
     foot = x_square / (1 + sinh2_half) * (across / (4 * sinh2_half))
     return alg.length(asinh(root(torch.where(at_end, torch.minimum(x_square, p.y_square), foot))))

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast
 from .._engine.algebra import Algebra
-from .hyperboloid import Placement, least_h2
+from .hyperboloid import least_h2
 
 
 def last_norm(dtype: torch.dtype) -> float:
@@ -53,7 +52,7 @@ def pair(
 ) -> Pair:
     x_gap, y_gap = gap(alg, x, x_square), gap(alg, y, y_square)
     difference = alg.combine((1.0, y), (-1.0, x))
-    square = cast(alg.dot(difference, difference), x_gap.dtype)
+    square = alg.square(difference)
     return Pair(x, y, x_gap, y_gap, difference, square, x_gap * y_gap)
 
 
@@ -67,12 +66,12 @@ def lift(alg: Algebra, x: Tensor) -> Tensor:
     return alg.combine((divisor(alg, x).reciprocal(), x))
 
 
-def placement(alg: Algebra, square: Tensor, h: Tensor | float) -> Placement:
-    least, h2 = least_h2(square, last_radius(alg.dtype)), h * h
-    kept = least.clamp_min(h2)
-    return Placement((kept.sqrt() + (kept + square).sqrt()).reciprocal(), square, least, h2)
+def shrink(alg: Algebra, square: Tensor, h: Tensor | float) -> Tensor:
+    """The factor on z that gives :func:`as_point`, from ‖z‖²."""
+    h2 = least_h2(square, last_radius(alg.dtype)).clamp_min(h * h)
+    return (h2.sqrt() + (h2 + square).sqrt()).reciprocal()
 
 
 def as_point(alg: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
     """The hyperboloid's point z / h as a result in the ball, stopped at the last radius."""
-    return alg.output(alg.combine((placement(alg, alg.square(z), h).factor, z)))
+    return alg.output(alg.combine((shrink(alg, alg.square(z), h), z)))

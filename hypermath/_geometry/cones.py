@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .._core.scalars import root, scale_for
+from .._core.scalars import root
 from .._engine.algebra import Algebra
 from .hyperboloid import time_of
 from .polar import Polar, angle_between
@@ -16,7 +16,7 @@ ToPolar = Callable[[Algebra, Tensor], Polar]
 
 def _half_aperture(x: Polar, k: Tensor) -> Tensor:
     """asin(min(1, 2k / sinh r)), as an arctangent, whose gradient stays finite at 1."""
-    width = 2 * k.to(x.sinh.dtype).masked_fill(k <= 0, torch.nan)
+    width = 2 * k.masked_fill(k <= 0, torch.nan)
     sinh = x.sinh * ~x.at_origin
     return torch.atan2(width, root((sinh - width) * (sinh + width)))
 
@@ -30,7 +30,7 @@ def _exterior_angle(alg: Algebra, x: Polar, y: Polar) -> Tensor:
     sin2, versine = angle_between(alg, x, y)
     along, across = x.sinh * (x.excess - y.excess) - time_of(x.sinh * x.sinh) * versine, root(sin2)
     size = along.abs() + across
-    scale = scale_for(size)
+    scale = alg.scale_for(size)
     angle = torch.atan2(across * scale, (along * scale).masked_fill(size == 0, 1))
     # The origin lies behind every point, and every point lies straight ahead of the origin.
     return torch.where(y.at_origin, angle * 0 + math.pi, angle) * ~x.at_origin

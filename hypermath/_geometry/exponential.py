@@ -1,105 +1,36 @@
 """The exponential map, and points along the geodesic through two others."""
 
-from typing import NamedTuple
-
 import torch
-from torch import Tensor, addcmul
+from torch import Tensor
 
-from .._core.dtypes import cast, widen
-from .._core.elementary import expm1, sigmoid
-from .._core.scalars import at_least, ratio_slope, sech, sinhc_long_series, tanhc
-from .._engine.algebra import Algebra, Gradients
+from .._core.elementary import expm1
+from .._core.scalars import at_least, sech, sinhc_long_series, tanhc
+from .._engine.algebra import Algebra
 from . import ball, hyperboloid
 from .distance import squared_distance
-from .hyperboloid import Placement, Point, Tangent
-from .translation import Translation, translate
+from .translation import translate
 
 
-class Step(NamedTuple):
-    """A vector v of length t, which reaches the point ``z / sech``."""
-
-    base: Point
-    v: Tensor
-    split: Tangent
-    square: Tensor  # t²
-    ratio: Tensor  # tanh t / t
-    sech: Tensor
-    z: Tensor
-    place: Placement
-
-
-def expmap(alg: Algebra, x: Tensor, v: Tensor) -> tuple[Tensor, Step]:
-    """x cosh t + v sinh t / t. Dividing by cosh t keeps it finite."""
+def expmap(alg: Algebra, x: Tensor, v: Tensor) -> Tensor:
+    """x cosh t + v sinh t / t, for t = ‖v‖. Dividing by cosh t keeps it finite."""
     at = hyperboloid.point(alg, x)
     split = hyperboloid.tangent(alg, at, v)
     square, excess = hyperboloid.norm_square(alg, at, split)
-    ratio = tanhc(square)
+    ratio, h = tanhc(square), sech(square)
     # On a long step inwards, 1 + ratio * along cancels. It is (1 - tanh t) + ratio (t + along).
-    length, along = at_least(square, 1.0).sqrt(), cast(split.along, square.dtype)
-    returning = ratio * excess / (length - along.clamp_max(-1.0))
-    returning = returning.add(sigmoid(length * -2.0), alpha=2)
-    weight = torch.where(along < -1.0, returning, ratio * along + 1.0)
-    z, h = alg.combine((weight, x), (ratio, split.rest)), sech(square)
-    place = hyperboloid.placement(alg, alg.square(z), h)
-    return hyperboloid.placed(alg, z, place), Step(at, v, split, square, ratio, h, z, place)
+    length = at_least(square, 1.0).sqrt()
+    returning = ratio * excess / (length - split.along.clamp_max(-1.0))
+    returning = returning + h * h / (1 + ratio * length)
+    weight = torch.where(split.along < -1.0, returning, ratio * split.along + 1.0)
+    return hyperboloid.as_point(alg, alg.combine((weight, x), (ratio, split.rest)), h)
 
 
-def expmap_gradient(alg: Algebra, step: Step, grad: Tensor) -> Gradients:
-    """The result is factor (x + ratio(q) v) with q = ‖v‖², and factor is cosh √q until it stops."""
-    factor, z_square, stopped = step.place.factor, step.place.square, step.place.stopped()
-    g, by_time = alg.split_time(grad)
-    along_z = alg.dot(g, step.z)
-    rise = by_time * addcmul(z_square, step.sech, step.sech).rsqrt()
-    by_log_factor = addcmul(along_z, rise, z_square).masked_fill_(stopped, 0.0)
-    g = alg.combine((1.0, g), (torch.where(stopped, -along_z / z_square, rise), step.z))
-    slope = ratio_slope(step.sech.square(), step.ratio, step.square)
-    outward = addcmul(by_log_factor * step.ratio, slope, alg.dot(g, step.v)) * factor
-    time_ratio = torch.addcdiv(step.split.along, step.split.residual, step.base.time2)  # v0 / x0
-    covector = hyperboloid.covector(alg, step.base, step.split)
-    return [
-        [(factor, g), (-outward * time_ratio, covector)],
-        [(factor * step.ratio, g), (outward, covector)],
-    ]
-
-
-class BallStep(NamedTuple):
-    """x ⊕ y, with y = ratio(q) w for w = v / gx and q = ‖w‖²."""
-
-    moved: Translation
-    v: Tensor
-    q: Tensor
-    ratio: Tensor
-    y_gap: Tensor
-
-
-def ball_expmap(alg: Algebra, x: Tensor, v: Tensor) -> tuple[Tensor, BallStep]:
+def ball_expmap(alg: Algebra, x: Tensor, v: Tensor) -> Tensor:
+    """x ⊕ y, where y has the direction of v and the norm tanh(‖v‖ / gx)."""
     x_gap = ball.gap(alg, x)
     q = alg.square(v) / x_gap.square()
     ratio = tanhc(q)
-    y_square, y_gap = q * ratio.square(), sech(q).square()
-    moved = translate(alg, x, x_gap, v, ratio / x_gap, y_square, y_gap)
-    return moved.result(alg), BallStep(moved, v, q, ratio, y_gap)
-
-
-def ball_expmap_gradient(alg: Algebra, step: BallStep, grad: Tensor) -> Gradients:
-    t, v, q, ratio, y_gap = step
-    place = t.place
-    radial = torch.where(place.stopped(), alg.dot(grad, t.z) / place.square * place.factor, 0.0)
-    g = alg.combine((place.factor, grad), (-radial, t.z))  # a stopped result only turns
-    along_x, scale = cast(alg.dot(g, t.x), q.dtype), ratio / t.x_gap
-    share_rate = t.share / t.x_gap
-    by_share = addcmul(along_x * t.y_square, scale, alg.dot(g, v)) * share_rate
-    by_y_square = (along_x + by_share * t.x_gap) * t.share * 2.0
-    by_total = alg.combine((t.share, g), (by_share * t.share * -2.0, t.total))
-    along_w = alg.dot(by_total, v) / t.x_gap
-    outward = addcmul(ratio_slope(y_gap, ratio, q) * along_w, by_y_square, ratio * y_gap)
-    by_log_step = addcmul(along_w, by_y_square, ratio * q) * y_gap / t.x_gap
-    kept = t.total_square * share_rate
-    x_outward = addcmul(by_log_step, by_share, kept, value=-1) * 2.0
-    return [
-        [(1.0, by_total), (kept, g), (x_outward, t.x)],
-        [(scale, by_total), (outward / t.x_gap.square(), v)],
-    ]
+    return translate(alg, x, x_gap, v, ratio / x_gap, q * ratio.square(), sech(q).square())
 
 
 def geodesic(alg: Algebra, x: Tensor, y: Tensor, t: Tensor) -> Tensor:
@@ -144,7 +75,7 @@ def _mix(alg: Algebra, x: Tensor, y: Tensor, of_x: Tensor, of_y: Tensor) -> tupl
     Near the ball's rim, the derivative by the length of z cancels, and that by h does not.
     """
     x_leads = of_x.abs() >= of_y.abs()
-    h = widen(torch.where(x_leads, of_x, of_y)).abs().reciprocal()
+    h = torch.where(x_leads, of_x, of_y).abs().reciprocal()
     of_x = torch.where(x_leads, of_x.detach().sign(), of_x * h)
     of_y = torch.where(x_leads, of_y * h, of_y.detach().sign())
     return alg.combine((of_x, x), (of_y, y)), h

@@ -19,7 +19,7 @@ def gradient(alg: Algebra, x: Tensor, g: Tensor, g_time: Tensor | None = None) -
 
 
 def advance(alg: Algebra, x: Tensor, step: Tensor) -> Tensor:
-    return exponential.expmap(alg, x, hyperboloid.from_origin(alg, x, step))[0]
+    return exponential.expmap(alg, x, hyperboloid.from_origin(alg, x, step))
 
 
 def transport(alg: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ def ball_gradient(alg: Algebra, x: Tensor, g: Tensor) -> Tensor:
 
 
 def ball_advance(alg: Algebra, x: Tensor, step: Tensor) -> Tensor:
-    return exponential.ball_expmap(alg, x, alg.combine((ball.divisor(alg, x), step)))[0]
+    return exponential.ball_expmap(alg, x, alg.combine((ball.divisor(alg, x), step)))
 
 
 def ball_transport(alg: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:

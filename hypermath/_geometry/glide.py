@@ -11,9 +11,13 @@ from torch import Tensor, addcmul
 
 from .._core.scalars import times
 from . import ball, hyperboloid
-from .short import TINY, norm
 
 _BLOCK = 1 << 19  # numbers whose float64 copies stay in a processor's cache
+TINY = 1e-100
+
+
+def norm(v: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(v, 2, -1, True)
 
 
 def glide_(

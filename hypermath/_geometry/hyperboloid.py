@@ -13,15 +13,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast, widen
-from .._core.modes import is_differentiable
-from .._core.scalars import at_least, nonnegative, scale_for
+from .._core.scalars import at_least, nonnegative, variation
 from .._engine.algebra import Algebra
 
 
 def last_radius(dtype: torch.dtype) -> float:
     """The radius up to which products of four coordinates stay finite."""
-    if dtype == torch.float16:  # computed in float32; only the storage limits it
+    if dtype == torch.float16:  # only the storage limits it
         return math.log(torch.finfo(dtype).max / 32)
     return math.log(torch.finfo(dtype).max) / 4 - 2
 
@@ -68,18 +66,6 @@ class Pair(NamedTuple):
     times: Tensor  # x0 y0
 
 
-class Placement(NamedTuple):
-    """How a model stores the point z / h of the hyperboloid: as ``factor`` times z."""
-
-    factor: Tensor
-    square: Tensor  # ‖z‖²
-    least_h2: Tensor  # the least h² that keeps it within the last radius
-    h2: Tensor | float
-
-    def stopped(self) -> Tensor:
-        return self.least_h2 > self.h2
-
-
 def point(alg: Algebra, x: Tensor) -> Point:
     square = alg.dot(x, x)
     return Point(x, square, time2_of(square))
@@ -89,7 +75,7 @@ def tangent(alg: Algebra, at: Point, v: Tensor) -> Tangent:
     along = alg.dot(at.x, v).detach() / at.time2.detach()
     rest = alg.less(v, along, at.x)
     overlap = alg.dot(at.x, rest)
-    if v.dtype == torch.float64:
+    if alg.dtype == torch.float64:
         rest, overlap, _ = _without_noise(alg, at, rest, overlap, alg.dot(rest, rest))
     return Tangent(along, rest, overlap - along)
 
@@ -105,7 +91,7 @@ def _without_noise(
     radial = along / at.square.detach() * along > rest_square.detach() * (1 - 16 * eps)
     noise = radial & (at.square > eps**-2)
     share = noise.type(rest.dtype)
-    rest = alg.less(rest, share, rest.detach(), overwrite=not is_differentiable(overlap))
+    rest = alg.less(rest, share, rest.detach())
     return rest, torch.addcmul(overlap, share, along, value=-1), rest_square.masked_fill(noise, 0)
 
 
@@ -113,33 +99,25 @@ def refined(alg: Algebra, at: Point, v: Tangent) -> Tangent:
     """The same vector split once more, this time by a multiple that autograd follows.
 
     Far out, the radial part of the gradient by ``v.rest`` is the difference of large terms. This
-    split replaces it by the gradient by ``v.along``, which is not. The compiler is spared it, as it
-    would keep one more full-size tensor.
+    split replaces it by the gradient by ``v.along``, which is not.
     """
-    if torch.compiler.is_compiling() or not is_differentiable(v.residual):
-        return v
-    extra = (v.residual - v.residual.detach()) / at.time2
-    rest = alg.perturb(v.rest, -extra, at.x)
+    extra = variation(v.residual) / at.time2
+    rest = alg.less(v.rest, extra, at.x)
     along = v.along + extra
     return Tangent(along, rest, alg.dot(at.x, rest) - along)
 
 
-def pair(alg: Algebra, x: Tensor, y: Tensor, wide: bool = False) -> Pair:
-    """If ``wide``, its numbers are in the widest dtype, for a formula whose gradient cancels."""
+def pair(alg: Algebra, x: Tensor, y: Tensor) -> Pair:
     at, y_square = point(alg, x), alg.dot(y, y)
     # Subtracting x is exact for a near pair, but would drown a much shorter y.
     whole = (y_square.detach() * 4.0 > at.square).type(x.dtype)
     difference = alg.less(y, whole, x)
     part = alg.dot(x, difference).detach() / at.time2.detach()
-    rest = alg.less(difference, part, x, overwrite=True)
+    rest = alg.less(difference, part, x)
     along, step = whole + part, part + (whole - 1)
     split = rest, alg.dot(x, rest), alg.dot(rest, rest)
-    if x.dtype == torch.float64:
+    if alg.dtype == torch.float64:
         split = _without_noise(alg, at, *split)
-    elif wide:
-        square, split = widen(at.square), (rest, widen(split[1]), widen(split[2]))
-        at = Point(x, square, time2_of(square))
-        y_square, along, step = widen(y_square), widen(along), widen(step)
     return pair_from_split(at, y_square, along, step, *split)
 
 
@@ -179,25 +157,9 @@ def inner(alg: Algebra, at: Point, u: Tangent, v: Tangent) -> Tensor:
 
 
 def norm_square(alg: Algebra, at: Point, v: Tangent) -> tuple[Tensor, Tensor]:
-    """‖v‖² in the widest dtype, and its excess over ``v.along``²."""
-    rest_square = alg.square(v.rest)
-    along, residual = cast(v.along, rest_square.dtype), cast(v.residual, rest_square.dtype)
-    excess = torch.addcmul(rest_square, residual / at.time2, residual, value=-1)
-    return torch.addcmul(excess, along, along), excess
-
-
-def with_radial(alg: Algebra, at: Point, g: Tensor, radial: Tensor) -> Tensor:
-    """A gradient g whose x·g has cancelled, with ``radial`` in its place. It may overwrite g."""
-    return alg.combine((1.0, g), ((radial - alg.dot(g, at.x)) / at.time2, at.x), overwrite=True)
-
-
-def covector(alg: Algebra, at: Point, v: Tangent) -> Tensor:
-    """v - x v0 / x0, the gradient of ‖v‖² / 2 by v. It may overwrite ``v.rest``.
-
-    That of the heading is y - x y0 / x0. Times -1 it is the gradient of cosh d by x, and times
-    x0 / y0 the gradient by y.
-    """
-    return alg.less(v.rest, v.residual / at.time2, at.x, overwrite=True)
+    """‖v‖², and its excess over ``v.along``²."""
+    excess = torch.addcmul(alg.square(v.rest), v.residual / at.time2, v.residual, value=-1)
+    return torch.addcmul(excess, v.along, v.along), excess
 
 
 def to_origin(alg: Algebra, at: Point, v: Tangent, scale: Tensor | None = None) -> Tensor:
@@ -220,7 +182,7 @@ def seen_from(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     That may be twice the last radius out, so it comes as ``z / h``, whose squares cannot overflow.
     """
     p = pair(alg, x, y)
-    h = scale_for((p.sinh2_half.detach() + 1.0).sqrt())
+    h = alg.scale_for((p.sinh2_half.detach() + 1.0).sqrt())
     return to_origin(alg, p.base, heading(p), h), h
 
 
@@ -239,20 +201,12 @@ def least_h2(square: Tensor, radius: float) -> Tensor:
     return square / math.sinh(radius) ** 2
 
 
-def placement(alg: Algebra, square: Tensor, h: Tensor | float) -> Placement:
-    least, h2 = least_h2(square, last_radius(alg.dtype)), h * h
-    return Placement(least.clamp_min(h2).sqrt().reciprocal(), square, least, h2)
-
-
-def placed(alg: Algebra, z: Tensor, place: Placement) -> Tensor:
-    factor = place.factor
-    time = alg.length(time_of(place.square * factor * factor)) if alg.timed else None
-    return alg.output(alg.combine((factor, z)), time)
-
-
 def as_point(alg: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
     """The point z / h as a formula's result, stopped at the last radius."""
-    return placed(alg, z, placement(alg, alg.square(z), h))
+    square = alg.square(z)
+    factor = least_h2(square, last_radius(alg.dtype)).clamp_min(h * h).rsqrt()
+    time = alg.length(time_of(square * factor * factor)) if alg.timed else None
+    return alg.output(alg.combine((factor, z)), time)
 
 
 def as_vector(alg: Algebra, x: Tensor | None, v: Tensor, time2: Tensor | None = None) -> Tensor:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.scalars import at_least, nonnegative, scale_for
+from .._core.scalars import at_least, nonnegative
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
 from .hyperboloid import Tangent, across_square
@@ -72,9 +72,9 @@ def _past(alg: Algebra, end: _End, chosen: Tensor) -> tuple[Tensor, Tensor]:
     # For a far p right on the line, the slope by ``across`` overflows, and that of ``across`` is 0.
     on_line = level * level + across < torch.finfo(axis.dtype).eps ** 3
     across = torch.where(on_line, across.detach(), across)
-    scale = scale_for((level * level + across).sqrt())
+    scale = alg.scale_for((level * level + across).sqrt())
     sinh = along * scale / ((level * scale).square() + across * scale * scale).sqrt()
-    h = scale_for((sinh.detach().abs() + 1).sqrt())
+    h = alg.scale_for((sinh.detach().abs() + 1).sqrt())
     start, foot = alg.combine((1 / p.x_divisor, end.x)), alg.combine((sinh * h, axis))
     return _translated(alg, start, foot, h), h
 

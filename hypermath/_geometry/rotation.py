@@ -5,20 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.scalars import scale_for
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
-
-
-class Turn(NamedTuple):
-    """A rotation's work on one vector v: the result is ``scale v + from_x x + from_e e``."""
-
-    scale: Tensor | float
-    factor: Tensor  # 2 scale / hypotenuse², which xv and ev include
-    xv: Tensor
-    ev: Tensor
-    from_x: Tensor
-    from_e: Tensor
 
 
 class Rotation(NamedTuple):
@@ -32,17 +20,13 @@ class Rotation(NamedTuple):
     behind: Tensor  # x·e - adjacent
     hypotenuse2: Tensor  # adjacent² + ‖x ∧ e‖², in a form that does not cancel
 
-    def turn(self, alg: Algebra, v: Tensor, scale: Tensor | float = 1.0) -> Turn:
+    def apply(self, alg: Algebra, v: Tensor, scale: Tensor | float = 1.0) -> Tensor:
         """scale (v + 2 (W²v + adjacent Wv) / hypotenuse²), where Wv = x (e·v) - e (x·v)."""
         factor = (scale + scale) / self.hypotenuse2
         xv, ev = alg.dot(self.x, v) * factor, alg.dot(self.e, v) * factor
         from_x = torch.addcmul(self.ahead * ev, self.ee, xv, value=-1)
         from_e = torch.addcmul(self.behind * xv, self.xx, ev, value=-1)
-        return Turn(scale, factor, xv, ev, from_x, from_e)
-
-    def apply(self, alg: Algebra, v: Tensor, turn: Turn | None = None) -> Tensor:
-        turn = turn or self.turn(alg, v)
-        return alg.combine((turn.scale, v), (turn.from_x, self.x), (turn.from_e, self.e))
+        return alg.combine((scale, v), (from_x, self.x), (from_e, self.e))
 
 
 def between(alg: Algebra, x: Tensor, y: Tensor) -> Rotation:
@@ -51,7 +35,7 @@ def between(alg: Algebra, x: Tensor, y: Tensor) -> Rotation:
     x_rise, y_rise = 1 + p.base.time(), 1 + hyperboloid.time_of(p.y_square)
     adjacent = x_rise + y_rise + 2 * p.sinh2_half
     # The rotation depends on ratios alone, and unscaled its gradient would overflow far out.
-    scale = scale_for(adjacent)
+    scale = alg.scale_for(adjacent)
     hypotenuse2 = 4 * scale * x_rise * y_rise * (1 + p.sinh2_half)
     sides = p.base.square, p.rest_square, p.overlap + adjacent, p.overlap - adjacent
     xx, ee, ahead, behind = (scale * side for side in sides)
@@ -70,7 +54,7 @@ def gyration(alg: Algebra, a: Tensor, b: Tensor, v: Tensor, time: Tensor | None 
 
 def ball_gyration(alg: Algebra, a: Tensor, b: Tensor, v: Tensor) -> Tensor:
     turned = ball_between(ball.pair(alg, alg.combine((-1.0, b)), a)).apply(alg, v)
-    if v.dtype != torch.float64:
+    if alg.dtype != torch.float64:
         return alg.output(turned)
     # Near the rim, the rotation can change a float64 length by 1e-12, and push v out of the ball.
     before, after = alg.square(v).detach(), alg.square(turned).detach()

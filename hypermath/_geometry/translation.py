@@ -5,12 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast
-from .._core.scalars import root, scale_for
+from .._core.scalars import root
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
 from .distance import over_sinh
-from .hyperboloid import Placement
 
 
 class View(NamedTuple):
@@ -28,10 +26,10 @@ class View(NamedTuple):
 
 
 def view(alg: Algebra, x: Tensor, y: Tensor) -> View:
-    p = hyperboloid.pair(alg, x, y, wide=True)
+    p = hyperboloid.pair(alg, x, y)
     # Under this, the dot products behind it have underflowed, and the points count as equal.
     sinh2_half = p.sinh2_half.masked_fill(p.sinh2_half < torch.finfo(x.dtype).tiny, 0)
-    scale = _view_scale(sinh2_half, 1.0)
+    scale = _view_scale(alg, sinh2_half, 1.0)
     vector = hyperboloid.to_origin(alg, p.base, hyperboloid.heading(p), scale)
     return View(vector, scale, sinh2_half, 1.0, 1.0)
 
@@ -39,13 +37,13 @@ def view(alg: Algebra, x: Tensor, y: Tensor) -> View:
 def ball_view(alg: Algebra, x: Tensor, y: Tensor) -> View:
     p = ball.pair(alg, x, y)
     sinh2_half, x_divisor = p.square / 4, p.x_gap / 2
-    scale = _view_scale(sinh2_half, p.gaps / 4)
+    scale = _view_scale(alg, sinh2_half, p.gaps / 4)
     vector = alg.combine((scale * x_divisor, p.difference), (scale * p.square / -2, x))
     return View(vector, scale, sinh2_half, x_divisor, p.y_gap / 2)
 
 
-def _view_scale(sinh2_half: Tensor, divisors: Tensor | float) -> Tensor:
-    return scale_for(root((sinh2_half * (sinh2_half + divisors)).detach()))
+def _view_scale(alg: Algebra, sinh2_half: Tensor, divisors: Tensor | float) -> Tensor:
+    return alg.scale_for(root((sinh2_half * (sinh2_half + divisors)).detach()))
 
 
 def log_at_origin(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
@@ -67,22 +65,6 @@ def add(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
     return hyperboloid.as_point(alg, *hyperboloid.seen_from(alg, alg.combine((-1.0, x)), y))
 
 
-class Translation(NamedTuple):
-    """z = x ⊕ y = (1 + share ‖y‖²) x + share y. Its gap is ``share`` times that of y."""
-
-    x: Tensor
-    x_gap: Tensor
-    y_square: Tensor
-    total: Tensor  # x + y
-    total_square: Tensor
-    share: Tensor
-    z: Tensor
-    place: Placement
-
-    def result(self, alg: Algebra) -> Tensor:
-        return alg.output(alg.combine((self.place.factor, self.z)))
-
-
 def translate(
     alg: Algebra,
     x: Tensor,
@@ -91,24 +73,23 @@ def translate(
     scale: Tensor | float,
     y_square: Tensor,
     y_gap: Tensor,
-) -> Translation:
-    """x ⊕ y in the ball, for y = scale v.
+) -> Tensor:
+    """x ⊕ y = (1 + share ‖y‖²) x + share y in the ball, for y = scale v. Its gap is share gy.
 
     The textbook divisor 1 + 2 x·y + ‖x‖²‖y‖² cancels for y near -x; ‖x + y‖² + gx gy does not.
     """
     total = alg.combine((1.0, x), (scale, v))
-    total_square = cast(alg.dot(total, total), x_gap.dtype)
+    total_square = alg.square(total)
     share = x_gap / torch.addcmul(total_square, x_gap, y_gap)
     z = alg.combine((share * y_square + 1.0, x), (share * scale, v))
     # After a long step, the gap in closed form sets the radius better than the sum does.
     square = alg.square(z)
-    place = ball.placement(alg, square, share * y_gap * 0.5)
+    factor = ball.shrink(alg, square, share * y_gap * 0.5)
     short = (y_square < 0.25) & (square < ball.last_norm(alg.dtype) ** 2)
-    place = Placement(place.factor.masked_fill(short, 1.0), square, place.least_h2, place.h2)
-    return Translation(x, x_gap, y_square, total, total_square, share, z, place)
+    return alg.output(alg.combine((factor.masked_fill(short, 1.0), z)))
 
 
 def ball_add(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
     y_square = alg.square(y)
     y_gap = ball.gap(alg, y, y_square)
-    return translate(alg, x, ball.gap(alg, x), y, 1.0, y_square, y_gap).result(alg)
+    return translate(alg, x, ball.gap(alg, x), y, 1.0, y_square, y_gap)

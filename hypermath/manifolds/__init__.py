@@ -3,6 +3,7 @@
 from .._core.validation import validate
 from ._convert import convert
 from ._euclidean import Euclidean
+from ._fuse import fuse
 from ._halfspace import HalfSpace
 from ._klein import Klein
 from ._lorentz import Lorentz
@@ -21,5 +22,6 @@ __all__ = [
     "Product",
     "RiemannianManifold",
     "convert",
+    "fuse",
     "validate",
 ]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._core.checks import check_broadcast, check_floating, check_positive
-from .._core.dtypes import result_dtype, working_dtype
+from .._core.dtypes import wide_dtype, working_dtype
 from .._core.validation import is_validating, require, require_finite
 
 
@@ -25,9 +25,12 @@ def as_row_scalar(
 ) -> Tensor:
     """One number for each row of ``points``, with a last axis of size 1."""
     like = next(iter(points.values()))
-    dtype = working_dtype(result_dtype(*points.values()))
+    dtype = wide_dtype(like.device)
     if isinstance(value, Tensor):
-        column = value.to(device=like.device, dtype=dtype)
+        column = value.to(
+            like.device,
+            value.dtype if value.dtype.itemsize < 8 and value.is_floating_point() else dtype,
+        )
         if column.dim() == 0 or column.shape[-1] != 1:
             column = column.unsqueeze(-1)
     elif isinstance(value, Real | float):

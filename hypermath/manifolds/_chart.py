@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast, result_dtype, widen, working_dtype
-from .._engine import routes
+from .._core.dtypes import cast, widen, working_dtype
+from .._core.modes import allows_custom_backward
+from .._engine import tiles
 from .._engine.algebra import Algebra
-from .._engine.op import POINT_OR_VECTOR, Kind, Op
+from .._engine.formula import Formula
+from .._engine.op import POINT_OR_VECTOR, REGISTRY, Kind, Op
+from .._engine.tracing import use_doubled_digits
 from . import _operations as ops
 
 
@@ -35,6 +38,9 @@ class Chart(ABC):
 
     rotations_are_linear: ClassVar[bool] = False
     """Whether a rotation about the origin turns a point's coordinates as it does a vector's."""
+
+    def __init__(self) -> None:
+        _CHARTS[self.name] = self
 
     @abstractmethod
     def last_radius(self, dtype: torch.dtype) -> float:
@@ -72,24 +78,41 @@ class Chart(ABC):
         """Whether each stored vector is valid at x."""
         return v.isfinite().all(-1)
 
-    def run(self, op: Op, arguments: Sequence[Tensor], c: Tensor) -> Tensor:
-        """Run an operation on the hyperboloid, in the widest dtype, and round its result once."""
-        alg = Algebra(c, result_dtype(*arguments[: len(op.vectors)]))
-        named = {name: widen(x) for name, x in zip(op.arguments, arguments)}
-        return cast(self._evaluate(alg, op, named), alg.dtype)
+    def evaluate(self, op: Op, alg: Algebra, tensors: Sequence[Tensor]) -> Tensor:
+        """By this model's own formula, or else by the hyperboloid's. ``alg.timed`` is the model's."""
+        formula: Any = op.formulas.get(self.name)
+        if formula is None:
+            if not hasattr(self, op.name):
+                use_doubled_digits()  # these coordinates may be finer than the hyperboloid's
+            return self._through_hyperboloid(alg, op, dict(zip(op.arguments, tensors)))
+        if not alg.timed:
+            return formula(alg, *tensors)
+        kinds = list(zip(tensors, op.arguments.values()))
+        times = [x[..., :1] for x, kind in kinds if kind.reads_time]
+        spaces = [x[..., 1:] if kind.stored else x for x, kind in kinds]
+        return formula(Algebra(alg.c, alg.dtype, op.result.stored), *spaces, *times)
 
-    def _evaluate(self, alg: Algebra, op: Op, named: dict[str, Tensor]) -> Tensor:
+    def all_pairs(self, op: Op, alg: Algebra, points: Sequence[Tensor]) -> Tensor:
+        kernel: Any = op.formulas.get(self.name)
+        dtype = working_dtype(alg.dtype)
+        if kernel is None:
+            kernel, dtype = op.formulas["hyperboloid"], torch.float64 if op.exact else dtype
+            points = [cast(self.lift(alg, widen(x)), dtype) for x in points]
+        else:
+            points = [cast(x[..., 1:] if alg.timed else x, dtype) for x in points]
+        tiled = allows_custom_backward(*points, alg.c)
+        return cast(tiles.all_pairs(kernel, Algebra(alg.c, dtype), points, tiled), alg.dtype)
+
+    def _through_hyperboloid(self, alg: Algebra, op: Op, named: dict[str, Tensor]) -> Tensor:
         if (own := getattr(self, op.name, None)) is not None:
             return own(alg, *named.values())
         if op is ops.FRAME_GRADIENT:  # a gradient has no lift until it is a vector
             x, g = named.values()
             at_x = {"x": x, "v": self.egrad2rgrad(alg, x, g)}
-            return self._evaluate(alg, ops.TRANSP0BACK, at_x) * self.origin_scale
+            return self._through_hyperboloid(alg, ops.TRANSP0BACK, at_x) * self.origin_scale
         lifted = [self._lifted(alg, op.arguments[name], x, named) for name, x in named.items()]
-        if not op.exact:
-            lifted = [cast(z, working_dtype(alg.dtype)) for z in lifted]
-        result = routes.run(op, op.formulas["hyperboloid"], lifted, alg.c, timed=False)
-        return self._lowered(alg, op.result, result, named)
+        formula: Any = op.formulas["hyperboloid"]
+        return self._lowered(alg, op.result, formula(alg, *lifted), named)
 
     def _is_point(self, kind: Kind) -> bool:
         return kind.name == "point" or (kind == POINT_OR_VECTOR and not self.rotations_are_linear)
@@ -111,3 +134,14 @@ class Chart(ABC):
         if kind.at is None:
             return z / self.origin_scale
         return self.lower_vector(alg, named[kind.at], z)
+
+
+_CHARTS: dict[str, Chart] = {}
+
+
+def _operation(dtype: torch.dtype, name: str, chart: str, timed: bool, *tensors: Tensor) -> Tensor:
+    """The last tensor is c."""
+    return _CHARTS[chart].evaluate(REGISTRY[name], Algebra(tensors[-1], dtype, timed), tensors[:-1])
+
+
+OPERATION = Formula(_operation)

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core.dtypes import result_dtype, wide_dtype
 from .._core.validation import is_validating, require_finite
-from .._engine import routes
 from .._engine.algebra import Algebra
 from .._engine.op import FEATURES, MATRIX, NUMBER, NUMBERS, POINT, POINTS, Op
+from .._geometry.radial import product
 from ._arguments import as_row_scalar, check_matrix
-from ._chart import Chart
+from ._chart import OPERATION, Chart
 from ._curvature import Curved
 from ._riemannian import Named, RiemannianManifold
 from ._watching import Call, is_watched, run_watched
@@ -31,18 +32,29 @@ class Model(Curved, RiemannianManifold):
     def _run(self, op: Op, *arguments: Any, keepdim: bool = True) -> Tensor:
         if is_watched():
             result = self._watched(op, arguments)
-        elif self._is_plainly_valid(op, arguments):
-            result = self._compute(op, arguments)
-        else:
-            result = self._compute(op, self._checked(op, arguments))
-        return result if keepdim else result.squeeze(-1)
+            return result if keepdim else result.squeeze(-1)
+        valid = self._is_plainly_valid(op, arguments)
+        return self._compute(op, arguments if valid else self._checked(op, arguments), keepdim)
 
-    def _compute(self, op: Op, tensors: Sequence[Tensor]) -> Tensor:
-        """Run the model's own formula for ``op``, or else the hyperboloid's through the chart."""
-        formula = op.formulas.get(self._chart.name)
-        if formula is None:
-            return self._chart.run(op, tensors, self.c)
-        return routes.run(op, formula, tensors, self.c, self.store_time)
+    def _compute(
+        self,
+        op: Op,
+        tensors: Sequence[Tensor],
+        keepdim: bool = True,
+        dtype: torch.dtype | None = None,
+    ) -> Tensor:
+        """The result of checked arguments, rounded once to their dtype or to the given one."""
+        dtype = dtype or result_dtype(*tensors[: len(op.vectors)])
+        options = op.name, self._chart.name, self.store_time
+        if op.row_wise:
+            return OPERATION(options, dtype, (*tensors, self.c), keepdim)
+        if op.around_product is not None:
+            (before, after), (m, x) = op.around_product, tensors
+            features = self._compute(before, [x], dtype=wide_dtype(x.device))
+            return self._compute(after, [product(m, features)], dtype=dtype)
+        if op.result == NUMBERS:
+            return self._chart.all_pairs(op, self._algebra(dtype), tensors)
+        return OPERATION.plain(options, dtype, (*tensors, self.c))
 
     def _watched(self, op: Op, arguments: tuple[Any, ...]) -> Tensor:
         named = dict(zip(op.arguments, arguments))

@@ -10,7 +10,6 @@ from typing import Any
 
 from torch import Tensor
 
-from .._engine.forms import Formula
 from .._engine.op import (
     COORDINATES,
     FEATURES,
@@ -42,8 +41,6 @@ from .._geometry import (
     projection,
     radial,
     rotation,
-    short_ball,
-    short_hyperboloid,
     translation,
     transport,
 )
@@ -54,22 +51,22 @@ DIST = Op(
     "dist",
     {"x": POINT, "y": POINT},
     NUMBER,
-    hyperboloid=Formula(distance.dist, distance.dist_gradient, short_hyperboloid.DIST),
-    ball=Formula(distance.ball_dist, distance.ball_dist_gradient, short_ball.DIST),
+    hyperboloid=distance.dist,
+    ball=distance.ball_dist,
 )
 DIST2 = Op(
     "dist2",
     {"x": POINT, "y": POINT},
     NUMBER,
-    hyperboloid=Formula(distance.dist2, distance.dist2_gradient),
-    ball=Formula(distance.ball_dist2, distance.ball_dist2_gradient),
+    hyperboloid=distance.dist2,
+    ball=distance.ball_dist2,
 )
 DIST0 = Op(
     "dist0",
     {"x": POINT},
     NUMBER,
-    hyperboloid=Formula(distance.dist0),
-    ball=Formula(distance.ball_dist0),
+    hyperboloid=distance.dist0,
+    ball=distance.ball_dist0,
 )
 CDIST = Op(
     "cdist",
@@ -86,15 +83,15 @@ DIST2PLANE = Op(
     "dist2plane",
     {"x": POINT, "p": POINT, "a": vector_at("p")},
     NUMBER,
-    hyperboloid=Formula(planes.dist2plane),
-    ball=Formula(planes.ball_dist2plane),
+    hyperboloid=planes.dist2plane,
+    ball=planes.ball_dist2plane,
 )
 BUSEMANN = Op(
     "busemann",
     {"direction": FEATURES, "x": POINT},
     NUMBER,
-    hyperboloid=Formula(planes.busemann),
-    ball=Formula(planes.ball_busemann),
+    hyperboloid=planes.busemann,
+    ball=planes.ball_busemann,
 )
 
 # The metric
@@ -103,44 +100,44 @@ INNER = Op(
     "inner",
     {"x": POINT, "u": vector_at("x"), "v": vector_at("x")},
     NUMBER,
-    hyperboloid=Formula(metric.inner),
-    ball=Formula(metric.ball_inner),
+    hyperboloid=metric.inner,
+    ball=metric.ball_inner,
 )
 NORM2 = Op(
     "norm2",
     {"x": POINT, "u": vector_at("x")},
     NUMBER,
     method="inner",
-    hyperboloid=Formula(metric.norm2),
-    ball=Formula(metric.ball_norm2),
+    hyperboloid=metric.norm2,
+    ball=metric.ball_norm2,
 )
 NORM = Op(
     "norm",
     {"x": POINT, "v": vector_at("x")},
     NUMBER,
-    hyperboloid=Formula(metric.norm),
-    ball=Formula(metric.ball_norm),
+    hyperboloid=metric.norm,
+    ball=metric.ball_norm,
 )
 EGRAD2RGRAD = Op(
     "egrad2rgrad",
     {"x": POINT, "g": COORDINATES},
     vector_at("x"),
-    hyperboloid=Formula(metric.egrad2rgrad),
-    ball=Formula(metric.ball_egrad2rgrad),
+    hyperboloid=metric.egrad2rgrad,
+    ball=metric.ball_egrad2rgrad,
 )
 PROJX = Op(
     "projx",
     {"x": COORDINATES},
     POINT,
-    hyperboloid=Formula(metric.projx),
-    ball=Formula(metric.ball_projx),
+    hyperboloid=metric.projx,
+    ball=metric.ball_projx,
 )
 PROJU = Op(
     "proju",
     {"x": POINT, "v": COORDINATES},
     COORDINATES,
-    hyperboloid=Formula(metric.proju),
-    ball=Formula(metric.ball_proju),
+    hyperboloid=metric.proju,
+    ball=metric.ball_proju,
 )
 
 # Maps
@@ -149,65 +146,57 @@ FROM_EUCLIDEAN = Op(
     "from_euclidean",
     {"v": FEATURES},
     POINT,
-    hyperboloid=Formula(radial.exp0, radial.exp0_gradient, short_hyperboloid.EXP0),
-    ball=Formula(
-        partial(radial.ball_exp0, scale=1.0), radial.ball_exp0_gradient, short_ball.FROM_EUCLIDEAN
-    ),
+    hyperboloid=radial.exp0,
+    ball=partial(radial.ball_exp0, scale=1.0),
 )
 EXPMAP0 = Op(
     "expmap0",
     {"v": VECTOR_AT_ORIGIN},
     POINT,
-    hyperboloid=Formula(radial.exp0, radial.exp0_gradient, short_hyperboloid.EXP0),
-    ball=Formula(
-        partial(radial.ball_exp0, scale=2.0), radial.ball_exp0_gradient, short_ball.EXPMAP0
-    ),
+    hyperboloid=radial.exp0,
+    ball=partial(radial.ball_exp0, scale=2.0),
 )
 TO_EUCLIDEAN = Op(
     "to_euclidean",
     {"x": POINT},
     FEATURES,
-    hyperboloid=Formula(radial.log0, radial.log0_gradient, short_hyperboloid.LOG0),
-    ball=Formula(
-        partial(radial.ball_log0, scale=1.0), radial.ball_log0_gradient, short_ball.TO_EUCLIDEAN
-    ),
+    hyperboloid=radial.log0,
+    ball=partial(radial.ball_log0, scale=1.0),
 )
 LOGMAP0 = Op(
     "logmap0",
     {"x": POINT},
     VECTOR_AT_ORIGIN,
-    hyperboloid=Formula(radial.log0, radial.log0_gradient, short_hyperboloid.LOG0),
-    ball=Formula(
-        partial(radial.ball_log0, scale=2.0), radial.ball_log0_gradient, short_ball.LOGMAP0
-    ),
+    hyperboloid=radial.log0,
+    ball=partial(radial.ball_log0, scale=2.0),
 )
 EXPMAP = Op(
     "expmap",
     {"x": POINT, "v": vector_at("x")},
     POINT,
-    hyperboloid=Formula(exponential.expmap, exponential.expmap_gradient, short_hyperboloid.EXPMAP),
-    ball=Formula(exponential.ball_expmap, exponential.ball_expmap_gradient, short_ball.EXPMAP),
+    hyperboloid=exponential.expmap,
+    ball=exponential.ball_expmap,
 )
 LOGMAP = Op(
     "logmap",
     {"x": POINT, "y": POINT},
     vector_at("x"),
-    hyperboloid=Formula(logarithm.logmap, logarithm.logmap_gradient, short_hyperboloid.LOGMAP),
-    ball=Formula(logarithm.ball_logmap, logarithm.ball_logmap_gradient, short_ball.LOGMAP),
+    hyperboloid=logarithm.logmap,
+    ball=logarithm.ball_logmap,
 )
 LOG_AT_ORIGIN = Op(
     "log_at_origin",
     {"x": POINT, "y": POINT},
     FEATURES,
-    hyperboloid=Formula(translation.log_at_origin),
-    ball=Formula(translation.ball_log_at_origin),
+    hyperboloid=translation.log_at_origin,
+    ball=translation.ball_log_at_origin,
 )
 GEODESIC = Op(
     "geodesic",
     {"x": POINT, "y": POINT, "t": NUMBER},
     POINT,
-    hyperboloid=Formula(exponential.geodesic),
-    ball=Formula(exponential.ball_geodesic),
+    hyperboloid=exponential.geodesic,
+    ball=exponential.ball_geodesic,
 )
 
 # Transport
@@ -216,22 +205,22 @@ TRANSP = Op(
     "transp",
     {"x": POINT, "y": POINT, "v": vector_at("x")},
     vector_at("y"),
-    hyperboloid=Formula(transport.transp, transport.transp_gradient, short_hyperboloid.TRANSP),
-    ball=Formula(transport.ball_transp, transport.ball_transp_gradient, short_ball.TRANSP),
+    hyperboloid=transport.transp,
+    ball=transport.ball_transp,
 )
 TRANSP0 = Op(
     "transp0",
     {"y": POINT, "v": VECTOR_AT_ORIGIN},
     vector_at("y"),
-    hyperboloid=Formula(transport.transp0),
-    ball=Formula(transport.ball_transp0),
+    hyperboloid=transport.transp0,
+    ball=transport.ball_transp0,
 )
 TRANSP0BACK = Op(
     "transp0back",
     {"x": POINT, "v": vector_at("x")},
     VECTOR_AT_ORIGIN,
-    hyperboloid=Formula(transport.transp0back, transport.transp0back_gradient),
-    ball=Formula(transport.ball_transp0back),
+    hyperboloid=transport.transp0back,
+    ball=transport.ball_transp0back,
 )
 
 # Ancestors and means
@@ -240,30 +229,30 @@ PROJECT_TO_GEODESIC = Op(
     "project_to_geodesic",
     {"p": POINT, "x": POINT, "y": POINT},
     POINT,
-    hyperboloid=Formula(projection.to_line),
-    ball=Formula(projection.ball_to_line),
+    hyperboloid=projection.to_line,
+    ball=projection.ball_to_line,
 )
 PROJECT_TO_SEGMENT = Op(
     "project_to_segment",
     {"p": POINT, "x": POINT, "y": POINT},
     POINT,
     method="project_to_geodesic",
-    hyperboloid=Formula(projection.to_segment),
-    ball=Formula(projection.ball_to_segment),
+    hyperboloid=projection.to_segment,
+    ball=projection.ball_to_segment,
 )
 LCA = Op(
     "lca",
     {"x": POINT, "y": POINT},
     POINT,
-    hyperboloid=Formula(ancestors.lca),
-    ball=Formula(ancestors.ball_lca),
+    hyperboloid=ancestors.lca,
+    ball=ancestors.ball_lca,
 )
 LCA_DEPTH = Op(
     "lca_depth",
     {"x": POINT, "y": POINT},
     NUMBER,
-    hyperboloid=Formula(ancestors.lca_depth),
-    ball=Formula(ancestors.ball_lca_depth),
+    hyperboloid=ancestors.lca_depth,
+    ball=ancestors.ball_lca_depth,
 )
 PAIRWISE_LCA_DEPTH = Op(
     "pairwise_lca_depth",
@@ -280,8 +269,8 @@ CENTROID = Op(
     "centroid",
     {"x": POINTS, "weights": NUMBERS},
     POINT,
-    hyperboloid=Formula(means.centroid),
-    ball=Formula(means.ball_centroid),
+    hyperboloid=means.centroid,
+    ball=means.ball_centroid,
 )
 
 # Entailment cones
@@ -289,7 +278,7 @@ CENTROID = Op(
 
 def _on_polar_points(formula: Callable[..., Tensor]) -> dict[str, Any]:
     readers = {"hyperboloid": polar.of_point, "ball": polar.of_ball_point}
-    return {name: Formula(partial(formula, reader)) for name, reader in readers.items()}
+    return {name: partial(formula, reader) for name, reader in readers.items()}
 
 
 CONE_HALF_APERTURE = Op(
@@ -308,29 +297,28 @@ MOBIUS_ADD = Op(
     "mobius_add",
     {"x": POINT, "y": POINT},
     POINT,
-    hyperboloid=Formula(translation.add),
-    ball=Formula(translation.ball_add),
+    hyperboloid=translation.add,
+    ball=translation.ball_add,
 )
 MOBIUS_SCALAR_MUL = Op(
     "mobius_scalar_mul",
     {"x": POINT, "r": NUMBER},
     POINT,
-    hyperboloid=Formula(radial.scalar_mul),
-    ball=Formula(radial.ball_scalar_mul),
+    hyperboloid=radial.scalar_mul,
+    ball=radial.ball_scalar_mul,
 )
 MOBIUS_MATVEC = Op(
     "mobius_matvec",
     {"m": MATRIX, "x": POINT},
     POINT,
-    hyperboloid=Formula(radial.matvec),
-    ball=Formula(radial.ball_matvec),
+    around_product=(TO_EUCLIDEAN, FROM_EUCLIDEAN),
 )
 GYRATION = Op(
     "gyration",
     {"a": POINT, "b": POINT, "v": POINT_OR_VECTOR},
     POINT_OR_VECTOR,
-    hyperboloid=Formula(rotation.gyration),
-    ball=Formula(rotation.ball_gyration),
+    hyperboloid=rotation.gyration,
+    ball=rotation.ball_gyration,
 )
 
 # An optimizer's step
@@ -340,54 +328,54 @@ FRAME_GRADIENT = Op(
     {"parameter": POINT, "gradient": COORDINATES},
     FEATURES,
     method="step",
-    hyperboloid=Formula(frames.gradient),
-    ball=Formula(frames.ball_gradient),
+    hyperboloid=frames.gradient,
+    ball=frames.ball_gradient,
 )
 FRAME_ADVANCE = Op(
     "frame_advance",
     {"parameter": POINT, "step": FEATURES},
     POINT,
     method="step",
-    hyperboloid=Formula(frames.advance),
-    ball=Formula(frames.ball_advance),
+    hyperboloid=frames.advance,
+    ball=frames.ball_advance,
 )
 FRAME_TRANSPORT = Op(
     "frame_transport",
     {"parameter": POINT, "moved": POINT, "momentum": FEATURES},
     FEATURES,
     method="step",
-    hyperboloid=Formula(frames.transport),
-    ball=Formula(frames.ball_transport),
+    hyperboloid=frames.transport,
+    ball=frames.ball_transport,
 )
 
 # What only Lorentz offers
 
-TIME = Op("time", {"x": POINT}, NUMBER, hyperboloid=Formula(metric.time))
+TIME = Op("time", {"x": POINT}, NUMBER, hyperboloid=metric.time)
 FROM_SPACE = Op(
     "from_space",
     {"space": FEATURES},
     POINT,
-    hyperboloid=Formula(hyperboloid.as_point),
-    ball=Formula(ball.as_point),  # for the layers that work on the hyperboloid
+    hyperboloid=hyperboloid.as_point,
+    ball=ball.as_point,  # for the layers that work on the hyperboloid
 )
 MINKOWSKI_INNER = Op(
     "minkowski_inner",
     {"x": COORDINATES, "y": COORDINATES},
     NUMBER,
-    hyperboloid=Formula(metric.minkowski_inner),
+    hyperboloid=metric.minkowski_inner,
 )
 MINKOWSKI_OF_POINTS = Op(
     "minkowski_of_points",
     {"x": POINT, "y": POINT},
     NUMBER,
     method="minkowski_inner",
-    hyperboloid=Formula(distance.minkowski_of_points),
+    hyperboloid=distance.minkowski_of_points,
 )
 LORENTZIAN_DIST2 = Op(
     "lorentzian_dist2",
     {"x": POINT, "y": POINT},
     NUMBER,
-    hyperboloid=Formula(distance.lorentzian_dist2),
+    hyperboloid=distance.lorentzian_dist2,
 )
-BOOST = Op("boost", {"x": POINT, "y": POINT}, POINT, hyperboloid=Formula(translation.add))
-ROTATE = Op("rotate", {"rotation": MATRIX, "x": POINT}, POINT, hyperboloid=Formula(radial.rotate))
+BOOST = Op("boost", {"x": POINT, "y": POINT}, POINT, hyperboloid=translation.add)
+ROTATE = Op("rotate", {"rotation": MATRIX, "x": POINT}, POINT, hyperboloid=radial.rotate)

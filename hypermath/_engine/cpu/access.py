@@ -1,0 +1,156 @@
+"""How a kernel reads and writes one tensor, for a block of rows at a time."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+from .text import ELEMENTS, Function, filled, listed, vector
+
+SIDE_BY_SIDE = 8
+"""Rows up to this width are moved as one stretch of memory, and sorted into lanes by shuffles."""
+
+
+class Slot(NamedTuple):
+    """All that a kernel is compiled for about a tensor. Its strides come with each call."""
+
+    dtype: torch.dtype
+    width: int
+    column_step: int | None  # the stride between coordinates, if that is 0 or 1
+    repeated: bool  # whether the rows of a block are all one row
+    adds: bool  # whether rows that share a place are added to it, in float64
+
+
+class Block(NamedTuple):
+    """Rows at one stride. Lanes from ``count`` on hold garbage, and touch no tensor."""
+
+    lanes: int
+    count: str
+
+
+class Access:
+    def __init__(
+        self, code: Function, slot: Slot, block: Block, first: str, strides: Sequence[str]
+    ) -> None:
+        self.code, self.slot, self.block, self.first = code, slot, block, first
+        self.element, self.size = ELEMENTS[slot.dtype], slot.dtype.itemsize
+        self.row_stride = strides[0]
+        self.column_stride = (
+            strides[1] if slot.column_step is None else slot.column_step * self.size
+        )
+
+    def is_narrow(self) -> bool:
+        slot = self.slot
+        return slot.width <= SIDE_BY_SIDE and slot.column_step == 1 and not slot.repeated
+
+    # Coordinates in the lanes: a stretch of one row.
+
+    def row(self, index: str) -> str:
+        return self.code.at(self.first, index, self.row_stride)
+
+    def read_stretch(self, row: str, column: str, count: int, lanes: int) -> str:
+        code, address = self.code, self.code.at(row, column, self.column_stride)
+        if self.slot.column_step == 0:
+            value = code.splat(lanes, code.load(self.element, address), self.element)
+        else:
+            kind = vector(count, self.element)
+            value = code.load(kind, address)
+            if count < lanes:
+                value = code.shuffle(kind, value, [min(lane, count) for lane in range(lanes)])
+        return code.widened(lanes, value, self.slot.dtype)
+
+    def write_stretch(self, row: str, column: str, count: int, lanes: int, value: str) -> None:
+        code = self.code
+        if self.slot.adds:
+            value = code.primitive(
+                "add", lanes, self.read_stretch(row, column, count, lanes), value
+            )
+        value = code.rounded(lanes, value, self.slot.dtype)
+        if count < lanes:
+            value = code.shuffle(vector(lanes, self.element), value, range(count))
+        code.store(vector(count, self.element), value, code.at(row, column, self.column_stride))
+
+    # Rows in the lanes: some neighbouring columns of all the block's rows.
+
+    def read_columns(self, column: int | str, count: int = 1) -> list[str]:
+        code, lanes = self.code, self.block.lanes
+        address = code.at(self.first, column, self.column_stride)
+        if self.slot.repeated:
+            values = [code.splat(lanes, code.load(self.element, address), self.element)]
+        else:
+            kind, copy = (
+                vector(lanes * count, self.element),
+                code.scratch(lanes * count * self.size),
+            )
+            source, rows = self._in_place_or_at(copy, address, count)
+            self._copy(rows, count, address, self.row_stride, copy, count * self.size)
+            whole = code.load(kind, source)
+            values = [
+                code.shuffle(kind, whole, range(j, lanes * count, count)) for j in range(count)
+            ]
+        return [code.widened(lanes, value, self.slot.dtype) for value in values]
+
+    def write_columns(self, column: int | str, values: Sequence[str]) -> None:
+        code, lanes, count = self.code, self.block.lanes, len(values)
+        address = code.at(self.first, column, self.column_stride)
+        if self.slot.repeated:
+            self._add_up(address, *values)
+            return
+        copy = code.scratch(lanes * count * self.size)
+        target, rows = self._in_place_or_at(copy, address, count)
+        whole = self._interleaved([code.rounded(lanes, x, self.slot.dtype) for x in values])
+        code.store(vector(lanes * count, self.element), whole, target)
+        self._copy(rows, count, copy, count * self.size, address, self.row_stride, self.slot.adds)
+
+    def _in_place_or_at(self, copy: str, address: str, count: int) -> tuple[str, str]:
+        """Where the columns lie without a gap, and how many rows must be copied for that."""
+        code = self.code
+        if self.slot.adds or (count == 1 and self.slot.column_step == 1 < self.slot.width):
+            return copy, self.block.count
+        dense = code.let(f"icmp eq i64 {self.row_stride}, {count * self.size}")
+        full = code.let(f"icmp eq i64 {self.block.count}, {self.block.lanes}")
+        both = code.let(f"and i1 {dense}, {full}")
+        rows = code.let(f"select i1 {both}, i64 0, i64 {self.block.count}")
+        return code.let(f"select i1 {both}, i8* {address}, i8* {copy}"), rows
+
+    def _copy(
+        self,
+        rows: str,
+        count: int,
+        source: str,
+        source_stride: int | str,
+        target: str,
+        target_stride: int | str,
+        add: bool = False,
+    ) -> None:
+        code, kind = self.code, vector(count, self.element if add else f"i{8 * self.size}")
+
+        def one(row: str) -> None:
+            value = code.load(kind, code.at(source, row, source_stride))
+            address = code.at(target, row, target_stride)
+            if add:
+                value = code.primitive("add", count, code.load(kind, address), value)
+            code.store(kind, value, address)
+
+        code.loop(0, rows, 1, one)
+
+    def _interleaved(self, values: Sequence[str]) -> str:
+        code, lanes, count = self.code, self.block.lanes, len(values)
+        size, parts = lanes, list(values)
+        while len(parts) > 1:
+            kind, parts = vector(size, self.element), parts + ["undef"] * (len(parts) % 2)
+            size *= 2
+            parts = [code.shuffle(kind, a, range(size), b) for a, b in zip(parts[::2], parts[1::2])]
+        picks = [j * lanes + lane for lane in range(lanes) for j in range(count)]
+        return code.shuffle(vector(size, self.element), parts[0], picks)
+
+    def _add_up(self, address: str, value: str) -> None:
+        code, lanes = self.code, self.block.lanes
+        count = code.splat(lanes, code.let(f"trunc i64 {self.block.count} to i32"), "i32")
+        real = code.let(f"icmp slt {vector(lanes, 'i32')} {listed(range(lanes))}, {count}")
+        value = code.pairwise_sums(
+            code.primitive("where", lanes, real, value, filled(lanes, 0)), lanes, 1
+        )
+        code.store(
+            vector(1), code.primitive("add", 1, code.load(vector(1), address), value), address
+        )

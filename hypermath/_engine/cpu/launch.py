@@ -1,0 +1,219 @@
+"""Run a program on tensors of given shapes and strides. Only this file hands out addresses."""
+
+import math
+import struct
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..._core.memory import HUGE_BYTES, on_huge_pages
+from ..program.lowering import UNROLLED
+from ..program.nodes import ordered
+from ..program.program import Port, Program
+from ..program.rows import nodes_of
+from ..tracing.traced import broadcast
+from .access import SIDE_BY_SIDE, Slot
+from .machine import machine, runner
+from .text import ELEMENTS
+from .writer import Layout, Walk, write
+
+_CPU = torch.device("cpu")
+_THREAD_WORK = 200_000  # primitives on one coordinate, which take about ten microseconds
+_MOST_TASKS = 64
+_PARTIAL_BYTES = 1 << 21
+
+
+class _Place(NamedTuple):
+    """Where a tensor's rows lie. Strides count entries, and are 0 along a broadcast axis."""
+
+    strides: list[int]
+    column_stride: int
+
+
+class _Result(NamedTuple):
+    shape: Sequence[int]
+    strides: Sequence[int]
+    dtype: torch.dtype
+    adds: bool
+    copies: int = 1  # if tasks add to the same place, each has a copy of its own
+
+    def new(self) -> Tensor:
+        if self.adds:
+            return torch.zeros(self.copies, *self.shape, dtype=torch.float64, device=_CPU)
+        return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=_CPU)
+
+
+def is_plain(x: Tensor) -> bool:
+    """Whether a tensor is just its memory. A subclass that watches calls must see them all."""
+    kind = type(x)
+    watches = kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ or (
+        kind is not Tensor and kind.__torch_function__ is not torch.nn.Parameter.__torch_function__
+    )
+    return not watches and x.is_cpu and x.layout == torch.strided and x.dtype in ELEMENTS
+
+
+class Launch:
+    """All that follows from a program and its operands' shapes, strides and dtypes."""
+
+    def __init__(self, program: Program, operands: Sequence[Tensor]) -> None:
+        shapes = [
+            _leading(x.shape, port) for x, port in zip(operands, program.operands, strict=True)
+        ]
+        for x, port in zip(operands, program.operands):
+            if (x.dtype, x.shape[-1] if port.has_axis else 1) != port[:2]:
+                raise RuntimeError(f"a kernel for {port} got {x.dtype} of shape {tuple(x.shape)}")
+        leading = broadcast(*shapes)
+        self.program, self.is_empty = program, 0 in leading
+        self.reaches = [(x.dtype.itemsize, _reach(x)) for x in operands]
+        places = [
+            _place(x.shape, x.stride(), port, leading)
+            for x, port in zip(operands, program.operands)
+        ]
+        self.results = [
+            _result(port, leading if port.like is None else shapes[port.like], leading, places)
+            for port in program.results
+        ]
+        places += [
+            _place(r.shape, r.strides, p, leading) for r, p in zip(self.results, program.results)
+        ]
+        self.is_simple = not any(
+            own.adds or math.prod(own.shape) * own.dtype.itemsize >= HUGE_BYTES
+            for own in self.results
+        )
+        if not self.is_empty:
+            self._plan(leading, places)
+
+    def _plan(self, leading: Sequence[int], places: Sequence[_Place]) -> None:
+        program, first = self.program, len(self.program.operands)
+        ports = [*program.operands, *program.results]
+        adds = [False] * first + [own.adds for own in self.results]
+        ports = [p._replace(dtype=torch.float64) if own else p for p, own in zip(ports, adds)]
+        (run, row_strides), *outer = _axes(leading, places)
+        layout = _layout(ports, places, row_strides, adds)
+        if layout not in program.kernels:
+            program.kernels[layout] = machine().build(partial(write, program.lowered, layout))
+        in_run = -(-run // layout.lanes)
+        blocks = in_run * math.prod(size for size, _ in outer)
+        work = layout.lanes * sum(node.width for node in ordered(nodes_of(program.lowered)))
+        span = self._span(blocks, outer, -(-_THREAD_WORK // work)) if any(adds) else 1
+        self.kernel, self.tasks = program.kernels[layout], -(-blocks // span)
+        self.grain = -(-_THREAD_WORK // (work * span))
+        task_strides = [0] * len(ports)
+        for k, own in enumerate(self.results, first):
+            apart = outer and outer[-1][1][k] and span % (blocks // outer[-1][0]) == 0
+            if own.adds and not apart:
+                self.results[k - first] = own._replace(copies=self.tasks)
+                task_strides[k] = math.prod(own.shape)
+        sizes = [port.dtype.itemsize for port in ports]
+        words = [*Walk(run, in_run, blocks, span, len(outer))]
+        for size, place, *strides in zip(sizes, places, row_strides, task_strides):
+            words += [size * stride for stride in (strides[0], place.column_stride, strides[1])]
+        for count, strides in outer:
+            words += [count, *(size * stride for size, stride in zip(sizes, strides))]
+        self.pack = struct.Struct(f"{len(ports)}Q").pack
+        self.walk = struct.pack(f"{len(words)}q", *words)
+
+    def _span(self, blocks: int, outer: Sequence[tuple[int, list[int]]], least: int) -> int:
+        """The blocks of a task that adds. The shapes alone decide it, and so the sums' order."""
+        first = len(self.program.operands)
+        whole = blocks // outer[-1][0] if outer and outer[-1][0] >= 8 else 1
+        copied = sum(
+            8 * math.prod(own.shape)
+            for k, own in enumerate(self.results, first)
+            if own.adds and not (whole > 1 and outer[-1][1][k])
+        )
+        tasks = min(_MOST_TASKS, max(4, _PARTIAL_BYTES // max(1, copied)))
+        return -(-max(least, -(-blocks // tasks)) // whole) * whole
+
+    def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
+        results = [own.new() for own in self.results]
+        if not self.is_empty:
+            addresses = []
+            for x, (size, reach) in zip(operands, self.reaches):
+                address = x.data_ptr()
+                room = x.untyped_storage().nbytes() - x.storage_offset() * size  # type: ignore[operator]
+                if room < reach or not address or x.is_neg():
+                    return self._without_plain_memory(operands, room < reach)
+                addresses.append(address)
+            for x in results:
+                addresses.append(x.data_ptr() if self.is_simple else on_huge_pages(x).data_ptr())
+            runner()(0, self.tasks, self.grain, self.kernel, self.pack(*addresses) + self.walk)
+        if self.is_simple:
+            return results
+        return [x.sum(0).to(own.dtype) if own.adds else x for x, own in zip(results, self.results)]
+
+    def _without_plain_memory(self, operands: Sequence[Tensor], is_short: bool) -> list[Tensor]:
+        """Torch has tensors that stand for zeros, or for the negative of their memory."""
+        if is_short:
+            raise RuntimeError("a tensor's storage has been freed, or is too small for its shape")
+        return self.program.replayed(*operands)
+
+
+def _leading(shape: Sequence[int], port: Port) -> Sequence[int]:
+    return shape[:-1] if port.has_axis else shape
+
+
+def _reach(x: Tensor) -> int:
+    """The bytes from a tensor's first entry to the end of its last."""
+    return (1 + sum((n - 1) * stride for n, stride in zip(x.shape, x.stride()))) * x.dtype.itemsize
+
+
+def _place(
+    shape: Sequence[int], strides: Sequence[int], port: Port, leading: Sequence[int]
+) -> _Place:
+    own = [0 if size == 1 else stride for size, stride in zip(_leading(shape, port), strides)]
+    return _Place([0] * (len(leading) - len(own)) + own, strides[-1] if port.width > 1 else 1)
+
+
+def _result(
+    port: Port, rows: Sequence[int], leading: Sequence[int], operands: Sequence[_Place]
+) -> _Result:
+    """Contiguous, unless an operand has its coordinates apart, as images with channels first do."""
+    shape, adds = [*rows, port.width], math.prod(rows) != math.prod(leading)
+    order = list(range(len(shape)))
+    models = operands if port.like is None else operands[port.like : port.like + 1]
+    for model in models if len(rows) == len(leading) and port.width > 1 and not adds else ():
+        strides = [*model.strides, model.column_stride]
+        if all(stride or size == 1 for size, stride in zip(shape, strides)):
+            if any(0 < stride < model.column_stride for stride in model.strides):
+                order.sort(key=lambda axis: -(strides[axis] or math.inf))
+            break
+    steps, step = [0] * len(shape), 1
+    for axis in reversed(order):
+        steps[axis], step = step, step * max(1, shape[axis])
+    kept = len(shape) - (not port.has_axis)
+    return _Result(shape[:kept], steps[:kept], port.dtype, adds)
+
+
+def _axes(leading: Sequence[int], places: Sequence[_Place]) -> list[tuple[int, list[int]]]:
+    """The size and every tensor's stride on as few axes as can be, with the run's axis first."""
+    axes = [
+        (size, [own.strides[k] for own in places]) for k, size in enumerate(leading) if size > 1
+    ]
+    merged: list[tuple[int, list[int]]] = []
+    for size, strides in reversed(axes):
+        if merged and strides == [merged[-1][0] * stride for stride in merged[-1][1]]:
+            merged[-1] = merged[-1][0] * size, merged[-1][1]
+        else:
+            merged.append((size, strides))
+    if merged and merged[0][0] < 8:  # so short a run would leave most lanes empty
+        merged.insert(0, merged.pop(max(range(len(merged)), key=lambda k: merged[k][0])))
+    return merged or [(1, [1] * len(places))]
+
+
+def _layout(
+    ports: Sequence[Port],
+    places: Sequence[_Place],
+    row_strides: Sequence[int],
+    adds: Sequence[bool],
+) -> Layout:
+    steps = [own.column_stride if own.column_stride <= 1 else None for own in places]
+    rows_in_lanes = any(step is None and port.width > UNROLLED for port, step in zip(ports, steps))
+    slots = (
+        Slot(*port[:2], step, not stride and (rows_in_lanes or port.width <= SIDE_BY_SIDE), own)
+        for port, step, stride, own in zip(ports, steps, row_strides, adds)
+    )
+    return Layout(tuple(slots), 16 if machine().has_wide_registers else 8, rows_in_lanes)

@@ -1,0 +1,81 @@
+"""Run a traced program as one kernel each way, under autograd."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._core import modes
+from .._core.warning import warn_caller
+from . import recompute
+from .cpu.launch import Launch, is_plain
+from .cpu.machine import machine
+from .program.program import Program
+
+_MOST_LAUNCHES = 4096
+_launches: dict[Hashable, Launch | None] = {}
+
+
+@cache
+def can_build() -> bool:
+    try:
+        machine()
+    except (ImportError, OSError, RuntimeError) as error:
+        warn_caller(
+            f"hypermath cannot build kernels here ({error}), and runs its formulas as tensor code, "
+            "which is slower; set HYPERMATH_KERNELS=0 to choose that without this warning"
+        )
+        return False
+    return True
+
+
+def launch_of(
+    job: Hashable, tensors: Sequence[Tensor], trace: Callable[..., Program] | None = None
+) -> Launch | None:
+    """For a program, or for what ``trace(job, tensors)`` makes one of. None if no kernel suits."""
+    key = job, *[(type(x), x.is_cpu, x.dtype, x.shape, x.stride()) for x in tensors]
+    try:
+        return _launches[key]
+    except KeyError:
+        pass
+    launch = None
+    if all(map(is_plain, tensors)) and can_build():
+        program: Any = job if trace is None else trace(job, tensors)
+        launch = Launch(program, tensors)
+    if len(_launches) >= _MOST_LAUNCHES:
+        _launches.clear()
+    _launches[key] = launch
+    return launch
+
+
+def run(launch: Launch, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    return _Kernel.apply(launch, *tensors) if modes.needs_grad(*tensors) else launch(tensors)
+
+
+def run_program(program: Program, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    launch = launch_of(program, tensors) if modes.runs_kernels(*tensors) else None
+    return program.replayed(*tensors) if launch is None else run(launch, tensors)
+
+
+def gradients(
+    program: Program, tensors: Sequence[Tensor], needed: tuple[bool, ...], grads: Sequence[Tensor]
+) -> Sequence[Tensor | None]:
+    """The gradient by each tensor, or None. The kernel computes the forward values again."""
+    if any(map(modes.needs_plain_backward, grads)):
+        return recompute.gradients(program.replayed, tensors, needed, *grads)
+    found = iter(run_program(program.gradient(needed), [*tensors, *grads]))
+    return [next(found) if need else None for need in needed]
+
+
+class _Kernel(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, launch: Launch, *tensors: Tensor) -> tuple[Tensor, ...]:
+        ctx.program = launch.program
+        ctx.save_for_backward(*tensors)
+        return tuple(launch(tensors))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *gradients(ctx.program, ctx.saved_tensors, ctx.needs_input_grad[1:], grads)

@@ -1,0 +1,153 @@
+"""The elementary functions, from arithmetic alone, so that every writer has them as vector code.
+
+All rest on one series each for exp, log and atan, and are right to a few roundings. Two primitives
+reach into a float: ``pow2`` gives 2^k for a whole k, and ``exponent`` the whole part of log2.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from .nodes import Node, Value, at_least, at_most, fma, make, sqrt, where
+
+_LN2, _LN2_REST = math.log(2), 2.3190468138462996e-17
+_EXP = [1 / math.factorial(k) for k in range(2, 14)]
+_LOG = [2 / k for k in range(3, 23, 2)]
+_ATAN = [(-1) ** k / (2 * k + 1) for k in range(1, 21)]
+_TINY = 2.0**-1022
+
+
+def _polynomial(x: Node, coefficients: Sequence[Value]) -> Node:
+    """By pairs, as Horner's chain would leave the processor waiting."""
+    pairs: list[Value] = [fma(x, b, a) for a, b in zip(coefficients[::2], coefficients[1::2])]
+    if len(coefficients) % 2:
+        pairs.append(coefficients[-1])
+    return _polynomial(x * x, pairs) if len(pairs) > 1 else make("add", pairs[0], 0)
+
+
+def _small_expm1(r: Node) -> Node:
+    return fma(r * r, _polynomial(r, _EXP), r)
+
+
+def _split_exp(x: Node) -> tuple[Node, Node]:
+    """k and p, with exp(x) = 2^k (1 + p)."""
+    x = at_least(at_most(x, 720), -760)
+    k = make("round", x * (1 / _LN2))
+    return k, _small_expm1(fma(k, -_LN2_REST, fma(k, -_LN2, x)))
+
+
+def _scaled(k: Node, p: Node) -> Node:
+    """2^k (1 + p), in two steps that reach the subnormals and infinity."""
+    half = make("round", k * 0.5)
+    first = make("pow2", half)
+    return fma(p, first, first) * make("pow2", k - half)
+
+
+def _exp(x: Node) -> Node:
+    return _scaled(*_split_exp(x))
+
+
+def _exp2(x: Node) -> Node:
+    x = at_least(at_most(x, 1040), -1100)
+    k = make("round", x)
+    return _scaled(k, _small_expm1((x - k) * _LN2))
+
+
+def _expm1(x: Node) -> Node:
+    k, p = _split_exp(x)
+    half = make("pow2", at_least(at_most(k, 1024), -100) - 1)
+    return fma(p, half, half - 0.5) * 2
+
+
+def _sinh(x: Node) -> Node:
+    rise = _expm1(abs(x))
+    bounded = at_most(rise, 1e300)
+    return make("copysign", (rise + bounded / (bounded + 1)) * 0.5, x)
+
+
+def _cosh(x: Node) -> Node:
+    growth = _expm1(abs(x)) + 1
+    return (growth + 1 / growth) * 0.5
+
+
+def _tanh(x: Node) -> Node:
+    fall = _expm1(abs(x) * -2)
+    return make("copysign", fall / (fall + 2), x)
+
+
+def _sigmoid(x: Node) -> Node:
+    small = _exp(-abs(x))
+    return where(x < 0, small, 1) * (1 / (1 + small))
+
+
+def _log_of(k: Node, f: Node) -> Node:
+    """log(2^k (1 + f)) for a small f, as 2 atanh(s) with s = f / (2 + f)."""
+    s = f / (2 + f)
+    rest = fma(s * s, _polynomial(s * s, _LOG), -f)
+    return fma(k, _LN2, fma(s, rest, f))
+
+
+def _nearest_exponent(x: Node) -> Node:
+    return make("exponent", at_most(x, 4e307) * math.sqrt(2))
+
+
+def _with_ends(x: Node, log: Node) -> Node:
+    """The logarithm also of 0, of a negative number and of infinity."""
+    return where(x > 0, where(x < math.inf, log, x), where(make("eq", x, 0), -math.inf, math.nan))
+
+
+def _log(x: Node) -> Node:
+    shift = where(x < _TINY, 64, where(x > 1e300, -64, 0))
+    normal = x * make("pow2", shift)
+    k = _nearest_exponent(normal)
+    return _with_ends(x, _log_of(k - shift, fma(normal, make("pow2", -k), -1)))
+
+
+def _finite_log1p(x: Node, doublings: Value = 0) -> Node:
+    """log(2^doublings (1 + x)), up to x = 1e307."""
+    k = _nearest_exponent(1 + x)
+    shrink = make("pow2", -k)
+    return _log_of(k + doublings, fma(x, shrink, shrink - 1))
+
+
+def _log1p(x: Node) -> Node:
+    huge = x > 1e300
+    return _with_ends(1 + x, _finite_log1p(x * where(huge, 2.0**-64, 1), where(huge, 64, 0)))
+
+
+def _asinh(x: Node) -> Node:
+    size = abs(x)
+    huge = size > 1e150
+    excess = where(huge, size * 2.0**-64, size + x * x / (1 + sqrt(fma(x, x, 1))))
+    log = _finite_log1p(excess, where(huge, 65, 0))
+    return make("copysign", where(size < math.inf, log, size), x)
+
+
+def _atan2(y: Node, x: Node) -> Node:
+    """Turn the point into the first octant, and then to within π/8 of the axis."""
+    steep = abs(y) > abs(x)
+    low, high = where(steep, abs(x), abs(y)), where(steep, abs(y), abs(x))
+    turned = low > high * math.tan(math.pi / 8)
+    t = where(turned, low - high, low) / where(turned, low + high, high)
+    t = where(make("eq", low, high), 0, t)  # also for two zeros, and two infinities
+    diagonal = turned | (make("eq", low, high) & (low > 0))
+    angle = fma(t * t * t, _polynomial(t * t, _ATAN), t) + where(diagonal, math.pi / 4, 0)
+    angle = where(steep, math.pi / 2 - angle, angle)
+    return make("copysign", where(make("copysign", 1, x) < 0, math.pi - angle, angle), y)
+
+
+FORMS: dict[str, Callable[..., Node]] = {
+    "exp": _exp,
+    "exp2": _exp2,
+    "expm1": _expm1,
+    "sinh": _sinh,
+    "cosh": _cosh,
+    "tanh": _tanh,
+    "sigmoid": _sigmoid,
+    "log": _log,
+    "log1p": _log1p,
+    "asinh": _asinh,
+    "atan2": _atan2,
+}
+
+LIBRARY = "sin", "cos", "erf", "erfc", "pow"
+"""No formula of ours needs these, so a writer takes them from its platform's library."""

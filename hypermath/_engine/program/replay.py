@@ -1,0 +1,36 @@
+"""A row program as tensor code again, for autograd to differentiate as often as it likes."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from ..._core.scalars import variation
+from .nodes import ordered
+from .rows import Row, nodes_of
+
+_CALLS: dict[str, Callable[..., Tensor]] = {
+    "fma": lambda a, b, c: torch.addcmul(c, a, b),
+    "variation": variation,
+    "sum": lambda x: x.sum(-1, True),
+    "and": torch.logical_and,
+    "or": torch.logical_or,
+    "not": torch.logical_not,
+}
+"""Every other primitive has the name of torch's function."""
+
+
+def replay(rows: Sequence[Row], operands: Sequence[Tensor]) -> list[Tensor]:
+    """The rows, from float64 operands that all have a last axis."""
+    values: dict[object, Tensor] = {}
+    for node in ordered(nodes_of(rows)):
+        if node.op == "read":
+            values[node] = operands[node.data[0]].narrow(-1, node.data[1], node.width)
+        elif node.args:
+            call = _CALLS.get(node.op) or getattr(torch, node.op)
+            values[node] = call(*[values[arg] for arg in node.args])
+        else:
+            dtype = torch.bool if node.is_truth() else None
+            values[node] = operands[0].new_full((1,), node.data, dtype=dtype)
+    leading = torch.broadcast_shapes(*(x.shape[:-1] for x in operands))
+    return [torch.cat([values[n].expand(*leading, width) for n, width in row], -1) for row in rows]

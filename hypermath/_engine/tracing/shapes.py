@@ -1,0 +1,228 @@
+"""Torch's functions that sum, cut, join or fill the last axis, and those that change no value."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..program.nodes import Node, make, sqrt, where
+from ..program.rows import Piece, Row, columns, single, summed
+from .elementwise import apply
+from .traced import CALLS, NotRowWiseError, Traced, broadcast, current_trace
+
+Axis = int | Sequence[int] | None
+
+
+def _last_axis(x: Tensor, dim: Axis) -> Row:
+    """The coordinates of x, which ``dim`` must name."""
+    row = current_trace().of(x).row
+    axes = range(x.dim()) if dim is None else [dim] if isinstance(dim, int) else dim
+    if row is None or list(axes) not in ([-1], [x.dim() - 1]):
+        raise NotRowWiseError("works across rows; only the coordinates, on the last axis, can be")
+    return row
+
+
+def _view(
+    x: Tensor, shape: Sequence[int], row: Row | None, number: Node | None = None, dtype: Any = None
+) -> Traced:
+    trace = current_trace()
+    view = trace.new(shape, dtype or x.dtype, row, number)
+    view.is_aliased = trace.of(x).is_aliased = True
+    return view
+
+
+# Sums.
+
+
+def _sum(x: Tensor, dim: Axis = None, keepdim: bool = False, *, dtype: Any = None) -> Traced:
+    total, trace = summed(_last_axis(x, dim)), current_trace()
+    dtype = dtype or (x.dtype if x.is_floating_point() else torch.int64)
+    if keepdim:
+        return trace.new([*x.shape[:-1], 1], dtype, single(total))
+    return trace.new(x.shape[:-1], dtype, None, total)
+
+
+def _mean(x: Tensor, dim: Axis = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    return apply(lambda total: total / x.shape[-1], _sum(x, dim, keepdim, dtype=dtype))
+
+
+def _vector_norm(
+    x: Tensor, ord: Any = 2, dim: Axis = None, keepdim: bool = False, *, dtype: Any = None
+) -> Tensor:
+    if ord == 1:
+        return _sum(x.abs(), dim, keepdim, dtype=dtype)
+    if ord not in (2, None, "fro"):
+        raise TypeError("the order must be 1 or 2")
+    square = _sum(x * x, dim, keepdim, dtype=dtype)
+    return apply(lambda q: where(q <= 0, 0, sqrt(where(q <= 0, 1, q))), square)
+
+
+def _norm(x: Tensor, p: Any = 2, *args: Any, out: None = None, **options: Any) -> Tensor:
+    return _vector_norm(x, p, *args, **options)
+
+
+def _normalize(
+    x: Tensor, p: float = 2, dim: int = 1, eps: float = 1e-12, out: None = None
+) -> Tensor:
+    return x / _vector_norm(x, p, dim, True).clamp_min(eps)
+
+
+# Cutting and joining.
+
+
+def _narrow(x: Tensor, dim: int, start: int, length: int) -> Traced:
+    row, start = _last_axis(x, dim), start + x.shape[-1] * (start < 0)
+    if not 0 <= start <= start + length <= x.shape[-1]:
+        raise IndexError(f"{length} coordinates from {start} on do not fit in {x.shape[-1]}")
+    return _view(x, [*x.shape[:-1], length], columns(row, start, start + length))
+
+
+def _select(x: Tensor, dim: int, index: int) -> Traced:
+    return _squeeze(_narrow(x, dim, index, 1), -1)
+
+
+def _split(x: Tensor, sizes: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    width = x.shape[dim]
+    if isinstance(sizes, int):
+        sizes = [min(sizes, width - start) for start in range(0, width, sizes)]
+    if sum(sizes) != width:
+        raise RuntimeError(f"the sizes {list(sizes)} do not add up to {width}")
+    return tuple(_narrow(x, dim, *own) for own in zip(accumulate(sizes, initial=0), sizes))
+
+
+def _index(x: Tensor, key: Any) -> Tensor:
+    *before, last = key if isinstance(key, tuple) else (key,)
+    whole = all(own is ... or (isinstance(own, slice) and own == slice(None)) for own in before)
+    if whole and (any(own is ... for own in before) or len(before) == x.dim() - (last is not None)):
+        if last is None:
+            return _unsqueeze(x, -1)
+        if type(last) is int:
+            return _select(x, -1, last)
+        if isinstance(last, slice) and last.step in (None, 1):
+            kept = range(x.shape[-1])[last]
+            return _narrow(x, -1, kept.start, len(kept))
+    raise NotRowWiseError("can be fused only as x[..., i], x[..., i:j] or x[..., None]")
+
+
+def _cat(tensors: Sequence[Tensor], dim: int = 0) -> Traced:
+    row = sum((_last_axis(x, dim) for x in tensors), ())
+    if len({x.shape[:-1] for x in tensors}) > 1 and not current_trace().in_formula:
+        raise RuntimeError(f"cat: the shapes {[tuple(x.shape) for x in tensors]} do not match")
+    shape = [*tensors[0].shape[:-1], sum(x.shape[-1] for x in tensors)]
+    return current_trace().new(shape, reduce(torch.promote_types, {x.dtype for x in tensors}), row)
+
+
+def _unsqueeze(x: Tensor, dim: int) -> Traced:
+    number = current_trace().of(x).number
+    if number is None or dim not in (-1, x.dim()):
+        raise NotRowWiseError("can be fused only to give one number a row a last axis")
+    return _view(x, [*x.shape, 1], single(number))
+
+
+def _squeeze(x: Tensor, dim: int) -> Traced:
+    if x.shape[dim] != 1:
+        return _relabelled(x)
+    return _view(x, x.shape[:-1], None, _last_axis(x, dim)[0].node)
+
+
+def _expand(x: Tensor, *sizes: Any) -> Traced:
+    own, wanted = current_trace().of(x), _sizes(sizes)
+    shape = broadcast(x.shape, [1 if size == -1 else size for size in wanted])
+    fills = own.row is not None and x.shape[-1:] in ((), (1,)) and shape
+    row = (Piece(own.row[0].node, shape[-1]),) if own.row and fills else own.row
+    return _view(x, shape, row, own.number)
+
+
+def _broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    return tuple(_expand(x, broadcast(*(x.shape for x in tensors))) for x in tensors)
+
+
+def _pad(x: Tensor, pad: Sequence[int], mode: str = "constant", value: Any = None) -> Traced:
+    if mode != "constant" or len(pad) != 2 or min(pad) < 0:
+        raise TypeError("it must add constants to the last axis")
+    left, right = (_full(x, [*x.shape[:-1], width], value or 0) for width in pad)
+    return _cat([left, x, right], -1)
+
+
+# Constants, and calls that change no value. Inside a kernel, every dtype is float64.
+
+
+def _sizes(sizes: Sequence[Any]) -> Sequence[int]:
+    return sizes[0] if len(sizes) == 1 and not isinstance(sizes[0], int) else sizes
+
+
+def _full(
+    x: Tensor, size: Sequence[int], fill_value: float, *, dtype: Any = None, device: Any = None
+) -> Traced:
+    trace, width = current_trace(), size[-1] if size else 1
+    node = trace.scalar(fill_value)
+    return trace.new(size, dtype or x.dtype, (Piece(node, width),) if width else (), node)
+
+
+def _relabelled(x: Tensor, *targets: Any, **options: Any) -> Traced:
+    """``to`` and its kin. A tensor among the targets gives its dtype."""
+    given = [own.dtype if isinstance(own, Tensor) else own for own in (*targets, *options.values())]
+    dtype = next((own for own in given if isinstance(own, torch.dtype)), x.dtype)
+    devices = [torch.device(own) for own in given if isinstance(own, str | torch.device)]
+    if any(device.type != "cpu" for device in devices):
+        raise TypeError("it leaves the CPU")
+    if dtype == torch.bool:
+        return CALLS["bool"](x)
+    own = current_trace().of(x)
+    if x.is_floating_point() and not dtype.is_floating_point:
+        own = CALLS["trunc"](x)
+    return _view(x, x.shape, own.row, own.number, dtype)
+
+
+def _copy(function: Callable[[Node], Node], x: Tensor, *, memory_format: Any = None) -> Traced:
+    own = apply(function, x)
+    return current_trace().new(x.shape, x.dtype, own.row, own.number)
+
+
+def _detach(x: Tensor) -> Traced:
+    own = _copy(partial(make, "detach"), x) if x.is_floating_point() else current_trace().of(x)
+    return _view(x, x.shape, own.row, own.number)
+
+
+_CASTS = {"float": torch.float32, "double": torch.float64, "half": torch.float16}
+CALLS.update({name: partial(_relabelled, dtype=dtype) for name, dtype in _CASTS.items()})
+CALLS.update(dict.fromkeys(["to", "type", "type_as", "contiguous", "cpu"], _relabelled))
+CALLS.update(dict.fromkeys(["cat", "concat"], _cat))
+CALLS.update(dict.fromkeys(["split", "split_with_sizes"], _split))
+CALLS.update(dict.fromkeys(["linalg_vector_norm", "linalg_norm"], _vector_norm))
+CALLS.update(
+    sum=_sum,
+    mean=_mean,
+    norm=_norm,
+    normalize=_normalize,
+    linalg_vecdot=lambda x, y, dim=-1: _sum(x * y, dim),
+    any=lambda x, dim=None, keepdim=False: _sum(x != 0, dim, keepdim) > 0,
+    all=lambda x, dim=None, keepdim=False: _sum(x == 0, dim, keepdim) <= 0,
+    narrow=_narrow,
+    select=_select,
+    chunk=lambda x, chunks, dim=0: _split(x, -(-x.shape[dim] // chunks), dim),
+    unbind=lambda x, dim=0: tuple(_select(x, dim, k) for k in range(x.shape[dim])),
+    __getitem__=_index,
+    stack=lambda tensors, dim=0: _cat([_unsqueeze(x, dim) for x in tensors], -1),
+    unsqueeze=_unsqueeze,
+    squeeze=_squeeze,
+    expand=_expand,
+    expand_as=lambda x, other: _expand(x, other.shape),
+    broadcast_tensors=_broadcast_tensors,
+    pad=_pad,
+    new_full=_full,
+    new_zeros=lambda x, *size, **options: _full(x, _sizes(size), 0, **options),
+    new_ones=lambda x, *size, **options: _full(x, _sizes(size), 1, **options),
+    full_like=lambda x, fill_value, **options: _full(x, x.shape, fill_value, **options),
+    zeros_like=lambda x, **options: _full(x, x.shape, 0, **options),
+    ones_like=lambda x, **options: _full(x, x.shape, 1, **options),
+    clone=partial(_copy, lambda x: x),
+    detach=_detach,
+    size=lambda x, dim=None: x.shape if dim is None else x.shape[dim],
+    numel=lambda x: math.prod(x.shape),
+    __len__=lambda x: x.shape[0],
+)

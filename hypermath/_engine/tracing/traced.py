@@ -1,0 +1,174 @@
+"""The stand-in for a tensor, and the trace that it belongs to."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._core import modes
+from ..program.nodes import Node, constant, read
+from ..program.rows import Row, single
+
+CALLS: dict[str, Callable[..., Any]] = {}
+"""What stands in for each of torch's functions and methods, by its name."""
+
+_NOTHING = torch.empty(1, device="cpu", dtype=torch.float32)
+_SMALL = 16
+
+
+class NotRowWiseError(ValueError):
+    """Raised with the reason alone. ``call`` gets the name of the call that it came from."""
+
+    call = ""
+
+    def __str__(self) -> str:
+        return f"fuse: {self.call} {super().__str__()}"
+
+
+class Traced(Tensor):
+    """A tensor's shape and dtype, with its values as nodes, in one reading or in two.
+
+    In ``row``, the last axis holds coordinates. In ``number``, every entry belongs to a row of its
+    own, as in a distance. An argument has both, until the calls on it settle which is meant.
+    """
+
+    row: Row | None
+    number: Node | None
+    trace: "Trace"
+    is_aliased: bool  # whether a change in place would show in another tensor
+    _shape: torch.Size
+    _dtype: torch.dtype
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(func.__self__ if func.__name__ == "__get__" else func, "__name__", "")
+        try:
+            return _call("where_self" if func is Tensor.where else name, args, kwargs or {})
+        except NotRowWiseError as error:
+            error.call = name.strip("_").replace("getitem", "indexing")
+            raise
+
+    # What a function may ask. Answering here is quicker than by the way above.
+
+    shape = property(lambda self: self._shape)  # type: ignore[assignment]
+    dtype = property(lambda self: self._dtype)  # type: ignore[assignment]
+    ndim = property(lambda self: len(self._shape))  # type: ignore[assignment]
+    device, layout = _NOTHING.device, _NOTHING.layout
+    is_cpu, is_cuda, is_meta, is_sparse, requires_grad = True, False, False, False, False
+
+    def dim(self) -> int:
+        return len(self._shape)
+
+    def is_floating_point(self) -> bool:
+        return self._dtype.is_floating_point
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        return f"Traced(shape={tuple(self._shape)}, dtype={self._dtype})"
+
+
+def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    in_place = kwargs.pop("inplace", False) or (name not in CALLS and name[:-1] in CALLS)
+    function = CALLS.get(name) or (CALLS[name[:-1]] if in_place else None)
+    if function is None:
+        raise NotRowWiseError(
+            "is not a row-wise call that can be fused; make it outside the function"
+        )
+    try:
+        result = function(*args, **kwargs)
+    except TypeError as error:
+        raise NotRowWiseError(f"cannot be fused with these arguments ({error})") from error
+    if not in_place:
+        return result
+    target = args[0]
+    if not isinstance(target, Traced) or target.is_aliased or target.shape != result.shape:
+        raise NotRowWiseError("changes an argument or a view in place; write it out of place")
+    target.row, target.number = result.row, result.number
+    return target
+
+
+class Trace:
+    """One run of a function. Each real tensor that meets a stand-in becomes an operand.
+
+    The k-th is read as operand 2k with its last axis as coordinates, and as 2k + 1 without.
+    """
+
+    def __init__(self, inlined: dict[Any, Any] | None = None) -> None:
+        self.tensors: list[Tensor] = []
+        self.inlined = {} if inlined is None else inlined  # the rows that formulas gave
+        self.in_formula = False  # whose Python numbers, unlike a user's, are the same in each call
+        self.doubled = False
+        self._stand_ins: dict[int, Traced] = {}
+
+    @contextmanager
+    def running(self) -> Iterator["Trace"]:
+        previous, modes.tracing.trace = modes.tracing.trace, self
+        try:
+            yield self
+        finally:
+            modes.tracing.trace = previous
+
+    def new(
+        self, shape: Sequence[int], dtype: torch.dtype, row: Row | None, number: Node | None = None
+    ) -> Traced:
+        if row is None and number is None:
+            raise NotRowWiseError(
+                "mixes one number a row with coordinates; give the numbers a last axis of size 1, "
+                "by keepdim=True or unsqueeze(-1)"
+            )
+        if math.prod(shape) == 1 and not self.in_formula:  # the two readings are then the same
+            row, number = row or single(number), number or row[0].node  # type: ignore[arg-type,index]
+        x = _NOTHING.as_subclass(Traced)
+        x._shape, x._dtype, x.row, x.number = torch.Size(shape), dtype, row, number
+        x.trace, x.is_aliased = self, False
+        return x
+
+    def of(self, x: Tensor) -> Traced:
+        if isinstance(x, Traced):
+            if x.trace is not self:
+                raise NotRowWiseError("got a value that another fused call has left behind")
+            return x
+        if id(x) not in self._stand_ins:
+            place, shape = 2 * len(self.tensors), x.shape
+            number = read(place + 1, 0, 1, shared=not shape)
+            row = single(read(place, 0, shape[-1]) if shape else number)
+            self.tensors.append(x)
+            own = self._stand_ins[id(x)] = self.new(shape, x.dtype, row, number)
+            own.is_aliased = True
+        return self._stand_ins[id(x)]
+
+    def scalar(self, value: float) -> Node:
+        """A user's number is an operand, so that it can change without a new kernel."""
+        if self.in_formula or (isinstance(value, int) and abs(value) <= _SMALL):
+            return constant(value)
+        self.tensors.append(torch.scalar_tensor(value, dtype=torch.float64, device="cpu"))
+        return read(2 * len(self.tensors) - 1, 0, 1, shared=True)
+
+
+def current_trace() -> Trace:
+    if modes.tracing.trace is None:
+        raise NotRowWiseError("got a value from inside a fused function; return it instead")
+    return modes.tracing.trace
+
+
+def use_doubled_digits() -> None:
+    """Ask that a kernel with float64 results compute in twice their digits."""
+    if modes.tracing.trace is not None:
+        current_trace().doubled = True
+
+
+def broadcast(*shapes: Sequence[int]) -> Sequence[int]:
+    """``torch.broadcast_shapes``, which takes ten times as long and imports sympy."""
+    result: list[int] = []
+    for shape in shapes:
+        result = [1] * (len(shape) - len(result)) + result
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size not in (1, result[axis]):
+                raise RuntimeError(f"the shapes {[tuple(own) for own in shapes]} do not broadcast")
+    return result
