@@ -73,7 +73,7 @@ def build_arguments(manifold, name, features, numbers):
             elif kind == MATRIX:
                 n = features().shape[-1]
                 given[key] = torch.linalg.qr(torch.arange(n * n).view(n, n).to(numbers()).sin()).Q
-            elif kind == FEATURES:
+            elif kind.name == "features":
                 given[key] = features()
             elif key == "gradient":
                 given[key] = torch.nn.functional.pad(

@@ -60,7 +60,7 @@ def twin(arguments: str, result: str, call: Callable[..., Any] | None = None) ->
 
 
 def _one_pair(method: str) -> Callable[..., Any]:
-    return lambda m, x, y: getattr(m, method)(x.unsqueeze(-2), y.unsqueeze(-2))[..., 0, 0]
+    return lambda m, *given: getattr(m, method)(*(x.unsqueeze(-2) for x in given))[..., 0, 0]
 
 
 def _derivative(function: Callable[..., Any], x: Array, v: Array) -> Array:
@@ -261,6 +261,10 @@ class Geometry:
     def cone_energy(self, x: Array, y: Array, k: Array) -> Real:
         return max(mp.zero, self.exterior_angle(x, y) - self.cone_half_aperture(x, k))
 
+    @twin("x y k", "number", _one_pair("pairwise_cone_energy"))
+    def pairwise_cone_energy(self, x: Array, y: Array, k: Array) -> Real:
+        return self.cone_energy(x, y, k)
+
     @twin("y x v", "number", lambda m, *arguments: m.dist2plane(*arguments, signed=True))
     def dist2plane(self, x: Array, p: Array, a: Array) -> Real:
         sinh = self.k * minkowski(self.ambient(x), self.tangent(p, a)) / self.norm(p, a)
@@ -270,6 +274,10 @@ class Geometry:
     def busemann(self, direction: Array, x: Array) -> Real:
         x = self.ambient(x)
         return mp.log(self.k * (x[0] - dot(x[1:], direction) / length(direction))) / self.k
+
+    @twin("direction y", "number", _one_pair("pairwise_busemann"))
+    def pairwise_busemann(self, direction: Array, x: Array) -> Real:
+        return self.busemann(direction, x)
 
     @twin("opposite y", "point")
     def mobius_add(self, x: Array, y: Array) -> Array:

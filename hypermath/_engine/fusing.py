@@ -11,7 +11,6 @@ from torch import Tensor
 
 from .._core.torch_private import tree_flatten, tree_unflatten
 from . import kernels
-from .cpu.launch import is_plain
 from .program.lowering import Digits
 from .program.nodes import SHARED, Node, ordered, read, rebuilt
 from .program.program import Port, Program
@@ -38,7 +37,7 @@ class Fuser:
             self._inlined, self._built = {}, {}
         given, layout = tree_flatten((args, kwargs))
         tensors = [x for x in given if isinstance(x, Tensor)]
-        if not (tensors and all(map(is_plain, tensors)) and kernels.can_build()):
+        if not (tensors and kernels.are_used(*tensors)):
             return function(*args, **kwargs)
         trace = Trace(self._inlined)
         args, kwargs = tree_unflatten(

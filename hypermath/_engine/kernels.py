@@ -31,6 +31,10 @@ def can_build() -> bool:
     return True
 
 
+def are_used(*tensors: Tensor) -> bool:
+    return modes.runs_kernels(*tensors) and all(map(is_plain, tensors)) and can_build()
+
+
 def launch_of(
     job: Hashable, tensors: Sequence[Tensor], trace: Callable[..., Program] | None = None
 ) -> Launch | None:

@@ -1,12 +1,10 @@
 """An operation as a named object, and the registry of them all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from copy import copy
 from typing import NamedTuple
 
 from torch import Tensor
-
-from .forms import Kernel
 
 
 class Kind(NamedTuple):
@@ -27,6 +25,7 @@ COORDINATES = Kind("coordinates", stored=True, reads_time=True)
 POINT_OR_VECTOR = Kind("point or vector", stored=True, reads_time=True)
 """A point, or a vector at the origin in a model whose rotations about it are linear."""
 FEATURES = Kind("features")
+DIRECTIONS = Kind("features", axes=2)
 MATRIX = Kind("matrix", axes=2)
 NUMBER = Kind("number")
 """One number a row. A formula sees it with a last axis of size 1."""
@@ -47,6 +46,9 @@ class Op:
     Args:
         arguments: the kind of each, by its name in the method and in the formulas' order.
         method: the name that users call and errors give, where that is not ``name``.
+        fine_in_plane: the formulas whose float64 gradient needs doubled digits in two dimensions,
+            where a point often lies near an axis, and is then held more finely than most.
+        pairs_of: for an operation on all pairs of two sets, the row-wise one that it is.
         around_product: for an operation with a matrix, those before and after the product with it.
         formulas: one for each system of coordinates that has its own.
     """
@@ -60,8 +62,10 @@ class Op:
         result: Kind,
         *,
         method: str | None = None,
+        fine_in_plane: Collection[str] = (),
+        pairs_of: "Op | None" = None,
         around_product: tuple["Op", "Op"] | None = None,
-        **formulas: Callable[..., Tensor] | Kernel,
+        **formulas: Callable[..., Tensor],
     ) -> None:
         kinds = list(arguments.values())
         vectors = [kind for kind in kinds if kind.name != "number"]
@@ -73,13 +77,14 @@ class Op:
         self.arguments, self.result, self.vectors = arguments, result, vectors
         self.row_wise = all(kind.axes == 1 for kind in kinds)
         self.uniform = self.row_wise and vectors == kinds and len({k.stored for k in kinds}) == 1
-        self.around_product = around_product
+        self.pairs_of, self.around_product = pairs_of, around_product
+        self.fine_in_plane = fine_in_plane
         REGISTRY[name] = self
 
-    def inexact(self, **formulas: Kernel) -> "Op":
-        """The same operation by formulas that give up accuracy, and so outside the registry."""
+    def inexact(self) -> "Op":
+        """The same operation where it may give up accuracy, and so outside the registry."""
         rough = copy(self)
-        rough.formulas, rough.exact = dict(formulas), False
+        rough.exact = False
         return rough
 
     def __repr__(self) -> str:

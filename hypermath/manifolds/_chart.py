@@ -2,14 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast, widen, working_dtype
-from .._core.modes import allows_custom_backward
-from .._engine import tiles
+from .._core.dtypes import widen
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula
 from .._engine.op import POINT_OR_VECTOR, REGISTRY, Kind, Op
@@ -40,7 +38,7 @@ class Chart(ABC):
     """Whether a rotation about the origin turns a point's coordinates as it does a vector's."""
 
     def __init__(self) -> None:
-        _CHARTS[self.name] = self
+        CHARTS[self.name] = self
 
     @abstractmethod
     def last_radius(self, dtype: torch.dtype) -> float:
@@ -79,29 +77,20 @@ class Chart(ABC):
         return v.isfinite().all(-1)
 
     def evaluate(self, op: Op, alg: Algebra, tensors: Sequence[Tensor]) -> Tensor:
-        """By this model's own formula, or else by the hyperboloid's. ``alg.timed`` is the model's."""
-        formula: Any = op.formulas.get(self.name)
+        """By the model's own formula, or else by the hyperboloid's."""
+        formula = op.formulas.get(self.name)
         if formula is None:
             if not hasattr(self, op.name):
                 use_doubled_digits()  # these coordinates may be finer than the hyperboloid's
             return self._through_hyperboloid(alg, op, dict(zip(op.arguments, tensors)))
+        if self.name in op.fine_in_plane and tensors[0].shape[-1] == 2 + alg.timed:
+            use_doubled_digits()
         if not alg.timed:
             return formula(alg, *tensors)
         kinds = list(zip(tensors, op.arguments.values()))
         times = [x[..., :1] for x, kind in kinds if kind.reads_time]
         spaces = [x[..., 1:] if kind.stored else x for x, kind in kinds]
         return formula(Algebra(alg.c, alg.dtype, op.result.stored), *spaces, *times)
-
-    def all_pairs(self, op: Op, alg: Algebra, points: Sequence[Tensor]) -> Tensor:
-        kernel: Any = op.formulas.get(self.name)
-        dtype = working_dtype(alg.dtype)
-        if kernel is None:
-            kernel, dtype = op.formulas["hyperboloid"], torch.float64 if op.exact else dtype
-            points = [cast(self.lift(alg, widen(x)), dtype) for x in points]
-        else:
-            points = [cast(x[..., 1:] if alg.timed else x, dtype) for x in points]
-        tiled = allows_custom_backward(*points, alg.c)
-        return cast(tiles.all_pairs(kernel, Algebra(alg.c, dtype), points, tiled), alg.dtype)
 
     def _through_hyperboloid(self, alg: Algebra, op: Op, named: dict[str, Tensor]) -> Tensor:
         if (own := getattr(self, op.name, None)) is not None:
@@ -111,7 +100,7 @@ class Chart(ABC):
             at_x = {"x": x, "v": self.egrad2rgrad(alg, x, g)}
             return self._through_hyperboloid(alg, ops.TRANSP0BACK, at_x) * self.origin_scale
         lifted = [self._lifted(alg, op.arguments[name], x, named) for name, x in named.items()]
-        formula: Any = op.formulas["hyperboloid"]
+        formula = op.formulas["hyperboloid"]
         return self._lowered(alg, op.result, formula(alg, *lifted), named)
 
     def _is_point(self, kind: Kind) -> bool:
@@ -136,12 +125,12 @@ class Chart(ABC):
         return self.lower_vector(alg, named[kind.at], z)
 
 
-_CHARTS: dict[str, Chart] = {}
+CHARTS: dict[str, Chart] = {}
 
 
 def _operation(dtype: torch.dtype, name: str, chart: str, timed: bool, *tensors: Tensor) -> Tensor:
     """The last tensor is c."""
-    return _CHARTS[chart].evaluate(REGISTRY[name], Algebra(tensors[-1], dtype, timed), tensors[:-1])
+    return CHARTS[chart].evaluate(REGISTRY[name], Algebra(tensors[-1], dtype, timed), tensors[:-1])
 
 
 OPERATION = Formula(_operation)

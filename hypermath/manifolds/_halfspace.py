@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from .._core.scalars import root
+from .._core.scalars import root, sech, tanhc
 from .._engine.algebra import Algebra
 from .._geometry import distance, hyperboloid
 from .._geometry.planes import exp_busemann
@@ -73,10 +73,16 @@ class _HalfSpace(Chart):
 
     def projx(self, alg: Algebra, x: Tensor) -> Tensor:
         (u, h), radius = _parts(x), self.last_radius(alg.dtype)
-        raised = torch.cat([u, torch.maximum(h, math.exp(-radius) / alg.c.sqrt())], -1)
-        z = self.lift(alg, raised)
-        within = hyperboloid.least_h2(alg.square(z), radius) <= 1
-        return torch.where(within, raised, self.lower(alg, z))
+        return self._stopped(alg, torch.cat([u, h.maximum(math.exp(-radius) / alg.c.sqrt())], -1))
+
+    def _stopped(self, alg: Algebra, x: Tensor) -> Tensor:
+        """x, or the point at the last radius in its direction."""
+        square = alg.square(x)
+        scale = alg.scale_for(square + 1)
+        z = torch.cat([x[..., :-1], alg.length((square - 1) / 2)], -1) * scale
+        least = hyperboloid.least_h2(alg.square(z), self.last_radius(alg.dtype))
+        within = least <= (_height(alg, x) * scale).square()
+        return torch.where(within, x, self.lower(alg, z / least.masked_fill(within, 1).sqrt()))
 
     # Near the boundary these coordinates hold a difference or a vector far more finely than the
     # hyperboloid's do, so the operations on those stay here.
@@ -96,6 +102,30 @@ class _HalfSpace(Chart):
 
     def norm(self, alg: Algebra, x: Tensor, v: Tensor) -> Tensor:
         return root(self.inner(alg, x, v, v))
+
+    def expmap(self, alg: Algebra, x: Tensor, v: Tensor) -> Tensor:
+        """The height falls by cosh t - b sinh t / t, for a step of length t that rises by b.
+
+        Upwards that cancels, and its conjugate does not. Dividing by cosh t keeps it finite.
+        """
+        (u, h), (across, rise), height = _parts(x), _parts(v), _height(alg, x)
+        across2, rise = alg.square(across / height), rise / h
+        ratio, shrink = tanhc(across2 + rise * rise), sech(across2 + rise * rise)
+        conjugate = (shrink * shrink + across2 * ratio * ratio) / (1 + ratio * rise.clamp_min(0))
+        fall = torch.where(rise > 0, conjugate, 1 - ratio * rise)
+        # A point so far past the last radius stops at the same place, and its square stays finite.
+        fall = fall.clamp_min(height.detach() / torch.finfo(x.dtype).max ** 0.3)
+        return self._stopped(alg, torch.cat([u + across * (ratio / fall), h * shrink / fall], -1))
+
+    def centroid(self, alg: Algebra, x: Tensor, weights: Tensor) -> Tensor:
+        """With weights over heights, it lies above the mean by the points' spread about that."""
+        shares = weights.masked_fill(weights < 0, torch.nan) / _height(alg, x)
+        shares = shares / shares.sum(-2, True)
+        u, h = _parts(x)
+        rough = (shares * u).sum(-2, True).detach()  # its rounding would drown the slopes
+        shift = (shares * (u - rough)).sum(-2, True)
+        spread = (shares * ((u - rough - shift).square().sum(-1, True) + h * h)).sum(-2, True)
+        return torch.cat([rough + shift, spread.sqrt()], -1).squeeze(-2)
 
     def logmap(self, alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
         """Shift and scale x to the origin, and read the direction from the lift of y."""

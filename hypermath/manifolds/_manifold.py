@@ -129,11 +129,7 @@ class Manifold(Shared, Model):
         tensor([0.0000, 1.6807])
         """
         op = ops.CDIST if exact else ops.ROUGH_CDIST
-        if y is not None:
-            return self._run(op, x, y)
-        result = self._run(op, x)
-        result.diagonal(dim1=-2, dim2=-1).mul_(0)  # a NaN row stays NaN
-        return result
+        return self._run(op, *([x] if y is None else [x, y]))
 
     def expmap(self, x: Tensor, v: Tensor) -> Tensor:
         r"""The point that the geodesic from x with velocity v reaches at time 1.
@@ -389,6 +385,16 @@ class Manifold(Shared, Model):
         """
         return self._run(ops.CONE_ENERGY, x, y, as_cone_width("cone_energy", k), keepdim=keepdim)
 
+    def pairwise_cone_energy(self, x: Tensor, y: Tensor, k: float | Tensor = 0.1) -> Tensor:
+        """:meth:`cone_energy` of all pairs, shaped as in :meth:`cdist`. x holds the ancestors.
+
+        A tensor ``k`` has one number, or one for each point of x.
+
+        >>> ball.pairwise_cone_energy(x[None], torch.stack([1.5 * x, y]))
+        tensor([[0.0000, 2.4506]])
+        """
+        return self._run(ops.PAIRWISE_CONE_ENERGY, x, y, as_cone_width("pairwise_cone_energy", k))
+
     def dist2plane(
         self, x: Tensor, p: Tensor, a: Tensor, signed: bool = False, keepdim: bool = False
     ) -> Tensor:
@@ -417,9 +423,18 @@ class Manifold(Shared, Model):
         tensor(-1.0986)
         """
         result = self._run(ops.BUSEMANN, direction, x, keepdim=keepdim)
-        if is_validating():
-            nonzero = (direction != 0).any(-1)
-            require("busemann", "direction", nonzero, "is zero; pass a nonzero one")
+        _require_direction("busemann", "direction", direction)
+        return result
+
+    def pairwise_busemann(self, directions: Tensor, x: Tensor) -> Tensor:
+        """:meth:`busemann` of ``(..., p, n)`` directions at ``(..., q, n)`` points: ``(..., p, q)``.
+
+        >>> ball.pairwise_busemann(torch.eye(2), x[None])
+        tensor([[-1.0986],
+                [ 0.5108]])
+        """
+        result = self._run(ops.PAIRWISE_BUSEMANN, directions, x)
+        _require_direction("pairwise_busemann", "directions", directions)
         return result
 
     def mobius_add(self, x: Tensor, y: Tensor) -> Tensor:
@@ -459,3 +474,8 @@ class Manifold(Shared, Model):
         tensor([ 0.4412, -0.2353])
         """
         return self._run(ops.GYRATION, a, b, v)
+
+
+def _require_direction(operation: str, name: str, direction: Tensor) -> None:
+    if is_validating():
+        require(operation, name, (direction != 0).any(-1), "is zero; pass a nonzero one")

@@ -10,11 +10,12 @@ from torch import Tensor
 from .._core.dtypes import result_dtype, wide_dtype
 from .._core.validation import is_validating, require_finite
 from .._engine.algebra import Algebra
-from .._engine.op import FEATURES, MATRIX, NUMBER, NUMBERS, POINT, POINTS, Op
+from .._engine.op import MATRIX, NUMBER, NUMBERS, POINT, POINTS, Op
 from .._geometry.radial import product
 from ._arguments import as_row_scalar, check_matrix
 from ._chart import OPERATION, Chart
 from ._curvature import Curved
+from ._pairs import AllPairs
 from ._riemannian import Named, RiemannianManifold
 from ._watching import Call, is_watched, run_watched
 
@@ -52,8 +53,11 @@ class Model(Curved, RiemannianManifold):
             (before, after), (m, x) = op.around_product, tensors
             features = self._compute(before, [x], dtype=wide_dtype(x.device))
             return self._compute(after, [product(m, features)], dtype=dtype)
-        if op.result == NUMBERS:
-            return self._chart.all_pairs(op, self._algebra(dtype), tensors)
+        if op.pairs_of is not None:
+            x, y, *numbers = (*tensors, tensors[0]) if len(tensors) == 1 else tensors
+            pairs = AllPairs(op.pairs_of, *options[1:], dtype, symmetric=len(tensors) == 1)
+            numbers = [k.expand(*x.shape[:-1], 1) for k in numbers]
+            return pairs.exact(x, y, numbers, self.c) if op.exact else pairs.rough(x, y, self.c)
         return OPERATION.plain(options, dtype, (*tensors, self.c))
 
     def _watched(self, op: Op, arguments: tuple[Any, ...]) -> Tensor:
@@ -83,7 +87,7 @@ class Model(Curved, RiemannianManifold):
         """The arguments as tensors, with their shapes checked, and in ``validate`` their values."""
         named, kinds = dict(zip(op.arguments, arguments)), op.arguments
         rows = {name: x for name, x in named.items() if kinds[name] not in _NO_ROWS}
-        features = [name for name in rows if kinds[name] == FEATURES]
+        features = [name for name in rows if kinds[name].name == "features"]
         self._check_shapes(op.method, rows, features, max(kinds[name].axes for name in rows))
         if is_validating():
             for name, x in rows.items():
@@ -91,7 +95,8 @@ class Model(Curved, RiemannianManifold):
                 require(op.method, name, x)
         for name, kind in kinds.items():
             if kind == NUMBER:
-                named[name] = as_row_scalar(op.method, name, named[name], rows)
+                own = rows if op.pairs_of is None else dict([*rows.items()][:1])
+                named[name] = as_row_scalar(op.method, name, named[name], own)
             elif kind == MATRIX:
                 x = next(iter(rows.values()))
                 check_matrix(op.method, name, named[name], x, self._dimension(x.shape[-1]))

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .._engine.op import (
     COORDINATES,
+    DIRECTIONS,
     FEATURES,
     MATRIX,
     NUMBER,
@@ -34,8 +35,6 @@ from .._geometry import (
     logarithm,
     means,
     metric,
-    pair_depths,
-    pair_distances,
     planes,
     polar,
     projection,
@@ -67,17 +66,6 @@ DIST0 = Op(
     NUMBER,
     hyperboloid=distance.dist0,
     ball=distance.ball_dist0,
-)
-CDIST = Op(
-    "cdist",
-    {"x": POINTS, "y": POINTS},
-    NUMBERS,
-    hyperboloid=pair_distances.kernel(in_ball=False, exact=True),
-    ball=pair_distances.kernel(in_ball=True, exact=True),
-)
-ROUGH_CDIST = CDIST.inexact(
-    hyperboloid=pair_distances.kernel(in_ball=False, exact=False),
-    ball=pair_distances.kernel(in_ball=True, exact=False),
 )
 DIST2PLANE = Op(
     "dist2plane",
@@ -160,6 +148,7 @@ TO_EUCLIDEAN = Op(
     "to_euclidean",
     {"x": POINT},
     FEATURES,
+    fine_in_plane=["hyperboloid"],
     hyperboloid=radial.log0,
     ball=partial(radial.ball_log0, scale=1.0),
 )
@@ -167,6 +156,7 @@ LOGMAP0 = Op(
     "logmap0",
     {"x": POINT},
     VECTOR_AT_ORIGIN,
+    fine_in_plane=["hyperboloid"],
     hyperboloid=radial.log0,
     ball=partial(radial.ball_log0, scale=2.0),
 )
@@ -188,6 +178,7 @@ LOG_AT_ORIGIN = Op(
     "log_at_origin",
     {"x": POINT, "y": POINT},
     FEATURES,
+    fine_in_plane=["hyperboloid"],
     hyperboloid=translation.log_at_origin,
     ball=translation.ball_log_at_origin,
 )
@@ -229,6 +220,7 @@ PROJECT_TO_GEODESIC = Op(
     "project_to_geodesic",
     {"p": POINT, "x": POINT, "y": POINT},
     POINT,
+    fine_in_plane=["hyperboloid", "ball"],
     hyperboloid=projection.to_line,
     ball=projection.ball_to_line,
 )
@@ -237,6 +229,7 @@ PROJECT_TO_SEGMENT = Op(
     {"p": POINT, "x": POINT, "y": POINT},
     POINT,
     method="project_to_geodesic",
+    fine_in_plane=["hyperboloid", "ball"],
     hyperboloid=projection.to_segment,
     ball=projection.ball_to_segment,
 )
@@ -253,17 +246,6 @@ LCA_DEPTH = Op(
     NUMBER,
     hyperboloid=ancestors.lca_depth,
     ball=ancestors.ball_lca_depth,
-)
-PAIRWISE_LCA_DEPTH = Op(
-    "pairwise_lca_depth",
-    {"x": POINTS, "y": POINTS},
-    NUMBERS,
-    hyperboloid=pair_depths.kernel(in_ball=False, exact=True),
-    ball=pair_depths.kernel(in_ball=True, exact=True),
-)
-ROUGH_PAIRWISE_LCA_DEPTH = PAIRWISE_LCA_DEPTH.inexact(
-    hyperboloid=pair_depths.kernel(in_ball=False, exact=False),
-    ball=pair_depths.kernel(in_ball=True, exact=False),
 )
 CENTROID = Op(
     "centroid",
@@ -291,12 +273,27 @@ CONE_ENERGY = Op(
     "cone_energy", {"x": POINT, "y": POINT, "k": NUMBER}, NUMBER, **_on_polar_points(cones.energy)
 )
 
+# All pairs of two sets
+
+CDIST = Op("cdist", {"x": POINTS, "y": POINTS}, NUMBERS, pairs_of=DIST)
+PAIRWISE_LCA_DEPTH = Op(
+    "pairwise_lca_depth", {"x": POINTS, "y": POINTS}, NUMBERS, pairs_of=LCA_DEPTH
+)
+ROUGH_CDIST, ROUGH_PAIRWISE_LCA_DEPTH = CDIST.inexact(), PAIRWISE_LCA_DEPTH.inexact()
+PAIRWISE_CONE_ENERGY = Op(
+    "pairwise_cone_energy", {"x": POINTS, "y": POINTS, "k": NUMBER}, NUMBERS, pairs_of=CONE_ENERGY
+)
+PAIRWISE_BUSEMANN = Op(
+    "pairwise_busemann", {"directions": DIRECTIONS, "x": POINTS}, NUMBERS, pairs_of=BUSEMANN
+)
+
 # Möbius arithmetic
 
 MOBIUS_ADD = Op(
     "mobius_add",
     {"x": POINT, "y": POINT},
     POINT,
+    fine_in_plane=["hyperboloid"],
     hyperboloid=translation.add,
     ball=translation.ball_add,
 )
@@ -317,6 +314,7 @@ GYRATION = Op(
     "gyration",
     {"a": POINT, "b": POINT, "v": POINT_OR_VECTOR},
     POINT_OR_VECTOR,
+    fine_in_plane=["hyperboloid"],
     hyperboloid=rotation.gyration,
     ball=rotation.ball_gyration,
 )
@@ -377,5 +375,11 @@ LORENTZIAN_DIST2 = Op(
     NUMBER,
     hyperboloid=distance.lorentzian_dist2,
 )
-BOOST = Op("boost", {"x": POINT, "y": POINT}, POINT, hyperboloid=translation.add)
+BOOST = Op(
+    "boost",
+    {"x": POINT, "y": POINT},
+    POINT,
+    fine_in_plane=["hyperboloid"],
+    hyperboloid=translation.add,
+)
 ROTATE = Op("rotate", {"rotation": MATRIX, "x": POINT}, POINT, hyperboloid=radial.rotate)

@@ -96,16 +96,19 @@ class Access:
         if self.slot.repeated:
             self._add_up(address, *values)
             return
+        if self.slot.adds:
+            before = self.read_columns(column, count)
+            values = [code.primitive("add", lanes, *two) for two in zip(before, values)]
         copy = code.scratch(lanes * count * self.size)
         target, rows = self._in_place_or_at(copy, address, count)
         whole = self._interleaved([code.rounded(lanes, x, self.slot.dtype) for x in values])
         code.store(vector(lanes * count, self.element), whole, target)
-        self._copy(rows, count, copy, count * self.size, address, self.row_stride, self.slot.adds)
+        self._copy(rows, count, copy, count * self.size, address, self.row_stride)
 
     def _in_place_or_at(self, copy: str, address: str, count: int) -> tuple[str, str]:
         """Where the columns lie without a gap, and how many rows must be copied for that."""
         code = self.code
-        if self.slot.adds or (count == 1 and self.slot.column_step == 1 < self.slot.width):
+        if count == 1 and self.slot.column_step == 1 < self.slot.width:
             return copy, self.block.count
         dense = code.let(f"icmp eq i64 {self.row_stride}, {count * self.size}")
         full = code.let(f"icmp eq i64 {self.block.count}, {self.block.lanes}")
@@ -121,16 +124,12 @@ class Access:
         source_stride: int | str,
         target: str,
         target_stride: int | str,
-        add: bool = False,
     ) -> None:
-        code, kind = self.code, vector(count, self.element if add else f"i{8 * self.size}")
+        code, kind = self.code, vector(count, f"i{8 * self.size}")
 
         def one(row: str) -> None:
             value = code.load(kind, code.at(source, row, source_stride))
-            address = code.at(target, row, target_stride)
-            if add:
-                value = code.primitive("add", count, code.load(kind, address), value)
-            code.store(kind, value, address)
+            code.store(kind, value, code.at(target, row, target_stride))
 
         code.loop(0, rows, 1, one)
 

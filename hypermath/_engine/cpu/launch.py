@@ -213,7 +213,12 @@ def _layout(
     steps = [own.column_stride if own.column_stride <= 1 else None for own in places]
     rows_in_lanes = any(step is None and port.width > UNROLLED for port, step in zip(ports, steps))
     slots = (
-        Slot(*port[:2], step, not stride and (rows_in_lanes or port.width <= SIDE_BY_SIDE), own)
+        Slot(
+            *port[:2],
+            step,
+            not stride and (own or rows_in_lanes or port.width <= SIDE_BY_SIDE),
+            own,
+        )
         for port, step, stride, own in zip(ports, steps, row_strides, adds)
     )
     return Layout(tuple(slots), 16 if machine().has_wide_registers else 8, rows_in_lanes)

@@ -47,11 +47,13 @@ class Machine:
         with _lock:
             name = next(self._names)
             # In a context of its own, a module takes its constants along when it goes.
-            with self._llvm.create_context() as context:
-                with self._llvm.parse_assembly(source(name), context) as module:
-                    module.triple = self._target.triple
-                    module.data_layout = str(self._target.target_data)
-                    code = self._target.emit_object(module)
+            with (
+                self._llvm.create_context() as context,
+                self._llvm.parse_assembly(source(name), context) as module,
+            ):
+                module.triple = self._target.triple
+                module.data_layout = str(self._target.target_data)
+                code = self._target.emit_object(module)
             self._engine.add_object_file(self._llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             return self._engine.get_function_address(name)

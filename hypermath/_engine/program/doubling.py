@@ -51,9 +51,11 @@ def _is_power_of_two(x: _Double) -> bool:
 
 
 def _mul(a: _Double, b: _Double) -> _Double:
+    """It rounds alike for either order of the factors, so that equal points stay equal."""
     rounded = a.head * b.head
     lost = ZERO if _is_power_of_two(b) else fma(a.head, b.head, -rounded)
-    return _Double(rounded, _plus_product(a.head, b.tail, _plus_product(a.tail, b.head, lost)))
+    tails = _plus_product(a.head, b.tail, ZERO) + _plus_product(b.head, a.tail, ZERO)
+    return _Double(rounded, lost + tails)
 
 
 def _div(a: _Double, b: _Double) -> _Double:

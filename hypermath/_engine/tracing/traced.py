@@ -157,7 +157,7 @@ def current_trace() -> Trace:
 
 def use_doubled_digits() -> None:
     """Ask that a kernel with float64 results compute in twice their digits."""
-    if modes.tracing.trace is not None:
+    if not torch.compiler.is_compiling() and modes.tracing.trace is not None:
         current_trace().doubled = True
 
 
