@@ -174,7 +174,7 @@ class _Writer:
         kept_at: str,
         sums: Sequence[str],
     ) -> list[str]:
-        """The work on one vector of coordinates, from ``values`` of the numbers. It adds to sums."""
+        """The work on one vector of coordinates, given the numbers. It returns the new sums."""
         code, values = self.code, dict(values)
         for node in self._needed(own):
             if node in self.written:
@@ -205,6 +205,11 @@ class _Writer:
             self._spill(node)
         partials = code.scratch(max(1, len(own.sums)) * self.lanes * _LINE)
 
+        # While a pass computes, memory would idle. So each fetches a share of the next block.
+        passes = [other for stage in self.plan.stages for other in stage.passes]
+        wide = [tensor for tensor in self.tensors if tensor.is_streamed()]
+        ahead = wide[passes.index(own) :: len(passes)]
+
         def one_row(row: str) -> None:
             values = {node: self._of_row(node, row) for node in numbers}
             starts = {tensor: tensor.row(row) for tensor in self.tensors}
@@ -219,6 +224,8 @@ class _Writer:
                     place = code.integer("add", j, column)
                     tensor.write_stretch(starts[tensor], place, count, PARTS, value)
 
+                for tensor in ahead:
+                    tensor.prefetch(starts[tensor], j)
                 kept_at = code.at(kept, j, 8) if kept else ""
                 return self._step(own, PARTS, values, read, write, kept_at, sums)
 
