@@ -104,7 +104,7 @@ def allows_custom_backward(*tensors: Tensor) -> bool:
 
 def runs_kernels(*tensors: Tensor) -> bool:
     """Whether nothing has to see the calls that a kernel would replace."""
-    return allows_custom_backward(*tensors) and not torch_private.dispatch_modes()
+    return not (is_transformed(*tensors) or _reference.on or torch_private.dispatch_modes())
 
 
 def records_kernels(*tensors: Tensor) -> bool:

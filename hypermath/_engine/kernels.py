@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .._core import modes
+from .._core.torch_private import dispatch_modes
 from .._core.warning import warn_caller
 from . import recompute
 from .cpu.launch import Launch, is_plain
@@ -39,7 +40,9 @@ def launch_of(
     job: Hashable, tensors: Sequence[Tensor], trace: Callable[..., Program] | None = None
 ) -> Launch | None:
     """For a program, or for what ``trace(job, tensors)`` makes one of. None if no kernel suits."""
-    key = job, *[(type(x), x.is_cpu, x.dtype, x.shape, x.stride()) for x in tensors]
+    key: tuple[Hashable, ...] = (job,)
+    for x in tensors:
+        key += type(x), x.is_cpu, x.dtype, x.shape, x.stride()
     try:
         return _launches[key]
     except KeyError:
@@ -55,7 +58,7 @@ def launch_of(
 
 
 def run(launch: Launch, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    return _Kernel.apply(launch, *tensors) if modes.needs_grad(*tensors) else launch(tensors)
+    return _apply(launch, *tensors) if modes.needs_grad(*tensors) else launch(tensors)
 
 
 def run_program(program: Program, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -67,9 +70,12 @@ def gradients(
     program: Program, tensors: Sequence[Tensor], needed: tuple[bool, ...], grads: Sequence[Tensor]
 ) -> Sequence[Tensor | None]:
     """The gradient by each tensor, or None. The kernel computes the forward values again."""
-    if any(map(modes.needs_plain_backward, grads)):
-        return recompute.gradients(program.replayed, tensors, needed, *grads)
-    found = iter(run_program(program.gradient(needed), [*tensors, *grads]))
+    for grad in grads:
+        if modes.needs_plain_backward(grad):
+            return recompute.gradients(program.replayed, tensors, needed, *grads)
+    backward, given = program.gradient(needed), (*tensors, *grads)
+    launch = None if dispatch_modes() else launch_of(backward, given)
+    found = iter(backward.replayed(*given) if launch is None else launch(given))
     return [next(found) if need else None for need in needed]
 
 
@@ -83,3 +89,6 @@ class _Kernel(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         return None, *gradients(ctx.program, ctx.saved_tensors, ctx.needs_input_grad[1:], grads)
+
+
+_apply = super(torch.autograd.Function, _Kernel).apply  # without the layer that serves torch.func

@@ -69,9 +69,11 @@ class Curved(Loadable):
     @property
     def c(self) -> Tensor:
         """Minus the curvature, as a 0-d float64 tensor. Assign a number to change it."""
-        raw, given = self.raw_c, self._given()
-        if raw is None:
-            return given
+        # A module looks for a parameter slowly, and most have none.
+        if self._parameters.get("raw_c", self) is None:
+            return self._given()
+        raw: Any = self.raw_c
+        given = self._given()
         if self._bounds is not None:
             _pull_back(raw, given, self._bounds)
         # Always positive, linear upwards and like 1 / |raw| downwards: no training run can

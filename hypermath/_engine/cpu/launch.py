@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -40,10 +40,6 @@ class _Result(NamedTuple):
     adds: bool
     copies: int = 1  # if tasks add to the same place, each has a copy of its own
 
-    def new(self) -> Tensor:
-        if self.adds:
-            return torch.zeros(self.copies, *self.shape, dtype=torch.float64, device=_CPU)
-        return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=_CPU)
 
 
 def is_plain(x: Tensor) -> bool:
@@ -129,27 +125,38 @@ class Launch:
         return -(-max(least, -(-blocks // tasks)) // whole) * whole
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
-        results = [own.new() for own in self.results]
+        addresses = _addresses(operands, self.reaches)
+        if addresses is None:
+            return self.program.replayed(*operands)
+        results = []
+        for shape, strides, dtype, adds, copies in self.results:
+            if adds:
+                x = torch.zeros(copies, *shape, dtype=torch.float64, device=_CPU)
+            else:
+                x = torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
+            results.append(x)
+            addresses.append((x if self.is_simple else on_huge_pages(x)).data_ptr())
         if not self.is_empty:
-            addresses = []
-            for x, (size, reach) in zip(operands, self.reaches):
-                address = x.data_ptr()
-                room = x.untyped_storage().nbytes() - x.storage_offset() * size  # type: ignore[operator]
-                if room < reach or not address or x.is_neg():
-                    return self._without_plain_memory(operands, room < reach)
-                addresses.append(address)
-            for x in results:
-                addresses.append(x.data_ptr() if self.is_simple else on_huge_pages(x).data_ptr())
             runner()(0, self.tasks, self.grain, self.kernel, self.pack(*addresses) + self.walk)
         if self.is_simple:
             return results
         return [x.sum(0).to(own.dtype) if own.adds else x for x, own in zip(results, self.results)]
 
-    def _without_plain_memory(self, operands: Sequence[Tensor], is_short: bool) -> list[Tensor]:
-        """Torch has tensors that stand for zeros, or for the negative of their memory."""
-        if is_short:
+
+def _addresses(tensors: Sequence[Any], reaches: Sequence[tuple[int, int]]) -> list[int] | None:
+    """None if a tensor is not its memory: it may wrap another, or stand for zeros or a negative."""
+    addresses = []
+    for x, (size, reach) in zip(tensors, reaches):
+        try:
+            address, room = x.data_ptr(), x.untyped_storage().nbytes()
+        except RuntimeError:
+            return None
+        if reach and room < x.storage_offset() * size + reach:
             raise RuntimeError("a tensor's storage has been freed, or is too small for its shape")
-        return self.program.replayed(*operands)
+        if x.is_neg() or (reach and not address):
+            return None
+        addresses.append(address)
+    return addresses
 
 
 def _leading(shape: Sequence[int], port: Port) -> Sequence[int]:
@@ -158,7 +165,8 @@ def _leading(shape: Sequence[int], port: Port) -> Sequence[int]:
 
 def _reach(x: Tensor) -> int:
     """The bytes from a tensor's first entry to the end of its last."""
-    return (1 + sum((n - 1) * stride for n, stride in zip(x.shape, x.stride()))) * x.dtype.itemsize
+    last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride()))
+    return (last + 1) * x.dtype.itemsize if x.numel() else 0
 
 
 def _place(
