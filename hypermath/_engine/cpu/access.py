@@ -49,11 +49,15 @@ class Access:
         return self.code.at(self.first, index, self.row_stride)
 
     def is_streamed(self) -> bool:
-        return self.slot.width > 2 * SIDE_BY_SIDE and self.slot.column_step == 1 and not self.slot.adds
+        return (
+            self.slot.width > 2 * SIDE_BY_SIDE and self.slot.column_step == 1 and not self.slot.adds
+        )
 
     def prefetch(self, row: str, column: str) -> None:
         """The same place in the next block. Past the tensor's end, that does nothing."""
-        address = self.code.at(self.code.at(row, self.block.lanes, self.row_stride), column, self.size)
+        address = self.code.at(
+            self.code.at(row, self.block.lanes, self.row_stride), column, self.size
+        )
         reading, cache, data = ("i32", "0"), ("i32", "3"), ("i32", "1")
         self.code.call("void", "llvm.prefetch.p0i8", ("i8*", address), reading, cache, data)
 

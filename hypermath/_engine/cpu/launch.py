@@ -11,9 +11,7 @@ from torch import Tensor
 
 from ..._core.memory import HUGE_BYTES, on_huge_pages
 from ..program.lowering import UNROLLED
-from ..program.nodes import ordered
 from ..program.program import Port, Program
-from ..program.rows import nodes_of
 from ..tracing.traced import broadcast
 from .access import SIDE_BY_SIDE, Slot
 from .machine import machine, runner
@@ -22,6 +20,7 @@ from .writer import Layout, Walk, write
 
 _CPU = torch.device("cpu")
 _THREAD_WORK = 200_000  # primitives on one coordinate, which take about ten microseconds
+_LONG = 1500  # nodes, from which on the wait for a kernel counts for more than its pace
 _MOST_TASKS = 64
 _PARTIAL_BYTES = 1 << 21
 
@@ -39,7 +38,6 @@ class _Result(NamedTuple):
     dtype: torch.dtype
     adds: bool
     copies: int = 1  # if tasks add to the same place, each has a copy of its own
-
 
 
 def is_plain(x: Tensor) -> bool:
@@ -88,12 +86,16 @@ class Launch:
         adds = [False] * first + [own.adds for own in self.results]
         ports = [p._replace(dtype=torch.float64) if own else p for p, own in zip(ports, adds)]
         (run, row_strides), *outer = _axes(leading, places)
-        layout = _layout(ports, places, row_strides, adds)
+        nodes, work = program.size
+        lanes = 16 if machine().has_wide_registers and nodes <= _LONG else 8
+        layout = _layout(ports, places, row_strides, adds, lanes)
         if layout not in program.kernels:
-            program.kernels[layout] = machine().build(partial(write, program.lowered, layout))
+            program.kernels[layout] = machine().build(
+                partial(write, program.lowered, layout), nodes > 4 * _LONG
+            )
         in_run = -(-run // layout.lanes)
         blocks = in_run * math.prod(size for size, _ in outer)
-        work = layout.lanes * sum(node.width for node in ordered(nodes_of(program.lowered)))
+        work *= lanes
         span = self._span(blocks, outer, -(-_THREAD_WORK // work)) if any(adds) else 1
         self.kernel, self.tasks = program.kernels[layout], -(-blocks // span)
         self.grain = -(-_THREAD_WORK // (work * span))
@@ -217,6 +219,7 @@ def _layout(
     places: Sequence[_Place],
     row_strides: Sequence[int],
     adds: Sequence[bool],
+    lanes: int,
 ) -> Layout:
     steps = [own.column_stride if own.column_stride <= 1 else None for own in places]
     rows_in_lanes = any(step is None and port.width > UNROLLED for port, step in zip(ports, steps))
@@ -229,4 +232,4 @@ def _layout(
         )
         for port, step, stride, own in zip(ports, steps, row_strides, adds)
     )
-    return Layout(tuple(slots), 16 if machine().has_wide_registers else 8, rows_in_lanes)
+    return Layout(tuple(slots), lanes, rows_in_lanes)

@@ -33,7 +33,10 @@ class Machine:
             raise RuntimeError(f"this {platform.machine()} processor lacks FMA or F16C")
         target = llvm.Target.from_triple(llvm.get_process_triple())
         options = {"cpu": llvm.get_host_cpu_name(), "features": features.flatten(), "jit": True}
-        self._llvm, self._target = llvm, target.create_target_machine(opt=1, **options)
+        self._llvm = llvm
+        self._hasty, self._careful = (
+            target.create_target_machine(opt=k, **options) for k in (0, 1)
+        )
         llvm.check_jit_execution()
         # The engine would own and free the machine that it is given.
         self._engine = llvm.create_mcjit_compiler(
@@ -42,8 +45,12 @@ class Machine:
         self._names = (f"hypermath_kernel_{number}" for number in count())
         self.has_wide_registers = bool(features.get("avx512f"))
 
-    def build(self, source: Callable[[str], str]) -> int:
-        """The address of the function that ``source(name)`` defines."""
+    def build(self, source: Callable[[str], str], hasty: bool) -> int:
+        """The address of the function that ``source(name)`` defines.
+
+        Hasty code takes a third of the time to build, and up to twice the time to run.
+        """
+        target = self._hasty if hasty else self._careful
         with _lock:
             name = next(self._names)
             # In a context of its own, a module takes its constants along when it goes.
@@ -51,9 +58,9 @@ class Machine:
                 self._llvm.create_context() as context,
                 self._llvm.parse_assembly(source(name), context) as module,
             ):
-                module.triple = self._target.triple
-                module.data_layout = str(self._target.target_data)
-                code = self._target.emit_object(module)
+                module.triple = target.triple
+                module.data_layout = str(target.target_data)
+                code = target.emit_object(module)
             self._engine.add_object_file(self._llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             return self._engine.get_function_address(name)

@@ -8,6 +8,7 @@ import math
 import operator
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -27,7 +28,8 @@ class Node:
     def __init__(self, op: str, args: tuple["Node", ...], data: Any, rank: int, width: int) -> None:
         self.op, self.args, self.data, self.rank, self.width = op, args, data, rank, width
         # An order that no earlier call can change.
-        self.digest: int = hash((zlib.crc32(f"{op}{data}".encode()), *[a.digest for a in args]))
+        own = _code(op) if args else zlib.crc32(f"{data}{width}".encode())
+        self.digest: int = hash((own, *[arg.digest for arg in args]))
 
     def is_truth(self) -> bool:
         return self.op in _TRUTHS
@@ -83,20 +85,32 @@ class Node:
 Value = Node | float
 
 
-def _node(op: str, args: tuple[Node, ...], data: Any, rank: int, width: int) -> Node:
-    key = op, args, repr(data), rank, width  # as text, NaN equals NaN and -0 is not 0
-    node = _known.get(key)
+@cache
+def _code(op: str) -> int:
+    return zlib.crc32(op.encode())
+
+
+def _leaf(op: str, data: Any, rank: int, width: int) -> Node:
+    key = op, repr(data), rank, width  # as text, NaN equals NaN and -0 is not 0
+    return _known.get(key) or _known.setdefault(key, Node(op, (), data, rank, width))
+
+
+def _branch(op: str, args: tuple[Node, ...]) -> Node:
+    node = _known.get((op, args))
     if node is None:
-        node = _known[key] = Node(op, args, data, rank, width)
+        rank, width = NUMBER, 1
+        if op != "sum":
+            rank, width = max([arg.rank for arg in args]), max([arg.width for arg in args])
+        node = _known[op, args] = Node(op, args, None, rank, width)
     return node
 
 
 def constant(value: float) -> Node:
-    return _node("constant", (), float(value), CONSTANT, 1)
+    return _leaf("constant", float(value), CONSTANT, 1)
 
 
 def truth(value: bool) -> Node:
-    return _node("truth", (), value, CONSTANT, 1)
+    return _leaf("truth", value, CONSTANT, 1)
 
 
 ZERO, ONE = constant(0), constant(1)
@@ -105,14 +119,14 @@ ZERO, ONE = constant(0), constant(1)
 def read(operand: int, column: int, width: int, shared: bool = False) -> Node:
     """``width`` coordinates of an operand's row, from ``column`` on."""
     rank = SHARED if shared else NUMBER if width == 1 else VECTOR
-    return _node("read", (), (operand, column), rank, width)
+    return _leaf("read", (operand, column), rank, width)
 
 
 def total(vector: Node) -> Node:
     """The sum over a vector's coordinates."""
     if vector.op == "neg":
         return -total(vector.args[0])
-    return _node("sum", (vector,), None, NUMBER, 1)
+    return _branch("sum", (vector,))
 
 
 def make(op: str, *values: Value) -> Node:
@@ -120,14 +134,18 @@ def make(op: str, *values: Value) -> Node:
     args = [x if isinstance(x, Node) else constant(x) for x in values]
     if op == "sum":
         return total(*args)
-    if op in _FOLDS and all(x.rank == CONSTANT and not x.args for x in args):
+    if (
+        args[0].rank == CONSTANT
+        and op in _FOLDS
+        and all(x.rank == CONSTANT and not x.args for x in args)
+    ):
         value = _FOLDS[op](*[x.data for x in args])
         return truth(value) if op in _TRUTHS else constant(value)
     if op in _COMMUTATIVE and (args[0].rank, args[0].digest) < (args[1].rank, args[1].digest):
         args[0], args[1] = args[1], args[0]
     if op in _SHORTCUTS and (shorter := _SHORTCUTS[op](*args)) is not None:
         return shorter
-    return _node(op, tuple(args), None, max([x.rank for x in args]), max([x.width for x in args]))
+    return _branch(op, tuple(args))
 
 
 def where(condition: Node, a: Value, b: Value) -> Node:

@@ -10,9 +10,9 @@ from torch import Tensor
 from ..._core.dtypes import cast
 from .derive import gradients
 from .lowering import Digits, lowered, with_reciprocals
-from .nodes import read
+from .nodes import ordered, read
 from .replay import replay
-from .rows import Row, single, width_of
+from .rows import Row, nodes_of, single, width_of
 
 
 class Port(NamedTuple):
@@ -36,6 +36,12 @@ class Program:
     @cached_property
     def lowered(self) -> Sequence[Row]:
         return lowered(self.rows, self.digits)
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        """How many nodes a writer gets, and how many numbers they come to for a row."""
+        nodes = ordered(nodes_of(self.lowered))
+        return len(nodes), sum(node.width for node in nodes)
 
     def gradient(self, needed: tuple[bool, ...]) -> "Program":
         """From the operands and then the gradients by the results, to those by some operands."""
