@@ -1,9 +1,10 @@
-"""The algebra of two vectors that are known by their three dot products alone.
+"""The algebra of a few vectors that are known by their dot products alone.
 
-A formula whose result is a number then needs no coordinates, so one matrix product serves all
-pairs. Every product cancels by 1 / sin² of the angle between the two, which float64 can spare.
+A formula then works on a weight for each of them, and not on their coordinates. Its products cancel
+as far as those vectors are parallel, so this is for results that leave float64 digits to spare.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -13,28 +14,28 @@ from .algebra import Algebra
 
 
 class _Combination(NamedTuple):
-    """Weights on the first vector and the second, where it has any."""
+    """The weights on those of the known vectors that have one."""
 
     weights: dict[int, Tensor | float]
     dtype: torch.dtype
 
 
 class Gram(Algebra):
-    """From x·x, x·y and y·y at c = 1. ``x`` and ``y`` stand for the two vectors."""
+    """``products[i][j]`` is that of the vectors i and j at c = 1, for j ≤ i."""
 
-    def __init__(self, c: Tensor, xx: Tensor, xy: Tensor, yy: Tensor) -> None:
-        super().__init__(c, torch.float32)
-        self._products = xx, xy, yy
-        self.x: Any = _Combination({0: 1.0}, xy.dtype)
-        self.y: Any = _Combination({1: 1.0}, xy.dtype)
+    def __init__(self, alg: Algebra, products: Sequence[Sequence[Tensor]]) -> None:
+        super().__init__(alg.c, alg.dtype, alg.timed)
+        self._products, self._wide = products, products[0][0].dtype
+        self.vectors: list[Any] = [_Combination({k: 1.0}, self._wide) for k in range(len(products))]
 
     def dot(self, u: Any, v: Any) -> Tensor:
-        terms = [
-            a * b * self._products[i + j]
-            for i, a in u.weights.items()
-            for j, b in v.weights.items()
-        ]
-        return sum(terms[1:], terms[0])
+        total: Any = None
+        for i, a in u.weights.items():
+            with_v: Any = None
+            for j, b in v.weights.items():
+                with_v = _plus(with_v, b, self._products[max(i, j)][min(i, j)])
+            total = _plus(total, a, with_v)
+        return total
 
     def square(self, v: Any) -> Tensor:
         return self.dot(v, v)
@@ -42,12 +43,54 @@ class Gram(Algebra):
     def combine(self, *terms: Any) -> Any:
         weights: dict[int, Tensor | float] = {}
         for factor, vector in terms:
-            for place, weight in vector.weights.items():
-                weights[place] = factor * weight + weights.get(place, 0)
-        return _Combination(weights, self.x.dtype)
+            for k, weight in vector.weights.items():
+                weights[k] = _plus(weights.get(k), factor, weight)
+        return _Combination(weights, self._wide)
 
     def less(self, v: Any, weight: Tensor, x: Any) -> Any:
         return self.combine((1.0, v), (-weight, x))
 
     def direction(self, x: Any, square: Tensor) -> tuple[Any, Tensor]:
         return x, square.masked_fill(square == 0, 1).sqrt()
+
+
+def _plus(total: Tensor | float | None, a: Tensor | float, b: Tensor | float) -> Any:
+    """total + a b."""
+    if total is None:
+        return a * b
+    if isinstance(total, Tensor) and isinstance(a, Tensor) and isinstance(b, Tensor):
+        return torch.addcmul(total, a, b)
+    return total + a * b
+
+
+class Span(Gram):
+    """Three points, by the first and what is left of the others. It gives ``points`` for them.
+
+    The multiples that are taken off are constants, and large only where the points are near.
+    """
+
+    def __init__(self, alg: Algebra, x: Tensor, y: Tensor, z: Tensor) -> None:
+        xx = alg.square(x)
+
+        def split(v: Tensor) -> tuple[Tensor, Tensor]:
+            near = (alg.square(v) * 4 > xx).type(xx.dtype)
+            along = near + ((alg.dot(x, v) - near * xx) / (1 + xx)).detach()
+            return along, alg.less(v, along, x)
+
+        (y_along, e), (z_along, f) = split(y), split(z)
+        ee = alg.square(e)
+        z_beside = (alg.dot(e, f) / ee.masked_fill(ee == 0, 1)).detach()
+        self._outer, self._basis = alg, (x, e, alg.less(f, z_beside, e))
+        super().__init__(
+            alg, [[alg.dot(u, v) for v in self._basis[: k + 1]] for k, u in enumerate(self._basis)]
+        )
+        first, second, third = self.vectors
+        self.points = (
+            first,
+            self.combine((y_along, first), (1.0, second)),
+            self.combine((z_along, first), (z_beside, second), (1.0, third)),
+        )
+
+    def output(self, vector: Any, time: Tensor | None = None) -> Tensor:
+        terms = [(weight, self._basis[k]) for k, weight in vector.weights.items()]
+        return self._outer.output(self._outer.combine(*terms), time)

@@ -1,18 +1,21 @@
 """The point of a geodesic that is nearest a given one."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._core.scalars import at_least, nonnegative
 from .._engine.algebra import Algebra
+from .._engine.gram import Span
 from . import ball, hyperboloid
 from .hyperboloid import Tangent, across_square
 from .translation import View, ball_view, view
 
 Viewer = Callable[[Algebra, Tensor, Tensor], View]
+
+_FEW = 4  # with more coordinates, it pays to work on three weights in their place
 
 
 class _End(NamedTuple):
@@ -56,10 +59,25 @@ def _on_line(alg: Algebra, first: _End, second: _End) -> tuple[Tensor, Tensor]:
     """The foot ``z / h`` on the whole geodesic."""
     before = first.overlap < 0
     after = (second.overlap < 0) & ~before
-    feet = _on_segment(alg, first, second), _past(alg, first, before), _past(alg, second, after)
-    chosen = ~(before | after), before, after
-    z = alg.combine(*((mask.to(z.dtype), z) for mask, (z, _) in zip(chosen, feet, strict=True)))
-    return z, torch.where(before, feet[1][1], torch.where(after, feet[2][1], feet[0][1]))
+    past = before | after
+
+    def number(of_first: Any, of_second: Any) -> Any:
+        return of_first if isinstance(of_first, float) else torch.where(after, of_second, of_first)
+
+    def vector(of_first: Tensor, of_second: Tensor) -> Tensor:
+        return _either(alg, after, of_second, of_first)
+
+    def seen(a: View, b: View) -> View:
+        return View(vector(a.vector, b.vector), *map(number, a[1:], b[1:]))
+
+    views = seen(first.other, second.other), seen(first.p, second.p)
+    end = _End(vector(first.x, second.x), *views, number(first.overlap, second.overlap))
+    (z, h), (z_past, h_past) = _on_segment(alg, first, second), _past(alg, end, past)
+    return _either(alg, past, z_past, z), torch.where(past, h_past, h)
+
+
+def _either(alg: Algebra, chosen: Tensor, u: Tensor, v: Tensor) -> Tensor:
+    return alg.combine((chosen.to(u.dtype), u), ((~chosen).to(u.dtype), v))
 
 
 def _past(alg: Algebra, end: _End, chosen: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,17 +110,12 @@ def _translated(alg: Algebra, x: Tensor, y: Tensor, h: Tensor) -> Tensor:
     return hyperboloid.to_origin(alg, at, Tangent(along, split.rest, overlap - along))
 
 
-def to_segment(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return hyperboloid.as_point(alg, *_on_segment(alg, *_ends(alg, view, p, x, y)))
-
-
-def ball_to_segment(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return ball.as_point(alg, *_on_segment(alg, *_ends(alg, ball_view, p, x, y)))
-
-
-def to_line(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return hyperboloid.as_point(alg, *_on_line(alg, *_ends(alg, view, p, x, y)))
-
-
-def ball_to_line(alg: Algebra, p: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return ball.as_point(alg, *_on_line(alg, *_ends(alg, ball_view, p, x, y)))
+def project(
+    alg: Algebra, p: Tensor, x: Tensor, y: Tensor, *, in_ball: bool, segment: bool
+) -> Tensor:
+    if alg.has_spare(x) and x.shape[-1] > _FEW:
+        alg = Span(alg, x, y, p)
+        x, y, p = alg.points
+    ends = _ends(alg, ball_view if in_ball else view, p, x, y)
+    foot = (_on_segment if segment else _on_line)(alg, *ends)
+    return (ball if in_ball else hyperboloid).as_point(alg, *foot)

@@ -427,7 +427,7 @@ class Manifold(Shared, Model):
         return result
 
     def pairwise_busemann(self, directions: Tensor, x: Tensor) -> Tensor:
-        """:meth:`busemann` of ``(..., p, n)`` directions at ``(..., q, n)`` points: ``(..., p, q)``.
+        """:meth:`busemann` of all directions at all points, shaped as in :meth:`cdist`.
 
         >>> ball.pairwise_busemann(torch.eye(2), x[None])
         tensor([[-1.0986],

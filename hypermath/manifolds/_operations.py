@@ -221,8 +221,8 @@ PROJECT_TO_GEODESIC = Op(
     {"p": POINT, "x": POINT, "y": POINT},
     POINT,
     fine_in_plane=["hyperboloid", "ball"],
-    hyperboloid=projection.to_line,
-    ball=projection.ball_to_line,
+    hyperboloid=partial(projection.project, in_ball=False, segment=False),
+    ball=partial(projection.project, in_ball=True, segment=False),
 )
 PROJECT_TO_SEGMENT = Op(
     "project_to_segment",
@@ -230,8 +230,8 @@ PROJECT_TO_SEGMENT = Op(
     POINT,
     method="project_to_geodesic",
     fine_in_plane=["hyperboloid", "ball"],
-    hyperboloid=projection.to_segment,
-    ball=projection.ball_to_segment,
+    hyperboloid=partial(projection.project, in_ball=False, segment=True),
+    ball=partial(projection.project, in_ball=True, segment=True),
 )
 LCA = Op(
     "lca",

@@ -28,12 +28,12 @@ Side = Sequence[Tensor]
 _NEAR = 1e-6
 """Under this sin² of their angle, a pair's dot products lose more than float32 can ignore."""
 
-_NARROW, _FEW = 8, 8
+_NARROW, _FEW = 16, 8
 """Up to so many coordinates, or so many points in a set, a kernel beats the matrix product."""
 
 
 class AllPairs(NamedTuple):
-    """``op`` is the row-wise one. Its further arguments are one number for each of the first set."""
+    """``op`` is the row-wise one. Its further arguments are a number for each of the first set."""
 
     op: Op
     chart: str
@@ -140,8 +140,8 @@ def _lift(dtype: torch.dtype, chart: str, timed: bool, exact: bool, x: Tensor, c
 
 
 def _by_products(name: str, xx: Tensor, xy: Tensor, yy: Tensor, *rest: Tensor) -> Tensor:
-    alg = Gram(rest[-1], xx, xy, yy)
-    return REGISTRY[name].formulas["hyperboloid"](alg, alg.x, alg.y, *rest[:-1])
+    alg = Gram(Algebra(rest[-1], torch.float32), [[xx], [xy, yy]])
+    return REGISTRY[name].formulas["hyperboloid"](alg, *alg.vectors, *rest[:-1])
 
 
 def _within(xy: Tensor, bound: Tensor, noise: float) -> Tensor:

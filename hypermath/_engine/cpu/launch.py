@@ -20,7 +20,7 @@ from .writer import Layout, Walk, write
 
 _CPU = torch.device("cpu")
 _THREAD_WORK = 200_000  # primitives on one coordinate, which take about ten microseconds
-_LONG = 1500  # nodes, from which on the wait for a kernel counts for more than its pace
+_LONG = 3000  # nodes, from which on the wait for a kernel counts for more than its pace
 _MOST_TASKS = 64
 _PARTIAL_BYTES = 1 << 21
 
@@ -91,7 +91,7 @@ class Launch:
         layout = _layout(ports, places, row_strides, adds, lanes)
         if layout not in program.kernels:
             program.kernels[layout] = machine().build(
-                partial(write, program.lowered, layout), nodes > 4 * _LONG
+                partial(write, program.lowered, layout), nodes > 2 * _LONG
             )
         in_run = -(-run // layout.lanes)
         blocks = in_run * math.prod(size for size, _ in outer)

@@ -62,9 +62,9 @@ class _Writer:
             return self.lanes * -(-width // PARTS) * PARTS * 8
 
         widest = max([own.width for stage in self.plan.stages for own in stage.passes], default=0)
-        least_cost = 4 if size(widest) <= _CACHED_BYTES else 8
+        least_cost = 5 if size(widest) <= _CACHED_BYTES else 8
         places, used = {}, 0
-        for node in worth_keeping(self.plan, least_cost, 4 if self.layout.rows_in_lanes else 1):
+        for node in worth_keeping(self.plan, least_cost, 5 if self.layout.rows_in_lanes else 1):
             if used + size(node.width) <= _MOST_KEPT_BYTES:
                 places[node], used = used, used + size(node.width) + _LINE
         return places, used

@@ -221,8 +221,8 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "isfinite": lambda x: abs(x) < math.inf,
     "signbit": lambda x: make("copysign", 1, x) < 0,
 }
-_PRIMITIVES = """abs sqrt round floor copysign lt le eq exp exp2 expm1 log log1p sinh cosh tanh asinh
-sigmoid sin cos atan2 erf erfc"""
+_PRIMITIVES = """abs sqrt round floor copysign lt le eq exp exp2 expm1 log log1p sinh cosh tanh
+asinh sigmoid sin cos atan2 erf erfc"""
 
 CALLS.update({name: partial(apply, partial(make, name)) for name in _PRIMITIVES.split()})
 CALLS.update({name: partial(apply, f) for names, f in _FUNCTIONS.items() for name in names.split()})
