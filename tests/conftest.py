@@ -22,7 +22,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=0, help="of the accuracy tests and the NaN sweep")
-    parser.addoption("--floors", type=float, default=16, help="the accuracy tests' limit")
+    parser.addoption("--floors", type=float, default=16, help="the limit for float64")
+    parser.addoption("--whole-grid", action="store_true", help="leave out no accuracy case")
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def device(request):
 
 @pytest.fixture
 def fast_paths():
-    """Send small inputs down the paths that large ones take."""
+    """Give all pairs of small sets the routes that large ones take."""
     with small_is_large():
         yield
 

@@ -6,6 +6,7 @@ import pytest
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hypermath._engine import tiles
+from hypermath._engine.cpu.launch import Launch
 from hypermath.manifolds import _pairs
 
 
@@ -18,6 +19,20 @@ def small_is_large(enabled=True):
             patch.setattr(_pairs, "_FEW", 0)
             patch.setattr(tiles.Pairs, "size", lambda *_: 4)
         yield
+
+
+@contextmanager
+def kernels_run():
+    """The program of each kernel that has run. It watches the call, and not the choice."""
+    run, call = [], Launch.__call__
+
+    def watched(launch, *rest):
+        run.append(launch.program)
+        return call(launch, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Launch, "__call__", watched)
+        yield run
 
 
 class Products(TorchDispatchMode):

@@ -21,6 +21,8 @@ HYPERBOLIC = MODELS | {"klein": hm.Klein, "half-space": hm.HalfSpace}
 ON_MODELS = pytest.mark.parametrize("manifold", MODELS, indirect=True)
 """For a test that goes beyond Klein's last radius, or needs the origin to be zero."""
 
+ALL_PAIRS = [name for name, op in REGISTRY.items() if op.pairs_of]
+
 # The options that make a method run each of its operations, and return all of the result.
 _OPTIONS = {"project_to_segment": {"segment": True}, "dist2plane": {"signed": True}}
 

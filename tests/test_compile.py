@@ -2,11 +2,16 @@
 
 import copy
 import pickle
+from operator import getitem
 
 import pytest
 import torch
 from torch import nn
-from torch._dynamo.testing import CompileCounter, CompileCounterWithBackend
+from torch._dynamo.testing import (
+    AotEagerAndRecordGraphs,
+    CompileCounter,
+    CompileCounterWithBackend,
+)
 
 import hypermath as hm
 from hypermath._engine.op import REGISTRY
@@ -105,20 +110,40 @@ def test_every_layer_is_one_graph_that_outlives_a_change_of_c():
     assert counter.frame_count == 1
 
 
-def test_compiled_kernels_keep_float32_accuracy_and_gradients():
-    lorentz, ball = hm.Lorentz(), hm.PoincareBall()
-    x = lorentz.from_euclidean(torch.tensor([[0.0, 0], [1e-4, 0], [3, 4]]))
-    y = lorentz.mobius_add(x, lorentz.from_euclidean(torch.tensor([1e-3, 1e-3])))
+@pytest.mark.parametrize("model", HYPERBOLIC)
+@pytest.mark.parametrize("name", ["dist", "expmap"])
+def test_an_operation_is_one_operator_each_way(name, model):
+    manifold, backend = HYPERBOLIC[model](0.7), AotEagerAndRecordGraphs()
+    inputs = [x.requires_grad_() for x in arguments(manifold, name, 64, dtype=torch.float32)]
+    compiled = torch.compile(getattr(manifold, name), backend=backend, fullgraph=True)
+    compiled(*inputs).sum().backward()
+    for (graph,), own in ((backend.fw_graphs, "kernel"), (backend.bw_graphs, "kernel_backward")):
+        calls = [node.target for node in graph.graph.nodes if node.op == "call_function"]
+        assert [call.name() for call in calls if call is not getitem] == [f"hypermath::{own}"]
 
-    def distances(x, y):
-        return lorentz.dist(x, y) + ball.dist0(x[:, 1:] / 100)
 
-    found, expected = (
-        torch.compile(distances, fullgraph=True)(x.requires_grad_(), y),
-        distances(x, y),
-    )
-    torch.testing.assert_close(found, expected, rtol=1e-6, atol=0)
-    close(*(torch.autograd.grad(d.sum(), x)[0] for d in (found, expected)), 1e-4)
+def test_the_default_compiler_gives_eagers_bits():
+    """Its own vector code has lost small inputs, which only many rows show."""
+    manifolds = [make(0.7) for make in HYPERBOLIC.values()]
+    sizes = torch.logspace(-6, 0.3, 67)[:, None]
+    inputs = [
+        [x.requires_grad_() for x in own.from_euclidean(sizes * torch.randn(2, 67, 5)).unbind()]
+        for own in manifolds
+    ]
+
+    def everything(inputs):
+        return [
+            own.dist(x, own.expmap(x, own.logmap(x, y)))
+            for own, (x, y) in zip(manifolds, inputs, strict=True)
+        ]
+
+    def outcome(function):
+        results = function(inputs)
+        weights = [sizes[:, 0]] * len(results)
+        return results, torch.autograd.grad(results, [y for _, y in inputs], weights)
+
+    found = outcome(torch.compile(everything, fullgraph=True))
+    torch.testing.assert_close(found, outcome(everything), rtol=0, atol=0)
 
 
 def test_a_trained_model_exports(tmp_path):

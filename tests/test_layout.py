@@ -77,7 +77,8 @@ def test_no_part_uses_anothers_private_names():
     files = [file for folder in ("hypermath", "examples", "benchmarks") for file in parsed(folder)]
     for_type_checkers = "hypermath/nn/_conv", "nn.modules.conv._ConvNd"
     documented = "benchmarks/counting", "torch.utils._python_dispatch.TorchDispatchMode"
-    assert intrusions(files) == [for_type_checkers, documented]
+    nested_arguments = "hypermath/_core/torch_private", "torch.utils._pytree"
+    assert intrusions(files) == [nested_arguments, for_type_checkers, documented]
 
 
 @pytest.mark.parametrize(
@@ -104,14 +105,14 @@ def test_imports_point_one_way():
                 assert ORDER.index(path[1]) < ORDER.index(parts[1]), (parts, path)
 
 
-def test_the_geometry_knows_only_the_algebra_and_the_forms_of_the_engine():
+def test_the_geometry_knows_only_the_algebras_of_the_engine():
     used = {
         path[2]
         for parts, tree in parsed("hypermath/_geometry")
         for path in imports(parts, tree)
         if path[:2] == ("hypermath", "_engine")
     }
-    assert used == {"algebra", "forms"}
+    assert used == {"algebra", "gram"}
 
 
 def untraceable(tree):

@@ -1,4 +1,4 @@
-"""Flat ``cdist`` keeps little for its gradient, and ``aggregate`` is right far out in float64."""
+"""All pairs by a matrix product, the memory of flat ``cdist``, and ``aggregate`` far out."""
 
 import math
 
@@ -8,10 +8,59 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.nn.functional import normalize
 
 import hypermath as hm
+from hypermath._engine import tiles
+from hypermath._engine.op import REGISTRY
 from hypermath.manifolds import _aggregation, _flat_pairs
 
+from .routes import Products
 from .sphere import Sphere
-from .support import F64, close
+from .support import ALL_PAIRS, F64, HYPERBOLIC, close
+
+
+def awkward_features(count, n):
+    """Two sets. On their diagonal lie equal, near, opposite and parallel pairs, and the origin."""
+    u, v = normalize(torch.randn(2, count, n), dim=-1) * (0.1 + 5 * torch.rand(2, count, 1))
+    v[0::8], v[1::8], v[2::8], v[3::8] = u[0::8], -u[1::8], u[2::8] / 2, -u[3::8] / 3
+    v[4::8] = u[4::8] + torch.logspace(-5, -2, len(u[4::8]))[:, None] * v[4::8]
+    u[5], v[6] = 0, 0
+    return u, v
+
+
+@pytest.mark.parametrize("name", ALL_PAIRS)
+@pytest.mark.parametrize("model", HYPERBOLIC)
+@pytest.mark.parametrize("sets", ["awkward", "one cluster", "one set"])
+def test_the_matrix_product_gives_the_row_wise_operation(name, model, sets, monkeypatch):
+    monkeypatch.setattr(tiles, "TILE_NUMBERS", 16 * 16)
+    manifold, (u, v) = HYPERBOLIC[model](0.7, learnable=True), awkward_features(40, 17)
+    if sets == "one cluster":
+        u, v = u[0] + 1e-4 * u, u[0] + 1e-4 * v
+    x, y = (manifold.from_euclidean(w).detach().requires_grad_() for w in (u, v))
+    if name == "pairwise_busemann":
+        x = torch.where(u.any(-1, True), u, 1).requires_grad_()
+    given = [x, y]
+    if sets == "one set" and name in ("cdist", "pairwise_lca_depth"):
+        given = [x := torch.cat([x[:20], y[:20]]).detach().requires_grad_()]
+    elif sets == "one set":
+        given = [x, y[:9].detach().requires_grad_()]  # these have no such form: take few points
+    with Products() as seen:
+        getattr(manifold, name)(*given)
+    assert len(seen.dtypes) > 1 and set(seen.dtypes) == {F64}
+    found = getattr(manifold, name)(*given)
+    expected = getattr(manifold, REGISTRY[name].pairs_of.name)(x[:, None], given[-1])
+    torch.testing.assert_close(found, expected, rtol=2**-23, atol=1e-9)
+    assert not found[expected == 0].any() or name != "cdist"
+    weights, leaves = torch.rand_like(found), [*given, manifold.raw_c]
+    for ours, wanted in zip(*(torch.autograd.grad(d, leaves, weights) for d in (found, expected))):
+        assert ((ours - wanted).norm(dim=-1) <= 1e-6 * wanted.norm(dim=-1) + 1e-7).all()
+
+
+@pytest.mark.parametrize(("points", "n", "products"), [(9, 17, 1), (8, 17, 0), (9, 16, 0)])
+def test_few_points_and_few_coordinates_need_no_product(points, n, products, monkeypatch):
+    ball, seen = hm.PoincareBall(), []
+    multiply = torch.Tensor.__matmul__
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda a, b: seen.append(a) or multiply(a, b))
+    ball.cdist(ball.random_normal(points, n), ball.random_normal(30, n))
+    assert len(seen) == products
 
 
 @pytest.mark.parametrize("transformed", [False, True])

@@ -42,7 +42,8 @@ def state():
 before = state()
 import hypermath
 assert state() == before
-print(sorted({"scipy", "sklearn", "pandas", "matplotlib", "torch._dynamo"} & sys.modules.keys()))
+heavy = {"scipy", "sklearn", "pandas", "matplotlib", "llvmlite", "torch._dynamo"}
+print(sorted(heavy & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
 

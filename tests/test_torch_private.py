@@ -15,7 +15,7 @@ def lacking(monkeypatch):
         "in_func_transform": torch_private._refuses_probe,
         "is_batched_gradient": torch_private._lacks_storage,
         "saving_hooks": torch_private._refusal_to_disable_hooks,
-        "inference_mode": torch.inference_mode,
+        "dispatch_modes": lambda: 1,
     }
     for name, fallback in fallbacks.items():
         monkeypatch.setattr(torch_private, name, torch_private._find("_C._no_such_name", fallback))

@@ -59,9 +59,6 @@ dispatch_modes = _find("_C._len_torch_dispatch_stack", lambda: 1)
 
 tree_flatten, tree_unflatten = _pytree.tree_flatten, _pytree.tree_unflatten
 
-inference_mode = _find("_C._InferenceMode", torch.inference_mode)
-"""The same context at a third of the cost. It is called with True."""
-
 in_func_transform = _find("_C._are_functorch_transforms_active", _refuses_probe)
 """Whether a transform of ``torch.func`` is running."""
 

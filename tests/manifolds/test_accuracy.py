@@ -1,7 +1,5 @@
 """Every operation against mpmath, on the whole grid of the accuracy contract and on every route."""
 
-import math
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -16,25 +14,21 @@ from hypermath.benchmarks.oracle.contract import (
     geometry_of,
     make_case,
     radii_of,
+    rounded,
 )
 from hypermath.benchmarks.oracle.gradients import GradientTrial
 
 import hypermath as hm
 from hypermath._engine.op import REGISTRY
 
-from .. import support
-from ..routes import expected_routes, routes_taken, small_is_large
-from ..support import HYPERBOLIC, cases, is_public, offers
+from ..routes import small_is_large
+from ..support import ALL_PAIRS, F64, HYPERBOLIC, cases, is_public, offers
 
-MODELS = pytest.mark.parametrize("model", [hm.PoincareBall, hm.Lorentz])
+FOUR_MODELS = ["ball", "lorentz", "klein", "half-space"]
+MODELS = pytest.mark.parametrize("model", ["ball", "lorentz"])
 DTYPES = pytest.mark.parametrize("dtype", RADII, ids=str)
 
-# In the plane, points often lie near an axis, where the floor is finer. The gradients of these do
-# not keep that finer floor, as the manual says, so they are taken in the contract's 5 dimensions.
-NOT_NEAR_AN_AXIS = {
-    *("logmap0", "to_euclidean", "log_at_origin", "mobius_add", "boost", "gyration"),
-    *("project_to_geodesic", "project_to_segment"),
-}
+FLOAT32_FLOORS = {Trial: 0.6, GradientTrial: 1}
 DIFFERENTIATED = [name for name, op in REGISTRY.items() if op.method != "step"]
 
 
@@ -50,61 +44,78 @@ def stacked(trials, device):
     ]
 
 
-def values(trials, device):
-    """The results on the route for small inputs, and on that for large ones."""
-    manifold, name = trials[0].manifold, trials[0].name
-    for large in (False, True):
-        with small_is_large(large), routes_taken() as taken:
-            yield call(manifold, name, *stacked(trials, device))
-        assert (
-            taken == expected_routes(manifold, name, trials[0].dtype, large, False)
-            or device != "cpu"
-        )
-
-
-def gradients(trials, device):
-    """The gradients on each route. A learnable c turns the closed forms off."""
-    first = trials[0]
+def results(manifold, trials, device):
+    """The value or the gradient for each trial, from one call on all of them."""
+    first, inputs = trials[0], stacked(trials, device)
+    if type(first) is Trial:
+        return call(manifold, first.name, *inputs)
     weights = torch.stack([contract.to_tensor(t.covector, t.dtype) for t in trials]).to(device)
-    for learnable, large in product((False, True), repeat=2):
-        manifold = type(first.manifold)(first.manifold.c, learnable).to(device)
-        inputs = [x.requires_grad_() for x in stacked(trials, device)]
-        with small_is_large(large), routes_taken() as taken:
-            result = first.without_time(call(manifold, first.name, *inputs)).view_as(weights)
-            found = torch.autograd.grad(result, inputs, weights, materialize_grads=True)
-        assert taken == expected_routes(manifold, first.name, first.dtype, large) or device != "cpu"
-        yield [first.flat(parts) for parts in zip(*found, strict=True)]
+    result = call(manifold, first.name, *(x.requires_grad_() for x in inputs))
+    result = first.without_time(result).view_as(weights)
+    found = torch.autograd.grad(result, inputs, weights, materialize_grads=True)
+    return [first.flat(parts) for parts in zip(*found, strict=True)]
+
+
+def plain_formula_is_bound(trial, radius):
+    """Only kernels have doubled digits, which these float64 cases need."""
+    op, chart = REGISTRY[trial.name], trial.manifold._chart
+    if trial.dtype != F64:
+        return True
+    if chart.name in ("ball", "hyperboloid"):
+        in_plane = type(trial) is GradientTrial and len(trial.case["x"]) == 2
+        return not (in_plane and chart.name in op.fine_in_plane)
+    return type(trial) is Trial and (radius <= 1 or hasattr(chart, op.name))
+
+
+def floors_beyond(trial, result, limit):
+    """The error in floors if it is over the limit, and over that of the answer rounded once."""
+    error = trial.error(result)
+    if (ratio := trial.ratio(error, limit)) <= limit:
+        return None
+    best = rounded(trial.answer, trial.dtype)
+    return None if error <= trial.deviation(best if best.ndim else best.item()) else round(ratio, 2)
 
 
 @pytest.fixture
 def misses(request, seed):
-    limit = request.config.getoption("--floors")
+    option = request.config.getoption
 
     def beyond_the_limit(
-        manifold, dtype, names=OPERATIONS, radii=None, device="cpu", kind=Trial, **options
+        model, c, dtype, names=OPERATIONS, radii=None, device="cpu", kind=Trial, every=1, **options
     ):
-        rng, geometry, found = np.random.default_rng(seed), geometry_of(manifold), []
-        grid = list(product(radii or radii_of(manifold, dtype), PAIRS))
-        made = {place: make_case(geometry, dtype, *place, rng, **options) for place in grid}
+        """With ``every``, each radius takes one in so many kinds of pair, and each its own."""
+        fixed, learned = (HYPERBOLIC[model](c, learns).to(device) for learns in (False, True))
+        limit = option("--floors") if dtype == F64 else FLOAT32_FLOORS[kind]
+        rng, geometry, found = np.random.default_rng(seed), geometry_of(fixed), []
+        made = {
+            (radius, pair): make_case(geometry, dtype, radius, pair, rng, **options)
+            for i, radius in enumerate(radii or radii_of(fixed, dtype))
+            for j, pair in enumerate(PAIRS)
+            if (i + j + seed) % every == 0 or option("--whole-grid")
+        }
         for name in names:
-            if not (offers(manifold, name) or type(manifold) is hm.Lorentz):
+            if not (offers(fixed, name) or model == "lorentz"):
                 continue
-            # A chart leads to the float64 hyperboloid. Far out, its own float64 is finer than that.
-            chart = manifold._chart
-            charted = chart.name not in REGISTRY[name].formulas and not hasattr(chart, name)
-            reach = 1 if charted and dtype == torch.float64 else math.inf
-            trials = {
-                place: kind(manifold, name, case, dtype)
-                for place, case in made.items()
-                if place[0] <= reach
-            }
+            trials = {place: kind(fixed, name, case, dtype) for place, case in made.items()}
             if kind is GradientTrial:
                 trials = {place: trial for place, trial in trials.items() if trial.exists()}
-            results = (values if kind is Trial else gradients)([*trials.values()], device)
-            for (place, trial), *own in zip(trials.items(), *list(results), strict=True):
-                distinct = [x for i, x in enumerate(own) if not any(map(x.equal, own[:i]))]
-                if (ratio := trial.ratio(max(map(trial.error, distinct)), limit)) > limit:
-                    found.append((name, *place, round(ratio, 1)))
+            given = [*trials.values()], device
+            routes = {"fixed": results(fixed, *given), "learned": results(learned, *given)}
+            if name in ALL_PAIRS:
+                with small_is_large():
+                    routes["product"] = results(learned, *given)
+            with hm.reference_mode():
+                routes["plain"] = results(learned, *given)
+            for row, (place, trial) in enumerate(trials.items()):
+                seen = []
+                for route, own in routes.items():
+                    plain = route == "plain" or device != "cpu"
+                    if plain and not plain_formula_is_bound(trial, place[0]):
+                        continue
+                    if not any(map(own[row].equal, seen)):
+                        seen.append(own[row])
+                        if ratio := floors_beyond(trial, own[row], limit):
+                            found.append((name, route, *place, ratio))
         return found
 
     return beyond_the_limit
@@ -114,63 +125,55 @@ def test_every_operation_has_a_textbook_twin():
     assert sorted(OPERATIONS) == sorted(REGISTRY), "add the twin to benchmarks/oracle/textbook.py"
 
 
-@MODELS
+@pytest.mark.parametrize("model", FOUR_MODELS)
 @DTYPES
-@pytest.mark.parametrize("c", [0.125, 1, 3])
-def test_every_operation_is_within_16_floors(model, dtype, c, device, misses):
-    assert misses(model(c), dtype, device=device) == []
+@pytest.mark.parametrize(("dimension", "c"), [(2, 1), (5, 3)])
+def test_every_value_keeps_the_contract(model, dtype, dimension, c, device, misses):
+    assert misses(model, c, dtype, device=device, dimension=dimension) == []
+
+
+@DTYPES
+def test_values_without_a_stored_time(dtype, device, misses):
+    assert misses("space", 0.125, dtype, device=device, every=3) == []
 
 
 @MODELS
 @DTYPES
 @pytest.mark.parametrize("c", [1e-6, 1e4])
 def test_extreme_curvatures(model, dtype, c, misses):
-    assert misses(model(c), dtype, radii=RADII[dtype][2::3]) == []
-
-
-@pytest.mark.parametrize("model", [name for name in HYPERBOLIC if name not in support.MODELS])
-@DTYPES
-def test_the_charted_models(model, dtype, device, misses):
-    manifold = HYPERBOLIC[model](3)
-    radii = radii_of(manifold, dtype)[::2]
-    assert misses(manifold, dtype, radii=radii, device=device) == []
-
-
-def test_the_half_spaces_own_formulas_keep_the_contract_far_out(misses):
-    half = hm.HalfSpace(3)
-    names = [name for name in REGISTRY if hasattr(half._chart, name)]
-    assert misses(half, torch.float64, names, (12, 30)) == []
+    assert misses(model, c, dtype, radii=RADII[dtype][2::3]) == []
 
 
 @MODELS
 def test_points_on_an_axis_keep_their_finer_floor(model, misses):
     names = ["dist", "dist0", "logmap", "expmap", "transp", "transp0back", "norm", "mobius_add"]
-    assert misses(model(), torch.float32, names, (1, 6, 9), on_axis=True) == []
+    assert misses(model, 1, torch.float32, names, (1, 6, 9), on_axis=True) == []
 
 
 @MODELS
 @DTYPES
 def test_high_dimensions(model, dtype, misses):
     names, radii = ["dist", "dist0", "expmap0", "cdist"], RADII[dtype][-3:-2]
-    assert misses(model(3), dtype, names, radii, dimension=512) == []
+    assert misses(model, 3, dtype, names, radii, dimension=512) == []
 
 
 @pytest.mark.parametrize(
-    ("name", "model"), [*cases(DIFFERENTIATED, ["ball"]), *product(DIFFERENTIATED, ["lorentz"])]
+    ("name", "model"),
+    [*cases(DIFFERENTIATED, ["ball", "klein", "half-space"]), *product(DIFFERENTIATED, ["lorentz"])],
 )
 @DTYPES
-def test_gradients_are_within_16_floors(name, model, dtype, device, misses):
-    check = partial(misses, kind=GradientTrial, dimension=5 if name in NOT_NEAR_AN_AXIS else 2)
-    assert check(HYPERBOLIC[model](3), dtype, [name], RADII[dtype][::4], device) == []
+def test_every_gradient_keeps_the_contract(name, model, dtype, device, misses):
+    """In the plane, where points often lie near an axis, and the floor is finest."""
+    assert misses(model, 3, dtype, [name], None, device, GradientTrial, 3, dimension=2) == []
 
 
-@pytest.mark.parametrize("name", ["cdist", "pairwise_lca_depth"])
 @MODELS
 @DTYPES
-def test_all_pairs_gradients_beyond_the_plane(name, model, dtype, device, misses):
-    """The plane takes differences of directions, and higher dimensions a matrix product."""
-    check = partial(misses, kind=GradientTrial, dimension=3)
-    assert check(model(3), dtype, [name], RADII[dtype][::4], device) == []
+def test_gradients_beyond_the_plane(model, dtype, device, misses):
+    """Of the operations that run differently there."""
+    names = [*ALL_PAIRS, *(name for name, op in REGISTRY.items() if op.fine_in_plane)]
+    radii = RADII[dtype][::4]
+    assert misses(model, 3, dtype, names, radii, device, GradientTrial, 2) == []
 
 
 def test_the_measure_catches_a_textbook_formula():

@@ -1,4 +1,4 @@
-"""First and second derivatives, on the plain path and on the fast ones."""
+"""First and second derivatives, of the kernels and of the plain formulas."""
 
 import weakref
 
@@ -11,13 +11,8 @@ from torch.utils.checkpoint import checkpoint
 import hypermath as hm
 from hypermath._engine.op import FEATURES, NUMBERS, REGISTRY
 
-from ..support import F64, HYPERBOLIC, MODELS, arguments, cases, close, every, operation
-
-CLOSED_FORMS = [
-    name
-    for name, op in REGISTRY.items()
-    if any(getattr(formula, "gradient", None) for formula in op.formulas.values())
-]
+from ..routes import small_is_large
+from ..support import ALL_PAIRS, F64, HYPERBOLIC, MODELS, arguments, cases, close, every, operation
 
 
 class Call(torch.nn.Module):
@@ -41,22 +36,25 @@ def with_curvature(model, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "model", "path"),
-    [(*case, "plain") for case in cases()] + [(*case, "fast") for case in cases(models=MODELS)],
+    ("name", "model", "route"),
+    [(*case, "kernel") for case in cases()] + [(*case, "tiles") for case in cases(ALL_PAIRS, MODELS)],
 )
-def test_gradients_match_finite_differences(name, model, path, request):
-    if path == "fast":
-        request.getfixturevalue("fast_paths")
+def test_gradients_match_finite_differences(name, model, route):
+    """Forward mode takes the plain formula."""
     function, inputs = with_curvature(model, name)
-    assert gradcheck(
-        function, inputs, fast_mode=True, check_forward_ad=True, check_batched_grad=True
-    )
-    assert gradgradcheck(function, inputs, fast_mode=True)
+    with small_is_large(route == "tiles"):
+        assert gradcheck(
+            function, inputs, fast_mode=True, check_forward_ad=True, check_batched_grad=True
+        )
+        assert gradgradcheck(function, inputs, fast_mode=True)
 
 
-@every(CLOSED_FORMS, MODELS)
+@every(
+    "dist dist2 dist0 expmap0 from_euclidean logmap0 to_euclidean expmap logmap transp".split(),  # noqa: SIM905
+    MODELS,
+)
 @pytest.mark.parametrize("std", [0, 1e-9, 0.5, 3, 300])
-def test_closed_form_gradients_equal_autograds(name, std, manifold):
+def test_derived_gradients_equal_autograds(name, std, manifold):
     inputs = arguments(manifold, name, std=min(std, 3))
     if name.startswith(("exp", "from")):  # long enough to stop at the last radius
         inputs[-1] *= max(1, std / 3)
@@ -123,10 +121,10 @@ def test_distance_from_the_origin_has_its_gradient(name, manifold):
     assert gradcheck(getattr(manifold, name), [x.requires_grad_() for x in inputs])
 
 
-def test_the_tape_survives_reuse_in_place_changes_and_checkpointing(manifold, request):
+def test_kernels_survive_reuse_in_place_changes_and_checkpointing(manifold):
     x, y = (z.requires_grad_() for z in arguments(manifold, "logmap"))
-    expected = torch.autograd.grad(2 * manifold.logmap(x[0], y).sum(), (x, y))
-    request.getfixturevalue("fast_paths")
+    with hm.reference_mode():
+        expected = torch.autograd.grad(2 * manifold.logmap(x[0], y).sum(), (x, y))
     results = (
         manifold.logmap(x[0], y).mul_(2),
         2 * checkpoint(manifold.logmap, x[0], y, use_reentrant=False),
@@ -157,7 +155,7 @@ def test_all_pairs_save_nothing_of_the_results_size():
 
 
 @pytest.mark.parametrize("name", ["dist", "expmap", "logmap", "transp", "mobius_add"])
-def test_checkpointing_lets_go_of_an_operations_inputs(name, manifold, fast_paths):
+def test_checkpointing_lets_go_of_an_operations_inputs(name, manifold):
     leaves, seen = [x.requires_grad_() for x in arguments(manifold, name)], []
 
     def block(*inputs):

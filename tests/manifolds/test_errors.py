@@ -8,7 +8,8 @@ import torch
 import hypermath as hm
 from hypermath._engine.op import MATRIX, NUMBERS, REGISTRY
 
-from ..support import F64, arguments, every, operation, tensor
+from ..routes import small_is_large
+from ..support import ALL_PAIRS, F64, arguments, every, operation, tensor
 
 BALL = hm.PoincareBall()
 
@@ -20,22 +21,28 @@ def strays(manifold, x):
 
 
 @every([name for name in REGISTRY if name != "centroid"])
-@pytest.mark.parametrize("path", ["plain", "fast"])
-def test_a_bad_row_gives_nan_in_that_row_alone(name, manifold, path, request):
-    if path == "fast":
-        request.getfixturevalue("fast_paths")
+def test_a_bad_row_gives_nan_in_that_row_alone(name, manifold):
+    assert_bad_rows_stay_apart(name, manifold, F64)
+    with hm.reference_mode():
+        assert_bad_rows_stay_apart(name, manifold, F64)
+    if name in ALL_PAIRS:
+        with small_is_large():
+            assert_bad_rows_stay_apart(name, manifold, torch.float32)
+
+
+def assert_bad_rows_stay_apart(name, manifold, dtype):
     run, op = operation(manifold, name), REGISTRY[name]
-    expected = run(*arguments(manifold, name))
+    expected = run(*arguments(manifold, name, dtype=dtype))
     for place, kind in enumerate(op.arguments.values()):
         row = arguments(manifold, name)[place][1]
         outside = strays(manifold, row) if kind.name == "point" else []
         for column, fault in [(-1, value) for value in (torch.nan, *outside)] + [(1, torch.nan)]:
-            inputs = arguments(manifold, name)
+            inputs = arguments(manifold, name, dtype=dtype)
             if kind == MATRIX or column >= inputs[place].shape[-1]:
                 continue
             inputs[place][1, column] = fault
             result, clean = run(*inputs), expected
-            if op.result == NUMBERS and place:
+            if op.result == NUMBERS and place == 1:
                 result, clean = result.mT, clean.mT
             assert result[1].isnan().any(), (place, fault)
             assert result[::2].equal(clean[::2])

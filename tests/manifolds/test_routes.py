@@ -1,4 +1,4 @@
-"""Every operation, model, route and dtype, with c fixed and learned, against the reference mode."""
+"""Every operation, model and dtype against the reference mode, and which route it takes."""
 
 import threading
 
@@ -7,22 +7,10 @@ import torch
 
 import hypermath as hm
 from hypermath._core import memory
-from hypermath._engine import routes, tiles
-from hypermath._engine.forms import Kernel
 from hypermath._engine.op import REGISTRY
-from hypermath._engine.routes import Route
 
-from ..routes import expected_routes, routes_taken
+from ..routes import kernels_run
 from ..support import F64, HYPERBOLIC, arguments, cases, close, operation, value_and_gradients
-
-
-def size(name, large):
-    """The rows and the dimension. A large size is the least that takes the large routes."""
-    if not large:
-        return 5, 5
-    if isinstance(REGISTRY[name].formulas["hyperboloid"], Kernel):
-        return int(tiles.TILE_PAIRS**0.5) + 1, 3
-    return routes.TAPE_ELEMENTS // 64, 64
 
 
 def assert_same(found, expected, roundings, least=0):
@@ -34,28 +22,26 @@ def assert_same(found, expected, roundings, least=0):
 
 @pytest.mark.parametrize(("name", "model"), cases())
 @pytest.mark.parametrize("dtype", [torch.float32, F64], ids=str)
-@pytest.mark.parametrize("learnable", [False, True], ids=["fixed", "learned"])
-@pytest.mark.parametrize("large", [False, True], ids=["small", "large"])
-def test_each_route_gives_the_reference(name, model, dtype, learnable, large):
-    manifold, (rows, n) = HYPERBOLIC[model](0.7, learnable).to(dtype), size(name, large)
-    inputs = arguments(manifold, name, rows, n, std=n**-0.5, dtype=dtype)
-    with hm.reference_mode(), routes_taken() as taken:
+def test_kernels_give_the_reference(name, model, dtype):
+    manifold, op = HYPERBOLIC[model](0.7, learnable=True).to(dtype), REGISTRY[name]
+    inputs = arguments(manifold, name, 5, 5, std=5**-0.5, dtype=dtype)
+    with hm.reference_mode(), kernels_run() as run:
         value, gradients = value_and_gradients(manifold, name, inputs)
-    assert taken <= {Route.PLAIN}
-    with routes_taken() as taken:
+    assert not run
+    with kernels_run() as run:
         found, found_gradients = value_and_gradients(manifold, name, inputs)
-    assert taken == expected_routes(manifold, name, dtype, large)
+    assert len(run) == 2 or not (op.row_wise or op.pairs_of)
     assert not any(x.is_inference() for x in (found, *found_gradients))
     assert_same(found, value, 16)
     for place, (ours, expected) in enumerate(zip(found_gradients, gradients, strict=True)):
         by_c = place == len(inputs)  # a sum over all rows
         assert_same(ours, expected, 256, least=value.numel() ** 0.5 if by_c else 1)
-    with torch.no_grad(), routes_taken() as taken:
-        assert_same(operation(manifold, name)(*inputs), value, 16)
-    assert taken == expected_routes(manifold, name, dtype, large, differentiated=False)
+    with torch.no_grad():
+        assert operation(manifold, name)(*inputs).equal(found)
 
 
 @pytest.mark.parametrize(("name", "model"), cases(models=["ball"]))
+@hm.reference_mode()  # a kernel would remember the formula
 def test_the_balls_own_formulas_agree_with_the_way_through_its_chart(name, model, monkeypatch):
     """A new operation takes that way until it has a formula for the ball."""
     ball = hm.PoincareBall(0.7, learnable=True).double()
@@ -68,8 +54,8 @@ def test_the_balls_own_formulas_agree_with_the_way_through_its_chart(name, model
         assert "ball" in REGISTRY[name].formulas
 
 
-@pytest.mark.parametrize("rows", [16_383, 16_384])
-def test_a_learnable_c_gets_one_gradient_on_both_sides_of_the_tapes_size(rows):
+@pytest.mark.parametrize("rows", [1, 16_383, 16_384])
+def test_a_learnable_c_gets_one_gradient_for_any_number_of_rows(rows):
     ball = hm.PoincareBall(learnable=True)
     x, y = (0.5 * axis.expand(rows, 8) for axis in torch.eye(8)[:2])
     ball.dist(x, y).mean().backward()
@@ -83,9 +69,9 @@ def test_knn_gives_a_learnable_c_the_references_gradient():
     def gradient():
         return torch.autograd.grad(hm.neighbors.knn(x, x[:64], ball, 2)[0].mean(), ball.raw_c)[0]
 
-    with routes_taken() as taken:
+    with kernels_run() as run:
         found = gradient()
-    assert Route.TAPE in taken
+    assert run
     with hm.reference_mode():
         close(found, gradient(), 1e-5)
 
