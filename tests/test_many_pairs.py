@@ -49,7 +49,8 @@ def test_the_matrix_product_gives_the_row_wise_operation(name, model, sets, monk
     expected = getattr(manifold, REGISTRY[name].pairs_of.name)(x[:, None], given[-1])
     torch.testing.assert_close(found, expected, rtol=2**-23, atol=1e-9)
     assert not found[expected == 0].any() or name != "cdist"
-    weights, leaves = torch.rand_like(found), [*given, manifold.raw_c]
+    smooth = expected.abs() > 1e-5 if name == "pairwise_lca_depth" else 1  # opposite is a kink
+    weights, leaves = torch.rand_like(found) * smooth, [*given, manifold.raw_c]
     for ours, wanted in zip(*(torch.autograd.grad(d, leaves, weights) for d in (found, expected))):
         assert ((ours - wanted).norm(dim=-1) <= 1e-6 * wanted.norm(dim=-1) + 1e-7).all()
 

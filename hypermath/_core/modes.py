@@ -104,7 +104,9 @@ def allows_custom_backward(*tensors: Tensor) -> bool:
 
 def runs_kernels(*tensors: Tensor) -> bool:
     """Whether nothing has to see the calls that a kernel would replace."""
-    return not (is_transformed(*tensors) or _reference.on or torch_private.dispatch_modes())
+    if is_transformed(*tensors) or _reference.on:
+        return False
+    return not (torch_private.dispatch_modes() or torch_private.has_function_modes())
 
 
 def records_kernels(*tensors: Tensor) -> bool:

@@ -57,6 +57,20 @@ saving_hooks = _find("_C._autograd._top_saved_tensors_default_hooks", _refusal_t
 dispatch_modes = _find("_C._len_torch_dispatch_stack", lambda: 1)
 """How many modes see each of torch's calls, as ``make_fx`` and the counters of work do."""
 
+_function_modes = _find("_C._len_torch_function_stack", lambda: 1)
+
+
+def has_function_modes() -> bool:
+    """Whether a mode may see or exchange a call's tensors. That of a default device does not."""
+    if not _function_modes():
+        return False
+    modes = _find("overrides._get_current_function_mode_stack", lambda: [None])()
+    return any(type(mode).__name__ != "DeviceContext" for mode in modes)
+
+
+forward_mode_is_on = _find("_C._is_fwd_grad_enabled", lambda: True)
+"""False only in inference mode, and inside the ``forward`` of an ``autograd.Function``."""
+
 tree_flatten, tree_unflatten = _pytree.tree_flatten, _pytree.tree_unflatten
 
 in_func_transform = _find("_C._are_functorch_transforms_active", _refuses_probe)

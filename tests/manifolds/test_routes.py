@@ -4,6 +4,8 @@ import threading
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map
 
 import hypermath as hm
 from hypermath._core import memory
@@ -74,6 +76,22 @@ def test_knn_gives_a_learnable_c_the_references_gradient():
     assert run
     with hm.reference_mode():
         close(found, gradient(), 1e-5)
+
+
+def test_a_function_mode_sees_a_kernels_tensors_and_a_default_device_changes_nothing():
+    ball = hm.PoincareBall()
+    x, y = arguments(ball, "dist")
+
+    class Exchange(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            return func(*tree_map(lambda own: x if own is y else own, args), **kwargs or {})
+
+    with Exchange():
+        assert not ball.dist(x, y).any()
+    fused = hm.fuse(lambda x, y: ball.dist(x, y) + ball.dist0(x))
+    with torch.device("cpu"), kernels_run() as run:
+        fused(x, y)
+    assert len(run) == 1
 
 
 def test_reference_mode_nests_covers_the_layers_and_leaves_other_threads_alone():
