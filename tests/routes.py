@@ -1,5 +1,6 @@
 """Choose the route that an operation takes, and see which it has taken."""
 
+import math
 from contextlib import contextmanager
 
 import pytest
@@ -17,7 +18,7 @@ def small_is_large(enabled=True):
         if enabled:
             patch.setattr(_pairs, "_NARROW", 0)
             patch.setattr(_pairs, "_FEW", 0)
-            patch.setattr(tiles.Pairs, "size", lambda *_: 4)
+            patch.setattr(tiles.Pairs, "size", lambda own, given: math.prod(own.shape(given)) // 4)
         yield
 
 

@@ -110,6 +110,7 @@ def test_every_layer_is_one_graph_that_outlives_a_change_of_c():
     assert counter.frame_count == 1
 
 
+@pytest.mark.filterwarnings("ignore:Your compiler for AOTAutograd")  # that is torch's recorder
 @pytest.mark.parametrize("model", HYPERBOLIC)
 @pytest.mark.parametrize("name", ["dist", "expmap"])
 def test_an_operation_is_one_operator_each_way(name, model):

@@ -7,6 +7,7 @@ be that a learned c, a parameter or a Python number, has its present value.
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from .._core.torch_private import tree_flatten, tree_unflatten
@@ -20,9 +21,12 @@ from .tracing import Trace, Traced
 _MOST_PROGRAMS = 256
 
 
-class _Built(NamedTuple):
-    program: Program
-    tensors: list[int]  # each operand's place among the trace's tensors
+class _Reads(NamedTuple):
+    """What some results read, by the trace's numbers for operands, and the programs for them."""
+
+    operands: list[int]
+    followed: list[list[int]]  # for each result, the operands that it passes gradients to
+    programs: dict[Any, Program]
 
 
 class Fuser:
@@ -30,11 +34,11 @@ class Fuser:
 
     def __init__(self) -> None:
         self._inlined: dict[Any, Any] = {}
-        self._built: dict[Any, _Built] = {}
+        self._reads: dict[Any, _Reads] = {}
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        if len(self._built) + len(self._inlined) > _MOST_PROGRAMS:
-            self._inlined, self._built = {}, {}
+        if len(self._reads) + len(self._inlined) > _MOST_PROGRAMS:
+            self._inlined, self._reads = {}, {}
         given, layout = tree_flatten((args, kwargs))
         tensors = [x for x in given if isinstance(x, Tensor)]
         if not (tensors and kernels.are_used(*tensors)):
@@ -45,6 +49,7 @@ class Fuser:
         )
         with trace.running():
             found, layout = tree_flatten(function(*args, **kwargs))
+        trace.require_unchanged()
         groups: dict[Any, list[int]] = {}
         for place, x in enumerate(found):
             if isinstance(x, Traced):
@@ -56,33 +61,49 @@ class Fuser:
 
     def _results(self, trace: Trace, wanted: Sequence[Traced]) -> list[Tensor]:
         rows = tuple(single(x.number) if x.number else x.row or () for x in wanted)
-        ports = [Port(x.dtype, width_of(row), not x.number) for x, row in zip(wanted, rows)]
-        kinds = [(x.dtype, x.shape[-1:]) for x in trace.tensors]
-        key = rows, *ports, *kinds, trace.doubled
-        if key not in self._built:
-            self._built[key] = _build(trace, rows, ports)
-        program, places = self._built[key]
-        found = kernels.run_program(program, [trace.tensors[place] for place in places])
+        reads = self._reads.get(rows) or self._reads.setdefault(rows, _reads(rows))
+        # A constant reads nothing, but a kernel needs an operand.
+        tensors = [trace.tensors[k // 2] for k in reads.operands] or [torch.zeros((), device="cpu")]
+        operands = tuple(map(_port, tensors, reads.operands or [1]))
+        results = tuple(Port(x.dtype, width_of(row), not x.number) for x, row in zip(wanted, rows))
+        key = operands, results, Digits.of([x.dtype for x in wanted], trace.doubled)
+        if key not in reads.programs:
+            reads.programs[key] = Program(_renumbered(rows, reads.operands), *key)
+        found = list(kernels.run_program(reads.programs[key], tensors))
+        for place, followed in enumerate(reads.followed):
+            if not any(trace.tensors[k // 2].requires_grad for k in followed):
+                found[place] = found[place].detach()
         return [_shaped(x, like) for x, like in zip(found, wanted)]
 
 
-def _build(trace: Trace, rows: Sequence[Row], results: Sequence[Port]) -> _Built:
-    used = sorted({node.data[0] for node in ordered(nodes_of(rows)) if node.op == "read"}) or [1]
+def _reads(rows: Sequence[Row]) -> _Reads:
+    def operands(nodes: list[Node]) -> list[int]:
+        return sorted({node.data[0] for node in nodes if node.op == "read"})
 
-    def renumbered(node: Node, args: list[Node]) -> Node:
+    def passes_gradients(node: Node) -> bool:
+        return node.op != "detach" and not node.is_truth()
+
+    followed = [operands(ordered(nodes_of([row]), passes_gradients)) for row in rows]
+    return _Reads(operands(ordered(nodes_of(rows))), followed, {})
+
+
+def _port(x: Tensor, operand: int) -> Port:
+    """The size of the batch is no part of it, not even for a tensor with one number a row."""
+    return Port(x.dtype, 1, False) if operand % 2 else Port(x.dtype, x.shape[-1], True)
+
+
+def _renumbered(rows: Sequence[Row], operands: list[int]) -> Sequence[Row]:
+    def rule(node: Node, args: list[Node]) -> Node:
         if node.op != "read":
             return rebuilt(node, args)
-        return read(used.index(node.data[0]), node.data[1], node.width, node.rank == SHARED)
+        return read(operands.index(node.data[0]), node.data[1], node.width, node.rank == SHARED)
 
-    tensors = [(trace.tensors[k // 2], k % 2 == 0) for k in used]
-    operands = [Port(x.dtype, x.shape[-1] if has_axis else 1, has_axis) for x, has_axis in tensors]
-    digits = Digits.of([port.dtype for port in results], trace.doubled)
-    program = Program(rewritten(rows, renumbered), operands, results, digits)
-    return _Built(program, [k // 2 for k in used])
+    return rewritten(rows, rule)
 
 
 def _shaped(x: Tensor, like: Traced) -> Tensor:
     """A result may have axes that no operand gives it, or lack some of size 1."""
     if x.shape == like.shape:
         return x
-    return x.reshape(like.shape) if x.numel() == like.numel() else x.expand(like.shape).clone()
+    x = x.reshape(x.shape[max(0, x.dim() - like.dim()) :])
+    return x.reshape(like.shape) if x.numel() == like.numel() > 0 else x.expand(like.shape).clone()

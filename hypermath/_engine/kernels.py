@@ -12,24 +12,33 @@ from .._core.torch_private import dispatch_modes
 from .._core.warning import warn_caller
 from . import recompute
 from .cpu.launch import Launch, is_plain
-from .cpu.machine import machine
+from .cpu.machine import BuildError, machine
 from .program.program import Program
 
 _MOST_LAUNCHES = 4096
 _launches: dict[Hashable, Launch | None] = {}
+_failures: list[str] = []
+
+
+def can_build() -> bool:
+    return not _failures and _has_machine()
 
 
 @cache
-def can_build() -> bool:
+def _has_machine() -> bool:
     try:
         machine()
     except (ImportError, OSError, RuntimeError) as error:
-        warn_caller(
-            f"hypermath cannot build kernels here ({error}), and runs its formulas as tensor code, "
-            "which is slower; set HYPERMATH_KERNELS=0 to choose that without this warning"
-        )
-        return False
-    return True
+        _give_up(error)
+    return not _failures
+
+
+def _give_up(error: Exception) -> None:
+    _failures.append(str(error))
+    warn_caller(
+        f"hypermath cannot build kernels here ({error}), and runs its formulas as tensor code, "
+        "which is slower; set HYPERMATH_KERNELS=0 to choose that without this warning"
+    )
 
 
 def are_used(*tensors: Tensor) -> bool:
@@ -50,7 +59,10 @@ def launch_of(
     launch = None
     if all(map(is_plain, tensors)) and can_build():
         program: Any = job if trace is None else trace(job, tensors)
-        launch = Launch(program, tensors)
+        try:
+            launch = Launch(program, tensors)
+        except BuildError as error:
+            _give_up(error)
     if len(_launches) >= _MOST_LAUNCHES:
         _launches.clear()
     _launches[key] = launch
@@ -83,12 +95,20 @@ class _Kernel(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, launch: Launch, *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.program = launch.program
+        if len(launch.results) > 1:  # the zeros of an unused result could meet an infinite slope
+            ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
         return tuple(launch(tensors))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *gradients(ctx.program, ctx.saved_tensors, ctx.needs_input_grad[1:], grads)
+        program, needed = ctx.program, ctx.needs_input_grad[1:]
+        if len(grads) > 1:
+            program = program.part(tuple(grad is not None for grad in grads))
+            grads = tuple(grad for grad in grads if grad is not None)
+            if not grads:
+                return None, *[None] * len(needed)
+        return None, *gradients(program, ctx.saved_tensors, needed, grads)
 
 
 _apply = super(torch.autograd.Function, _Kernel).apply  # without the layer that serves torch.func

@@ -1,9 +1,13 @@
 """A user's own row-wise function as one kernel."""
 
+import sys
 import traceback
 from collections.abc import Callable
-from functools import wraps
-from typing import ParamSpec, TypeVar
+from functools import reduce, update_wrapper
+from types import FunctionType, MethodType
+from typing import Any, ParamSpec, TypeVar
+
+from torch import nn
 
 from .._core import modes
 from .._engine import fusing
@@ -19,7 +23,8 @@ def fuse(function: Callable[_P, _R]) -> Callable[_P, _R]:
     The function may use the row-wise operations of any manifold, torch's elementwise functions, and
     sums, norms, slices and ``cat`` along the last axis. Any other call raises a ``ValueError`` that
     names it. All is computed in float64, and only the results are rounded. Tensors that it reads
-    from outside, such as a learned c, get their gradients too. See :doc:`/kernels`.
+    from outside, such as a learned c, get their gradients too. A module gives a module that
+    holds it. See :doc:`/kernels`.
 
     >>> @hm.fuse
     ... def score(head, relation, tail, bias):
@@ -29,19 +34,57 @@ def fuse(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """
     if not callable(function):
         raise TypeError(f"fuse: function must be callable, got {type(function).__name__}")
+    return _FusedModule(function) if isinstance(function, nn.Module) else _Fused(function)
 
-    @wraps(function, updated=())
-    def fused(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        if not modes.runs_kernels() or is_watched():
-            return function(*args, **kwargs)
-        try:
-            return fuser.run(function, args, kwargs)
-        except NotRowWiseError as error:
-            error.call = _called_by_the_user(error) or error.call
-            raise
 
-    fuser = fusing.Fuser()
-    return fused
+fuse.__module__ = "hypermath"  # as pickles name it
+
+
+class _Fused:
+    """A closure could not be pickled, and a model's copy would go on calling the original."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function, updated=())
+        self._function, self._fuser = function, fusing.Fuser()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _run(self._fuser, self._function, args, kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        binds = instance is not None and isinstance(self._function, FunctionType | _Fused)
+        return MethodType(self, instance) if binds else self
+
+    def __reduce__(self) -> Any:
+        name = getattr(self, "__qualname__", "")
+        module = sys.modules.get(self.__module__)
+        named = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+        return name if named is self else (fuse, (self._function,))  # type: ignore[comparison-overlap]
+
+
+class _FusedModule(nn.Module):
+    """It holds the module as a child, so that a model that holds this one has its parameters."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module, self.training, self._fuser = module, module.training, fusing.Fuser()
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _run(self._fuser, self.module, args, kwargs)
+
+    def __reduce__(self) -> Any:
+        state = self.__getstate__()
+        del state["_fuser"]
+        return fuse, (self.module,), state
+
+
+def _run(fuser: fusing.Fuser, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    if not modes.runs_kernels() or is_watched():
+        return function(*args, **kwargs)
+    try:
+        return fuser.run(function, args, kwargs)
+    except NotRowWiseError as error:
+        error.call = _called_by_the_user(error) or error.call
+        raise
 
 
 def _called_by_the_user(error: Exception) -> str | None:

@@ -134,7 +134,8 @@ def test_every_value_keeps_the_contract(model, dtype, dimension, c, device, miss
 
 @DTYPES
 def test_values_without_a_stored_time(dtype, device, misses):
-    assert misses("space", 0.125, dtype, device=device, every=3) == []
+    names = [name for name in OPERATIONS if name != "proju"]  # whose twin takes a stored time
+    assert misses("space", 0.125, dtype, names, device=device, every=3) == []
 
 
 @MODELS

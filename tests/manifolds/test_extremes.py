@@ -8,10 +8,10 @@ import torch
 import hypermath as hm
 
 from ..routes import small_is_large
-from ..support import F64, HYPERBOLIC, cases, close, value_and_gradients
+from ..support import ALL_PAIRS, F64, HYPERBOLIC, cases, close, value_and_gradients
 from .sweep import extreme_inputs
 
-ROWS = 100
+ROWS, DIMENSIONS = 100, (1, 2, 5)
 SETTINGS = list(product([torch.float32, F64], [1e-8, 1, 1e8], [False, True]))
 
 
@@ -21,16 +21,19 @@ def test_the_sweep_is_as_large_as_the_manual_says():
 
 @pytest.mark.parametrize(("name", "model"), cases())
 def test_no_valid_input_gives_nan(name, model, seed):
-    generator = torch.Generator().manual_seed(seed)
-    for dtype, c, large in SETTINGS:
-        learnable, n, anywhere = torch.rand(3, generator=generator).tolist()
-        manifold = HYPERBOLIC[model](10 ** (16 * anywhere - 8) if c == 1 else c, learnable < 0.5)
-        inputs, _ = extreme_inputs(manifold, name, ROWS, [1, 2, 6][int(3 * n)], dtype, generator)
-        with small_is_large(large):
-            value, gradients = value_and_gradients(manifold, name, inputs)
-        for place, found in enumerate([value, *gradients]):
-            assert not found.isnan().any(), (dtype, manifold, large, place)
-        assert value.isfinite().all() or name in ("inner", "norm2", "frame_gradient")
+    """Each width needs a kernel of its own, so these take turns. The plain formula takes any."""
+    generator, turn = torch.Generator().manual_seed(seed), seed + cases([name]).index((name, model))
+    for dtype, c, plain in SETTINGS:
+        other, anywhere = torch.rand(2, generator=generator).tolist()
+        n = DIMENSIONS[int(3 * other) if plain else (turn + (dtype == F64)) % 3]
+        manifold = HYPERBOLIC[model](10 ** (16 * anywhere - 8) if c == 1 else c, learnable=True)
+        inputs, _ = extreme_inputs(manifold, name, ROWS, n, dtype, generator)
+        for large in [False, True] if name in ALL_PAIRS and not plain else [False]:
+            with hm.reference_mode(plain), small_is_large(large):
+                value, gradients = value_and_gradients(manifold, name, inputs)
+            for place, found in enumerate([value, *gradients]):
+                assert not found.isnan().any(), (dtype, manifold, n, plain, large, place)
+            assert value.isfinite().all() or name in ("inner", "norm2", "frame_gradient")
 
 
 def on_axis(manifold, *radii, n=2, dtype=F64):
@@ -53,8 +56,8 @@ def test_far_points_on_an_axis_are_as_far_apart_as_their_radii_say(lorentz, n, r
 
 @pytest.mark.parametrize("model", HYPERBOLIC)
 @pytest.mark.parametrize("radius", [1e-17, 1e-20, 1e-30])
-@pytest.mark.parametrize("large", [False, True])
-def test_near_the_origin_the_lca_has_the_flat_value_and_gradient(model, radius, large):
+@pytest.mark.parametrize("plain", [False, True])
+def test_near_the_origin_the_lca_has_the_flat_value_and_gradient(model, radius, plain):
     manifold = HYPERBOLIC[model]()
     if model == "half-space":  # its coordinates near the origin are near 1
         radius = 1e-3
@@ -62,7 +65,7 @@ def test_near_the_origin_the_lca_has_the_flat_value_and_gradient(model, radius, 
     way = unit[1] - unit[0]
     flat = unit[0] - way * (unit[0] @ way) / (way @ way)
     v = (radius * unit).detach().requires_grad_()
-    with small_is_large(large):
+    with hm.reference_mode(plain):
         ancestor = manifold.to_euclidean(manifold.lca(*manifold.from_euclidean(v)[:, None]))[0]
         (gradient,) = torch.autograd.grad(ancestor[0], v)
     close(ancestor / radius, flat, 1e-3)

@@ -29,11 +29,16 @@ def outcome(layer, x, dtype):
     return [y, *gradients, *layer.buffers()]
 
 
-def assert_as_reference(layer, x, tolerance):
+def assert_as_reference(layer, x, tolerance, nudges=0):
+    """With ``nudges``, a sum that cancels may also move as far as one rounding of x moves it."""
     with hm.reference_mode():
         expected = outcome(layer, x, torch.float64)
-    for ours, exact in zip(outcome(layer, x, x.dtype), expected, strict=True):
-        assert (ours.double() - exact).norm() <= tolerance * (exact.double().norm() + 0.01)
+        roundings = torch.randn(nudges, *x.shape).sign().double() * torch.finfo(x.dtype).eps / 2
+        moved = [outcome(layer, x * (1 + own), torch.float64) for own in roundings]
+    for ours, exact, *others in zip(outcome(layer, x, x.dtype), expected, *moved, strict=True):
+        floor = max(((other - exact).norm() for other in others), default=0)
+        limit = max(tolerance * (exact.double().norm() + 0.01), floor)
+        assert (ours.double() - exact).norm() <= limit
 
 
 @pytest.mark.parametrize(("name", "model"), LAYER_CASES)
@@ -71,4 +76,4 @@ def test_the_mlrs_float32_gradient_near_a_far_hyperplane(radius, passes):
     head = hm.nn.LorentzMLR(5, 1, manifold=lorentz)
     head.weight.data[0], head.bias.data[0] = axis, radius
     x = lorentz.mobius_add(lorentz.from_euclidean(radius * axis), lorentz.random_normal(20, 5) / 2)
-    assert_as_reference(head, x, 16 * torch.finfo(x.dtype).eps * torch.tensor(radius).cosh())
+    assert_as_reference(head, x, 16 * torch.finfo(x.dtype).eps * torch.tensor(radius).cosh(), 8)

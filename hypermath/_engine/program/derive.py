@@ -57,6 +57,8 @@ RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
     "exp2": lambda g, out, x: (g * out * math.log(2),),
     "expm1": lambda g, out, x: (g * make("exp", x),),
     "log": lambda g, out, x: (g / x,),
+    "log2": lambda g, out, x: (g / x * (1 / math.log(2)),),
+    "log10": lambda g, out, x: (g / x * (1 / math.log(10)),),
     "log1p": lambda g, out, x: (g / (1 + x),),
     "sinh": lambda g, out, x: (g * make("cosh", x),),
     "cosh": lambda g, out, x: (g * make("sinh", x),),

@@ -7,7 +7,7 @@ reach into a float: ``pow2`` gives 2^k for a whole k, and ``exponent`` the whole
 import math
 from collections.abc import Callable, Sequence
 
-from .nodes import Node, Value, at_least, at_most, fma, make, sqrt, where
+from .nodes import ZERO, Node, Value, at_least, at_most, fma, make, sqrt, where
 
 _LN2, _LN2_REST = math.log(2), 2.3190468138462996e-17
 _EXP = [1 / math.factorial(k) for k in range(2, 14)]
@@ -95,11 +95,21 @@ def _with_ends(x: Node, log: Node) -> Node:
     return where(x > 0, where(x < math.inf, log, x), where(make("eq", x, 0), -math.inf, math.nan))
 
 
-def _log(x: Node) -> Node:
+def _split_log(x: Node) -> tuple[Node, Node]:
+    """k and a small f, with x = 2^k (1 + f)."""
     shift = where(x < _TINY, 64, where(x > 1e300, -64, 0))
     normal = x * make("pow2", shift)
     k = _nearest_exponent(normal)
-    return _with_ends(x, _log_of(k - shift, fma(normal, make("pow2", -k), -1)))
+    return k - shift, fma(normal, make("pow2", -k), -1)
+
+
+def _log(x: Node) -> Node:
+    return _with_ends(x, _log_of(*_split_log(x)))
+
+
+def _log2(x: Node) -> Node:
+    k, f = _split_log(x)
+    return _with_ends(x, fma(_log_of(ZERO, f), 1 / _LN2, k))
 
 
 def _finite_log1p(x: Node, doublings: Value = 0) -> Node:
@@ -144,10 +154,11 @@ FORMS: dict[str, Callable[..., Node]] = {
     "tanh": _tanh,
     "sigmoid": _sigmoid,
     "log": _log,
+    "log2": _log2,
     "log1p": _log1p,
     "asinh": _asinh,
     "atan2": _atan2,
 }
 
-LIBRARY = "sin", "cos", "erf", "erfc", "pow"
+LIBRARY = "sin", "cos", "erf", "erfc", "pow", "log10"
 """No formula of ours needs these, so a writer takes them from its platform's library."""

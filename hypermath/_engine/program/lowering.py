@@ -7,11 +7,13 @@ import torch
 
 from .doubling import doubled
 from .elementary import FORMS
-from .nodes import ZERO, Node, constant, fma, rebuilt
-from .rows import Piece, Row, part, rewritten
+from .nodes import ZERO, Node, constant, fma, ordered, rebuilt
+from .rows import Piece, Row, nodes_of, part, rewritten
 
 UNROLLED = 4
 """Up to this width a vector becomes so many numbers, and its sums need no shuffle."""
+
+_JUMPS = "floor", "round", "eq"
 
 _NOTHING = constant(-0.0)
 """The value of a variation. Unlike the 0 that a formula writes, it takes a product along."""
@@ -32,10 +34,15 @@ class Digits(Enum):
 
 
 def with_reciprocals(rows: Sequence[Row], digits: Digits) -> tuple[Row, ...]:
-    """With digits to spare, one division serves all the coordinates or rows that share it."""
+    """With digits to spare, one division serves all the coordinates or rows that share it.
+
+    Not before a jump: 49 · (1 / 49) is under 1, and its floor is 0.
+    """
+    jumps = [node for node in ordered(nodes_of(rows)) if node.op in _JUMPS]
+    exact = set(ordered(jumps, lambda node: node.op in (*_JUMPS, "neg", "abs", "add")))
 
     def rule(node: Node, args: list[Node]) -> Node:
-        if node.op == "div" and args[1].rank < args[0].rank:
+        if node.op == "div" and args[1].rank < args[0].rank and node not in exact:
             return args[0] * (1 / args[1])
         return rebuilt(node, args)
 

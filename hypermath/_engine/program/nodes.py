@@ -101,7 +101,7 @@ def _branch(op: str, args: tuple[Node, ...]) -> Node:
         rank, width = NUMBER, 1
         if op != "sum":
             rank, width = max([arg.rank for arg in args]), max([arg.width for arg in args])
-        node = _known[op, args] = Node(op, args, None, rank, width)
+        node = _known.setdefault((op, args), Node(op, args, None, rank, width))
     return node
 
 
@@ -261,4 +261,6 @@ def ordered(roots: Iterable[Node], enter: Callable[[Node], bool] | None = None) 
 
 def rebuilt(node: Node, args: Sequence[Node]) -> Node:
     """The same primitive on other arguments."""
+    if node.op == "sum" and args[0].rank < VECTOR:  # the vector has come down to one number
+        return args[0] * node.args[0].width
     return node if tuple(args) == node.args else make(node.op, *args)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import torch
@@ -32,6 +33,7 @@ class Program:
         self.operands, self.results, self.digits = operands, results, digits
         self.kernels: dict[object, int] = {}  # by what a writer has compiled it for
         self._gradients: dict[tuple[bool, ...], Program] = {}
+        self._parts: dict[tuple[bool, ...], Program] = {}
 
     @cached_property
     def lowered(self) -> Sequence[Row]:
@@ -42,6 +44,13 @@ class Program:
         """How many nodes a writer gets, and how many numbers they come to for a row."""
         nodes = ordered(nodes_of(self.lowered))
         return len(nodes), sum(node.width for node in nodes)
+
+    def part(self, kept: tuple[bool, ...]) -> "Program":
+        """With only some of the results."""
+        if kept not in self._parts:
+            rows, results = list(compress(self.rows, kept)), list(compress(self.results, kept))
+            self._parts[kept] = Program(rows, self.operands, results, self.digits)
+        return self._parts[kept]
 
     def gradient(self, needed: tuple[bool, ...]) -> "Program":
         """From the operands and then the gradients by the results, to those by some operands."""

@@ -17,8 +17,12 @@ class Piece(NamedTuple):
 Row = tuple[Piece, ...]
 
 
+def filled(node: Node, width: int) -> Row:
+    return (Piece(node, width),) if width else ()
+
+
 def single(node: Node) -> Row:
-    return (Piece(node, node.width),)
+    return filled(node, node.width)
 
 
 def width_of(row: Row) -> int:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial, reduce
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import torch
@@ -22,7 +22,7 @@ from ..program.nodes import (
     sqrt,
     where,
 )
-from ..program.rows import each, single
+from ..program.rows import each, nodes_of, single
 from .traced import CALLS, NotRowWiseError, Traced, broadcast, current_trace
 
 
@@ -36,7 +36,7 @@ def apply(function: Callable[..., Node], *args: Any, **kwargs: Any) -> Traced:
     trace, given = current_trace(), [*args, *kwargs.values()]
     tensors = {k: trace.of(x) for k, x in enumerate(given) if isinstance(x, Tensor)}
     given = [trace.scalar(x) if isinstance(x, Real) else x for x in given]  # type: ignore[arg-type]
-    truths = []
+    truths: list[bool] = []
 
     def on_nodes(*nodes: Node) -> Node:
         for place, node in zip(tensors, nodes):
@@ -61,6 +61,41 @@ def _promoted(tensors: list[Traced]) -> torch.dtype:
     return reduce(torch.promote_types, dtypes) if dtypes else torch.get_default_dtype()
 
 
+def _keeping_whole(call: Callable[..., Traced], *args: Any, **kwargs: Any) -> Traced:
+    """For a call that gives integers, or truths, if it gets nothing else."""
+    result, given = call(*args, **kwargs), [*args, *kwargs.values()]
+    tensors = [x for x in given if isinstance(x, Tensor)]
+    numbers = [x for x in given if isinstance(x, Real)]
+    if any(x.is_floating_point() for x in tensors):
+        return result
+    if not all(isinstance(x, Integral) for x in numbers):
+        return result
+    whole = [x for x in tensors if x.dtype != torch.bool]
+    dtypes = {x.dtype for x in whole if x.shape} or {x.dtype for x in whole}
+    if not dtypes and all(isinstance(x, bool) for x in numbers):
+        return apply(true, result)
+    dtype = reduce(torch.promote_types, dtypes or [torch.int64])
+    if dtype.itemsize < 4:
+        raise TypeError(f"{dtype} would wrap around; cast it first")
+    return result.trace.new(result.shape, dtype, result.row, result.number)
+
+
+def _compared(function: Callable[..., Node], x: Tensor, other: Any) -> Traced:
+    """As in torch, a stored 0.1 equals the number 0.1, in every dtype."""
+    if isinstance(other, Real) and x.is_floating_point() and x.dtype != torch.float64:
+        own = current_trace().of(x)
+        nodes = [own.number] if own.number else nodes_of([own.row or ()])
+        if all(node.op == "read" for node in nodes):
+            other = torch.tensor(other, dtype=x.dtype, device="cpu").item()
+    return apply(function, x, other)
+
+
+def _bitwise(function: Callable[..., Node], *args: Any, **kwargs: Any) -> Traced:
+    if any(getattr(x, "dtype", type(x)) not in (torch.bool, bool) for x in (*args, *kwargs.values())):
+        raise TypeError("it must get booleans")
+    return apply(function, *args, **kwargs)
+
+
 def _is_nan(x: Node) -> Node:
     return ~make("eq", x, x)
 
@@ -75,7 +110,7 @@ def _clamp(x: Node, min: Node | None = None, max: Node | None = None) -> Node:
     return x if max is None else where(_is_nan(max), max, at_most(x, max))
 
 
-def _divide(a: Node, other: Node, rounding_mode: None = None) -> Node:
+def _divide(a: Node, other: Node, *, rounding_mode: None = None) -> Node:
     if rounding_mode is not None:
         raise TypeError("it rounds")
     return a / other
@@ -83,16 +118,50 @@ def _divide(a: Node, other: Node, rounding_mode: None = None) -> Node:
 
 def _power(x: Node, exponent: Node) -> Node:
     power = exponent.data if exponent.op == "constant" else None
-    if power is None or abs(power) > 8 or power % 0.5:
+    # As x √x, the power 1.5 would have the slope 0 · ∞ at 0.
+    if power is None or abs(power) > 8 or (power % 1 and abs(power) != 0.5):
         return make("pow", x, exponent)
-    result = math.prod([x] * int(abs(power)), start=sqrt(x) if power % 1 else ONE)
+    result = sqrt(x) if power % 1 else math.prod([x] * int(abs(power)), start=ONE)
     return 1 / result if power < 0 else result
 
 
 def _pow(x: Tensor | float, exponent: Tensor | float) -> Traced:
-    if isinstance(exponent, Tensor) or exponent % 0.5:
+    if isinstance(exponent, Tensor) or exponent % 0.5 or abs(exponent) > 8:
         return apply(_power, x, exponent)
     return apply(partial(_power, exponent=constant(exponent)), x)
+
+
+def _logaddexp(a: Node, other: Node) -> Node:
+    high, low = where(a > other, a, other), where(a > other, other, a)
+    gap = where(make("eq", a, other) & make("eq", abs(a), math.inf), 0, low - high)
+    return high + make("log1p", make("exp", gap))
+
+
+def _logit(x: Node, eps: Node | None = None) -> Node:
+    x = x if eps is None else _clamp(x, eps, 1 - eps)
+    return make("log", x / (1 - x))
+
+
+def _xlogy(x: Node, other: Node) -> Node:
+    return x * make("log", where(make("eq", x, 0) & ((other <= 0) | (other >= math.inf)), 1, other))
+
+
+def _hardtanh(x: Node, min_val: Value = -1, max_val: Value = 1) -> Node:
+    return where(x <= min_val, min_val, where(x >= max_val, max_val, x))
+
+
+def _hardsigmoid(x: Node) -> Node:
+    return _hardtanh(x + 3, 0, 6) / 6
+
+
+def _dropout(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    if training and p:
+        raise NotRowWiseError("draws random numbers, which cannot be fused; make it outside")
+    return x
+
+
+def _masked_fill(x: Tensor, mask: Tensor, value: Any) -> Traced:
+    return CALLS["to"](CALLS["where"](mask, value, x), x.dtype)
 
 
 def _relu(x: Node) -> Node:
@@ -137,8 +206,8 @@ def _nan_to_num(x: Tensor, nan: float = 0, posinf: Any = None, neginf: Any = Non
     return apply(replaced, x, nan, *ends)
 
 
-def _where(condition: Node, input: Node, other: Node) -> Node:
-    return where(true(condition), input, other)
+def _where(condition: Node, x: Node, other: Node) -> Node:
+    return where(true(condition), x, other)
 
 
 def _of_two(function: Callable[..., Node], x: Tensor, other: Any = None, **options: Any) -> Traced:
@@ -152,15 +221,15 @@ def _minimum(a: Node, other: Node) -> Node:
 
 
 _FUNCTIONS: dict[str, Callable[..., Node]] = {
-    "add __radd__": lambda a, other, alpha=1: fma(other, alpha, a),
-    "sub subtract": lambda a, other, alpha=1: fma(other, -alpha, a),
-    "rsub __rsub__": lambda a, other, alpha=1: fma(a, -alpha, other),
+    "add __radd__": lambda a, other, *, alpha=1: fma(other, alpha, a),
+    "sub subtract": lambda a, other, *, alpha=1: fma(other, -alpha, a),
+    "rsub __rsub__": lambda a, other, *, alpha=1: fma(a, -alpha, other),
     "mul multiply __rmul__": lambda a, other: a * other,
     "div divide true_divide": _divide,
     "__rdiv__ __rtruediv__": lambda a, other: other / a,
     "__rpow__": lambda a, other: _power(other, a),
-    "addcmul": lambda x, a, b, value=1: fma(a * value, b, x),
-    "addcdiv": lambda x, a, b, value=1: fma(a / b, value, x),
+    "addcmul": lambda x, tensor1, tensor2, *, value=1: fma(tensor1 * value, tensor2, x),
+    "addcdiv": lambda x, tensor1, tensor2, *, value=1: fma(tensor1 / tensor2, value, x),
     "lerp": lambda a, end, weight: fma(end - a, weight, a),
     "neg negative": lambda x: -x,
     "positive": lambda x: x,
@@ -171,25 +240,31 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "hypot": _hypot,
     "sign sgn": lambda x: where(x > 0, 1, where(x < 0, -1, 0)),
     "ceil": lambda x: -make("floor", -x),
-    "trunc": lambda x: make("copysign", make("floor", abs(x)), x),
-    "log2": lambda x: make("log", x) * (1 / math.log(2)),
-    "log10": lambda x: make("log", x) * (1 / math.log(10)),
+    "trunc fix": lambda x: make("copysign", make("floor", abs(x)), x),
+    "copysign": lambda x, other: make("copysign", x, other),
+    "deg2rad": lambda x: x * (math.pi / 180),
+    "rad2deg": lambda x: x * (180 / math.pi),
+    "xlogy special_xlogy": _xlogy,
     "arcsinh": partial(make, "asinh"),
     "acosh arccosh": lambda x: make("log1p", (x - 1) + sqrt(x - 1) * sqrt(x + 1)),
     "atanh arctanh": lambda x: (make("log1p", x) - make("log1p", -x)) * 0.5,
     "tan": lambda x: make("sin", x) / make("cos", x),
     "atan arctan": lambda x: make("atan2", x, 1),
-    "arctan2": partial(make, "atan2"),
+    "atan2 arctan2": lambda y, other: make("atan2", y, other),
     "asin arcsin": lambda x: make("atan2", x, _cosine_of(x)),
     "acos arccos": lambda x: make("atan2", _cosine_of(x), x),
     "special_expit": partial(make, "sigmoid"),
-    "logit special_logit": lambda x: make("log", x / (1 - x)),
-    "logaddexp": lambda a, other: a - _log_sigmoid(a - other),
+    "logit special_logit": _logit,
+    "logaddexp": _logaddexp,
     "relu": _relu,
     "relu6": lambda x: where(x >= 6, 6, _relu(x)),
     "leaky_relu": lambda x, negative_slope=0.01: where(x > 0, x, x * negative_slope),
     "threshold _threshold": lambda x, threshold, value: where(x <= threshold, value, x),
-    "hardtanh": lambda x, min_val=-1, max_val=1: at_most(at_least(x, min_val), max_val),
+    "hardtanh": _hardtanh,
+    "hardsigmoid": _hardsigmoid,
+    "hardswish": lambda x: x * _hardsigmoid(x),
+    "celu": lambda x, alpha=1: _elu(x / alpha) * alpha,
+    "tanhshrink": lambda x: x - make("tanh", x),
     "softplus": _softplus,
     "softsign": lambda x: x / (1 + abs(x)),
     "log_sigmoid": _log_sigmoid,
@@ -205,30 +280,50 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "minimum": _minimum,
     "where": _where,
     "where_self": lambda x, condition, other: _where(condition, x, other),
-    "masked_fill": lambda x, mask, value: where(true(mask), value, x),
-    "gt greater": lambda a, other: a > other,
-    "ge greater_equal": lambda a, other: a >= other,
-    "less": partial(make, "lt"),
-    "less_equal": partial(make, "le"),
-    "__eq__": partial(make, "eq"),
-    "ne not_equal": lambda a, other: ~make("eq", a, other),
-    "logical_and __and__ __rand__ __iand__": lambda a, other: true(a) & true(other),
-    "logical_or __or__ __ror__ __ior__": lambda a, other: true(a) | true(other),
-    "logical_not __invert__": lambda x: ~true(x),
+    "logical_and": lambda a, other: true(a) & true(other),
+    "logical_or": lambda a, other: true(a) | true(other),
+    "logical_xor": lambda a, other: (true(a) & ~true(other)) | (~true(a) & true(other)),
+    "logical_not": lambda x: ~true(x),
     "bool": true,
     "isnan": _is_nan,
     "isinf": lambda x: make("eq", abs(x), math.inf),
     "isfinite": lambda x: abs(x) < math.inf,
     "signbit": lambda x: make("copysign", 1, x) < 0,
 }
-_PRIMITIVES = """abs sqrt round floor copysign lt le eq exp exp2 expm1 log log1p sinh cosh tanh
-asinh sigmoid sin cos atan2 erf erfc"""
+_COMPARISONS: dict[str, Callable[..., Node]] = {
+    "gt greater": Node.__gt__,
+    "ge greater_equal": Node.__ge__,
+    "lt less": Node.__lt__,
+    "le less_equal": Node.__le__,
+    "eq __eq__": partial(make, "eq"),
+    "ne not_equal": lambda a, other: ~make("eq", a, other),
+}
+_BITWISE = {
+    "bitwise_and __and__ __rand__": "logical_and",
+    "bitwise_or __or__ __ror__": "logical_or",
+    "bitwise_xor __xor__ __rxor__": "logical_xor",
+    "bitwise_not __invert__": "logical_not",
+}
+_PRIMITIVES = """abs sqrt round floor exp exp2 expm1 log log2 log10 log1p sinh cosh tanh asinh sigmoid
+sin cos erf erfc"""
+_SPECIAL = "exp2 expm1 log1p erf erfc"
+_KEEP_WHOLE = """add __radd__ sub subtract rsub __rsub__ mul multiply __rmul__ addcmul neg negative
+positive abs absolute square pow __rpow__ sign sgn round floor ceil trunc fix relu relu6 hardtanh
+threshold _threshold clamp clip clamp_min clamp_max maximum minimum max min where where_self"""
 
 CALLS.update({name: partial(apply, partial(make, name)) for name in _PRIMITIVES.split()})
 CALLS.update({name: partial(apply, f) for names, f in _FUNCTIONS.items() for name in names.split()})
+CALLS.update({f"special_{name}": CALLS[name] for name in _SPECIAL.split()})
+for _names, _function in _COMPARISONS.items():
+    CALLS.update(dict.fromkeys(_names.split(), partial(_compared, _function)))
+for _names, _name in _BITWISE.items():
+    CALLS.update(dict.fromkeys(_names.split(), partial(_bitwise, _FUNCTIONS[_name])))
 CALLS.update(
     pow=_pow,
+    dropout=_dropout,
+    masked_fill=_masked_fill,
     nan_to_num=_nan_to_num,
     max=partial(_of_two, _maximum),
     min=partial(_of_two, _minimum),
 )
+CALLS.update({name: partial(_keeping_whole, CALLS[name]) for name in _KEEP_WHOLE.split()})

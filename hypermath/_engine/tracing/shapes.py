@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..program.nodes import Node, make, sqrt, where
-from ..program.rows import Piece, Row, columns, single, summed
+from ..program.rows import Row, columns, filled, single, summed, width_of
 from .elementwise import apply
 from .traced import CALLS, NotRowWiseError, Traced, broadcast, current_trace
 
@@ -26,11 +26,9 @@ def _last_axis(x: Tensor, dim: Axis) -> Row:
     return row
 
 
-def _view(
-    x: Tensor, shape: Sequence[int], row: Row | None, number: Node | None = None, dtype: Any = None
-) -> Traced:
+def _view(x: Tensor, shape: Sequence[int], row: Row | None, number: Node | None = None) -> Traced:
     trace = current_trace()
-    view = trace.new(shape, dtype or x.dtype, row, number)
+    view = trace.new(shape, x.dtype, row, number)
     view.is_aliased = trace.of(x).is_aliased = True
     return view
 
@@ -39,6 +37,7 @@ def _view(
 
 
 def _sum(x: Tensor, dim: Axis = None, keepdim: bool = False, *, dtype: Any = None) -> Traced:
+    x = x if dtype in (None, x.dtype) else _relabelled(x, dtype)
     total, trace = summed(_last_axis(x, dim)), current_trace()
     dtype = dtype or (x.dtype if x.is_floating_point() else torch.int64)
     if keepdim:
@@ -61,14 +60,19 @@ def _vector_norm(
     return apply(lambda q: where(q <= 0, 0, sqrt(where(q <= 0, 1, q))), square)
 
 
-def _norm(x: Tensor, p: Any = 2, *args: Any, out: None = None, **options: Any) -> Tensor:
+def _norm(x: Tensor, p: Any = 2, *args: Any, **options: Any) -> Tensor:
     return _vector_norm(x, p, *args, **options)
 
 
 def _normalize(
-    x: Tensor, p: float = 2, dim: int = 1, eps: float = 1e-12, out: None = None
+    x: Tensor, p: float = 2, dim: int = 1, eps: float = 1e-12
 ) -> Tensor:
     return x / _vector_norm(x, p, dim, True).clamp_min(eps)
+
+
+def _cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    a, b = (_normalize(x, 2, dim, eps) for x in _broadcast_tensors(x1, x2))
+    return _sum(a * b, dim)
 
 
 # Cutting and joining.
@@ -85,8 +89,8 @@ def _select(x: Tensor, dim: int, index: int) -> Traced:
     return _squeeze(_narrow(x, dim, index, 1), -1)
 
 
-def _split(x: Tensor, sizes: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-    width = x.shape[dim]
+def _split(x: Tensor, split_sizes: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    sizes, width = split_sizes, width_of(_last_axis(x, dim))
     if isinstance(sizes, int):
         sizes = [min(sizes, width - start) for start in range(0, width, sizes)]
     if sum(sizes) != width:
@@ -123,17 +127,23 @@ def _unsqueeze(x: Tensor, dim: int) -> Traced:
     return _view(x, [*x.shape, 1], single(number))
 
 
-def _squeeze(x: Tensor, dim: int) -> Traced:
+def _squeeze(x: Tensor, dim: int | None = None) -> Traced:
+    if dim is None:
+        if 1 in x.shape[:-1] and x.numel() > 1:
+            raise NotRowWiseError("would drop an axis of rows; name the last axis, by squeeze(-1)")
+        if x.numel() == 1:
+            return _view(x, (), None, current_trace().of(x).number)
+        dim = -1
     if x.shape[dim] != 1:
         return _relabelled(x)
     return _view(x, x.shape[:-1], None, _last_axis(x, dim)[0].node)
 
 
-def _expand(x: Tensor, *sizes: Any) -> Traced:
-    own, wanted = current_trace().of(x), _sizes(sizes)
-    shape = broadcast(x.shape, [1 if size == -1 else size for size in wanted])
+def _expand(x: Tensor, *sizes: Any, size: Sequence[int] = ()) -> Traced:
+    own, wanted = current_trace().of(x), size or _sizes(sizes)
+    shape = broadcast(x.shape, [1 if n == -1 else n for n in wanted])
     fills = own.row is not None and x.shape[-1:] in ((), (1,)) and shape
-    row = (Piece(own.row[0].node, shape[-1]),) if own.row and fills else own.row
+    row = filled(own.row[0].node, shape[-1]) if own.row and fills else own.row
     return _view(x, shape, row, own.number)
 
 
@@ -159,8 +169,11 @@ def _full(
     x: Tensor, size: Sequence[int], fill_value: float, *, dtype: Any = None, device: Any = None
 ) -> Traced:
     trace, width = current_trace(), size[-1] if size else 1
+    dtype = dtype or x.dtype
+    if not dtype.is_floating_point:
+        fill_value = bool(fill_value) if dtype == torch.bool else int(fill_value)
     node = trace.scalar(fill_value)
-    return trace.new(size, dtype or x.dtype, (Piece(node, width),) if width else (), node)
+    return trace.new(size, dtype, filled(node, width), node)
 
 
 def _relabelled(x: Tensor, *targets: Any, **options: Any) -> Traced:
@@ -170,12 +183,20 @@ def _relabelled(x: Tensor, *targets: Any, **options: Any) -> Traced:
     devices = [torch.device(own) for own in given if isinstance(own, str | torch.device)]
     if any(device.type != "cpu" for device in devices):
         raise TypeError("it leaves the CPU")
+    own = current_trace().of(x)
+    if dtype == x.dtype and not options.get("copy"):
+        return own
     if dtype == torch.bool:
         return CALLS["bool"](x)
-    own = current_trace().of(x)
     if x.is_floating_point() and not dtype.is_floating_point:
-        own = CALLS["trunc"](x)
-    return _view(x, x.shape, own.row, own.number, dtype)
+        own = CALLS["trunc"](_detach(x))
+    return own.trace.new(x.shape, dtype, own.row, own.number)
+
+
+def _type(x: Tensor, dtype: torch.dtype, non_blocking: bool = False) -> Traced:
+    if not isinstance(dtype, torch.dtype):
+        raise TypeError("it must get a torch.dtype")
+    return _relabelled(x, dtype)
 
 
 def _copy(function: Callable[[Node], Node], x: Tensor, *, memory_format: Any = None) -> Traced:
@@ -188,14 +209,16 @@ def _detach(x: Tensor) -> Traced:
     return _view(x, x.shape, own.row, own.number)
 
 
-_CASTS = {"float": torch.float32, "double": torch.float64, "half": torch.float16}
-CALLS.update({name: partial(_relabelled, dtype=dtype) for name, dtype in _CASTS.items()})
-CALLS.update(dict.fromkeys(["to", "type", "type_as", "contiguous", "cpu"], _relabelled))
-CALLS.update(dict.fromkeys(["cat", "concat"], _cat))
+_CASTS = "float", "double", "half", "bfloat16", "int", "long"
+CALLS.update({name: partial(_relabelled, dtype=getattr(torch, name)) for name in _CASTS})
+CALLS.update(dict.fromkeys(["to", "type_as", "contiguous", "cpu"], _relabelled))
+CALLS.update(dict.fromkeys(["cat", "concat", "concatenate"], _cat))
 CALLS.update(dict.fromkeys(["split", "split_with_sizes"], _split))
 CALLS.update(dict.fromkeys(["linalg_vector_norm", "linalg_norm"], _vector_norm))
 CALLS.update(
+    type=_type,
     sum=_sum,
+    cosine_similarity=_cosine_similarity,
     mean=_mean,
     norm=_norm,
     normalize=_normalize,
@@ -211,6 +234,7 @@ CALLS.update(
     unsqueeze=_unsqueeze,
     squeeze=_squeeze,
     expand=_expand,
+    broadcast_to=_expand,
     expand_as=lambda x, other: _expand(x, other.shape),
     broadcast_tensors=_broadcast_tensors,
     pad=_pad,
@@ -223,6 +247,8 @@ CALLS.update(
     clone=partial(_copy, lambda x: x),
     detach=_detach,
     size=lambda x, dim=None: x.shape if dim is None else x.shape[dim],
+    is_complex=lambda x: False,
+    is_floating_point=lambda x: x.is_floating_point(),
     numel=lambda x: math.prod(x.shape),
     __len__=lambda x: x.shape[0],
 )

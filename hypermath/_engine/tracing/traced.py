@@ -9,20 +9,28 @@ import torch
 from torch import Tensor
 
 from ..._core import modes
-from ..program.nodes import Node, constant, read
-from ..program.rows import Row, single
+from ..._core.torch_private import forward_mode_is_on, version
+from ..program.nodes import Node, constant, make, read
+from ..program.rows import Piece, Row, single
 
 CALLS: dict[str, Callable[..., Any]] = {}
 """What stands in for each of torch's functions and methods, by its name."""
 
-_NOTHING = torch.empty(1, device="cpu", dtype=torch.float32)
+with torch.inference_mode(False):
+    _NOTHING = torch.empty(1, device="cpu", dtype=torch.float32)
 _SMALL = 16
+_REFUSAL = "is not a row-wise call that can be fused; make it outside the function"
+_SPOKEN = {"__getitem__": "indexing", "__setitem__": "assignment", "__bool__": "bool (as in `if`)"}
+_IN_PLACE = {"__iand__": "__and__", "__ior__": "__or__", "__ixor__": "__xor__"}
+_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "input": "x", "self": "x", "A": "x"}
 
 
 class NotRowWiseError(ValueError):
     """Raised with the reason alone. ``call`` gets the name of the call that it came from."""
 
-    call = ""
+    def __init__(self, reason: str, call: str = "") -> None:
+        super().__init__(reason)
+        self.call = call
 
     def __str__(self) -> str:
         return f"fuse: {self.call} {super().__str__()}"
@@ -50,8 +58,13 @@ class Traced(Tensor):
         try:
             return _call("where_self" if func is Tensor.where else name, args, kwargs or {})
         except NotRowWiseError as error:
-            error.call = name.strip("_").replace("getitem", "indexing")
+            error.call = _SPOKEN.get(name) or (name.strip("_") if name[:2] == "__" else name)
             raise
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Some calls, such as ``torch.tensor``, pass the way above by, and would read no value."""
+        raise NotRowWiseError(_REFUSAL, call=str(func))
 
     # What a function may ask. Answering here is quicker than by the way above.
 
@@ -72,21 +85,30 @@ class Traced(Tensor):
 
 
 def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    in_place = kwargs.pop("inplace", False) or (name not in CALLS and name[:-1] in CALLS)
-    function = CALLS.get(name) or (CALLS[name[:-1]] if in_place else None)
-    if function is None:
-        raise NotRowWiseError(
-            "is not a row-wise call that can be fused; make it outside the function"
-        )
+    kwargs = {_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
+    if kwargs.pop("out", None) is not None:
+        raise NotRowWiseError("cannot be fused with out=; return its result")
+    if not args and "x" in kwargs and "condition" not in kwargs:
+        args = [kwargs.pop("x")]
+    in_place = kwargs.pop("inplace", False)
+    if name not in CALLS and name.endswith("_"):
+        name, in_place = _IN_PLACE.get(name, name[:-1]), True
+    if name not in CALLS:
+        raise NotRowWiseError(_REFUSAL)
     try:
-        result = function(*args, **kwargs)
+        result = CALLS[name](*args, **kwargs)
     except TypeError as error:
         raise NotRowWiseError(f"cannot be fused with these arguments ({error})") from error
-    if not in_place:
-        return result
-    target = args[0]
+    return _changed(args[0], result) if in_place and result is not args[0] else result
+
+
+def _changed(target: Tensor, result: Traced) -> Traced:
     if not isinstance(target, Traced) or target.is_aliased or target.shape != result.shape:
         raise NotRowWiseError("changes an argument or a view in place; write it out of place")
+    if target.trace.stops_gradients():
+        raise NotRowWiseError("changes a value in place under no_grad; write it out of place")
+    if target.dtype != result.dtype and not target.is_floating_point():
+        raise NotRowWiseError(f"puts {result.dtype} into {target.dtype}; write it out of place")
     target.row, target.number = result.row, result.number
     return target
 
@@ -103,6 +125,8 @@ class Trace:
         self.in_formula = False  # whose Python numbers, unlike a user's, are the same in each call
         self.doubled = False
         self._stand_ins: dict[int, Traced] = {}
+        self._versions: list[tuple[Tensor, object]] = []
+        self._grad_mode, self._forward_mode = torch.is_grad_enabled(), forward_mode_is_on()
 
     @contextmanager
     def running(self) -> Iterator["Trace"]:
@@ -112,6 +136,14 @@ class Trace:
         finally:
             modes.tracing.trace = previous
 
+    def stops_gradients(self) -> bool:
+        """Whether the function itself has turned gradients off."""
+        if self._forward_mode and not (forward_mode_is_on() or torch.is_inference_mode_enabled()):
+            raise NotRowWiseError(
+                "runs inside an autograd.Function, whose own backward cannot be fused"
+            )
+        return self._grad_mode and not torch.is_grad_enabled()
+
     def new(
         self, shape: Sequence[int], dtype: torch.dtype, row: Row | None, number: Node | None = None
     ) -> Traced:
@@ -120,8 +152,20 @@ class Trace:
                 "mixes one number a row with coordinates; give the numbers a last axis of size 1, "
                 "by keepdim=True or unsqueeze(-1)"
             )
+        if self.stops_gradients():
+            row = row and tuple(Piece(make("detach", node), width) for node, width in row)
+            number = number and make("detach", number)
+        return self._stand_in(shape, dtype, row, number)
+
+    def _stand_in(
+        self, shape: Sequence[int], dtype: torch.dtype, row: Row | None, number: Node | None
+    ) -> Traced:
+        if dtype.is_complex:
+            raise NotRowWiseError("cannot be fused with complex numbers")
         if math.prod(shape) == 1 and not self.in_formula:  # the two readings are then the same
             row, number = row or single(number), number or row[0].node  # type: ignore[arg-type,index]
+        if row == () and number is None:
+            number = constant(0)  # no entry shows it
         x = _NOTHING.as_subclass(Traced)
         x._shape, x._dtype, x.row, x.number = torch.Size(shape), dtype, row, number
         x.trace, x.is_aliased = self, False
@@ -137,9 +181,18 @@ class Trace:
             number = read(place + 1, 0, 1, shared=not shape)
             row = single(read(place, 0, shape[-1]) if shape else number)
             self.tensors.append(x)
-            own = self._stand_ins[id(x)] = self.new(shape, x.dtype, row, number)
+            if not x.is_inference():
+                self._versions.append((x, version(x)))
+            own = self._stand_ins[id(x)] = self._stand_in(shape, x.dtype, row, number)
             own.is_aliased = True
         return self._stand_ins[id(x)]
+
+    def require_unchanged(self) -> None:
+        """A kernel reads its operands only when the whole function has been traced."""
+        if any(isinstance(old, int) and old != version(x) for x, old in self._versions):
+            raise NotRowWiseError(
+                "changes a tensor in place after using it; write that out of place", "the function"
+            )
 
     def scalar(self, value: float) -> Node:
         """A user's number is an operand, so that it can change without a new kernel."""
