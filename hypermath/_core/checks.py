@@ -71,3 +71,16 @@ def as_shape(
     if dtype is not None and not dtype.is_floating_point:
         raise TypeError(f"{operation}: dtype must be floating, got {dtype}")
     return sizes
+
+
+def broadcast(*shapes: Sequence[int]) -> Sequence[int]:
+    """``torch.broadcast_shapes``, which takes ten times as long and imports sympy."""
+    result: list[int] = []
+    for shape in shapes:
+        result = [1] * (len(shape) - len(result)) + result
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size not in (1, result[axis]):
+                raise RuntimeError(f"the shapes {[tuple(own) for own in shapes]} do not broadcast")
+    return result

@@ -1,166 +1,197 @@
-"""A row-wise formula, and the one place that decides how it runs."""
+"""A formula, and the one place that decides how it runs."""
 
-import ast
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._core import modes
+from .._core.checks import broadcast
 from .._core.dtypes import cast, widen
-from . import kernels, recompute
+from . import kernels
+from .program.batch import BatchProgram, with_spreads
 from .program.lowering import Digits
-from .program.nodes import read
+from .program.nodes import ONE, make, read
 from .program.program import Port, Program
-from .program.rows import Row, single, width_of
+from .program.rows import Row, each, single, width_of
 from .tracing import NotRowWiseError, Trace, Traced, current_trace
-from .tracing.traced import broadcast
 
 Options = tuple[str | int | float | bool | None, ...]
-Job = tuple["Formula", Options, torch.dtype, bool]
 
-_FORMULAS: dict[str, "Formula"] = {}
+ROWS, NUMBERS, IN_PLACE = "rows", "numbers", "in place"
+"""What becomes of a call's results: they are returned, with no last axis, or written back."""
+
+Job = tuple["Formula", Options, torch.dtype, str]
+
+FORMULAS: dict[str, "Formula"] = {}
+
+
+class Wide(NamedTuple):
+    """A result that stays in the widest dtype."""
+
+    value: Tensor
+
+
+class Unchanged(NamedTuple):
+    """As a result, the tensor at this place. A gradient by it then joins the others in one pass."""
+
+    place: int
 
 
 class Formula:
     """``function(dtype, *options, *tensors)``, in which no row depends on another.
 
-    It gets tensors of the widest dtype, which have a last axis or no axis at all. Its result is
-    rounded to ``dtype``. The options are literals, and with ``dtype`` they decide all that it does.
+    It gets tensors of the widest dtype, which have a last axis or no axis at all. It returns a
+    result or a tuple of them, which have the rows of all the tensors and are rounded to ``dtype``.
+    The options are literals, and with ``dtype`` they decide all that it does.
     """
 
-    def __init__(self, function: Callable[..., Tensor]) -> None:
+    sees_batch: ClassVar[bool] = False
+
+    def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self.name = function, f"{function.__module__}.{function.__name__}"
-        _FORMULAS[self.name] = self
+        FORMULAS[self.name] = self
 
     def __call__(
         self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor], keepdim: bool = True
     ) -> Tensor:
-        """Without ``keepdim``, a result that is one number a row loses its last axis."""
+        """The first result. Without ``keepdim``, it is one number a row and has no last axis."""
+        return self.results(options, dtype, tensors, ROWS if keepdim else NUMBERS)[0]
+
+    def results(
+        self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor], form: str = ROWS
+    ) -> Sequence[Tensor]:
         if modes.runs_kernels(*tensors):
-            launch = kernels.launch_of((self, options, dtype, keepdim), tensors, _program)
+            launch = kernels.launch_of((self, options, dtype, form), tensors, program_of)
             if launch is not None:
-                return kernels.run(launch, tensors)[0]
+                return kernels.run(launch, tensors)[: len(launch.program.results)]
         elif modes.tracing.trace is not None:
-            result = self._inlined(options, dtype, tensors)
-            return result if keepdim else result.squeeze(-1)
+            return self._inlined(options, dtype, tensors, form)
         elif modes.records_kernels(*tensors):
-            return torch.ops.hypermath.kernel(self.name, f"{options}", dtype, keepdim, tensors)
-        return self.plain(options, dtype, tensors, keepdim)
+            return torch.ops.hypermath.kernel(self.name, f"{options}", dtype, form, tensors)
+        return self.plain(options, dtype, tensors, form)
+
+    def update_(self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor]) -> None:
+        """Write the results over the first tensors, in their own dtypes, and outside autograd."""
+        job, launch = (self, options, dtype, IN_PLACE), None
+        if modes.runs_kernels(*tensors):
+            launch = kernels.launch_of(job, tensors, program_of)
+        with torch.no_grad():
+            found = (
+                self.plain(options, dtype, tensors, IN_PLACE) if launch is None else launch(tensors)
+            )
+            for x, new in zip(tensors, found):
+                if new is x:
+                    torch.autograd.graph.increment_version(x)
+                else:
+                    x.copy_(new)
 
     def plain(
-        self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor], keepdim: bool = True
-    ) -> Tensor:
-        result = cast(self.function(dtype, *options, *[widen(x) for x in tensors]), dtype)
-        return result if keepdim else result.squeeze(-1)
+        self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor], form: str = ROWS
+    ) -> list[Tensor]:
+        found = []
+        for x in _listed(self.function(dtype, *options, *[widen(x) for x in tensors])):
+            if isinstance(x, Unchanged | Wide):
+                found.append(x.value if isinstance(x, Wide) else tensors[x.place])
+            else:
+                found.append(x.clone() if form == IN_PLACE else cast(x, dtype))
+        return [x.squeeze(-1) for x in found] if form == NUMBERS else found
 
-    def _inlined(self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor]) -> Tensor:
+    def _inlined(
+        self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor], form: str
+    ) -> list[Tensor]:
         """As a part of a larger program."""
         trace = current_trace()
         given = [trace.of(x) for x in tensors]
-        rows = tuple((x.row, x.dim() > 0) for x in given)
+        rows = tuple((x.row, min(x.dim(), 1)) for x in given)
+        if self.sees_batch:
+            raise NotRowWiseError("works across rows; make it outside the function")
         if any(row is None for row, _ in rows):
             raise NotRowWiseError("got one number a row in the place of coordinates")
         key = self, options, dtype, rows
         if key not in trace.inlined:
             trace.inlined[key] = _traced(*key)
-        row, doubled = trace.inlined[key]
+        results, doubled = trace.inlined[key]
         trace.doubled |= doubled
-        return trace.new([*broadcast(*[x.shape[:-1] for x in given]), width_of(row)], dtype, row)
+        leading = broadcast(*[x.shape[:-1] for x in given])
+        found: list[Tensor] = [
+            trace.new([*leading, port.width], port.dtype, row)
+            if port.alias is None
+            else given[port.alias]
+            for row, port in results
+        ]
+        return [x.squeeze(-1) for x in found] if form == NUMBERS else found
+
+
+class BatchFormula(Formula):
+    """A formula that may take the :func:`mean_over_rows`.
+
+    A tensor with at most one axis has no rows, and neither has a result that follows from such
+    tensors and from means alone. Those are worked out once, and not for each row.
+    """
+
+    sees_batch = True
+
+
+def mean_over_rows(x: Tensor) -> Tensor:
+    """For a :class:`BatchFormula`: the mean over all axes but the last."""
+    if torch.compiler.is_compiling() or not isinstance(x, Traced):
+        return x.mean(list(range(x.dim() - 1)))
+    share = 1 / make("across", ONE)
+    assert x.row is not None
+    return x.trace.new(x.shape[-1:], x.dtype, each(lambda n: make("across", n) * share, x.row))
+
+
+def _listed(results: Any) -> Sequence[Any]:
+    return [results] if isinstance(results, Tensor | Wide) else results
 
 
 def _traced(
-    formula: Formula, options: Options, dtype: torch.dtype, rows: Sequence[tuple[Any, bool]]
-) -> tuple[Row, bool]:
-    """The formula's result for these rows, and whether it has asked for doubled digits."""
-    trace = Trace()
+    formula: Formula, options: Options, dtype: torch.dtype, rows: Sequence[tuple[Any, int]]
+) -> tuple[list[tuple[Row, Port]], bool]:
+    """From rows with their numbers of axes: the results, and whether they need doubled digits."""
+    trace, results = Trace(), []
     trace.in_formula = True
-    given = [trace.new([width_of(row)] * has_axis, torch.float64, row) for row, has_axis in rows]
+    given = [trace.new([2, width_of(row)][2 - axes :], torch.float64, row) for row, axes in rows]
     with trace.running():
-        result = formula.function(dtype, *options, *given)
-    assert isinstance(result, Traced) and result.row and not trace.tensors
-    return result.row, trace.doubled
+        found = formula.function(dtype, *options, *given)
+    assert not trace.tensors, "a formula must get every tensor as an argument"
+    for x in _listed(found):
+        alias = x.place if isinstance(x, Unchanged) else None
+        row = (x.value if isinstance(x, Wide) else x).row if alias is None else rows[alias][0]
+        own = torch.float64 if isinstance(x, Wide) else dtype
+        results.append((row, Port(own, width_of(row), True, alias=alias)))
+    return results, trace.doubled
 
 
-def _program(job: Job, tensors: Sequence[Tensor]) -> Program:
-    ports = (Port(x.dtype, x.shape[-1] if x.dim() else 1, x.dim() > 0) for x in tensors)
-    return _program_for(job, tuple(ports))
-
-
-@cache
-def _program_for(job: Job, ports: tuple[Port, ...]) -> Program:
-    formula, options, dtype, keepdim = job
-    rows = [(single(read(k, 0, p.width, not p.has_axis)), p.has_axis) for k, p in enumerate(ports)]
-    row, doubled = _traced(formula, options, dtype, rows)
-    return Program([row], ports, [Port(dtype, width_of(row), keepdim)], Digits.of([dtype], doubled))
-
-
-# For torch.compile, and for all else that records calls, each kernel is one custom operator.
-
-_ARGUMENTS = "str formula, str options, ScalarType dtype, bool keepdim, Tensor[] tensors"
-_library = torch.library.Library("hypermath", "DEF")
-_library.define(f"kernel({_ARGUMENTS}) -> Tensor")
-_library.define(f"kernel_backward({_ARGUMENTS}, bool[] needed, Tensor grad) -> Tensor[]")
+def program_of(job: Job, tensors: Sequence[Tensor]) -> Program:
+    most = 2 if job[0].sees_batch else 1
+    kinds = ((x.dtype, x.shape[-1] if x.dim() else 1, min(x.dim(), most)) for x in tensors)
+    return _program_for(job, tuple(kinds))
 
 
 @cache
-def _job(name: str, options: str, dtype: torch.dtype, keepdim: bool) -> Job:
-    return _FORMULAS[name], ast.literal_eval(options), dtype, keepdim
-
-
-def _forward(*arguments: Any) -> Tensor:
-    *names, tensors = arguments
-    return _below_autograd(_program(_job(*names), tensors), tensors)[0]
-
-
-def _backward(*arguments: Any) -> list[Tensor]:
-    *names, tensors, needed, grad = arguments
-    program = _program(_job(*names), tensors).gradient(tuple(needed))
-    return _below_autograd(program, [*tensors, grad])
-
-
-def _below_autograd(program: Program, tensors: Sequence[Tensor]) -> list[Tensor]:
-    launch = kernels.launch_of(program, tensors)
-    return [x.contiguous() for x in (launch(tensors) if launch else program.replayed(*tensors))]
-
-
-def _plain(names: Sequence[Any], *tensors: Tensor) -> Tensor:
-    formula, options, dtype, keepdim = _job(*names)
-    return formula.plain(options, dtype, tensors, keepdim)
-
-
-def _fake_forward(*arguments: Any) -> Tensor:
-    result = _plain(arguments[:-1], *arguments[-1])
-    return result.new_empty(result.shape)
-
-
-def _fake_backward(*arguments: Any) -> list[Tensor]:
-    tensors, needed, _ = arguments[-3:]
-    return [x.new_empty(x.shape) for x, need in zip(tensors, needed) if need]
-
-
-def _save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-    *ctx.names, tensors = inputs
-    ctx.needed = [x.requires_grad for x in tensors]
-    ctx.save_for_backward(*tensors)
-
-
-def _differentiate(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
-    tensors, needed = ctx.saved_tensors, ctx.needed
-    if torch.is_grad_enabled():
-        found = recompute.gradients(lambda *own: _plain(ctx.names, *own), tensors, needed, grad)
-    else:
-        given = iter(torch.ops.hypermath.kernel_backward(*ctx.names, tensors, needed, grad))
-        found = [next(given) if need else None for need in needed]
-    return *[None] * len(ctx.names), found
-
-
-_library.impl("kernel", _forward, "CPU")
-_library.impl("kernel_backward", _backward, "CPU")
-torch.library.register_fake("hypermath::kernel", _fake_forward, lib=_library)
-torch.library.register_fake("hypermath::kernel_backward", _fake_backward, lib=_library)
-torch.library.register_autograd(
-    "hypermath::kernel", _differentiate, setup_context=_save, lib=_library
-)
+def _program_for(job: Job, kinds: tuple[tuple[torch.dtype, int, int], ...]) -> Program:
+    formula, options, dtype, form = job
+    operands = [Port(own, width, axes > 0) for own, width, axes in kinds]
+    given = [
+        (single(read(k, 0, width, not axes)), axes) for k, (_, width, axes) in enumerate(kinds)
+    ]
+    found, doubled = _traced(formula, options, dtype, given)
+    rows, digits = [row for row, _ in found], Digits.of([dtype], doubled)
+    results = [
+        (p if p.alias is None else operands[p.alias])._replace(
+            has_axis=form != NUMBERS, alias=p.alias
+        )
+        for _, p in found
+    ]
+    if form == IN_PLACE:
+        assert [port.width for port in results] == [port.width for port in operands[: len(rows)]]
+        results = operands[: len(rows)]
+    if not formula.sees_batch:
+        return Program(rows, operands, results, digits, form == IN_PLACE)
+    shared = {k for k, (_, _, axes) in enumerate(kinds) if axes < 2}
+    rows, rowless = with_spreads(rows, shared)
+    return BatchProgram(rows, operands, results, digits, shared, rowless)

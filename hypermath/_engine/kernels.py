@@ -1,8 +1,8 @@
-"""Run a traced program as one kernel each way, under autograd."""
+"""Run a traced program as kernels, under autograd."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -10,13 +10,23 @@ from torch import Tensor
 from .._core import modes
 from .._core.torch_private import dispatch_modes
 from .._core.warning import warn_caller
-from . import recompute
 from .cpu.launch import Launch, is_plain
 from .cpu.machine import BuildError, machine
+from .program.batch import BatchProgram
 from .program.program import Program
 
+
+class Runner(Protocol):
+    """A program for tensors of one layout. It returns the results, and then what is kept."""
+
+    @property
+    def program(self) -> Program: ...
+
+    def __call__(self, tensors: Sequence[Tensor], /) -> list[Tensor]: ...
+
+
 _MOST_LAUNCHES = 4096
-_launches: dict[Hashable, Launch | None] = {}
+_launches: dict[Hashable, Runner | None] = {}
 _failures: list[str] = []
 
 
@@ -47,7 +57,7 @@ def are_used(*tensors: Tensor) -> bool:
 
 def launch_of(
     job: Hashable, tensors: Sequence[Tensor], trace: Callable[..., Program] | None = None
-) -> Launch | None:
+) -> Runner | None:
     """For a program, or for what ``trace(job, tensors)`` makes one of. None if no kernel suits."""
     key: tuple[Hashable, ...] = (job,)
     for x in tensors:
@@ -56,11 +66,12 @@ def launch_of(
         return _launches[key]
     except KeyError:
         pass
-    launch = None
+    launch: Runner | None = None
     if all(map(is_plain, tensors)) and can_build():
         program: Any = job if trace is None else trace(job, tensors)
         try:
-            launch = Launch(program, tensors)
+            is_batch = isinstance(program, BatchProgram)
+            launch = Steps(program) if is_batch else Launch(program, tensors)
         except BuildError as error:
             _give_up(error)
     if len(_launches) >= _MOST_LAUNCHES:
@@ -69,7 +80,26 @@ def launch_of(
     return launch
 
 
-def run(launch: Launch, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+def launched(program: Program, tensors: Sequence[Tensor]) -> list[Tensor]:
+    launch = launch_of(program, tensors)
+    return program.replayed(*tensors) if launch is None else launch(tensors)
+
+
+class Steps(NamedTuple):
+    program: BatchProgram
+
+    def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        values, results = list(tensors), [tensors[0]] * len(self.program.results)
+        for program, operands, places in self.program.cut.steps:
+            found = launched(program, [values[k] for k in operands])
+            for place, x in zip(places, found):
+                results[place] = x
+            values += found[len(places) :]
+        return results + values[len(tensors) :]
+
+
+def run(launch: Runner, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """The results, and perhaps more tensors after them."""
     return _apply(launch, *tensors) if modes.needs_grad(*tensors) else launch(tensors)
 
 
@@ -78,37 +108,35 @@ def run_program(program: Program, tensors: Sequence[Tensor]) -> Sequence[Tensor]
     return program.replayed(*tensors) if launch is None else run(launch, tensors)
 
 
-def gradients(
-    program: Program, tensors: Sequence[Tensor], needed: tuple[bool, ...], grads: Sequence[Tensor]
-) -> Sequence[Tensor | None]:
-    """The gradient by each tensor, or None. The kernel computes the forward values again."""
-    for grad in grads:
-        if modes.needs_plain_backward(grad):
-            return recompute.gradients(program.replayed, tensors, needed, *grads)
-    backward, given = program.gradient(needed), (*tensors, *grads)
-    launch = None if dispatch_modes() else launch_of(backward, given)
-    found = iter(backward.replayed(*given) if launch is None else launch(given))
-    return [next(found) if need else None for need in needed]
-
-
 class _Kernel(torch.autograd.Function):
+    """The gradient's kernel computes the forward values again, from the operands that it needs."""
+
     @staticmethod
-    def forward(ctx: Any, launch: Launch, *tensors: Tensor) -> tuple[Tensor, ...]:
-        ctx.program = launch.program
-        if len(launch.results) > 1:  # the zeros of an unused result could meet an infinite slope
+    def forward(ctx: Any, launch: Runner, *tensors: Tensor) -> tuple[Tensor, ...]:
+        found, count = launch(tensors), len(launch.program.results)
+        ctx.program, ctx.gradient = launch.program, launch.program.gradient(ctx.needs_input_grad[1:])
+        if count > 1:  # the zeros of an unused result could meet an infinite slope
             ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors)
-        return tuple(launch(tensors))
+        saved = [*tensors, *found[count:]]
+        for k in ctx.gradient.unread:
+            if k < len(tensors) and tensors[k].dim():
+                saved[k] = tensors[k].new_empty(()).expand(tensors[k].shape)
+        ctx.save_for_backward(*saved)
+        return tuple(found[:count])
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        program, needed = ctx.program, ctx.needs_input_grad[1:]
+        gradient = ctx.gradient
         if len(grads) > 1:
-            program = program.part(tuple(grad is not None for grad in grads))
+            unused = tuple(k for k, grad in enumerate(grads) if grad is None)
+            if len(unused) == len(grads):
+                return (None,) * len(ctx.needs_input_grad)
+            gradient = ctx.program.gradient(ctx.needs_input_grad[1:], unused)
             grads = tuple(grad for grad in grads if grad is not None)
-            if not grads:
-                return None, *[None] * len(needed)
-        return None, *gradients(program, ctx.saved_tensors, needed, grads)
+        given = ctx.saved_tensors + grads
+        plain = dispatch_modes() or any(map(modes.needs_plain_backward, grads))
+        found = iter(gradient.replayed(*given) if plain else launched(gradient, given))
+        return tuple([next(found) if need else None for need in ctx.needs_input_grad])
 
 
 _apply = super(torch.autograd.Function, _Kernel).apply  # without the layer that serves torch.func

@@ -58,7 +58,7 @@ class Model(Curved, RiemannianManifold):
             pairs = AllPairs(op.pairs_of, *options[1:], dtype, symmetric=len(tensors) == 1)
             numbers = [k.expand(*x.shape[:-1], 1) for k in numbers]
             return pairs.exact(x, y, numbers, self.c) if op.exact else pairs.rough(x, y, self.c)
-        return OPERATION.plain(options, dtype, (*tensors, self.c))
+        return OPERATION.plain(options, dtype, (*tensors, self.c))[0]
 
     def _watched(self, op: Op, arguments: tuple[Any, ...]) -> Tensor:
         named = dict(zip(op.arguments, arguments))

@@ -19,6 +19,8 @@ class Slot(NamedTuple):
     column_step: int | None  # the stride between coordinates, if that is 0 or 1
     repeated: bool  # whether the rows of a block are all one row
     adds: bool  # whether rows that share a place are added to it, in float64
+    by_lane: bool = False  # whether such a place holds a sum for each lane
+    streamed: bool = False  # whether to fetch it ahead
 
 
 class Block(NamedTuple):
@@ -48,15 +50,10 @@ class Access:
     def row(self, index: str) -> str:
         return self.code.at(self.first, index, self.row_stride)
 
-    def is_streamed(self) -> bool:
-        return (
-            self.slot.width > 2 * SIDE_BY_SIDE and self.slot.column_step == 1 and not self.slot.adds
-        )
-
     def prefetch(self, row: str, column: str) -> None:
         """The same place in the next block. Past the tensor's end, that does nothing."""
         address = self.code.at(
-            self.code.at(row, self.block.lanes, self.row_stride), column, self.size
+            self.code.at(row, self.block.lanes, self.row_stride), column, self.column_stride
         )
         reading, cache, data = ("i32", "0"), ("i32", "3"), ("i32", "1")
         self.code.call("void", "llvm.prefetch.p0i8", ("i8*", address), reading, cache, data)
@@ -160,9 +157,8 @@ class Access:
         code, lanes = self.code, self.block.lanes
         count = code.splat(lanes, code.let(f"trunc i64 {self.block.count} to i32"), "i32")
         real = code.let(f"icmp slt {vector(lanes, 'i32')} {listed(range(lanes))}, {count}")
-        value = code.pairwise_sums(
-            code.primitive("where", lanes, real, value, filled(lanes, 0)), lanes, 1
-        )
-        code.store(
-            vector(1), code.primitive("add", 1, code.load(vector(1), address), value), address
-        )
+        value = code.primitive("where", lanes, real, value, filled(lanes, 0))
+        if not self.slot.by_lane:
+            value, lanes = code.pairwise_sums(value, lanes, 1), 1
+        before = code.load(vector(lanes), address)
+        code.store(vector(lanes), code.primitive("add", lanes, before, value), address)

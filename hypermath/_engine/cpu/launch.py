@@ -2,17 +2,18 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..._core.checks import broadcast
+from ..._core.dtypes import cast
 from ..._core.memory import HUGE_BYTES, on_huge_pages
-from ..program.lowering import UNROLLED
-from ..program.program import Port, Program
-from ..tracing.traced import broadcast
+from ..program.program import NO_ROWS, Port, Program
+from ..program.schedule import can_overwrite
 from .access import SIDE_BY_SIDE, Slot
 from .machine import machine, runner
 from .text import ELEMENTS
@@ -38,6 +39,7 @@ class _Result(NamedTuple):
     dtype: torch.dtype
     adds: bool
     copies: int = 1  # if tasks add to the same place, each has a copy of its own
+    lanes: int = 1  # and so may each lane
 
 
 def is_plain(x: Tensor) -> bool:
@@ -66,45 +68,62 @@ class Launch:
             _place(x.shape, x.stride(), port, leading)
             for x, port in zip(operands, program.operands)
         ]
-        self.results = [
-            _result(port, leading if port.like is None else shapes[port.like], leading, places)
-            for port in program.results
+        # The first operands can take the results if each of their entries has a place of its own.
+        targets = operands[: len(program.results)] if program.in_place else ()
+        self.overwrites = bool(targets) and can_overwrite(program.schedule, len(targets))
+        self.overwrites &= all(
+            list(own) == leading and _is_apart(x) for x, own in zip(targets, shapes)
+        )
+        models = [
+            own
+            for own, port in zip(places, program.operands)
+            if port.width > 1 and not port.by_column
         ]
+        self.results = []
+        for k, port in enumerate(program.written):
+            like = [] if port.like in (None, NO_ROWS) else [port.like]
+            rows = shapes[like[0]] if like else leading if port.like is None else ()
+            own = _result(port, rows, leading, [places[k] for k in like] + models)
+            self.results.append(
+                own._replace(strides=targets[k].stride()) if self.overwrites else own
+            )
         places += [
-            _place(r.shape, r.strides, p, leading) for r, p in zip(self.results, program.results)
+            _place(r.shape, r.strides, p, leading) for r, p in zip(self.results, program.written)
         ]
-        self.is_simple = not any(
+        self.is_simple = len(program.written) == len(program.results) and not any(
             own.adds or math.prod(own.shape) * own.dtype.itemsize >= HUGE_BYTES
             for own in self.results
         )
+        self.is_empty |= not self.results
         if not self.is_empty:
             self._plan(leading, places)
 
-    def _plan(self, leading: Sequence[int], places: Sequence[_Place]) -> None:
+    def _plan(self, leading: Sequence[int], places: list[_Place]) -> None:
         program, first = self.program, len(self.program.operands)
-        ports = [*program.operands, *program.results]
+        ports = [*program.operands, *program.written]
         adds = [False] * first + [own.adds for own in self.results]
         ports = [p._replace(dtype=torch.float64) if own else p for p, own in zip(ports, adds)]
         (run, row_strides), *outer = _axes(leading, places)
         nodes, work = program.size
         lanes = 16 if machine().has_wide_registers and nodes <= _LONG else 8
-        layout = _layout(ports, places, row_strides, adds, lanes)
+        layout = _layout(ports, places, row_strides, adds, lanes, program.with_vectors)
         if layout not in program.kernels:
-            program.kernels[layout] = machine().build(
-                partial(write, program.lowered, layout), nodes > 2 * _LONG
-            )
+            source = partial(write, program, layout)
+            program.kernels[layout] = machine().build(source, nodes > 2 * _LONG)
         in_run = -(-run // layout.lanes)
         blocks = in_run * math.prod(size for size, _ in outer)
         work *= lanes
         span = self._span(blocks, outer, -(-_THREAD_WORK // work)) if any(adds) else 1
-        self.kernel, self.tasks = program.kernels[layout], -(-blocks // span)
-        self.grain = -(-_THREAD_WORK // (work * span))
+        self.kernel: Any = program.kernels[layout]
+        self.tasks, self.grain = -(-blocks // span), -(-_THREAD_WORK // (work * span))
         task_strides = [0] * len(ports)
         for k, own in enumerate(self.results, first):
             apart = outer and outer[-1][1][k] and span % (blocks // outer[-1][0]) == 0
             if own.adds and not apart:
-                self.results[k - first] = own._replace(copies=self.tasks)
-                task_strides[k] = math.prod(own.shape)
+                spread = lanes if layout.slots[k].by_lane else 1
+                self.results[k - first] = own._replace(copies=self.tasks, lanes=spread)
+                places[k] = places[k]._replace(column_stride=places[k].column_stride * spread)
+                task_strides[k] = math.prod(own.shape) * spread
         sizes = [port.dtype.itemsize for port in ports]
         words = [*Walk(run, in_run, blocks, span, len(outer))]
         for size, place, *strides in zip(sizes, places, row_strides, task_strides):
@@ -131,18 +150,41 @@ class Launch:
         if addresses is None:
             return self.program.replayed(*operands)
         results = []
-        for shape, strides, dtype, adds, copies in self.results:
-            if adds:
-                x = torch.zeros(copies, *shape, dtype=torch.float64, device=_CPU)
+        for k, (shape, strides, dtype, adds, copies, lanes) in enumerate(self.results):
+            if self.overwrites:
+                x = operands[k]
+            elif adds:
+                x = torch.zeros(copies, *shape, lanes, dtype=torch.float64, device=_CPU)
             else:
                 x = torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
+                x = x if self.is_simple else on_huge_pages(x)
             results.append(x)
-            addresses.append((x if self.is_simple else on_huge_pages(x)).data_ptr())
+            addresses.append(x.data_ptr())
         if not self.is_empty:
             runner()(0, self.tasks, self.grain, self.kernel, self.pack(*addresses) + self.walk)
-        if self.is_simple:
-            return results
-        return [x.sum(0).to(own.dtype) if own.adds else x for x, own in zip(results, self.results)]
+        return results if self.is_simple else self._finished(operands, results)
+
+    def _finished(self, operands: Sequence[Tensor], written: list[Tensor]) -> list[Tensor]:
+        results = [
+            cast(x.sum((0, -1)), own.dtype) if own.adds else x
+            for x, own in zip(written, self.results)
+        ]
+        for k, port in enumerate(self.program.results):
+            if port.alias is not None:
+                x = operands[port.alias].detach()
+                if port.like is not None and x.shape != operands[port.like].shape:
+                    x = x.double().sum_to_size(operands[port.like].shape).to(port.dtype)
+                results.insert(k, x)
+        return results
+
+
+def _is_apart(x: Tensor) -> bool:
+    reach = 1
+    for stride, size in sorted(zip(x.stride(), x.shape)):
+        if size > 1 and stride < reach:
+            return False
+        reach += (size - 1) * stride
+    return True
 
 
 def _addresses(tensors: Sequence[Any], reaches: Sequence[tuple[int, int]]) -> list[int] | None:
@@ -179,13 +221,18 @@ def _place(
 
 
 def _result(
-    port: Port, rows: Sequence[int], leading: Sequence[int], operands: Sequence[_Place]
+    port: Port, rows: Sequence[int], leading: Sequence[int], models: Sequence[_Place]
 ) -> _Result:
     """Contiguous, unless an operand has its coordinates apart, as images with channels first do."""
     shape, adds = [*rows, port.width], math.prod(rows) != math.prod(leading)
     order = list(range(len(shape)))
-    models = operands if port.like is None else operands[port.like : port.like + 1]
-    for model in models if len(rows) == len(leading) and port.width > 1 and not adds else ():
+    if port.by_column:
+        order.insert(0, order.pop())
+    for model in (
+        models
+        if len(rows) == len(leading) and port.width > 1 and not (adds or port.by_column)
+        else ()
+    ):
         strides = [*model.strides, model.column_stride]
         if all(stride or size == 1 for size, stride in zip(shape, strides)):
             if any(0 < stride < model.column_stride for stride in model.strides):
@@ -220,16 +267,15 @@ def _layout(
     row_strides: Sequence[int],
     adds: Sequence[bool],
     lanes: int,
+    with_vectors: Collection[int],
 ) -> Layout:
     steps = [own.column_stride if own.column_stride <= 1 else None for own in places]
-    rows_in_lanes = any(step is None and port.width > UNROLLED for port, step in zip(ports, steps))
-    slots = (
-        Slot(
-            *port[:2],
-            step,
-            not stride and (own or rows_in_lanes or port.width <= SIDE_BY_SIDE),
-            own,
-        )
-        for port, step, stride, own in zip(ports, steps, row_strides, adds)
-    )
+    rows_in_lanes = any(steps[k] is None for k in with_vectors)
+    slots = []
+    for k, (port, step, stride) in enumerate(zip(ports, steps, row_strides)):
+        repeated = not stride and (adds[k] or rows_in_lanes or port.width <= SIDE_BY_SIDE)
+        by_lane = adds[k] and rows_in_lanes and port.like == NO_ROWS
+        long = port.width > 2 * SIDE_BY_SIDE and step != 0 and not (adds[k] or repeated)
+        step = None if by_lane else step
+        slots.append(Slot(*port[:2], step, repeated, adds[k], by_lane, long and k in with_vectors))
     return Layout(tuple(slots), lanes, rows_in_lanes)

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..program.nodes import CONSTANT, VECTOR, Node, ordered
-from ..program.rows import Row
-from ..program.schedule import Pass, Schedule, Store, schedule, worth_keeping
+from ..program.program import Program
+from ..program.schedule import Pass, Schedule, Store, worth_keeping
 from .access import Access, Block, Slot
 from .text import ELEMENTS, Function, filled, vector
 
@@ -44,8 +44,8 @@ class Walk(NamedTuple):
     outer_axes: int
 
 
-def write(rows: Sequence[Row], layout: Layout, name: str) -> str:
-    return _Writer(schedule(rows), layout, len(rows)).function(name)
+def write(program: Program, layout: Layout, name: str) -> str:
+    return _Writer(program.schedule, layout, len(program.written)).function(name)
 
 
 class _Writer:
@@ -92,7 +92,8 @@ class _Writer:
         if node.op != "read":
             return self._computed(node, self.lanes, self.numbers)
         code, dtype = self.code, self.layout.slots[node.data[0]].dtype
-        value = code.load(ELEMENTS[dtype], self.addresses[node.data[0]])
+        address = code.at(self.addresses[node.data[0]], node.data[1], self.strides[node.data[0]][1])
+        value = code.load(ELEMENTS[dtype], address)
         return code.widened(self.lanes, code.splat(self.lanes, value, ELEMENTS[dtype]), dtype)
 
     def _computed(self, node: Node, lanes: int, values: dict[Node, str]) -> str:
@@ -164,6 +165,12 @@ class _Writer:
     def _needed(self, own: Pass) -> list[Node]:
         return ordered(own.vectors(), lambda node: node.rank == VECTOR and node not in self.written)
 
+    def _ahead(self, own: Pass) -> list[Access]:
+        """While a pass computes, memory would idle. So each fetches a share of the next block."""
+        passes = [other for stage in self.plan.stages for other in stage.passes]
+        streamed = [tensor for tensor in self.tensors if tensor.slot.streamed]
+        return streamed[passes.index(own) :: len(passes)]
+
     def _step(
         self,
         own: Pass,
@@ -205,11 +212,6 @@ class _Writer:
             self._spill(node)
         partials = code.scratch(max(1, len(own.sums)) * self.lanes * _LINE)
 
-        # While a pass computes, memory would idle. So each fetches a share of the next block.
-        passes = [other for stage in self.plan.stages for other in stage.passes]
-        wide = [tensor for tensor in self.tensors if tensor.is_streamed()]
-        ahead = wide[passes.index(own) :: len(passes)]
-
         def one_row(row: str) -> None:
             values = {node: self._of_row(node, row) for node in numbers}
             starts = {tensor: tensor.row(row) for tensor in self.tensors}
@@ -224,7 +226,7 @@ class _Writer:
                     place = code.integer("add", j, column)
                     tensor.write_stretch(starts[tensor], place, count, PARTS, value)
 
-                for tensor in ahead:
+                for tensor in self._ahead(own):
                     tensor.prefetch(starts[tensor], j)
                 kept_at = code.at(kept, j, 8) if kept else ""
                 return self._step(own, PARTS, values, read, write, kept_at, sums)
@@ -288,6 +290,8 @@ class _Writer:
             def write(tensor: Access, column: int, value: str) -> None:
                 tensor.write_columns(code.integer("add", j, column), [value])
 
+            for tensor in self._ahead(own):
+                tensor.prefetch(tensor.first, j)
             kept_at = code.at(self.memory, j, size) if self.kept else ""
             return self._step(own, self.lanes, self.numbers, read, write, kept_at, sums)
 

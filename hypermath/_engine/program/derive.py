@@ -44,6 +44,8 @@ def _sech2(x: Node) -> Node:
 
 RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
     "add": lambda g, out, a, b: (g, g),
+    "across": lambda g, out, x: (make("spread", g),),
+    "spread": lambda g, out, x: (make("across", g),),
     "variation": lambda g, out, x: (g,),
     "neg": lambda g, out, x: (-g,),
     "mul": lambda g, out, a, b: (g * b, g * a),

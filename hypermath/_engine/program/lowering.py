@@ -50,14 +50,14 @@ def with_reciprocals(rows: Sequence[Row], digits: Digits) -> tuple[Row, ...]:
 
 
 def lowered(rows: Sequence[Row], digits: Digits) -> tuple[Row, ...]:
-    rows = rewritten(rewritten(rows, _value_alone), _sum)
+    rows = rewritten(rewritten(rows, value_alone), _sum)
     rows = [tuple(new for piece in row for new in _columns(piece)) for row in rows]
     if digits is Digits.DOUBLED:
         rows = doubled(rows)
     return rewritten(rows, _elementary)
 
 
-def _value_alone(node: Node, args: list[Node]) -> Node:
+def value_alone(node: Node, args: list[Node]) -> Node:
     """Drop all that is there only for its derivatives."""
     if node.op == "variation":
         return _NOTHING
@@ -65,7 +65,7 @@ def _value_alone(node: Node, args: list[Node]) -> Node:
         return args[0]
     if _NOTHING not in args:
         return rebuilt(node, args)
-    if node.op in ("mul", "neg", "sum") or (node.op == "div" and args[0] is _NOTHING):
+    if node.op in ("mul", "neg", "sum", "across") or (node.op == "div" and args[0] is _NOTHING):
         return _NOTHING
     if node.op == "fma" and _NOTHING in args[:2]:
         return args[2]

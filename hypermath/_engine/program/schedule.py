@@ -64,6 +64,17 @@ def schedule(rows: Sequence[Row]) -> Schedule:
     return Schedule([node for node in order if node.rank < NUMBER], stages, stores)
 
 
+def can_overwrite(plan: Schedule, count: int) -> bool:
+    """Whether the results may replace the first operands: no pass reads what another writes."""
+    for own in plan.stages[-1].passes:
+        written = {(store.result, store.column) for store in own.stores}
+        for node in ordered(own.vectors(), lambda node: node.rank == VECTOR):
+            replaced = node.op == "read" and node.rank == VECTOR and node.data[0] < count
+            if replaced and node.data not in written:
+                return False
+    return True
+
+
 def worth_keeping(plan: Schedule, least_cost: int, read_cost: int) -> list[Node]:
     """The vectors that later passes had better look up than compute again."""
     passes = [own for stage in plan.stages for own in stage.passes]

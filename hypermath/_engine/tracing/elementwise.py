@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._core.checks import broadcast
 from ..program.nodes import (
     ONE,
     ZERO,
@@ -23,7 +24,7 @@ from ..program.nodes import (
     where,
 )
 from ..program.rows import each, nodes_of, single
-from .traced import CALLS, NotRowWiseError, Traced, broadcast, current_trace
+from .traced import CALLS, NotRowWiseError, Traced, current_trace
 
 
 def true(x: Node) -> Node:

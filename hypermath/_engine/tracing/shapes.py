@@ -9,10 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._core.checks import broadcast
 from ..program.nodes import Node, make, sqrt, where
 from ..program.rows import Row, columns, filled, single, summed, width_of
 from .elementwise import apply
-from .traced import CALLS, NotRowWiseError, Traced, broadcast, current_trace
+from .traced import CALLS, NotRowWiseError, Traced, current_trace
 
 Axis = int | Sequence[int] | None
 

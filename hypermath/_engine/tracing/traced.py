@@ -212,16 +212,3 @@ def use_doubled_digits() -> None:
     """Ask that a kernel with float64 results compute in twice their digits."""
     if not torch.compiler.is_compiling() and modes.tracing.trace is not None:
         current_trace().doubled = True
-
-
-def broadcast(*shapes: Sequence[int]) -> Sequence[int]:
-    """``torch.broadcast_shapes``, which takes ten times as long and imports sympy."""
-    result: list[int] = []
-    for shape in shapes:
-        result = [1] * (len(shape) - len(result)) + result
-        for axis, size in enumerate(shape, len(result) - len(shape)):
-            if result[axis] == 1:
-                result[axis] = size
-            elif size not in (1, result[axis]):
-                raise RuntimeError(f"the shapes {[tuple(own) for own in shapes]} do not broadcast")
-    return result

@@ -1,0 +1,203 @@
+"""A program with sums over all rows, cut into row programs with those sums between them.
+
+``across`` is such a sum, and ``spread`` hands a value that has no rows to every row. Each is the
+other's derivative, so the gradient is a program of the same kind. No step computes a sum over the
+coordinates or an elementary function that an earlier one has, in either pass.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+
+from .elementary import FORMS
+from .lowering import Digits, value_alone
+from .nodes import VECTOR, Node, make, ordered, read, rebuilt
+from .program import NO_ROWS, Port, Program
+from .rows import Piece, Row, nodes_of, placed, rewritten
+
+
+class Step(NamedTuple):
+    """A run's values are its operands, and then all that its steps give besides results."""
+
+    program: Program
+    values: list[int]  # its operands
+    results: list[int]  # which the program's first results are; any others are further values
+
+
+def with_spreads(rows: Sequence[Row], shared: Collection[int]) -> tuple[list[Row], list[bool]]:
+    """Mark where values without rows meet the rows, and say which results have none."""
+    rowless: set[Node] = set()
+
+    def spread(node: Node) -> Node:
+        is_number = node.op != "constant" and not node.is_truth()
+        return make("spread", node) if is_number and node in rowless else node
+
+    def rule(node: Node, args: list[Node]) -> Node:
+        stays = node.data[0] in shared if node.op == "read" else rowless.issuperset(args)
+        if node.op == "across" or not stays:
+            args = [spread(arg) for arg in args]
+        new = rebuilt(node, args)
+        if node.op == "across" or stays:
+            rowless.add(new)
+        return new
+
+    marked = rewritten(rows, rule)
+    without = [rowless.issuperset(nodes_of([row])) for row in marked]
+    return [
+        row if none else tuple(Piece(spread(node), width) for node, width in row)
+        for row, none in zip(marked, without)
+    ], without
+
+
+class BatchProgram(Program):
+    """``shared`` are the operands without rows, and ``rowless`` says so of each result.
+
+    ``known`` gives the read of each node that an operand already holds.
+    """
+
+    def __init__(
+        self,
+        rows: Sequence[Row],
+        operands: Sequence[Port],
+        results: Sequence[Port],
+        digits: Digits,
+        shared: Collection[int],
+        rowless: Sequence[bool],
+        known: Mapping[Node, Node] | None = None,
+    ) -> None:
+        results = [port._replace(alias=None) for port in results]
+        super().__init__(rows, operands, results, digits)
+        self.rowless, self.cut = rowless, _Cut(operands, shared, known or {}, digits)
+        self.cut.finish(rewritten(self.rows, _plain_value), results, rowless)
+        self.kept = self.cut.values[len(operands) :]
+
+    @cached_property
+    def unread(self) -> Sequence[int]:
+        return []
+
+    def _derived(
+        self, rows: Sequence[Row], operands: list[Port], results: list[Port], used: Sequence[int]
+    ) -> Program:
+        seeds = enumerate(used, len(operands) - len(used))
+        shared = self.cut.shared | {k for k, result in seeds if self.rowless[result]}
+        rowless = [port.like in shared for port in results]
+        return BatchProgram(rows, operands, results, self.digits, shared, rowless, self.cut.known)
+
+    def _has_no_rows(self, result: int) -> bool:
+        return self.rowless[result]
+
+
+def _plain_value(node: Node, args: list[Node]) -> Node:
+    return args[0] if node.op == "spread" else value_alone(node, args)
+
+
+class _Cut:
+    def __init__(
+        self,
+        operands: Sequence[Port],
+        shared: Collection[int],
+        known: Mapping[Node, Node],
+        digits: Digits,
+    ) -> None:
+        self.values, self.shared, self.known = list(operands), set(shared), dict(known)
+        self.digits, self.steps = digits, list[Step]()
+        self._with_rows = [
+            k for k, port in enumerate(operands) if k not in shared and not port.by_column
+        ]
+        self._rowless: set[Node] = set()
+
+    def finish(self, rows: Sequence[Row], ports: Sequence[Port], rowless: Sequence[bool]) -> None:
+        levels: dict[Node, int] = {}
+        for node in ordered(nodes_of(rows)):
+            if self._has_no_rows(node):
+                self._rowless.add(node)
+            below = max([levels[arg] for arg in node.args], default=0)
+            levels[node] = 0 if node in self.known else below + (node.op == "across")
+        needed, last = self._unknown(nodes_of(rows)), max(levels.values())
+        for level in range(last):
+            totals = [node for node in needed if node.op == "across" and levels[node] == level + 1]
+            sums = [node for node in needed if node.op == "sum" and levels[node] <= level]
+            self._over_rows({}, totals, [node for node in sums if node not in self._rowless])
+        results = [(k, (row, port)) for k, (row, port) in enumerate(zip(rows, ports))]
+        if with_rows := {k: own for k, own in results if not rowless[k]}:
+            self._over_rows(with_rows, [], [])
+        if without := {
+            k: (row, port._replace(like=None)) for k, (row, port) in results if rowless[k]
+        }:
+            self._step(without, [], [])
+
+    def _has_no_rows(self, node: Node) -> bool:
+        if node.op == "read":
+            return node.data[0] in self.shared
+        return node.op == "across" or self._rowless.issuperset(node.args)
+
+    def _unknown(self, roots: Sequence[Node]) -> list[Node]:
+        order = ordered(roots, lambda node: node not in self.known)
+        return [node for node in order if node not in self.known]
+
+    def _over_rows(
+        self, results: dict[int, tuple[Row, Port]], totals: Sequence[Node], sums: Sequence[Node]
+    ) -> None:
+        roots = [
+            *nodes_of([row for row, _ in results.values()]),
+            *(n.args[0] for n in totals),
+            *sums,
+        ]
+        work = self._unknown(roots)
+        used = {arg for node in work if node not in self._rowless for arg in node.args} | {*roots}
+        # What the rows would otherwise each work out again, along the coordinates.
+        if once := [
+            node
+            for node in work
+            if node in self._rowless and not node.is_truth()
+            if node.op == "sum" or (node.rank == VECTOR and node.args and node in used)
+        ]:
+            self._step({}, [(once, once, Port(torch.float64, 0, True))], [])
+        dear = [
+            node
+            for node in self._unknown(roots)
+            if node not in self._rowless and node.rank != VECTOR
+            if node.op == "sum" or node.op in FORMS
+        ]
+        groups = [
+            (totals, [node.args[0] for node in totals], Port(torch.float64, 0, True, NO_ROWS)),
+            (dear, dear, Port(torch.float64, 0, True, by_column=True)),
+        ]
+        self._step(results, [group for group in groups if group[0]], self._with_rows)
+
+    def _step(
+        self,
+        results: dict[int, tuple[Row, Port]],
+        groups: Sequence[tuple[Sequence[Node], Sequence[Node], Port]],
+        values: Sequence[int],
+    ) -> None:
+        """Each group is some nodes, what to write for them side by side, and where."""
+        rows = [row for row, _ in results.values()]
+        rows += [tuple(Piece(node, node.width) for node in written) for _, written, _ in groups]
+        used, new = list(values), dict[Node, Node]()
+        for node in ordered(nodes_of(rows), lambda node: node not in self.known):
+            source = self.known.get(node, node)
+            if source.op == "read":
+                value, column = source.data
+                used += [value] * (value not in used)
+                hoisted = value in self.shared and node.width == 1
+                new[node] = read(used.index(value), column, node.width, hoisted)
+            else:
+                new[node] = rebuilt(node, [new[arg] for arg in node.args])
+        used = used or [min(self.shared)]
+        ports = [
+            p if p.like is None else p._replace(like=used.index(p.like))
+            for _, p in results.values()
+        ]
+        for (nodes, _, port), row in zip(groups, rows[len(results) :]):
+            ports.append(port._replace(width=sum(piece.width for piece in row)))
+            for node, (column, piece) in zip(nodes, placed(row)):
+                self.known[node] = read(len(self.values), column, piece.width)
+            if not port.by_column:
+                self.shared.add(len(self.values))
+            self.values.append(ports[-1])
+        rows = [tuple(Piece(new[node], width) for node, width in row) for row in rows]
+        program = Program(rows, [self.values[k] for k in used], ports, self.digits)
+        self.steps.append(Step(program, used, list(results)))
