@@ -20,6 +20,16 @@ EUCLIDEAN: dict[str, Operation] = {
     "expmap0": torch.clone,
     "logmap0": torch.clone,
 }
+PRODUCTS: dict[str, Operation] = {
+    "dist": lambda x, y: (x * y).sum(-1),
+    "expmap": torch.mul,
+    "logmap": torch.mul,
+    "transp": torch.addcmul,
+    "expmap0": lambda x: x * 2.0,
+    "logmap0": lambda x: x * 2.0,
+}
+"""An elementwise product of the same tensors, whose result and gradients have the same shapes."""
+
 _SHARED = (
     "dist dist2 dist0 expmap expmap0 logmap logmap0 transp transp0 transp0back inner norm "
     "egrad2rgrad"

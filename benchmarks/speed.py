@@ -30,6 +30,7 @@ from hypermath.benchmarks.timing import (
     show,
     usable_device,
 )
+from torch import Tensor
 
 import hypermath as hm
 
@@ -43,6 +44,7 @@ class Bench:
     def __init__(self, args: argparse.Namespace) -> None:
         self.device: str = args.device
         self.rounds, self.memory, self.backward = args.rounds, args.memory, not args.forward
+        self.dtype: torch.dtype = getattr(torch, args.dtype)
         self.large = (200_000 // args.shrink, 64)
         self.pairs, self.shrink = 4096 // args.shrink, args.shrink
 
@@ -63,10 +65,44 @@ class Bench:
         print(f"{name:<36}{seconds[OURS] * 1e3:10.3f} ms  " + "  ".join(cells), flush=True)
         return row
 
+    def _arguments(self, manifold: hm.Manifold, name: str, shape: tuple[int, int]) -> list[Tensor]:
+        return [x.to(self.dtype) for x in workloads.arguments(manifold, name, shape, self.device)]
+
+    def sizes(self) -> list[Row]:
+        """The main operations at each size, with their backward passes and without."""
+        rows = []
+        for count, n in ((512, 16), (8192, 64), (200_000, 64), (1_000_000, 2)):
+            row: Row = {"name": f"{max(2, count // self.shrink):,} x {n}"}
+            for self.backward in (False, True):
+                *each, gain = self.operations((max(2, count // self.shrink), n))
+                row["both" if self.backward else "forward"] = gain
+            row["products"] = [own["ratios"]["product"]["median"] for own in each]
+            rows.append(row)
+        return rows
+
+    def models(self) -> list[Row]:
+        """The longest formulas in all four models, over an elementwise product."""
+        rows, shape = [], (16_384 // self.shrink, 48)
+        for name in ("lca", "cone_energy", "mobius_add", "project_to_geodesic"):
+            row: Row = {"name": name}
+            for learnable in (False, True):
+                products = row["learned" if learnable else "fixed"] = []
+                for model in (hm.PoincareBall, hm.Lorentz, hm.Klein, hm.HalfSpace):
+                    manifold = model(1.0, learnable).to(self.device)
+                    inputs = [x.detach() for x in self._arguments(manifold, name, shape)]
+                    jobs = {
+                        OURS: workloads.call(getattr(manifold, name), inputs, self.backward),
+                        "product": workloads.call(torch.mul, inputs[:2], self.backward),
+                    }
+                    timed = self.compare(f"{manifold} {name}", jobs)
+                    products.append(timed["ratios"]["product"]["median"])
+            rows.append(row)
+        return rows
+
     def operations(self, shape: tuple[int, int], compiled: bool = False) -> list[Row]:
         rows = []
         for model, manifold in MODELS.items():
-            others = peers.operations(manifold, torch.float32, self.device)
+            others = peers.operations(manifold, self.dtype, self.device)
             for name in peers.EUCLIDEAN:
                 functions = {OURS: getattr(manifold, name)}
                 functions |= {peer: known[name] for peer, known in others.items()}
@@ -77,7 +113,8 @@ class Bench:
                         functions[f"compiled {peer}"] = torch.compile(functions[peer])
                 else:
                     functions["Euclidean"] = peers.EUCLIDEAN[name]
-                inputs = workloads.arguments(manifold, name, shape, self.device)
+                    functions["product"] = peers.PRODUCTS[name]
+                inputs = self._arguments(manifold, name, shape)
                 jobs = {k: workloads.call(f, inputs, self.backward) for k, f in functions.items()}
                 rows.append(self.compare(f"{model} {name}", jobs))
         if gains := [
@@ -92,11 +129,11 @@ class Bench:
         """The remaining row-wise operations, on a tenth of the rows."""
         rows = []
         for model, manifold in MODELS.items():
-            known = peers.operations(manifold, torch.float32, self.device)
+            known = peers.operations(manifold, self.dtype, self.device)
             for name in sorted(workloads.ARGUMENTS.keys() - peers.EUCLIDEAN.keys()):
                 functions = {OURS: getattr(manifold, name)}
                 functions |= {peer: own[name] for peer, own in known.items() if name in own}
-                inputs = workloads.arguments(manifold, name, (self.large[0] // 10, 64), self.device)
+                inputs = self._arguments(manifold, name, (self.large[0] // 10, 64))
                 jobs = {k: workloads.call(f, inputs, self.backward) for k, f in functions.items()}
                 rows.append(self.compare(f"{model} {name}", jobs))
         return rows
@@ -242,6 +279,8 @@ class Bench:
 
 
 PARTS: dict[str, Callable[[Bench], list[Row]]] = {
+    "sizes": Bench.sizes,
+    "models": Bench.models,
     "large": lambda bench: bench.operations(bench.large),
     "small": lambda bench: bench.operations((512, 16)),
     "compiled": lambda bench: bench.operations(bench.large, compiled=True),
@@ -266,6 +305,7 @@ def main() -> None:
     add = parser.add_argument
     add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS), help="all by default")
     add("--device", type=usable_device, default="cpu", help="such as cuda (%(default)s)")
+    add("--dtype", choices=["float32", "float64"], default="float32", help="of operations' inputs")
     add("--rounds", type=int, default=5, help="turns of each contender (%(default)s)")
     add("--forward", action="store_true", help="time operations without their backward pass")
     add("--no-memory", dest="memory", action="store_false", help="skip the peak memory")
@@ -276,14 +316,12 @@ def main() -> None:
         parser.error("--rounds and --shrink must be at least 1")
     torch.manual_seed(0)
     results: dict[str, Any] = {"hardware": hardware(args.device)}
-    print(
-        f"{results['hardware']}. Our float32 time, then its ratio to each other's; under 1 we win."
-    )
+    print(f"{results['hardware']}. Our time, then its ratio to each other's; under 1 we win.")
     peers.say_who_is_missing()
     for part in args.parts:
         print(f"\n{part}")
         results[part] = PARTS[part](Bench(args))
-        name = f"speed-{part}{'-forward' * args.forward}{'-huge-pages' * has_huge_pages()}"
+        name = f"speed-{part}{'-forward' * args.forward}{'-float64' * (args.dtype == 'float64')}{'-huge-pages' * has_huge_pages()}"
         renew(name, table_of(part, results[part]), results["hardware"])
     args.out.parent.mkdir(parents=True, exist_ok=True)
     args.out.write_text(json.dumps(results, indent=1) + "\n")

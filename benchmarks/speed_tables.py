@@ -1,5 +1,6 @@
 """The speed benchmark's results as the manual's tables."""
 
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,11 +35,32 @@ def _operations(results: list[Result]) -> Iterator[Row]:
             row = {"Operation": f"{model.capitalize()} ``{name}``", "ms": _milliseconds(result)}
             row |= {"Time": show(ratios[peer]), "Peak memory": _memory(result, peer)}
             for other in ratios:
-                if other == "Euclidean":
-                    row["Time over Euclid's"] = f"{ratios[other]['median']:.1f}"
+                if other == "product":
+                    row["Time over a product's"] = f"{ratios[other]['median']:.1f}"
                 elif other.startswith("compiled"):
                     row["Time over the compiled peer's"] = show(ratios[other])
             yield row
+
+
+def _mean_and_worst(ratios: list[float]) -> str:
+    return f"{statistics.geometric_mean(ratios):.1f} ({max(ratios):.1f})"
+
+
+def _sizes(results: list[Result]) -> Iterator[Row]:
+    for result in results:
+        row = {"Points": result["name"]}
+        for heading, key in (
+            ("Times as fast as the peer", "both"),
+            ("Without gradients", "forward"),
+        ):
+            row[heading] = f"{result[key]['geometric mean']:.1f} ({result[key]['least']:.1f})"
+        yield row | {"Time over a product's": _mean_and_worst(result["products"])}
+
+
+def _models(results: list[Result]) -> Iterator[Row]:
+    for result in results:
+        cells = {f"With c {key}": _mean_and_worst(result[key]) for key in ("fixed", "learned")}
+        yield {"Operation": f"``{result['name']}``"} | cells
 
 
 def _comparisons(results: list[Result]) -> Iterator[Row]:
@@ -79,5 +101,6 @@ def _compiling(results: list[Result]) -> Iterator[Row]:
 
 def table_of(part: str, results: list[Result]) -> list[Row]:
     layouts = dict.fromkeys(["large", "small", "compiled", "others"], _operations)
+    layouts |= {"sizes": _sizes, "models": _models}
     layouts |= {"resnet": _resnet, "counts": _counts, "compiling": _compiling}
     return list(layouts.get(part, _comparisons)(results))

@@ -17,11 +17,12 @@ from .timing import Job
 # x, y, p: points.  v: a vector at x.  w: a vector at the origin.  e: features.  t: a number a row.
 ARGUMENTS = {
     **dict.fromkeys(["dist", "dist2", "logmap", "mobius_add", "lca", "lca_depth"], "xy"),
+    "cone_energy": "xy",
     **dict.fromkeys(["dist0", "logmap0", "to_euclidean", "projx", "centroid"], "x"),
     **dict.fromkeys(["expmap", "transp0back", "norm", "egrad2rgrad", "proju"], "xv"),
     **{"expmap0": "w", "from_euclidean": "e", "transp": "xyv", "transp0": "xw", "inner": "xvv"},
     **{"geodesic": "txy", "project_to_geodesic": "pxy", "dist2plane": "yxv", "busemann": "ex"},
-    **{"mobius_scalar_mul": "tx", "gyration": "xyp"},
+    **{"mobius_scalar_mul": "tx", "gyration": "xyp", "mobius_matvec": "mx"},
 }
 
 
@@ -40,6 +41,7 @@ def arguments(
         "v": lambda: manifold.logmap(x, makers["y"]()),
         "w": lambda: manifold.logmap0(x),
         "e": features,
+        "m": lambda: torch.randn(shape[1], shape[1], device=device) / shape[1] ** 0.5,
         "t": lambda: torch.rand(shape[0], 1, device=device),
     }
     return [makers[key.replace("p", "y")]() for key in ARGUMENTS[name]]

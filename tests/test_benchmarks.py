@@ -48,7 +48,7 @@ def test_the_speed_benchmark_reports_each_part(tmp_path, monkeypatch):
     runpy.run_path(str(BENCHMARKS / "speed.py"), run_name="__main__")
     results = json.loads(out.read_text())
     assert list(results) == ["hardware", *parts]
-    assert set(results["large"][0]["ratios"]) == {"geoopt", "HypLL", "Euclidean"}
+    assert set(results["large"][0]["ratios"]) == {"geoopt", "HypLL", "Euclidean", "product"}
 
 
 def test_the_precision_benchmark_writes_cases_and_plots(tmp_path):

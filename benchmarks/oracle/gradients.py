@@ -53,7 +53,11 @@ class GradientTrial(Trial):
         at_origin = any((self.case[end] == self.case["origin"]).all() for end in "xy")
         if self.name == "lca" and at_origin:
             return False  # the foot sits exactly on the segment's end
-        if self.name in ("exterior_angle", "cone_energy", "pairwise_cone_energy"):  # an angle has a kink at 0 and at π
+        if self.name in (
+            "exterior_angle",
+            "cone_energy",
+            "pairwise_cone_energy",
+        ):  # an angle has a kink at 0 and at π
             angle = Trial(self.manifold, "exterior_angle", self.case, self.dtype)
             return min(angle.answer, mp.pi - angle.answer) > 4 * angle.floor(0) and not at_origin
         if self.name == "project_to_segment" and any(
