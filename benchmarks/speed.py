@@ -321,7 +321,8 @@ def main() -> None:
     for part in args.parts:
         print(f"\n{part}")
         results[part] = PARTS[part](Bench(args))
-        name = f"speed-{part}{'-forward' * args.forward}{'-float64' * (args.dtype == 'float64')}{'-huge-pages' * has_huge_pages()}"
+        name = f"speed-{part}{'-forward' * args.forward}{'-float64' * (args.dtype == 'float64')}"
+        name += "-huge-pages" * has_huge_pages()
         renew(name, table_of(part, results[part]), results["hardware"])
     args.out.parent.mkdir(parents=True, exist_ok=True)
     args.out.write_text(json.dumps(results, indent=1) + "\n")

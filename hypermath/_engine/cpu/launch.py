@@ -106,6 +106,8 @@ class Launch:
         (run, row_strides), *outer = _axes(leading, places)
         nodes, work = program.size
         lanes = 16 if machine().has_wide_registers and nodes <= _LONG else 8
+        if not program.with_vectors and 5 * nodes <= _LONG:
+            lanes *= 2  # numbers alone are one long chain, of which the processor can overlap two
         layout = _layout(ports, places, row_strides, adds, lanes, program.with_vectors)
         if layout not in program.kernels:
             source = partial(write, program, layout)
