@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath._engine.op import COORDINATES, FEATURES, MATRIX, NUMBER, NUMBERS, REGISTRY
+from hypermath._engine.op import COORDINATES, MATRIX, NUMBER, NUMBERS, REGISTRY
 
 F64 = torch.float64
 MODELS = {

@@ -160,7 +160,8 @@ def _traced(
     assert not trace.tensors, "a formula must get every tensor as an argument"
     for x in _listed(found):
         alias = x.place if isinstance(x, Unchanged) else None
-        row = (x.value if isinstance(x, Wide) else x).row if alias is None else rows[alias][0]
+        value: Any = x.value if isinstance(x, Wide) else x
+        row = value.row if alias is None else rows[alias][0]
         own = torch.float64 if isinstance(x, Wide) else dtype
         results.append((row, Port(own, width_of(row), True, alias=alias)))
     return results, trace.doubled

@@ -114,7 +114,10 @@ class _Kernel(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, launch: Runner, *tensors: Tensor) -> tuple[Tensor, ...]:
         found, count = launch(tensors), len(launch.program.results)
-        ctx.program, ctx.gradient = launch.program, launch.program.gradient(ctx.needs_input_grad[1:])
+        ctx.program, ctx.gradient = (
+            launch.program,
+            launch.program.gradient(ctx.needs_input_grad[1:]),
+        )
         if count > 1:  # the zeros of an unused result could meet an infinite slope
             ctx.set_materialize_grads(False)
         saved = [*tensors, *found[count:]]

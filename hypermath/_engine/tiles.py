@@ -18,11 +18,11 @@ TILE_NUMBERS = 1 << 18
 class Pairs(NamedTuple):
     """``function(rows, columns, c)`` gives the entries for any of the rows and the columns.
 
-    The rows are the first ``count`` tensors. All have the shape ``(..., P or Q, any)``.
+    The rows are the tensors before ``first_column``. All have the shape ``(..., P or Q, any)``.
     """
 
     function: Callable[..., Tensor]
-    count: int
+    first_column: int
     dtype: torch.dtype
     symmetric: bool  # whether the rows are the columns; the result is then exactly symmetric
     numbers: float = 1  # how many the function holds at once for a pair
@@ -33,14 +33,16 @@ class Pairs(NamedTuple):
         return _Tiled.apply(self, *tensors)
 
     def entries(self, *tensors: Tensor) -> Tensor:
-        return self.function(tensors[: self.count], tensors[self.count : -1], tensors[-1])
+        return self.function(
+            tensors[: self.first_column], tensors[self.first_column : -1], tensors[-1]
+        )
 
     def whole(self, *tensors: Tensor) -> Tensor:
         result = self.entries(*tensors)
         return result.triu() + result.triu(1).mT if self.symmetric else result
 
     def shape(self, tensors: Sequence[Tensor]) -> tuple[int, ...]:
-        rows, columns = tensors[0], tensors[self.count]
+        rows, columns = tensors[0], tensors[self.first_column]
         batch = torch.broadcast_tensors(rows[..., :0, :0], columns[..., :0, :0])[0].shape[:-2]
         return *batch, rows.shape[-2], columns.shape[-2]
 
@@ -68,8 +70,8 @@ class _Tile(NamedTuple):
         return self.pairs.symmetric and self.rows != self.columns
 
     def cut(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        parts = [self.rows] * self.pairs.count + [self.columns] * (
-            len(tensors) - 1 - self.pairs.count
+        parts = [self.rows] * self.pairs.first_column + [self.columns] * (
+            len(tensors) - 1 - self.pairs.first_column
         )
         return [*(x[..., part, :] for x, part in zip(tensors, parts)), tensors[-1]]
 

@@ -14,7 +14,8 @@ from .._engine import fusing
 from .._engine.tracing import NotRowWiseError
 from ._watching import is_watched
 
-_P, _R = ParamSpec("_P"), TypeVar("_R")
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 def fuse(function: Callable[_P, _R]) -> Callable[_P, _R]:

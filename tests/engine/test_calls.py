@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-import torch.nn.functional as F
+from torch.nn import functional
 
 import hypermath as hm
 from hypermath._engine.tracing.traced import CALLS
@@ -31,7 +31,8 @@ x.lerp(end=y, weight=p), x.lerp(y, 0.3), torch.acosh(p + 1), torch.arccosh(p + 1
 torch.special.expit(x), torch.special.logit(p), torch.special.xlogy(x, p), torch.special.erf(x)
 torch.special.erfc(x), torch.special.exp2(x), torch.special.expm1(x), torch.special.log1p(p)
 x.clamp(-0.3, 0.4), x.clip(max=p), x.clamp(min=y, max=p), x.clamp_min(min=0.1), x.clamp_max(max=p)
-F.threshold(x, 0.2, 3.0), torch.threshold(x, threshold=0.2, value=3.0), F.gelu(x, approximate='tanh')
+F.threshold(x, 0.2, 3.0), torch.threshold(x, threshold=0.2, value=3.0)
+F.gelu(x, approximate='tanh'), torch.linalg.vecdot(x, y), torch.is_floating_point(x) * x
 F.softplus(x, beta=3, threshold=2), F.elu(x, alpha=0.3), F.celu(x, 0.3), F.leaky_relu(x, 0.3)
 F.dropout(x, training=False) * 2, F.dropout(x, 0.0) * 2, F.hardtanh(x, -0.2, 0.3)
 torch.where(m, x, y), torch.where(m, input=x, other=0.5), torch.where(condition=m, input=x, other=y)
@@ -42,20 +43,21 @@ i + 1, 2 - i, i * m, m + 1, i / 2, i * 0.5, i ** 2, 2 ** i.abs(), -i, i.clamp(0,
 torch.where(m, 1, 0), torch.where(m, i, 7), i.int() * 2, i.masked_fill(m, 3), i.relu(), i.round()
 x.sum(-1), x.sum(axis=1, keepdims=True), x.mean(dim=[-1]), m.sum(-1), x.sum(-1, dtype=torch.int64)
 x.norm(dim=-1), x.norm(p=1, dim=1, keepdim=True), torch.norm(input=x, dim=-1), m.any(-1), m.all(1)
-torch.linalg.norm(x, dim=-1), torch.linalg.vector_norm(x=x, ord=1, dim=-1), torch.linalg.vecdot(x, y)
+torch.linalg.norm(x, dim=-1), torch.linalg.vector_norm(x=x, ord=1, dim=-1)
 F.normalize(x), F.normalize(x, p=1, dim=-1), F.cosine_similarity(x, y), x.mean(-1, True).squeeze()
 x[..., 0], x[:, -1], x[..., 1:], x[:, -4:-1], x[..., 2:2], x[..., None], x.sum(1)[:, None] * y
 x.narrow(dim=-1, start=-5, length=2), x.select(dim=1, index=2), x.chunk(chunks=4, dim=-1)
 x.split(4, -1), torch.split(x, [1, 5], dim=1), x.split_with_sizes(split_sizes=[2, 4], dim=-1)
 x.unbind(-1), torch.stack([x, y], -1), torch.stack(tensors=[x.sum(1), y[:, 0]], dim=1)
-torch.cat([x, m, y[:, :1]], -1), torch.concat([x, y], dim=1) * torch.concatenate([p[:, 1:], y, x[:, :1]], axis=1)
+torch.cat([x, m, y[:, :1]], -1)
+torch.concat([x, y], dim=1) * torch.concatenate([p[:, 1:], y, x[:, :1]], axis=1)
 x.unsqueeze(dim=2).squeeze(dim=2), x[:, :1].expand(-1, 9).sum(-1), x[:, :1].expand_as(other=y)
 x.expand(size=(2, 5, 6)), torch.broadcast_to(x, (2, 5, 6)), torch.broadcast_tensors(x[:, :1], y)
 F.pad(x, (1, 2), value=0.5), F.pad(x, (0, 1)).sum(-1), x.new_full((6,), 0.3) * x, x.new_ones(5, 6)
 x.new_zeros((5,)), torch.full_like(x, 0.3), torch.full_like(i, 2.7) * x, torch.zeros_like(x.sum(1))
 x.float(), x.double() * 2, x.half(), x.bfloat16(), (x * 3).long(), (x * 3).int() * y, x.bool()
 x.to(torch.float32), m.to(x), m.type_as(x), x.type(torch.float32), x.contiguous().cpu() * 2
-x * x.size(1) / x.numel() * len(x) * x.size()[0] * x.ndim * x.is_complex() * torch.is_floating_point(x)
+x * x.size(1) / x.numel() * len(x) * x.size()[0] * x.ndim * x.is_complex()
 (x * 2).add_(y).relu_().mul_(3), F.relu(x * 2, inplace=True), (x > 0).__iand__(m), (x * 2).pow_(2)
 """
 CASES = [
@@ -67,7 +69,9 @@ CASES = [
 
 
 def function(code):
-    return eval(f"lambda x, y, p, m, k, i: ({code})", globals())
+    return eval(
+        f"lambda x, y, p, m, k, i: ({code})", {"F": functional, "math": math, "torch": torch}
+    )
 
 
 def inputs(dtype=F64):
@@ -115,7 +119,9 @@ EDGES = torch.tensor([0.0, 1, -1, 3, 6, 1e-5, -1000, math.inf, -math.inf, math.n
 )
 def test_pairs_of_special_values(name):
     call, both = getattr(torch, name), (EDGES[:, None], EDGES)
-    torch.testing.assert_close(hm.fuse(call)(*both), call(*both), rtol=1e-14, atol=0, equal_nan=True)
+    torch.testing.assert_close(
+        hm.fuse(call)(*both), call(*both), rtol=1e-14, atol=0, equal_nan=True
+    )
 
 
 @pytest.mark.parametrize(

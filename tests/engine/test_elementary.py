@@ -36,7 +36,9 @@ SPECIAL = torch.cat([SPECIAL, -SPECIAL])
 
 def spread(count):
     """Numbers of both signs and all sizes, with more of them where the functions bend."""
-    sizes = [2 ** torch.empty(count, dtype=F64).uniform_(*ends) for ends in [(-1074, 1024), (-9, 10)]]
+    sizes = [
+        2 ** torch.empty(count, dtype=F64).uniform_(*ends) for ends in [(-1074, 1024), (-9, 10)]
+    ]
     x = torch.cat([*sizes, 1 + sizes[1] / 1e6, 1 - sizes[1] / 1e6])
     return x * (torch.randint(2, x.shape) * 2 - 1)
 
@@ -44,7 +46,9 @@ def spread(count):
 def worst_ulps(found, exact, *inputs):
     with mpmath.workprec(120):
         values = [exact(*map(mpmath.mpf, own)) for own in zip(*(x.tolist() for x in inputs))]
-        return max(abs(x - value) / math.ulp(float(value)) for x, value in zip(found.tolist(), values))
+        return max(
+            abs(x - value) / math.ulp(float(value)) for x, value in zip(found.tolist(), values)
+        )
 
 
 @pytest.mark.parametrize("name", sorted(set(FORMS) - {"atan2"}))

@@ -38,7 +38,9 @@ def guarded(monkeypatch):
 
         def empty_strided(self, shape, strides, dtype, device):
             buffers.append(torch.full((math.prod(shape) + 2 * MARGIN,), GUARD, dtype=dtype))
-            return torch.empty(0, dtype=dtype).set_(buffers[-1].untyped_storage(), MARGIN, shape, strides)
+            return torch.empty(0, dtype=dtype).set_(
+                buffers[-1].untyped_storage(), MARGIN, shape, strides
+            )
 
         def zeros(self, *shape, dtype, device):
             return self.empty_strided(shape, torch.empty(shape).stride(), dtype, device).zero_()
@@ -80,7 +82,9 @@ def test_random_layouts_give_the_formula_rounded_once(case, seed, guarded):
     rows = rng.choices(sizes, k=rng.choice([0, 1, 1, 2, 2, 3]))
     dtypes = rng.choices(FLOATS, k=3) if rng.random() < 0.4 else [rng.choice(FLOATS)] * 3
     shapes = [*rows, n], [*some_of(rng, rows), n], some_of(rng, rows)
-    inputs = [scattered(rng, *own).requires_grad_(rng.random() < 0.8) for own in zip(shapes, dtypes)]
+    inputs = [
+        scattered(rng, *own).requires_grad_(rng.random() < 0.8) for own in zip(shapes, dtypes)
+    ]
     wide = [x.detach().double().requires_grad_(x.requires_grad) for x in inputs]
     inputs[0].requires_grad_(), wide[0].requires_grad_()
     actual, exact = fused(*inputs), formula(*wide)

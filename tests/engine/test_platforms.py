@@ -119,7 +119,9 @@ def test_where_no_kernel_can_be_built_one_warning_says_so(monkeypatch, fresh, fa
     ball, x = hm.PoincareBall(), normal(3, 5).requires_grad_()
     function = hm.fuse(ball.expmap0)
     first = function(x) if fault == "backward" else None
-    monkeypatch.setattr(*((kernels, "machine") if fault == "import" else (llvm, "parse_assembly")), fail)
+    monkeypatch.setattr(
+        *((kernels, "machine") if fault == "import" else (llvm, "parse_assembly")), fail
+    )
     with pytest.warns(RuntimeWarning, match="cannot build kernels.*no luck") as caught:
         results = [function(x) if first is None else first]
         found = [torch.autograd.grad(results[0].sum(), x)]

@@ -160,7 +160,10 @@ def test_high_dimensions(model, dtype, misses):
 
 @pytest.mark.parametrize(
     ("name", "model"),
-    [*cases(DIFFERENTIATED, ["ball", "klein", "half-space"]), *product(DIFFERENTIATED, ["lorentz"])],
+    [
+        *cases(DIFFERENTIATED, ["ball", "klein", "half-space"]),
+        *product(DIFFERENTIATED, ["lorentz"]),
+    ],
 )
 @DTYPES
 def test_every_gradient_keeps_the_contract(name, model, dtype, device, misses):

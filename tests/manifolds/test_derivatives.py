@@ -37,7 +37,8 @@ def with_curvature(model, name):
 
 @pytest.mark.parametrize(
     ("name", "model", "route"),
-    [(*case, "kernel") for case in cases()] + [(*case, "tiles") for case in cases(ALL_PAIRS, MODELS)],
+    [(*case, "kernel") for case in cases()]
+    + [(*case, "tiles") for case in cases(ALL_PAIRS, MODELS)],
 )
 def test_gradients_match_finite_differences(name, model, route):
     """Forward mode takes the plain formula."""

@@ -24,10 +24,10 @@ class Slot(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Rows at one stride. Lanes from ``count`` on hold garbage, and touch no tensor."""
+    """Rows at one stride. Lanes from ``filled`` on hold garbage, and touch no tensor."""
 
     lanes: int
-    count: str
+    filled: str
 
 
 class Access:
@@ -119,11 +119,11 @@ class Access:
         """Where the columns lie without a gap, and how many rows must be copied for that."""
         code = self.code
         if count == 1 and self.slot.column_step == 1 < self.slot.width:
-            return copy, self.block.count
+            return copy, self.block.filled
         dense = code.let(f"icmp eq i64 {self.row_stride}, {count * self.size}")
-        full = code.let(f"icmp eq i64 {self.block.count}, {self.block.lanes}")
+        full = code.let(f"icmp eq i64 {self.block.filled}, {self.block.lanes}")
         both = code.let(f"and i1 {dense}, {full}")
-        rows = code.let(f"select i1 {both}, i64 0, i64 {self.block.count}")
+        rows = code.let(f"select i1 {both}, i64 0, i64 {self.block.filled}")
         return code.let(f"select i1 {both}, i8* {address}, i8* {copy}"), rows
 
     def _copy(
@@ -155,7 +155,7 @@ class Access:
 
     def _add_up(self, address: str, value: str) -> None:
         code, lanes = self.code, self.block.lanes
-        count = code.splat(lanes, code.let(f"trunc i64 {self.block.count} to i32"), "i32")
+        count = code.splat(lanes, code.let(f"trunc i64 {self.block.filled} to i32"), "i32")
         real = code.let(f"icmp slt {vector(lanes, 'i32')} {listed(range(lanes))}, {count}")
         value = code.primitive("where", lanes, real, value, filled(lanes, 0))
         if not self.slot.by_lane:

@@ -45,7 +45,7 @@ def schedule(rows: Sequence[Row]) -> Schedule:
     for node in order:
         levels[node] = max([levels[arg] for arg in node.args], default=0) + (node.op == "sum")
     passes: list[dict[int, Pass]] = [{} for _ in range(max(levels.values()) + 2)]
-    numbers, stores = defaultdict(list), []
+    numbers, stores = defaultdict(list), list[Store]()
 
     def pass_at(level: int, width: int) -> Pass:
         return passes[level].setdefault(width, Pass(width, [], []))

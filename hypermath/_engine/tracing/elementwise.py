@@ -92,7 +92,9 @@ def _compared(function: Callable[..., Node], x: Tensor, other: Any) -> Traced:
 
 
 def _bitwise(function: Callable[..., Node], *args: Any, **kwargs: Any) -> Traced:
-    if any(getattr(x, "dtype", type(x)) not in (torch.bool, bool) for x in (*args, *kwargs.values())):
+    if any(
+        getattr(x, "dtype", type(x)) not in (torch.bool, bool) for x in (*args, *kwargs.values())
+    ):
         raise TypeError("it must get booleans")
     return apply(function, *args, **kwargs)
 
@@ -305,8 +307,8 @@ _BITWISE = {
     "bitwise_xor __xor__ __rxor__": "logical_xor",
     "bitwise_not __invert__": "logical_not",
 }
-_PRIMITIVES = """abs sqrt round floor exp exp2 expm1 log log2 log10 log1p sinh cosh tanh asinh sigmoid
-sin cos erf erfc"""
+_PRIMITIVES = """abs sqrt round floor exp exp2 expm1 log log2 log10 log1p sinh cosh tanh asinh
+sigmoid sin cos erf erfc"""
 _SPECIAL = "exp2 expm1 log1p erf erfc"
 _KEEP_WHOLE = """add __radd__ sub subtract rsub __rsub__ mul multiply __rmul__ addcmul neg negative
 positive abs absolute square pow __rpow__ sign sgn round floor ceil trunc fix relu relu6 hardtanh

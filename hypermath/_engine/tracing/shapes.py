@@ -65,9 +65,7 @@ def _norm(x: Tensor, p: Any = 2, *args: Any, **options: Any) -> Tensor:
     return _vector_norm(x, p, *args, **options)
 
 
-def _normalize(
-    x: Tensor, p: float = 2, dim: int = 1, eps: float = 1e-12
-) -> Tensor:
+def _normalize(x: Tensor, p: float = 2, dim: int = 1, eps: float = 1e-12) -> Tensor:
     return x / _vector_norm(x, p, dim, True).clamp_min(eps)
 
 

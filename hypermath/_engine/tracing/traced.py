@@ -45,7 +45,7 @@ class Traced(Tensor):
 
     row: Row | None
     number: Node | None
-    trace: "Trace"
+    trace: "Trace"  # type: ignore[assignment]
     is_aliased: bool  # whether a change in place would show in another tensor
     _shape: torch.Size
     _dtype: torch.dtype
@@ -62,15 +62,15 @@ class Traced(Tensor):
             raise
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(cls, func: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override]
         """Some calls, such as ``torch.tensor``, pass the way above by, and would read no value."""
         raise NotRowWiseError(_REFUSAL, call=str(func))
 
     # What a function may ask. Answering here is quicker than by the way above.
 
-    shape = property(lambda self: self._shape)  # type: ignore[assignment]
-    dtype = property(lambda self: self._dtype)  # type: ignore[assignment]
-    ndim = property(lambda self: len(self._shape))  # type: ignore[assignment]
+    shape = property(lambda self: self._shape)
+    dtype = property(lambda self: self._dtype)
+    ndim = property(lambda self: len(self._shape))
     device, layout = _NOTHING.device, _NOTHING.layout
     is_cpu, is_cuda, is_meta, is_sparse, requires_grad = True, False, False, False, False
 
@@ -80,7 +80,7 @@ class Traced(Tensor):
     def is_floating_point(self) -> bool:
         return self._dtype.is_floating_point
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"Traced(shape={tuple(self._shape)}, dtype={self._dtype})"
 
 
@@ -163,7 +163,7 @@ class Trace:
         if dtype.is_complex:
             raise NotRowWiseError("cannot be fused with complex numbers")
         if math.prod(shape) == 1 and not self.in_formula:  # the two readings are then the same
-            row, number = row or single(number), number or row[0].node  # type: ignore[arg-type,index]
+            row, number = row or single(number), number or row[0].node  # type: ignore[arg-type]
         if row == () and number is None:
             number = constant(0)  # no entry shows it
         x = _NOTHING.as_subclass(Traced)
