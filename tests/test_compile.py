@@ -119,7 +119,9 @@ def test_an_operation_is_one_operator_each_way(name, model):
     compiled = torch.compile(getattr(manifold, name), backend=backend, fullgraph=True)
     compiled(*inputs).sum().backward()
     for (graph,), own in ((backend.fw_graphs, "kernel"), (backend.bw_graphs, "kernel_backward")):
-        calls = [node.target for node in graph.graph.nodes if node.op == "call_function"]
+        nodes = [node for node in graph.graph.nodes if node.op == "call_function"]
+        # A result without axes is c, on its way out of the manifold's state.
+        calls = [node.target for node in nodes if getattr(node.meta["val"], "ndim", 1)]
         assert [call.name() for call in calls if call is not getitem] == [f"hypermath::{own}"]
 
 

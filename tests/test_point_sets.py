@@ -153,3 +153,10 @@ def test_far_points_and_a_group_of_stopped_outliers_are_taken(manifold):
     x = manifold.from_euclidean(torch.cat([rows, 300 * rows[:1], 400 * rows[:1]]))
     labels = hm.cluster.KMeans(5, manifold, 0, n_init=1).fit_predict(x)
     assert not torch.isin(labels[30:], labels[:30]).any()
+
+
+@pytest.mark.parametrize("size", [1e-10, 1e-15, 1e-30])
+def test_by_the_origin_horospheres_are_flat(size):
+    x, direction = torch.tensor(ROWS) * size, torch.eye(3, dtype=torch.float64)[:1]
+    found = hm.decomposition.horospherical_projection(x, direction, hm.PoincareBall())
+    np.testing.assert_allclose(found / size, ROWS[:, :1], atol=1e-7)

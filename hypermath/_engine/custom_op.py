@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core import torch_private
 from . import kernels, recompute
 from .formula import FORMULAS, Job, program_of
 from .program.batch import BatchProgram
@@ -44,7 +45,7 @@ def _as_promised(x: Tensor, models: Sequence[Tensor], given: Sequence[Tensor]) -
     steps = zip(x.shape, x.stride(), promised.stride())
     fits = all(size == 1 or own == wanted for size, own, wanted in steps)
     if fits and not any(x.data_ptr() == own.data_ptr() for own in given):
-        return x.as_strided(x.shape, promised.stride())
+        return x.as_strided(x.shape, promised.stride()).detach()
     return promised.copy_(x)
 
 
@@ -82,7 +83,7 @@ def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
 
 def _differentiate(ctx: Any, grads: list[Tensor]) -> tuple[Any, ...]:
     tensors, needed = ctx.saved_tensors, ctx.needed
-    if torch.is_grad_enabled():
+    if torch.is_grad_enabled() or any(map(torch_private.is_batched_gradient, grads)):
         found = recompute.gradients(lambda *own: _plain(ctx.names, *own), tensors, needed, *grads)
     else:
         given = iter(torch.ops.hypermath.kernel_backward(*ctx.names, tensors, needed, grads))

@@ -33,9 +33,8 @@ class Pairs(NamedTuple):
         return _Tiled.apply(self, *tensors)
 
     def entries(self, *tensors: Tensor) -> Tensor:
-        return self.function(
-            tensors[: self.first_column], tensors[self.first_column : -1], tensors[-1]
-        )
+        first = self.first_column
+        return self.function(tensors[:first], tensors[first:-1], tensors[-1])
 
     def whole(self, *tensors: Tensor) -> Tensor:
         result = self.entries(*tensors)
@@ -70,9 +69,8 @@ class _Tile(NamedTuple):
         return self.pairs.symmetric and self.rows != self.columns
 
     def cut(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        parts = [self.rows] * self.pairs.first_column + [self.columns] * (
-            len(tensors) - 1 - self.pairs.first_column
-        )
+        first = self.pairs.first_column
+        parts = [self.rows] * first + [self.columns] * (len(tensors) - 1 - first)
         return [*(x[..., part, :] for x, part in zip(tensors, parts)), tensors[-1]]
 
     def entries(self, *tensors: Tensor) -> Tensor:

@@ -58,7 +58,9 @@ def along_horospheres(x: Tensor, directions: Tensor) -> Tensor:
         return along
     m = _lag(along, rest)
     if count == 1:
-        return (1 / m - m) / 2
+        square = rest + along * along  # near the origin, 1 - m would cancel
+        lead = torch.where(square < 1, along - square / (1 + time_of(square)), 1 - m)
+        return lead * (1 + 1 / m) / 2
     square = m * m + (count - 1) * rest
     total = m.abs() + square.masked_fill(square == 0, 1).sqrt()
     return along - torch.where(m >= 0, rest / total, total / (count - 1))

@@ -3,8 +3,8 @@
 import sys
 import traceback
 from collections.abc import Callable
-from functools import reduce, update_wrapper
-from types import FunctionType, MethodType
+from functools import reduce, update_wrapper, wraps
+from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 from torch import nn
@@ -48,12 +48,18 @@ class _Fused:
         update_wrapper(self, function, updated=())
         self._function, self._fuser = function, fusing.Fuser()
 
+        @wraps(function, updated=())
+        def method(*args: Any, **kwargs: Any) -> Any:  # the compiler binds only true functions
+            return self(*args, **kwargs)
+
+        self._method = method
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _run(self._fuser, self._function, args, kwargs)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         binds = instance is not None and isinstance(self._function, FunctionType | _Fused)
-        return MethodType(self, instance) if binds else self
+        return self._method.__get__(instance) if binds else self
 
     def __reduce__(self) -> Any:
         name = getattr(self, "__qualname__", "")
@@ -96,5 +102,6 @@ def _called_by_the_user(error: Exception) -> str | None:
         if not module.startswith(("hypermath.", "torch.")):
             name = None
         elif name is None and module.startswith("hypermath.") and "._engine" not in module:
-            name = frame.f_code.co_qualname if module != __name__ else None
+            own = frame.f_code.co_qualname
+            name = None if module == __name__ or "<locals>" in own else own
     return name

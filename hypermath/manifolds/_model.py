@@ -37,22 +37,16 @@ class Model(Curved, RiemannianManifold):
         valid = self._is_plainly_valid(op, arguments)
         return self._compute(op, arguments if valid else self._checked(op, arguments), keepdim)
 
-    def _compute(
-        self,
-        op: Op,
-        tensors: Sequence[Tensor],
-        keepdim: bool = True,
-        dtype: torch.dtype | None = None,
-    ) -> Tensor:
-        """The result of checked arguments, rounded once to their dtype or to the given one."""
-        dtype = dtype or result_dtype(*tensors[: len(op.vectors)])
+    def _compute(self, op: Op, tensors: Sequence[Tensor], keepdim: bool = True) -> Tensor:
+        """The result of checked arguments, rounded once to their dtype."""
+        dtype = result_dtype(*tensors[: len(op.vectors)])
         options = op.name, self._chart.name, self.store_time
         if op.row_wise:
             return OPERATION(options, dtype, (*tensors, self.c), keepdim)
         if op.around_product is not None:
-            (before, after), (m, x) = op.around_product, tensors
-            features = self._compute(before, [x], dtype=wide_dtype(x.device))
-            return self._compute(after, [product(m, features)], dtype=dtype)
+            (before, after), (m, x), c = op.around_product, tensors, self.c
+            features = OPERATION((before.name, *options[1:]), wide_dtype(x.device), (x, c))
+            return OPERATION((after.name, *options[1:]), dtype, (product(m, features), c))
         if op.pairs_of is not None:
             x, y, *numbers = (*tensors, tensors[0]) if len(tensors) == 1 else tensors
             pairs = AllPairs(op.pairs_of, *options[1:], dtype, symmetric=len(tensors) == 1)

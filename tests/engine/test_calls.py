@@ -15,7 +15,7 @@ from .support import BF16, F16, F32, F64, agrees, normal
 # x and y have the shape (5, 6) and p lies in (0, 1). m and k are masks, and i holds integers.
 UNARY = """abs absolute neg negative positive square reciprocal rsqrt sqrt sign sgn ceil floor round
 trunc fix exp exp2 expm1 log log2 log10 log1p sinh cosh tanh asinh arcsinh atanh arctanh sin cos tan
-atan arctan asin arcsin acos arccos sigmoid logit erf erfc relu deg2rad rad2deg isnan isinf isfinite
+atan arctan asin arcsin acos arccos sigmoid erf erfc relu deg2rad rad2deg isnan isinf isfinite
 signbit logical_not nan_to_num clone detach zeros_like ones_like"""
 BINARY = """add sub subtract rsub mul multiply div divide true_divide hypot atan2 arctan2 copysign
 logaddexp maximum minimum max min gt greater ge greater_equal lt less le less_equal eq ne not_equal
@@ -33,7 +33,7 @@ torch.special.erfc(x), torch.special.exp2(x), torch.special.expm1(x), torch.spec
 x.clamp(-0.3, 0.4), x.clip(max=p), x.clamp(min=y, max=p), x.clamp_min(min=0.1), x.clamp_max(max=p)
 F.threshold(x, 0.2, 3.0), torch.threshold(x, threshold=0.2, value=3.0)
 F.gelu(x, approximate='tanh'), torch.linalg.vecdot(x, y), torch.is_floating_point(x) * x
-F.softplus(x, beta=3, threshold=2), F.elu(x, alpha=0.3), F.celu(x, 0.3), F.leaky_relu(x, 0.3)
+F.softplus(x, beta=3, threshold=2), F.elu(x, alpha=0.3), F.celu(x, 0.5), F.leaky_relu(x, 0.3)
 F.dropout(x, training=False) * 2, F.dropout(x, 0.0) * 2, F.hardtanh(x, -0.2, 0.3)
 torch.where(m, x, y), torch.where(m, input=x, other=0.5), torch.where(condition=m, input=x, other=y)
 x.where(m, other=y), x.masked_fill(mask=m, value=-math.inf), x * m, torch.where(m, 1.5, 2.5)
@@ -41,11 +41,12 @@ m & k, m | k, m ^ k, ~m, True & m, False | m, True ^ m, m + k, m * k, m.masked_f
 m.bitwise_and(k), m.bitwise_or(other=k), m.bitwise_xor(k), m.bitwise_not(), torch.max(m, k)
 i + 1, 2 - i, i * m, m + 1, i / 2, i * 0.5, i ** 2, 2 ** i.abs(), -i, i.clamp(0, 2), i.exp(), i * x
 torch.where(m, 1, 0), torch.where(m, i, 7), i.int() * 2, i.masked_fill(m, 3), i.relu(), i.round()
-x.sum(-1), x.sum(axis=1, keepdims=True), x.mean(dim=[-1]), m.sum(-1), x.sum(-1, dtype=torch.int64)
+x.sum(-1), x.sum(axis=1, keepdims=True), x.mean(dim=[-1]), m.sum(-1)
+x.detach().sum(-1, dtype=torch.int64), torch.logit(input=p)
 x.norm(dim=-1), x.norm(p=1, dim=1, keepdim=True), torch.norm(input=x, dim=-1), m.any(-1), m.all(1)
 torch.linalg.norm(x, dim=-1), torch.linalg.vector_norm(x=x, ord=1, dim=-1)
 F.normalize(x), F.normalize(x, p=1, dim=-1), F.cosine_similarity(x, y), x.mean(-1, True).squeeze()
-x[..., 0], x[:, -1], x[..., 1:], x[:, -4:-1], x[..., 2:2], x[..., None], x.sum(1)[:, None] * y
+x[..., 0], x[:, -1], x[..., 1:], x[:, -4:-1], x[..., 2:2].detach(), x[..., None], x.sum(1)[:, None] * y
 x.narrow(dim=-1, start=-5, length=2), x.select(dim=1, index=2), x.chunk(chunks=4, dim=-1)
 x.split(4, -1), torch.split(x, [1, 5], dim=1), x.split_with_sizes(split_sizes=[2, 4], dim=-1)
 x.unbind(-1), torch.stack([x, y], -1), torch.stack(tensors=[x.sum(1), y[:, 0]], dim=1)
@@ -58,7 +59,7 @@ x.new_zeros((5,)), torch.full_like(x, 0.3), torch.full_like(i, 2.7) * x, torch.z
 x.float(), x.double() * 2, x.half(), x.bfloat16(), (x * 3).long(), (x * 3).int() * y, x.bool()
 x.to(torch.float32), m.to(x), m.type_as(x), x.type(torch.float32), x.contiguous().cpu() * 2
 x * x.size(1) / x.numel() * len(x) * x.size()[0] * x.ndim * x.is_complex()
-(x * 2).add_(y).relu_().mul_(3), F.relu(x * 2, inplace=True), (x > 0).__iand__(m), (x * 2).pow_(2)
+(x * 2).add_(y).mul_(3).relu_(), F.relu(x * 2, inplace=True), (x > 0).__iand__(m), (x * 2).pow_(2)
 """
 CASES = [
     *(f"torch.{name}(input=x)" for name in UNARY.split()),
@@ -69,9 +70,7 @@ CASES = [
 
 
 def function(code):
-    return eval(
-        f"lambda x, y, p, m, k, i: ({code})", {"F": functional, "math": math, "torch": torch}
-    )
+    return eval(f"lambda x, y, p, m, k, i: ({code})", globals() | {"F": functional})
 
 
 def inputs(dtype=F64):

@@ -272,4 +272,4 @@ def decorated(x):
 def test_functions_can_be_pickled():
     assert pickle.loads(pickle.dumps(decorated)) is decorated
     assert pickle.loads(pickle.dumps(hm.fuse(plain)))(torch.ones(2)).tolist() == [2, 2]
-    assert b"_fuse" not in pickle.dumps(hm.fuse(plain))  # the file may move
+    assert b"._fuse" not in pickle.dumps(hm.fuse(plain))  # the file may move

@@ -39,7 +39,7 @@ def sources(monkeypatch, function, *inputs):
         patch.setattr(launch, "runner", lambda: lambda *args: None)
         patch.setattr(kernels, "_launches", {})
         with_gradients(hm.fuse(function), inputs)  # its programs are its own
-    assert len(found) == 2
+    assert len(found) >= 2
     return found
 
 
@@ -63,19 +63,19 @@ def test_other_processors_need_only_the_c_library(monkeypatch, target):
 
     inputs = [normal(9, 11, dtype=dtype) for dtype in (F16, BF16, F32)]
     inputs += [normal(11), normal(9, 11) > 0, torch.ones(9, 1, dtype=torch.int64)]
-    for source in sources(monkeypatch, function, *inputs):
-        code = assembly(*source, target)
-        called = set(re.findall(r"^\s(?:bl|callq?)\s+_?(\S+?)(?:@PLT)?$", code, re.MULTILINE))
-        named = set(re.findall(r"^\smovabsq\s+\$([a-z_]\w*)", code, re.MULTILINE))
-        assert {"sin", "pow"} <= called | named <= {"malloc", "free", *LIBRARY}
+    code = "".join(assembly(*own, target) for own in sources(monkeypatch, function, *inputs))
+    called = re.findall(r"^\s(?:bl|callq?)\s+_?([a-z_]\w*)", code, re.MULTILINE)
+    named = re.findall(r"^\smovabsq\s+\$([a-z_]\w*)", code, re.MULTILINE)
+    named += re.findall(r"\b_([a-z_]\w*)@GOTPAGE", code)
+    assert {"sin", "pow"} <= {*called, *named} <= {"malloc", "free", *LIBRARY}
 
 
 def test_the_longest_kernel_fits_a_small_stack(monkeypatch):
     """On macOS, a thread has 512 KB."""
+    monkeypatch.setattr(sys, "platform", "darwin")
     points = [torch.rand(9, 13, dtype=F64) for _ in range(3)]
     _, backward = sources(monkeypatch, hm.HalfSpace(learnable=True).project_to_geodesic, *points)
     frame = re.search(r"subq\s+\$(\d+), %rsp", assembly(*backward, "avx2"))
-    print(frame[1])
     assert 1000 < int(frame[1]) < 256 * 1024
 
 

@@ -2,6 +2,7 @@
 
 import math
 import struct
+import sys
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -111,7 +112,8 @@ class Launch:
         layout = _layout(ports, places, row_strides, adds, lanes, program.with_vectors)
         if layout not in program.kernels:
             source = partial(write, program, layout)
-            program.kernels[layout] = machine().build(source, nodes > 2 * _LONG)
+            hasty = nodes > 2 * _LONG and sys.platform == "linux"  # it needs a deep stack
+            program.kernels[layout] = machine().build(source, hasty)
         in_run = -(-run // layout.lanes)
         blocks = in_run * math.prod(size for size, _ in outer)
         work *= lanes

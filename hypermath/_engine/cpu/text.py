@@ -242,9 +242,9 @@ class Function:
             )
         if dtype == torch.float32:
             return self._cast("fptrunc", lanes, value, "double", "float")
-        # The way leads through float32. Its last bit notes any that are dropped, so that a number
-        # just beside a tie is not rounded onto it.
-        dropped = (1 << 29) - 1
+        # The way leads through float32, with 12 bits. The last notes any that are dropped, so that
+        # a number just beside a tie is not rounded onto it.
+        dropped = (1 << 40) - 1
         bits = self._cast("bitcast", lanes, value, "double", "i64")
         carry = self._bits(
             "add", lanes, "i64", self._bits("and", lanes, "i64", bits, dropped), dropped

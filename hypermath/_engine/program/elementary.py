@@ -30,7 +30,7 @@ def _small_expm1(r: Node) -> Node:
 
 def _split_exp(x: Node) -> tuple[Node, Node]:
     """k and p, with exp(x) = 2^k (1 + p)."""
-    x = at_least(at_most(x, 720), -760)
+    x = at_least(at_most(x, 710.6), -760)
     k = make("round", x * (1 / _LN2))
     return k, _small_expm1(fma(k, -_LN2_REST, fma(k, -_LN2, x)))
 
@@ -52,21 +52,26 @@ def _exp2(x: Node) -> Node:
     return _scaled(k, _small_expm1((x - k) * _LN2))
 
 
-def _expm1(x: Node) -> Node:
+def _half_expm1(x: Node) -> Node:
+    """Finite as long as sinh is."""
     k, p = _split_exp(x)
-    half = make("pow2", at_least(at_most(k, 1024), -100) - 1)
-    return fma(p, half, half - 0.5) * 2
+    quarter = make("pow2", at_least(k, -100) - 2)
+    return fma(p, quarter, quarter - 0.25) * 2
+
+
+def _expm1(x: Node) -> Node:
+    return _half_expm1(x) * 2
 
 
 def _sinh(x: Node) -> Node:
-    rise = _expm1(abs(x))
+    rise = _half_expm1(abs(x))
     bounded = at_most(rise, 1e300)
-    return make("copysign", (rise + bounded / (bounded + 1)) * 0.5, x)
+    return make("copysign", rise + bounded / fma(bounded, 2, 1), x)
 
 
 def _cosh(x: Node) -> Node:
-    growth = _expm1(abs(x)) + 1
-    return (growth + 1 / growth) * 0.5
+    growth = _half_expm1(abs(x)) + 0.5
+    return growth + 0.25 / growth
 
 
 def _tanh(x: Node) -> Node:
@@ -136,6 +141,8 @@ def _atan2(y: Node, x: Node) -> Node:
     """Turn the point into the first octant, and then to within π/8 of the axis."""
     steep = abs(y) > abs(x)
     low, high = where(steep, abs(x), abs(y)), where(steep, abs(y), abs(x))
+    scale = where(high > 1e300, 0.5, where(high < 1e-300, 2.0**64, 1))
+    low, high = low * scale, high * scale
     turned = low > high * math.tan(math.pi / 8)
     t = where(turned, low - high, low) / where(turned, low + high, high)
     t = where(make("eq", low, high), 0, t)  # also for two zeros, and two infinities

@@ -241,7 +241,7 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / sqrt(x),
     "hypot": _hypot,
-    "sign sgn": lambda x: where(x > 0, 1, where(x < 0, -1, 0)),
+    "sign sgn": lambda x: make("copysign", where(abs(x) > 0, 1, 0), x),
     "ceil": lambda x: -make("floor", -x),
     "trunc fix": lambda x: make("copysign", make("floor", abs(x)), x),
     "copysign": lambda x, other: make("copysign", x, other),
