@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .._core import modes
 from .._core.dtypes import cast, product_dtype, wide_dtype, widen
+from .._core.products import wide_product
 from .._core.scalars import root, with_value
 from .._engine import kernels
 from .._engine.algebra import Algebra
@@ -106,7 +107,7 @@ class AllPairs(NamedTuple):
     def _entries(self, noise: float | None, rows: Side, columns: Side, c: Tensor) -> Tensor:
         (_, u, *numbers), (_, v, yy) = rows, columns
         given = (
-            (u @ v.mT).unsqueeze(-1),
+            wide_product(u, v.mT, self.dtype).unsqueeze(-1),
             yy.unsqueeze(-3),
             *(own.unsqueeze(-2) for own in numbers),
             c,

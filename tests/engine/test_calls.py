@@ -46,7 +46,8 @@ x.detach().sum(-1, dtype=torch.int64), torch.logit(input=p)
 x.norm(dim=-1), x.norm(p=1, dim=1, keepdim=True), torch.norm(input=x, dim=-1), m.any(-1), m.all(1)
 torch.linalg.norm(x, dim=-1), torch.linalg.vector_norm(x=x, ord=1, dim=-1)
 F.normalize(x), F.normalize(x, p=1, dim=-1), F.cosine_similarity(x, y), x.mean(-1, True).squeeze()
-x[..., 0], x[:, -1], x[..., 1:], x[:, -4:-1], x[..., 2:2].detach(), x[..., None], x.sum(1)[:, None] * y
+x[..., 0], x[:, -1], x[..., 1:], x[:, -4:-1], x[..., 2:2].detach(), x[..., None]
+x.sum(1)[:, None] * y
 x.narrow(dim=-1, start=-5, length=2), x.select(dim=1, index=2), x.chunk(chunks=4, dim=-1)
 x.split(4, -1), torch.split(x, [1, 5], dim=1), x.split_with_sizes(split_sizes=[2, 4], dim=-1)
 x.unbind(-1), torch.stack([x, y], -1), torch.stack(tensors=[x.sum(1), y[:, 0]], dim=1)
