@@ -9,6 +9,7 @@ from hypothesis import settings
 
 import hypermath as hm
 
+from .interpreter import interpret
 from .routes import small_is_large
 from .support import HYPERBOLIC
 
@@ -20,7 +21,13 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 
 
+def pytest_configure(config):
+    if config.getoption("--triton"):
+        interpret()
+
+
 def pytest_addoption(parser):
+    parser.addoption("--triton", action="store_true", help="run the GPU's kernels, interpreted")
     parser.addoption("--seed", type=int, default=0, help="of the accuracy tests and the NaN sweep")
     parser.addoption("--floors", type=float, default=16, help="the limit for float64")
     parser.addoption("--whole-grid", action="store_true", help="leave out no accuracy case")

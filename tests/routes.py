@@ -6,8 +6,7 @@ from contextlib import contextmanager
 import pytest
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from hypermath._engine import tiles
-from hypermath._engine.cpu.launch import Launch
+from hypermath._engine import kernels, tiles
 from hypermath.manifolds import _pairs
 
 
@@ -25,14 +24,15 @@ def small_is_large(enabled=True):
 @contextmanager
 def kernels_run():
     """The program of each kernel that has run. It watches the call, and not the choice."""
-    run, call = [], Launch.__call__
+    backend = kernels.BACKENDS["cpu"]
+    run, call = [], backend.__call__
 
     def watched(launch, *rest):
         run.append(launch.program)
         return call(launch, *rest)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Launch, "__call__", watched)
+        patch.setattr(backend, "__call__", watched)
         yield run
 
 

@@ -113,7 +113,7 @@ def records_kernels(*tensors: Tensor) -> bool:
     """Whether calls are recorded by something that can take a kernel as one of them."""
     if not (is_merely_compiled() or allows_custom_backward(*tensors)):
         return False
-    return all(x.is_cpu and type(x) in (Tensor, torch.nn.Parameter) for x in tensors)
+    return all(type(x) in (Tensor, torch.nn.Parameter) for x in tensors)
 
 
 def is_merely_compiled() -> bool:

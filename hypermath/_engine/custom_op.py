@@ -71,8 +71,8 @@ def _backward(*arguments: Any) -> list[Tensor]:
 
 
 def _fake_backward(*arguments: Any) -> list[Tensor]:
-    tensors, needed, _ = arguments[-3:]
-    return [_empty(x, [x]) for x, need in zip(tensors, needed) if need]
+    tensors, needed, grads = arguments[-3:]
+    return [_empty(x.to(grads[0].device), [x]) for x, need in zip(tensors, needed) if need]
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
@@ -91,8 +91,9 @@ def _differentiate(ctx: Any, grads: list[Tensor]) -> tuple[Any, ...]:
     return *[None] * len(ctx.names), found
 
 
-_library.impl("kernel", _forward, "CPU")
-_library.impl("kernel_backward", _backward, "CPU")
+for _key in ("CPU", "CUDA"):
+    _library.impl("kernel", _forward, _key)
+    _library.impl("kernel_backward", _backward, _key)
 torch.library.register_fake("hypermath::kernel", _fake_forward, lib=_library)
 torch.library.register_fake("hypermath::kernel_backward", _fake_backward, lib=_library)
 torch.library.register_autograd(

@@ -69,7 +69,7 @@ class Formula:
                 return kernels.run(launch, tensors)[: len(launch.program.results)]
         elif modes.tracing.trace is not None:
             return self._inlined(options, dtype, tensors, form)
-        elif modes.records_kernels(*tensors):
+        elif kernels.are_recorded(*tensors):
             return torch.ops.hypermath.kernel(self.name, f"{options}", dtype, form, tensors)
         return self.plain(options, dtype, tensors, form)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .._core.devices import device_of
 from .._core.torch_private import tree_flatten, tree_unflatten
 from . import kernels
 from .program.lowering import Digits
@@ -43,7 +44,7 @@ class Fuser:
         tensors = [x for x in given if isinstance(x, Tensor)]
         if not (tensors and kernels.are_used(*tensors)):
             return function(*args, **kwargs)
-        trace = Trace(self._inlined)
+        trace = Trace(self._inlined, device_of(tensors))
         args, kwargs = tree_unflatten(
             [trace.of(x) if isinstance(x, Tensor) else x for x in given], layout
         )
@@ -63,7 +64,9 @@ class Fuser:
         rows = tuple(single(x.number) if x.number else x.row or () for x in wanted)
         reads = self._reads.get(rows) or self._reads.setdefault(rows, _reads(rows))
         # A constant reads nothing, but a kernel needs an operand.
-        tensors = [trace.tensors[k // 2] for k in reads.operands] or [torch.zeros((), device="cpu")]
+        tensors = [trace.tensors[k // 2] for k in reads.operands] or [
+            torch.zeros((), device=trace.device)
+        ]
         operands = tuple(map(_port, tensors, reads.operands or [1]))
         results = tuple(Port(x.dtype, width_of(row), not x.number) for x, row in zip(wanted, rows))
         key = operands, results, Digits.of([x.dtype for x in wanted], trace.doubled)

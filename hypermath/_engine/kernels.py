@@ -1,17 +1,17 @@
 """Run a traced program as kernels, under autograd."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from .._core import modes
-from .._core.torch_private import dispatch_modes
-from .._core.warning import warn_caller
-from .cpu.launch import Launch, is_plain
-from .cpu.machine import BuildError, machine
+from .._core import modes, torch_private
+from .._core.devices import device_of, is_host_number
+from .cpu.launch import CpuLaunch
+from .failures import NoKernelError
+from .gpu.launch import GpuLaunch, has_triton
+from .launch import Launch, is_plain
 from .program.batch import BatchProgram
 from .program.program import Program
 
@@ -25,34 +25,29 @@ class Runner(Protocol):
     def __call__(self, tensors: Sequence[Tensor], /) -> list[Tensor]: ...
 
 
+BACKENDS: dict[str, type[Launch]] = {"cpu": CpuLaunch, "cuda": GpuLaunch}
+
 _MOST_LAUNCHES = 4096
 _launches: dict[Hashable, Runner | None] = {}
-_failures: list[str] = []
 
 
-def can_build() -> bool:
-    return not _failures and _has_machine()
-
-
-@cache
-def _has_machine() -> bool:
-    try:
-        machine()
-    except (ImportError, OSError, RuntimeError) as error:
-        _give_up(error)
-    return not _failures
-
-
-def _give_up(error: Exception) -> None:
-    _failures.append(str(error))
-    warn_caller(
-        f"hypermath cannot build kernels here ({error}), and runs its formulas as tensor code, "
-        "which is slower; set HYPERMATH_KERNELS=0 to choose that without this warning"
-    )
+def _backend(tensors: Sequence[Tensor]) -> type[Launch] | None:
+    device = device_of(tensors)
+    if all(is_plain(x) and (x.device == device or is_host_number(x)) for x in tensors):
+        backend = BACKENDS.get(device.type)
+        return backend if backend and backend.can_build() else None
+    return None
 
 
 def are_used(*tensors: Tensor) -> bool:
-    return modes.runs_kernels(*tensors) and all(map(is_plain, tensors)) and can_build()
+    return modes.runs_kernels(*tensors) and _backend(tensors) is not None
+
+
+def are_recorded(*tensors: Tensor) -> bool:
+    """Whether something that records calls can take the kernel for these tensors as one call."""
+    return modes.records_kernels(*tensors) and all(
+        x.is_cpu or (x.is_cuda and has_triton()) for x in tensors
+    )
 
 
 def launch_of(
@@ -61,19 +56,20 @@ def launch_of(
     """For a program, or for what ``trace(job, tensors)`` makes one of. None if no kernel suits."""
     key: tuple[Hashable, ...] = (job,)
     for x in tensors:
-        key += type(x), x.is_cpu, x.dtype, x.shape, x.stride()
+        key += type(x), x.is_cpu or x.device, x.dtype, x.shape, x.stride()
     try:
         return _launches[key]
     except KeyError:
         pass
     launch: Runner | None = None
-    if all(map(is_plain, tensors)) and can_build():
+    if backend := _backend(tensors):
         program: Any = job if trace is None else trace(job, tensors)
         try:
             is_batch = isinstance(program, BatchProgram)
-            launch = Steps(program) if is_batch else Launch(program, tensors)
-        except BuildError as error:
-            _give_up(error)
+            launch = Steps(program) if is_batch else backend(program, tensors)
+        except NoKernelError as error:
+            if error.for_now:
+                return None
     if len(_launches) >= _MOST_LAUNCHES:
         _launches.clear()
     _launches[key] = launch
@@ -137,7 +133,7 @@ class _Kernel(torch.autograd.Function):
             gradient = ctx.program.gradient(ctx.needs_input_grad[1:], unused)
             grads = tuple(grad for grad in grads if grad is not None)
         given = ctx.saved_tensors + grads
-        plain = dispatch_modes() or any(map(modes.needs_plain_backward, grads))
+        plain = torch_private.dispatch_modes() or any(map(modes.needs_plain_backward, grads))
         found = iter(gradient.replayed(*given) if plain else launched(gradient, given))
         return tuple([next(found) if need else None for need in ctx.needs_input_grad])
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath._engine import kernels
+from hypermath._engine import failures, kernels
 from hypermath._engine.cpu import launch
 from hypermath._engine.program.elementary import LIBRARY
 
@@ -33,6 +33,7 @@ def sources(monkeypatch, function, *inputs):
 
         def build(self, source, hasty):
             found.append((source("kernel"), hasty))
+            return 0
 
     with monkeypatch.context() as patch:
         patch.setattr(launch, "machine", Recorder)
@@ -105,10 +106,10 @@ def test_the_environment_can_turn_kernels_off():
 @pytest.fixture
 def fresh(monkeypatch):
     monkeypatch.setattr(kernels, "_launches", {})
-    monkeypatch.setattr(kernels, "_failures", [])
-    kernels._has_machine.cache_clear()
+    monkeypatch.setattr(failures, "reported", [])
+    launch.CpuLaunch.can_build.cache_clear()
     yield
-    kernels._has_machine.cache_clear()
+    launch.CpuLaunch.can_build.cache_clear()
 
 
 @pytest.mark.parametrize("fault", ["import", "forward", "backward"])
@@ -120,7 +121,7 @@ def test_where_no_kernel_can_be_built_one_warning_says_so(monkeypatch, fresh, fa
     function = hm.fuse(ball.expmap0)
     first = function(x) if fault == "backward" else None
     monkeypatch.setattr(
-        *((kernels, "machine") if fault == "import" else (llvm, "parse_assembly")), fail
+        *((launch, "machine") if fault == "import" else (llvm, "parse_assembly")), fail
     )
     with pytest.warns(RuntimeWarning, match="cannot build kernels.*no luck") as caught:
         results = [function(x) if first is None else first]

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -17,10 +16,6 @@ Runner = Callable[[int, int, int, int, bytes], object]
 
 _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_char_p)
 _lock = threading.Lock()
-
-
-class BuildError(RuntimeError):
-    """LLVM could not compile a kernel, or not load it."""
 
 
 class Machine:
@@ -55,12 +50,7 @@ class Machine:
 
         Hasty code takes a third of the time to build, and up to twice the time to run.
         """
-        try:
-            return self._built(source, self._hasty if hasty else self._careful)
-        except (OSError, RuntimeError) as error:
-            raise BuildError(error) from error
-
-    def _built(self, source: Callable[[str], str], target: Any) -> int:
+        target = self._hasty if hasty else self._careful
         with _lock:
             name = next(self._names)
             # In a context of its own, a module takes its constants along when it goes.

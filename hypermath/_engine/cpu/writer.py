@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ..launch import Walk
 from ..program.nodes import CONSTANT, VECTOR, Node, ordered
 from ..program.program import Program
 from ..program.schedule import Pass, Schedule, Store, worth_keeping
@@ -29,19 +30,12 @@ class Layout(NamedTuple):
     rows_in_lanes: bool
 
 
-class Walk(NamedTuple):
-    """The words of a context after its addresses. Strides are in bytes.
+_WALK = *Walk._fields, "outer_axes"
+"""The words of a context after its addresses.
 
-    The rows lie in runs of one stride, which are cut into blocks. A task is a range of blocks.
-    These words are followed by three strides for each slot: of a row, a column and a task. Last
-    come the outer axes that lead from run to run, fastest first, each as its size and its strides.
-    """
-
-    run: int
-    blocks_in_run: int
-    blocks: int
-    blocks_in_task: int
-    outer_axes: int
+They are followed by three strides in bytes for each slot: of a row, a column and a task. Last come
+the outer axes that lead from run to run, fastest first, each as its size and its strides.
+"""
 
 
 def write(program: Program, layout: Layout, name: str) -> str:
@@ -71,10 +65,10 @@ class _Writer:
 
     def function(self, name: str) -> str:
         code, count = self.code, len(self.layout.slots)
-        fixed = count + len(Walk._fields)
+        fixed = count + len(_WALK)
         words = [code.load("i64", code.at("%context", k, 8)) for k in range(fixed + 3 * count)]
         self.addresses = [code.let(f"inttoptr i64 {word} to i8*") for word in words[:count]]
-        self.walk = dict(zip(Walk._fields, words[count:]))
+        self.walk = dict(zip(_WALK, words[count:]))
         self.strides = [words[fixed + 3 * k : fixed + 3 * k + 3] for k in range(count)]
         self.outer_axes = code.at("%context", len(words), 8)
         for node in self.plan.shared:

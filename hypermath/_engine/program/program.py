@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..._core.devices import device_of, is_host_number
 from ..._core.dtypes import cast
 from .derive import gradients
 from .lowering import Digits, lowered, with_reciprocals
@@ -107,7 +108,8 @@ class Program:
 
     def replayed(self, *tensors: Tensor) -> list[Tensor]:
         """The results by torch's own calls."""
-        wide = [_with_axis(x, port).double() for x, port in zip(tensors, self.operands)]
+        device = device_of(tensors)
+        wide = [_widened(x, port, device) for x, port in zip(tensors, self.operands)]
         found = []
         for k, (x, port) in enumerate(zip(replay(self.rows, wide), self.results)):
             if self._has_no_rows(k):
@@ -122,5 +124,7 @@ class Program:
         return False
 
 
-def _with_axis(x: Tensor, port: Port) -> Tensor:
-    return x if port.has_axis else x.unsqueeze(-1)
+def _widened(x: Tensor, port: Port, device: torch.device) -> Tensor:
+    if is_host_number(x) and device.type != "cpu":  # it goes along with a call, and needs no copy
+        x = torch.zeros((), dtype=torch.float64, device=device) + x
+    return (x if port.has_axis else x.unsqueeze(-1)).double()

@@ -180,8 +180,8 @@ def _relabelled(x: Tensor, *targets: Any, **options: Any) -> Traced:
     given = [own.dtype if isinstance(own, Tensor) else own for own in (*targets, *options.values())]
     dtype = next((own for own in given if isinstance(own, torch.dtype)), x.dtype)
     devices = [torch.device(own) for own in given if isinstance(own, str | torch.device)]
-    if any(device.type != "cpu" for device in devices):
-        raise TypeError("it leaves the CPU")
+    if any(device.type != x.device.type for device in devices):
+        raise TypeError("it leaves the device")
     own = current_trace().of(x)
     if dtype == x.dtype and not options.get("copy"):
         return own
@@ -210,12 +210,13 @@ def _detach(x: Tensor) -> Traced:
 
 _CASTS = "float", "double", "half", "bfloat16", "int", "long"
 CALLS.update({name: partial(_relabelled, dtype=getattr(torch, name)) for name in _CASTS})
-CALLS.update(dict.fromkeys(["to", "type_as", "contiguous", "cpu"], _relabelled))
+CALLS.update(dict.fromkeys(["to", "type_as", "contiguous"], _relabelled))
 CALLS.update(dict.fromkeys(["cat", "concat", "concatenate"], _cat))
 CALLS.update(dict.fromkeys(["split", "split_with_sizes"], _split))
 CALLS.update(dict.fromkeys(["linalg_vector_norm", "linalg_norm"], _vector_norm))
 CALLS.update(
     type=_type,
+    cpu=lambda x: _relabelled(x, "cpu"),
     sum=_sum,
     cosine_similarity=_cosine_similarity,
     mean=_mean,

@@ -71,8 +71,10 @@ class Traced(Tensor):
     shape = property(lambda self: self._shape)
     dtype = property(lambda self: self._dtype)
     ndim = property(lambda self: len(self._shape))
-    device, layout = _NOTHING.device, _NOTHING.layout
-    is_cpu, is_cuda, is_meta, is_sparse, requires_grad = True, False, False, False, False
+    device = property(lambda self: self.trace.device)
+    is_cpu = property(lambda self: self.device.type == "cpu")
+    is_cuda = property(lambda self: self.device.type == "cuda")
+    layout, is_meta, is_sparse, requires_grad = _NOTHING.layout, False, False, False
 
     def dim(self) -> int:
         return len(self._shape)
@@ -119,7 +121,10 @@ class Trace:
     The k-th is read as operand 2k with its last axis as coordinates, and as 2k + 1 without.
     """
 
-    def __init__(self, inlined: dict[Any, Any] | None = None) -> None:
+    def __init__(
+        self, inlined: dict[Any, Any] | None = None, device: torch.device = _NOTHING.device
+    ) -> None:
+        self.device = device
         self.tensors: list[Tensor] = []
         self.inlined = {} if inlined is None else inlined  # the rows that formulas gave
         self.in_formula = False  # whose Python numbers, unlike a user's, are the same in each call

@@ -1,0 +1,123 @@
+"""Run a program on a CUDA device, on the current stream."""
+
+import hashlib
+import importlib.util
+import linecache
+import struct
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._core.devices import device_of, is_host_number
+from ..._core.torch_private import run_while_tracing
+from ..failures import NoKernelError
+from ..launch import Axis, Launch, Walk, addresses_of
+from .check import check
+from .writer import Layout, Slot, tile_width, write
+
+_TILE = 256  # numbers, of which each thread holds four
+_LONG = 3000  # nodes, beyond which Triton would compile for a minute
+
+
+@cache
+def _has_triton() -> bool:
+    return bool(torch.version.cuda and importlib.util.find_spec("triton"))
+
+
+@run_while_tracing
+def has_triton() -> bool:
+    return _has_triton()
+
+
+def jit(source: str, layout: Layout) -> Any:
+    import triton
+    from triton import language
+    from triton.language.extra import libdevice
+
+    # Triton reads a function's source, which Python looks for in this cache first.
+    name = f"<hypermath kernel {hashlib.sha256(source.encode()).hexdigest()[:16]}>"
+    linecache.cache[name] = len(source), None, source.splitlines(True), name
+    names: dict[str, Any] = {"__name__": __name__, "tl": language, "libdevice": libdevice}
+    exec(compile(source, name, "exec"), names)
+    return triton.jit(names["kernel"], do_not_specialize=layout.numbers())
+
+
+class GpuLaunch(Launch):
+    most_tasks, partial_bytes = 2048, 1 << 25
+    can_build = staticmethod(has_triton)
+
+    def _plan(
+        self, operands: Sequence[Tensor], axes: list[Axis], column_strides: list[int]
+    ) -> None:
+        program, first = self.program, len(operands)
+        if program.size[0] > _LONG:
+            raise NoKernelError
+        widths = [own.width for stage in program.schedule.stages for own in stage.passes]
+        wide = max(map(tile_width, widths), default=1)
+        rows = self._rows(axes[0][0], wide)
+        self.options = {"num_warps": max(1, rows * wide // 128), "enable_fp_fusion": False}
+        self.device, self.axes, self.column_strides = device_of(operands), axes, column_strides
+        self.walk, self.task_strides = self._share_out(axes, rows, 1)
+        slots = []
+        for k, (port, adds) in enumerate(zip(self.ports, self.adds)):
+            strides = [own[k] for _, own in axes]
+            on_host = k < first and is_host_number(operands[k])
+            repeated, fresh = adds and not strides[0], adds and not any(strides)
+            slots.append(Slot(port.dtype, on_host, adds, repeated, fresh))
+        self.overwrites &= not any(slot.on_host for slot in slots[: len(self.results)])
+        self.layout = Layout(tuple(slots), len(axes) - 1, rows, self.overwrites)
+        key = self.layout, self.device
+        if key not in program.kernels and self._is_capturing():
+            raise NoKernelError(for_now=True)  # the check would wait for the device
+        self.kernel = self._built(key, self._checked_kernel)
+
+    @staticmethod
+    def _rows(run: int, wide: int) -> int:
+        rows = max(8, _TILE // wide)
+        return min(rows, 16) if run <= 16 else rows  # as in a network's last, small images
+
+    def _is_capturing(self) -> bool:
+        return self.device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+
+    def _checked_kernel(self) -> Any:
+        self.kernel = jit(write(self.program, self.layout), self.layout)
+        check(self)
+        return self.kernel
+
+    def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
+        if addresses_of(operands, self.reaches) is None:
+            return self.program.replayed(*operands)
+        return self.run(operands)
+
+    def run(self, operands: Sequence[Tensor]) -> list[Tensor]:
+        results, first, device = [], len(operands), device_of(operands)
+        for k, own in enumerate(self.results):
+            if self.overwrites:
+                x = operands[k]
+            elif own.adds:
+                is_fresh = not self.is_empty and self.layout.slots[first + k].fresh
+                new = torch.empty if is_fresh else torch.zeros
+                x = new(own.copies, *own.shape, 1, dtype=torch.float64, device=device)
+            else:
+                x = torch.empty_strided(own.shape, own.strides, dtype=own.dtype, device=device)
+            results.append(x)
+        if not self.is_empty:
+            self.start([*operands, *results], self.walk, self.axes)
+        return self._finished(operands, results)
+
+    def start(self, tensors: Sequence[Tensor], walk: Walk, axes: Sequence[Axis]) -> None:
+        with torch.cuda.device(self.device.index if self.device.type == "cuda" else -1):
+            self.kernel[(walk.tasks(),)](*self.arguments(tensors, walk, axes), **self.options)
+
+    def arguments(self, tensors: Sequence[Tensor], walk: Walk, axes: Sequence[Axis]) -> list[Any]:
+        arguments: list[Any] = [*walk, *[size for size, _ in axes[1:]]]
+        for k, (x, slot) in enumerate(zip(tensors, self.layout.slots)):
+            if slot.on_host:
+                arguments += struct.unpack("q", struct.pack("d", x.item()))
+            else:
+                arguments += x, self.column_strides[k], self.task_strides[k]
+                arguments += [strides[k] for _, strides in axes]
+        return arguments
