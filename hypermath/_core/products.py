@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from . import modes
+from .dtypes import working_dtype
 
 _BITS = 50
 _MOST_PRODUCTS = 28  # where float64 runs at a 32nd or a 64th of the pace
@@ -19,6 +20,31 @@ def wide_product(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
     if a.is_cpu or dtype == torch.float64 or not modes.allows_custom_backward(a, b):
         return a @ b
     return SlicedProduct.apply(a, b) if _is_slow_at_float64(a.device) else a @ b
+
+
+def wide_linear(rows: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """:func:`wide_product` with ``weight.mT``, for a formula whose gradient does not cancel.
+
+    The two products of the backward pass are then taken as a result of ``dtype`` would have them.
+    """
+    is_wider = rows.dtype != working_dtype(dtype)
+    if is_wider and modes.needs_grad(rows, weight) and modes.allows_custom_backward(rows, weight):
+        return _WideLinear.apply(rows, weight, dtype)
+    return wide_product(rows, weight.mT, dtype)
+
+
+class _WideLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return wide_product(rows, weight.mT, dtype)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        (rows, weight), (for_rows, for_weight, _) = ctx.saved_tensors, ctx.needs_input_grad
+        if not (modes.needs_plain_backward(grad) or modes.is_autocast(grad.device)):
+            grad, rows, weight = grad.float(), rows.float(), weight.float()
+        return grad @ weight if for_rows else None, grad.mT @ rows if for_weight else None, None
 
 
 @cache

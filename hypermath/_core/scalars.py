@@ -96,14 +96,14 @@ def sinhc_long_series(q: Tensor) -> Tensor:
     return torch.where(q < 1, series, sinh(t) / t)
 
 
-def _tanh(t: Tensor) -> Tensor:
+def tanh(t: Tensor) -> Tensor:
     """Autograd's slope 1 - tanh² cancels for a large t, and the sigmoid's does not."""
     return with_value(-2 * torch.sigmoid(-2 * t), t.tanh()) if is_differentiable(t) else t.tanh()
 
 
 def tanhc(q: Tensor, stop: float | None = None) -> Tensor:
     """tanh(t) / t for t = √q. The numerator stops growing at t = ``stop``."""
-    return _even(q, lambda t: _tanh(t if stop is None else t.clamp_max(stop)) / t, -1 / 3)
+    return _even(q, lambda t: tanh(t if stop is None else t.clamp_max(stop)) / t, -1 / 3)
 
 
 def sech(q: Tensor) -> Tensor:

@@ -3,19 +3,21 @@
 import torch
 from torch import Tensor
 
-from .._core.elementary import asinh, log1p
-from .._core.scalars import finite_root
+from .._core.elementary import asinh, cosh, log1p, sinh
+from .._core.scalars import finite_root, root, tanh
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
 from .translation import ball_view
+
+PAST_THE_RIM = 40.0  # a distance beyond the ball's last radius in every dtype
 
 
 def dist2plane(alg: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
     pair = hyperboloid.pair(alg, p, x)
     normal = hyperboloid.tangent(alg, pair.base, a)
     size = finite_root(hyperboloid.norm_square(alg, pair.base, normal)[0])
-    sinh = hyperboloid.inner(alg, pair.base, hyperboloid.heading(pair), normal) / size
-    return alg.length(asinh(sinh))
+    height = hyperboloid.inner(alg, pair.base, hyperboloid.heading(pair), normal) / size
+    return alg.length(asinh(height))
 
 
 def ball_dist2plane(alg: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
@@ -23,6 +25,42 @@ def ball_dist2plane(alg: Algebra, x: Tensor, p: Tensor, a: Tensor) -> Tensor:
     normal, scale = alg.rescaled(a, square)
     size = finite_root(square) * scale * seen.scale * seen.x_divisor * seen.y_divisor
     return alg.length(asinh(alg.dot(seen.vector, normal) / size))
+
+
+def unit_normal(z: Tensor) -> tuple[Tensor, Tensor]:
+    """The direction and the length of z."""
+    length = root((z * z).sum(-1, True))
+    return z * length.masked_fill(length == 0, 1).reciprocal(), length
+
+
+def klein_plane(normal: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
+    """The plane ẑ·k = tanh a of Klein's model, at the distance a from the origin, and cosh a."""
+    return torch.cat([normal, -tanh(offset)], -1), cosh(offset)
+
+
+def klein_point(alg: Algebra, z: Tensor, h: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
+    """The point z / h as (k, 1) in Klein's unit ball, and its time."""
+    size = (alg.dot(z, z) + h * h).sqrt()
+    return torch.cat([z * (alg.c.sqrt() / size), torch.ones_like(size)], -1), size / h
+
+
+def klein_distance(product: Tensor, time: Tensor, cosh_offset: Tensor) -> Tensor:
+    """From the product of :func:`klein_point` and :func:`klein_plane`.
+
+    The textbook sinh d = cosh(a) ẑ·x - sinh(a) x0 cancels near a far plane, and so do its slopes by
+    a and by the radius. With x0 cosh(a) taken out, only the product itself does.
+    """
+    return asinh(product * cosh_offset * time)
+
+
+def ball_at_distances(alg: Algebra, distances: Tensor, longest: Tensor) -> Tensor:
+    """The point at these distances, for c = 1, from the planes of the axes.
+
+    Past the rim only its direction counts, which stays if all the distances shorten alike.
+    """
+    cut = (longest - PAST_THE_RIM).relu()
+    shortened = distances - torch.where(distances < 0, -cut, cut)
+    return ball.as_point(alg, sinh(shortened.masked_fill(distances.abs() < cut, 0)), alg.c.sqrt())
 
 
 def exp_busemann(time: Tensor, along: Tensor, across_square: Tensor) -> Tensor:

@@ -93,7 +93,7 @@ def step(
     Args:
         gives: the axis of the result's coordinates, or the name of the argument that holds it,
             whose None means the channels. Without it, the result holds no points, and the first
-            argument does.
+            argument does, along the argument ``dim`` if there is one.
         manifold: the name of the argument that those points lie on.
     """
 
@@ -123,6 +123,8 @@ def step(
                 if isinstance(axis, int) and axis >= 0:  # broadcasting may add axes in front
                     axis -= axes
             inputs = [first] if gives is None and isinstance(first, Tensor) else []
+            dim = given.get("dim", -1)
+            inputs = [x.movedim(dim, -1) for x in inputs if -x.dim() <= dim < x.dim()]
             return run_watched(
                 Call(function.__name__, space, run, tuple(given.values()), inputs, axis)
             )

@@ -6,53 +6,29 @@ import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_count, check_positive
-from .._core.dtypes import cast, result_dtype, wide_dtype, widen, working_dtype
+from .._core.dtypes import result_dtype
 from .._core.scalars import over, times
-from .._engine.algebra import Algebra
-from .._geometry import ball
-from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz, Manifold, PoincareBall
-from ..manifolds.internal import check_manifold, curvature, from_unit_space, origin_scale, step
+from ..manifolds.internal import check_manifold, origin_scale, step
 from ._features import check_features
-from ._plane_distances import plane_distances, space_at_distances, unit_normals
+from ._plane_distances import plane_distances, point_at_distances
 from ._sharing import Sharing, shared
-from ._time_term import with_squares
 
 
-def _distances(
-    layer: str,
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    manifold: Manifold,
-    model: type,
-    as_logits: bool = True,
+def _logits(
+    layer: str, x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold, dim: int
 ) -> Tensor:
-    """‖z‖ times the distances, with z and a scaled as the model has them: at c, or else at 1."""
-    check_manifold(layer, "manifold", manifold, model)
-    check_features(layer, x, manifold, -1, weight.shape[-1])
-    rows = cast(x, working_dtype(x.dtype)).reshape(-1, x.shape[-1])
-    rows = rows[:, 1:] if manifold.store_time else rows
-    given, square = with_squares(rows, -1, wide_dtype(x.device))
-    c, scale = curvature(manifold), origin_scale(manifold)
-    root_c, square = c**0.5, times(square, c)
-    if model is Lorentz:
-        factor, time = times(torch.ones_like(square), root_c), time_of(square)
-    else:
-        gap = ball.gap(Algebra(manifold.c, x.dtype), rows, square)
-        factor, time = 2 * root_c / gap, (1 + square) / gap
-    normals, lengths = unit_normals(widen(weight))
-    offsets = torch.zeros_like(lengths) if bias is None else times(widen(bias), scale * root_c)
-    gains = times(lengths, scale / root_c if as_logits else scale)
-    dtype = result_dtype(x) if as_logits else square.dtype
-    distances = plane_distances(given, factor, time, normals, offsets, gains, dtype)
-    return distances.view(*x.shape[:-1], len(weight))
+    check_features(layer, x, manifold, dim, weight.shape[-1])
+    if dim == -1:
+        return plane_distances(x, weight, bias, manifold, True)
+    logits = plane_distances(x.movedim(dim, -1), weight, bias, manifold, True).movedim(-1, dim)
+    return logits.contiguous() if x.is_contiguous() else logits
 
 
 @step()
 @shared
 def lorentz_mlr(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: Lorentz
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: Lorentz, dim: int = -1
 ) -> Tensor:
     """:class:`~hypermath.nn.LorentzMLR`, with ``weight`` ``(out, in)`` and ``bias`` ``(out,)``.
 
@@ -61,13 +37,14 @@ def lorentz_mlr(
     >>> hm.nn.functional.lorentz_mlr(x, torch.randn(10, 4), manifold=lorentz).shape
     torch.Size([8, 10])
     """
-    return _distances("LorentzMLR", x, weight, bias, manifold, Lorentz)
+    check_manifold("LorentzMLR", "manifold", manifold, Lorentz)
+    return _logits("LorentzMLR", x, weight, bias, manifold, dim)
 
 
 @step()
 @shared
 def poincare_mlr(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: PoincareBall
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: PoincareBall, dim: int = -1
 ) -> Tensor:
     """:class:`~hypermath.nn.PoincareMLR`, with ``weight`` ``(out, in)`` and ``bias`` ``(out,)``.
 
@@ -76,7 +53,8 @@ def poincare_mlr(
     >>> hm.nn.functional.poincare_mlr(x, torch.randn(10, 4), manifold=ball).shape
     torch.Size([8, 10])
     """
-    return _distances("PoincareMLR", x, weight, bias, manifold, PoincareBall)
+    check_manifold("PoincareMLR", "manifold", manifold, PoincareBall)
+    return _logits("PoincareMLR", x, weight, bias, manifold, dim)
 
 
 @step(gives=-1)
@@ -91,9 +69,10 @@ def poincare_linear(
     >>> hm.nn.functional.poincare_linear(x, torch.randn(10, 4), manifold=ball).shape
     torch.Size([8, 10])
     """
-    distances = _distances("PoincareLinear", x, weight, bias, manifold, PoincareBall, False)
-    space = space_at_distances(distances, working_dtype(x.dtype))
-    return from_unit_space(manifold, space, result_dtype(x))
+    check_manifold("PoincareLinear", "manifold", manifold, PoincareBall)
+    check_features("PoincareLinear", x, manifold, -1, weight.shape[-1])
+    distances = plane_distances(x, weight, bias, manifold, False)
+    return point_at_distances(distances, manifold, result_dtype(x))
 
 
 class _Hyperplanes(Sharing):
@@ -134,6 +113,8 @@ class _Hyperplanes(Sharing):
 
 
 class _MLR(_Hyperplanes):
+    dim = -1  # also for pickles that have none
+
     def __init__(
         self,
         in_features: int,
@@ -144,16 +125,18 @@ class _MLR(_Hyperplanes):
         *,
         manifold: Manifold,
         scale: float = 1.0,
+        dim: int = -1,
     ) -> None:
         super().__init__(in_features, out_features, bias, device, dtype, manifold=manifold)
-        self.scale = check_positive(type(self).__name__, "scale", scale)
+        self.scale, self.dim = check_positive(type(self).__name__, "scale", scale), dim
 
     def _offsets(self) -> Tensor | None:
         # Undivided, a step of the bias would move the logits scale² times as far, and oscillate.
         return None if self.bias is None else over(self.bias, self.scale)
 
     def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, scale={self.scale:g}"
+        axis = "" if self.dim == -1 else f", dim={self.dim}"
+        return f"{super().extra_repr()}, scale={self.scale:g}{axis}"
 
 
 class LorentzMLR(_MLR):
@@ -164,7 +147,8 @@ class LorentzMLR(_MLR):
 
     This is Theorem 2 of Bdeir et al. (2024), with z a row of ``weight`` and a its ``bias``. The
     constant ``scale`` multiplies the logits and divides the bias. Points ``(..., in_features)``,
-    with their time if it is stored, give ``(..., out_features)``.
+    with their time if it is stored, give ``(..., out_features)``. With ``dim=1`` the coordinates
+    and the logits lie on the channels of a feature map instead, as segmentation needs.
 
     >>> lorentz = hm.Lorentz()
     >>> hm.nn.LorentzMLR(4, 10, manifold=lorentz)(lorentz.origin(8, 4)).shape
@@ -175,7 +159,7 @@ class LorentzMLR(_MLR):
     manifold: Lorentz
 
     def forward(self, x: Tensor) -> Tensor:
-        logits = lorentz_mlr(x, self.weight, self._offsets(), manifold=self.manifold)
+        logits = lorentz_mlr(x, self.weight, self._offsets(), manifold=self.manifold, dim=self.dim)
         return times(logits, self.scale)
 
 
@@ -191,7 +175,7 @@ class PoincareMLR(_MLR):
     manifold: PoincareBall
 
     def forward(self, x: Tensor) -> Tensor:
-        logits = poincare_mlr(x, self.weight, self._offsets(), manifold=self.manifold)
+        logits = poincare_mlr(x, self.weight, self._offsets(), manifold=self.manifold, dim=self.dim)
         return times(logits, self.scale)
 
 

@@ -13,12 +13,13 @@ from .._core.dtypes import cast, result_dtype, widen, working_dtype
 from .._core.elementary import asinh, cosh, sinh
 from .._core.scalars import sinhc
 from .._geometry.hyperboloid import last_radius, time_of
+from .._geometry.planes import unit_normal
 from ..manifolds import PoincareBall
-from ..manifolds.internal import check_manifold, from_unit_space, step
+from ..manifolds.internal import check_manifold, step
 from ._arguments import refuse
 from ._channels import square_norm
 from ._features import check_features
-from ._plane_distances import space_at_distances, unit_normals
+from ._plane_distances import point_at_distances
 from ._windows import Size, box_sum
 
 _LAYER = "PoincareConv2d"
@@ -47,7 +48,7 @@ def poincare_conv2d(
     dtype = result_dtype(x)
     work, root_c = working_dtype(dtype), manifold.c.sqrt()
     tangent = manifold.to_euclidean(cast(x, work).movedim(-3, -1)).movedim(-1, -3)
-    normals, lengths = unit_normals(widen(weight).flatten(1))
+    normals, lengths = unit_normal(widen(weight).flatten(1))
     shrink = _joining_factor(weight.shape) * root_c
     kernel = cast(normals * shrink, work).view(weight.shape)
     products = torch.conv2d(tangent, kernel, None, stride, padding, dilation)
@@ -61,8 +62,7 @@ def poincare_conv2d(
         time = cast(time_of(squares * ratio * ratio), work)
         height = torch.addcmul(height * cast(cosh(offsets), work), cast(-sinh(offsets), work), time)
     distances = asinh(height) * cast(2 * lengths, work).view(-1, 1, 1)
-    space = space_at_distances(distances.movedim(-3, -1), work)
-    return from_unit_space(manifold, space, dtype).movedim(-1, -3)
+    return point_at_distances(distances.movedim(-3, -1), manifold, dtype).movedim(-1, -3)
 
 
 def _joining_factor(shape: torch.Size) -> float:

@@ -6,7 +6,8 @@ from torch.autograd import gradcheck
 
 import hypermath as hm
 from hypermath._core import scalars
-from hypermath.nn._plane_distances import _PAST_THE_RIM, space_at_distances
+from hypermath._geometry.planes import PAST_THE_RIM
+from hypermath.nn._plane_distances import point_at_distances
 
 from ..support import F64
 
@@ -39,11 +40,7 @@ TIES = {
         lambda p: BALL.project_to_geodesic(p, tensor(0.0, 0.0), tensor(0.5, 0.0)),
         tensor(0.0, 0.3),
     ),
-    # Past the rim the row is shortened, so its direction alone is smooth there.
-    "rim": (
-        lambda d: torch.nn.functional.normalize(space_at_distances(d, d.dtype), dim=-1),
-        tensor(_PAST_THE_RIM, _PAST_THE_RIM - 1),
-    ),
+    "rim": (lambda d: point_at_distances(d, BALL, F64), tensor(PAST_THE_RIM, PAST_THE_RIM - 1)),
 }
 
 

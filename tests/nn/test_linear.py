@@ -92,3 +92,50 @@ def test_max_norm_is_a_distance_and_leaves_short_features_alone(manifold):
 def test_features_without_a_time_are_sent_to_expmap():
     with pytest.raises(ValueError, match=r"9 numbers, on axis -1, got shape \(5, 8\); .*ExpMap"):
         hm.nn.LorentzMLR(8, 3, manifold=hm.Lorentz())(torch.zeros(5, 8))
+
+
+MLRS = [(hm.PoincareBall, hm.nn.PoincareMLR), (hm.Lorentz, hm.nn.LorentzMLR)]
+
+
+@pytest.mark.parametrize(("model", "mlr"), MLRS)
+def test_an_mlr_classifies_pixels(model, mlr):
+    manifold = model(0.7)
+    head = mlr(5, 3, manifold=manifold, dim=1)
+    head.bias.data.normal_()
+    rows = manifold.random_normal(2, 4, 5 + manifold.store_time, 5)  # as wide as its channels
+    x = rows.movedim(-1, 1).contiguous()
+    logits = head(x)
+    assert logits.is_contiguous() and "dim=1" in repr(head)
+    with hm.validate():
+        close(head(x), logits, 1e-6)
+    with pytest.raises(ValueError, match="has no axis dim=1"):
+        head(rows[0, 0, 0])
+    head.dim = -1
+    close(logits, head(rows).movedim(-1, 1), 1e-6)
+
+
+@pytest.mark.parametrize(("model", "mlr"), [*MLRS, (hm.PoincareBall, hm.nn.PoincareLinear)])
+@pytest.mark.parametrize("bias", [False, True])
+def test_a_few_points_without_a_gradient_get_the_results_of_a_batch(model, mlr, bias):
+    manifold = model(0.7)
+    layer, x = mlr(9, 7, bias, manifold=manifold), manifold.random_normal(4, 5, 9)
+    for parameter in layer.parameters():
+        parameter.data.normal_(std=0.3)
+    expected = layer(x)
+    with torch.no_grad():
+        for place in ((0, 0), (1,), (slice(2), slice(3)), (slice(0),)):
+            close(layer(x[place]), expected[place], 1e-6)
+
+
+@pytest.mark.parametrize(("model", "mlr"), MLRS)
+def test_float32_gradients_by_a_far_plane_and_by_c_lose_only_cosh_r(model, mlr):
+    manifold, axis = model(learnable=True), torch.nn.functional.normalize(torch.randn(5), dim=0)
+    head = mlr(5, 1, manifold=manifold)
+    head.weight.data[0], head.bias.data[0] = axis, 6 if model is hm.Lorentz else 3
+    x = manifold.mobius_add(manifold.from_euclidean(6 * axis), manifold.random_normal(20, 5) / 2)
+    found = []
+    for dtype in (torch.float32, F64):
+        own = x.detach().to(dtype).requires_grad_()
+        found.append(torch.autograd.grad(head.to(dtype)(own).sum(), [own, *head.parameters()]))
+    for ours, wide in zip(*found, strict=True):
+        assert (ours - wide).norm() <= 16 * 202 * torch.finfo(torch.float32).eps * wide.norm()
