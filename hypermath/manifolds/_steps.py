@@ -1,15 +1,14 @@
 """What an optimizer does on a manifold. Its vectors are in whichever form suits that manifold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._core.dtypes import wide_dtype
-from .._core.modes import allows_custom_backward
-from .._geometry.glide import glide_
+from .._engine.algebra import Algebra
 from . import _operations as ops
+from ._chart import CHARTS, Chart
 from ._manifold import Manifold
 from ._product import Product
 from ._riemannian import RiemannianManifold
@@ -17,9 +16,23 @@ from ._watching import is_watched
 
 
 def steps_on(manifold: RiemannianManifold) -> "Steps":
+    """By one call of an operation after another."""
     if isinstance(manifold, Manifold):
-        return _FrameSteps(manifold)
+        return _FrameSteps(manifold._run, manifold._chart, manifold.store_time, manifold.c)
     return _ProductSteps(manifold) if isinstance(manifold, Product) else Steps(manifold)
+
+
+def chart_of_steps(manifold: RiemannianManifold) -> tuple[str, bool, Tensor] | None:
+    """What :func:`steps_in_chart` needs, unless the operations must be called one by one."""
+    if not isinstance(manifold, Manifold) or is_watched():
+        return None
+    return manifold._chart.name, manifold.store_time, manifold.c
+
+
+def steps_in_chart(name: str, timed: bool, c: Tensor, dtype: torch.dtype) -> "Steps":
+    """For use inside a formula, which rounds nothing between the operations."""
+    chart, alg = CHARTS[name], Algebra(c, dtype, timed)
+    return _FrameSteps(lambda op, *tensors: chart.evaluate(op, alg, tensors), chart, timed, c)
 
 
 class Steps:
@@ -33,8 +46,8 @@ class Steps:
         return point_width
 
     def gradient(self, x: Tensor, grad: Tensor) -> Tensor:
-        """The Riemannian gradient, as a tensor of its own."""
-        return self.manifold.egrad2rgrad(x, grad).clone()
+        """The Riemannian gradient."""
+        return self.manifold.egrad2rgrad(x, grad)
 
     def square(self, x: Tensor, v: Tensor) -> Tensor:
         """The squared length, with a last axis of size 1."""
@@ -47,55 +60,61 @@ class Steps:
     def transport(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
         return self.manifold.proju(y, self.manifold.transp(x, y, v))
 
-    def try_glide_(self, x: Tensor, v: Tensor, rate: Tensor | float, carry: bool) -> bool:
-        """Advance by ``rate * v`` and perhaps transport v, in place, if there is a short way."""
-        return False
+    def radius(self, x: Tensor) -> Tensor:
+        return self.manifold.dist0(x).unsqueeze(-1)
 
     def outward(self, x: Tensor) -> Tensor:
         """The gradient of half the squared distance from the origin."""
         return -self.manifold.logmap(x, self.manifold._origin_like("step", x))
 
-    def shrink(self, x: Tensor, *vectors: Tensor, factor: float) -> Sequence[Tensor]:
+    def shrink(self, x: Tensor, *vectors: Tensor, factor: Tensor) -> Sequence[Tensor]:
         """x with its distance from the origin times ``factor``, then the vectors carried there."""
         y = self.advance(x, (factor - 1) * self.outward(x))
         return [y, *(self.transport(x, y, v) for v in vectors)]
+
+    def within(self, x: Tensor, radius: Tensor) -> Tensor:
+        """Points beyond ``radius`` go back along their ray from the origin. Others stay exactly."""
+        share = radius / self.radius(x)
+        return torch.where(share < 1, self.shrink(x, factor=share.clamp_max(1))[0], x)
+
+    def storable(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        """Points that stay valid when they are rounded to ``dtype``."""
+        return x
 
 
 class _FrameSteps(Steps):
     """On hyperbolic space, a vector is n numbers in the frame carried out from the origin."""
 
-    manifold: Manifold
+    def __init__(self, run: Callable[..., Tensor], chart: Chart, timed: bool, c: Tensor) -> None:
+        self.run, self.chart, self.timed, self.c = run, chart, timed, c
 
     def width(self, point_width: int) -> int:
-        return self.manifold._dimension(point_width)
+        return point_width - self.timed
 
     def gradient(self, x: Tensor, grad: Tensor) -> Tensor:
-        return self.manifold._run(ops.FRAME_GRADIENT, x, grad)
+        return self.run(ops.FRAME_GRADIENT, x, grad)
 
     def square(self, x: Tensor, v: Tensor) -> Tensor:
-        return torch.linalg.vector_norm(v, dim=-1, keepdim=True).square()
+        return (v * v).sum(-1, True)
 
     def advance(self, x: Tensor, v: Tensor) -> Tensor:
-        return self.manifold._run(ops.FRAME_ADVANCE, x, v)
+        return self.run(ops.FRAME_ADVANCE, x, v)
 
     def transport(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
-        return self.manifold._run(ops.FRAME_TRANSPORT, x, y, v)
+        return self.run(ops.FRAME_TRANSPORT, x, y, v)
 
-    def try_glide_(self, x: Tensor, v: Tensor, rate: Tensor | float, carry: bool) -> bool:
-        chart = self.manifold._chart.name
-        has_digits = x.dtype == v.dtype == torch.float32 != wide_dtype(x.device)
-        plain = type(x.data) is Tensor and allows_custom_backward(x, v) and not is_watched()
-        if not (has_digits and plain and chart in ("ball", "hyperboloid")):
-            return False
-        glide_(x, v, rate, self.manifold._c_or_number(), chart == "ball", carry)
-        return True
+    def radius(self, x: Tensor) -> Tensor:
+        return self.run(ops.DIST0, x)
 
     def outward(self, x: Tensor) -> Tensor:
-        return self.manifold.to_euclidean(x)
+        return self.run(ops.TO_EUCLIDEAN, x)
 
-    def shrink(self, x: Tensor, *vectors: Tensor, factor: float) -> Sequence[Tensor]:
+    def shrink(self, x: Tensor, *vectors: Tensor, factor: Tensor) -> Sequence[Tensor]:
         """Along a ray from the origin, transport leaves the frame as it is."""
-        return [self.manifold.mobius_scalar_mul(factor, x), *vectors]
+        return [self.run(ops.MOBIUS_SCALAR_MUL, x, factor), *vectors]
+
+    def storable(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        return self.within(x, self.chart.last_radius(dtype) / self.c.sqrt())
 
 
 class _ProductSteps(Steps):
@@ -125,11 +144,14 @@ class _ProductSteps(Steps):
     def outward(self, x: Tensor) -> Tensor:
         return torch.cat(self._each("outward", [x]), -1)
 
-    def shrink(self, x: Tensor, *vectors: Tensor, factor: float) -> Sequence[Tensor]:
+    def shrink(self, x: Tensor, *vectors: Tensor, factor: Tensor) -> Sequence[Tensor]:
         results = self._each("shrink", [x], *vectors, factor=factor)
         return [torch.cat(parts, -1) for parts in zip(*results, strict=True)]
 
-    def _each(self, method: str, stored: list[Tensor], *vectors: Tensor, **options: float) -> Any:
+    def storable(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        return torch.cat(self._each("storable", [x], dtype=dtype), -1)
+
+    def _each(self, method: str, stored: list[Tensor], *vectors: Tensor, **options: Any) -> Any:
         parts = [*map(self.split, stored), *(v.split_with_sizes(self.widths, -1) for v in vectors)]
         each = zip(self.factors, *parts, strict=True)
         return [getattr(steps, method)(*own, **options) for steps, *own in each]

@@ -26,7 +26,7 @@ from ._rescaling import (
     unit_manifold,
 )
 from ._riemannian import RiemannianManifold
-from ._steps import Steps, steps_on
+from ._steps import Steps, chart_of_steps, steps_in_chart, steps_on
 from ._stopped import refuse_stopped
 from ._watching import Call, at_last_radius, step, watched_by
 from ._zoom import at_any_scale, zoom_for, zoomed
@@ -45,6 +45,7 @@ __all__ = [
     "cast_points",
     "centroid_of_mean",
     "centroids",
+    "chart_of_steps",
     "check_manifold",
     "check_points",
     "check_shapes",
@@ -64,6 +65,7 @@ __all__ = [
     "require_weights",
     "require_within_reach",
     "step",
+    "steps_in_chart",
     "steps_on",
     "to_unit_manifold",
     "to_unit_space",

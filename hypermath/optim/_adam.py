@@ -12,8 +12,37 @@ from torch.optim.optimizer import ParamsT
 from .._core.checks import check_positive
 from .._core.dtypes import widen
 from .._core.modes import is_traced
-from ._optimizer import RiemannianOptimizer, check_rate
-from ._rows import Group, Rows
+from ..manifolds import RiemannianManifold
+from ..manifolds.internal import Steps
+from ._optimizer import Plan, RiemannianOptimizer, check_rate, check_route, zeros_for
+from ._step import Group, Move, rule
+
+
+@rule
+def _adam(
+    steps: Steps,
+    x: Tensor,
+    gradient: Tensor,
+    first: Tensor,
+    second: Tensor,
+    largest: Tensor | None = None,
+    *,
+    lr: Tensor,
+    beta1: Tensor,
+    beta2: Tensor,
+    eps: Tensor,
+    correction1: Tensor,
+    correction2: Tensor,
+    shrinkage: Tensor | None = None,
+) -> Move:
+    first = beta1 * first + (1 - beta1) * gradient
+    seconds = [beta2 * second + (1 - beta2) * steps.square(x, gradient)]
+    if largest is not None:
+        seconds.append(torch.maximum(largest, seconds[0]))
+    if shrinkage is not None:
+        x, first = steps.shrink(x, first, factor=1 - lr * shrinkage)
+    rate = -lr / correction1 / ((seconds[-1] / correction2).sqrt() + eps)
+    return x, rate * first, [first, *seconds]
 
 
 class RiemannianAdam(RiemannianOptimizer):
@@ -29,7 +58,8 @@ class RiemannianAdam(RiemannianOptimizer):
 
     A step leaves no point farther than ``max_radius`` from the origin. That is measured on the
     parameter's own manifold, which for an :class:`~hypermath.nn.Embedding` has c = 1.
-    ``capturable`` keeps the count of steps on the device, as a CUDA graph needs.
+    ``capturable`` keeps the count of steps on the device, as a CUDA graph needs. ``foreach`` and
+    ``fused`` choose torch's implementation for the ordinary parameters.
 
     >>> table = hm.nn.Embedding(100, 5, manifold=hm.PoincareBall(), sparse=True)
     >>> optimizer = hm.optim.RiemannianAdam(table.parameters(), lr=0.1)
@@ -46,12 +76,15 @@ class RiemannianAdam(RiemannianOptimizer):
         weight_decay: float = 0.0,
         amsgrad: bool = False,
         *,
+        foreach: bool | None = None,
         maximize: bool = False,
         capturable: bool = False,
+        fused: bool | None = None,
         decoupled_weight_decay: bool = False,
         max_radius: float | None = None,
     ) -> None:
         check_rate("RiemannianAdam", lr)
+        check_route("RiemannianAdam", foreach, fused)
         numbers: dict[str, Any] = {"eps": eps, "weight_decay": weight_decay}
         for name, value in numbers.items():
             check_positive("RiemannianAdam", name, value, zero=True)
@@ -59,6 +92,8 @@ class RiemannianAdam(RiemannianOptimizer):
             raise ValueError(f"RiemannianAdam: betas must be two numbers in [0, 1), got {betas}")
         switches = {
             "amsgrad": amsgrad,
+            "foreach": foreach,
+            "fused": fused,
             "maximize": maximize,
             "capturable": capturable,
             "decoupled_weight_decay": decoupled_weight_decay,
@@ -92,25 +127,16 @@ class RiemannianAdam(RiemannianOptimizer):
             state["max_exp_avg_sq"] = second()
         return state
 
-    def _step_points(self, rows: Rows, group: Group) -> None:
-        lr, decay, (beta1, beta2) = rows.rate(group["lr"]), group["weight_decay"], group["betas"]
-        vectors = partial(rows.zeros, rows.gradient.shape[-1])
-        state = self._state(rows.parameter, group, vectors, partial(rows.zeros, 1))
-        count, first = state["step"].add_(1), rows.read(state["exp_avg"])
-        step: Any = widen(count) if group.get("capturable") else count.item()
-        if not group["decoupled_weight_decay"]:
-            rows.add_decay(decay)
-        elif decay:
-            first = rows.shrink(1 - lr * decay, first)
-        first.lerp_(rows.gradient, 1 - beta1)
-        square = rows.steps.square(rows.points, rows.gradient)
-        second = rows.read(state["exp_avg_sq"]).lerp_(square, 1 - beta2)
-        rows.write(state["exp_avg_sq"], second)
+    def _plan(self, points: Tensor, manifold: RiemannianManifold, group: Group) -> Plan:
+        vectors, numbers = partial(zeros_for, points, manifold), partial(zeros_for, points)
+        state, (beta1, beta2) = self._state(points, group, vectors, numbers), group["betas"]
+        moments = [state["exp_avg"], state["exp_avg_sq"]]
         if group["amsgrad"]:
-            second = torch.maximum(rows.read(state["max_exp_avg_sq"]), second)
-            rows.write(state["max_exp_avg_sq"], second)
-        divisor = (second / (1 - beta2**step)).sqrt() + group["eps"]
-        rows.move(first, -lr / (1 - beta1**step) / divisor, (state["exp_avg"], first))
+            moments.append(state["max_exp_avg_sq"])
+        count = state["step"].add_(1)
+        step: Any = count.item() if count.is_cpu and not is_traced() else widen(count)
+        corrections = {"correction1": 1 - beta1**step, "correction2": 1 - beta2**step}
+        return _adam, moments, {"beta1": beta1, "beta2": beta2, "eps": group["eps"], **corrections}
 
     def _step_ordinary(
         self, parameters: list[Tensor], values: list[Tensor], grads: list[Tensor], group: Group
@@ -119,6 +145,8 @@ class RiemannianAdam(RiemannianOptimizer):
         for parameter, value, grad in zip(parameters, values, grads, strict=True):
             zeros = partial(torch.zeros_like, value)
             state = self._state(parameter, group, zeros, zeros)
+            if group.get("fused"):
+                state["step"] = state["step"].to(value.device)
             if grad.is_sparse:
                 _step_sparse(value, grad, state, group)
             else:
@@ -136,6 +164,8 @@ class RiemannianAdam(RiemannianOptimizer):
             gather("exp_avg_sq"),
             gather("max_exp_avg_sq"),
             gather("step"),
+            foreach=group.get("foreach"),
+            fused=group.get("fused"),
             capturable=group.get("capturable", False),
             has_complex=any(value.is_complex() for value in dense),
             beta1=group["betas"][0],

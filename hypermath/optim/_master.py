@@ -1,7 +1,5 @@
 """The float32 master copy of a parameter in half precision, which keeps what rounding drops."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -15,14 +13,11 @@ def without_half(x: Tensor) -> Tensor:
     return x.float() if is_half(x) else x
 
 
-def master_of(parameter: Tensor, state: dict[str, Any]) -> Tensor:
-    """The copy in the optimizer's state of this parameter, which the first step makes."""
-    if "master" not in state:
-        state["master"] = parameter.detach().float()
-    return state["master"]
+def rounds_to(master: Tensor, stored: Tensor, dtype: torch.dtype) -> Tensor:
+    """Whether no number of ``dtype`` lies nearer to the master than the stored one.
 
-
-def refreshed(master: Tensor, stored: Tensor, whole_rows: bool) -> Tensor:
-    """The master where it still rounds to the stored value. Elsewhere the user has written that."""
-    current = master.to(stored.dtype) == stored
-    return torch.where(current.all(-1, True) if whole_rows else current, master, stored.float())
+    A formula has no casts, but a large shift drops the same digits. All subnormals get one shift.
+    """
+    narrow, size = torch.finfo(dtype), master.abs()
+    shift = size.clamp_min(1.5 * narrow.tiny) * (narrow.eps / torch.finfo(master.dtype).eps)
+    return (master - stored).abs() <= (size - ((size - shift) + shift)).abs()

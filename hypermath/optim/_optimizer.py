@@ -9,9 +9,15 @@ import torch
 from torch import Tensor
 
 from .._core.checks import check_positive
-from ._master import is_half, master_of, refreshed, without_half
+from .._core.dtypes import working_dtype
+from ..manifolds import RiemannianManifold
+from ..manifolds.internal import steps_on
+from ._master import is_half, without_half
 from ._parameter import ManifoldParameter, check_holds_points
-from ._rows import Group, Rows, manifold_of
+from ._step import Group, Rule, manifold_of, step_
+
+Plan = tuple[Rule, list[Tensor], dict[str, Any]]
+"""A rule, with the moments and the numbers that it gets."""
 
 
 def check_rate(owner: str, lr: float | Tensor) -> None:
@@ -21,6 +27,17 @@ def check_rate(owner: str, lr: float | Tensor) -> None:
         raise ValueError(f"{owner}: a tensor lr must hold one number, got shape {tuple(lr.shape)}")
     elif not lr.is_meta:
         check_positive(owner, "lr", lr.item(), zero=True)
+
+
+def check_route(owner: str, foreach: bool | None, fused: bool | None) -> None:
+    if foreach and fused:
+        raise RuntimeError(f"{owner}: foreach and fused cannot both be True")
+
+
+def zeros_for(points: Tensor, manifold: RiemannianManifold | None = None) -> Tensor:
+    """A moment: one vector of ``manifold`` for each point, or else one number."""
+    width = 1 if manifold is None else steps_on(manifold).width(points.shape[-1])
+    return points.new_zeros(*points.shape[:-1], width, dtype=working_dtype(points.dtype))
 
 
 class RiemannianOptimizer(torch.optim.Optimizer, ABC):
@@ -62,21 +79,38 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
             master = None
             if is_half(parameter):
                 state = self.state[parameter]
-                state.update(_float32_moments(state))  # an older pickle has it in half precision
-                master = master_of(parameter, state)
+                if "master" not in state:  # an older pickle has its moments in half precision
+                    state.update(_float32_moments(state), master=parameter.detach().float())
+                master = state["master"]
             manifold = manifold_of(type(self).__name__, parameter, group)
             if manifold is not None:
-                self._step_points(Rows(parameter, grad, manifold, group, master), group)
+                copies = [parameter] if master is None else [parameter, master]
+                self._step_points(copies, grad, manifold, group)
                 continue
-            if master is not None:
-                master.copy_(refreshed(master, parameter, whole_rows=False))
+            if master is not None:  # where it no longer gives the value, the user has written that
+                master.copy_(torch.where(master.to(parameter) == parameter, master, parameter))
             ordinary.append(parameter)
             values.append(parameter if master is None else master)
             grads.append(without_half(grad))
-        self._step_ordinary(ordinary, values, grads, group)
+        if ordinary:
+            self._step_ordinary(ordinary, values, grads, group)
         for parameter, value in zip(ordinary, values, strict=True):
             if value is not parameter:
                 parameter.copy_(value)
+
+    def _step_points(
+        self, copies: list[Tensor], grad: Tensor, manifold: RiemannianManifold, group: Group
+    ) -> None:
+        (rule, moments, numbers), lr = self._plan(copies[0], manifold, group), group["lr"]
+        numbers["lr"] = lr.reshape(()) if isinstance(lr, Tensor) else lr
+        if group.get("maximize"):
+            numbers["sign"] = -1
+        if group["weight_decay"]:
+            name = "shrinkage" if group.get("decoupled_weight_decay") else "weight_decay"
+            numbers[name] = group["weight_decay"]
+        if group.get("max_radius") is not None:
+            numbers["max_radius"] = group["max_radius"]
+        step_(rule, manifold, copies, moments, grad, numbers)
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and numbers alone, so that it loads with ``weights_only=True``."""
@@ -111,7 +145,8 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
             super().load_state_dict(state_dict)
 
     @abstractmethod
-    def _step_points(self, rows: Rows, group: Group) -> None: ...
+    def _plan(self, points: Tensor, manifold: RiemannianManifold, group: Group) -> Plan:
+        """For the next step of these points. The first one makes their state."""
 
     @abstractmethod
     def _step_ordinary(

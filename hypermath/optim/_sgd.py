@@ -5,8 +5,32 @@ from torch.optim.optimizer import ParamsT
 from torch.optim.sgd import sgd
 
 from .._core.checks import check_positive
-from ._optimizer import RiemannianOptimizer, check_rate
-from ._rows import Group, Rows
+from ..manifolds import RiemannianManifold
+from ..manifolds.internal import Steps
+from ._optimizer import Plan, RiemannianOptimizer, check_rate, check_route, zeros_for
+from ._step import Group, Move, rule
+
+
+@rule
+def _descent(steps: Steps, x: Tensor, gradient: Tensor, *, lr: Tensor) -> Move:
+    return x, -lr * gradient, []
+
+
+@rule
+def _heavy_ball(
+    steps: Steps,
+    x: Tensor,
+    gradient: Tensor,
+    velocity: Tensor,
+    *,
+    lr: Tensor,
+    momentum: Tensor,
+    share: Tensor,
+    lookahead: Tensor | None = None,
+) -> Move:
+    velocity = momentum * velocity + share * gradient
+    direction = velocity if lookahead is None else gradient + lookahead * velocity
+    return x, -lr * direction, [velocity]
 
 
 class RiemannianSGD(RiemannianOptimizer):
@@ -18,7 +42,8 @@ class RiemannianSGD(RiemannianOptimizer):
     master copy in float32.
 
     A step leaves no point farther than ``max_radius`` from the origin. That is measured on the
-    parameter's own manifold, which for an :class:`~hypermath.nn.Embedding` has c = 1.
+    parameter's own manifold, which for an :class:`~hypermath.nn.Embedding` has c = 1. ``foreach``
+    and ``fused`` choose torch's implementation for the ordinary parameters.
 
     >>> ball = hm.PoincareBall()
     >>> x = hm.ManifoldParameter(torch.tensor([0.5, 0.0]), ball)
@@ -39,30 +64,30 @@ class RiemannianSGD(RiemannianOptimizer):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
         max_radius: float | None = None,
     ) -> None:
         check_rate("RiemannianSGD", lr)
+        check_route("RiemannianSGD", foreach, fused)
         numbers = {"momentum": momentum, "dampening": dampening, "weight_decay": weight_decay}
         for name, value in numbers.items():
             check_positive("RiemannianSGD", name, value, zero=True)
         if nesterov and (momentum == 0 or dampening != 0):
             raise ValueError("RiemannianSGD: nesterov needs a momentum and no dampening")
-        switches = {"nesterov": nesterov, "maximize": maximize}
+        switches = {"nesterov": nesterov, "maximize": maximize, "foreach": foreach, "fused": fused}
         super().__init__(params, {"lr": lr, **numbers, **switches, "max_radius": max_radius})
 
-    def _step_points(self, rows: Rows, group: Group) -> None:
-        rows.add_decay(group["weight_decay"])
-        direction, lr, momentum = rows.gradient, rows.rate(group["lr"]), group["momentum"]
-        if not momentum:
-            rows.move(direction, -lr, None)
-            return
-        state = self.state[rows.parameter]
-        share = 1 - group["dampening"]
+    def _plan(self, points: Tensor, manifold: RiemannianManifold, group: Group) -> Plan:
+        if not group["momentum"]:
+            return _descent, [], {}
+        state = self.state[points]
+        numbers = {"momentum": group["momentum"], "share": 1 - group["dampening"]}
         if "momentum_buffer" not in state:
-            state["momentum_buffer"], share = rows.zeros(direction.shape[-1]), 1
-        velocity = rows.read(state["momentum_buffer"]).mul_(momentum).add_(direction, alpha=share)
-        direction = direction.add_(velocity, alpha=momentum) if group["nesterov"] else velocity
-        rows.move(direction, -lr, (state["momentum_buffer"], velocity))
+            state["momentum_buffer"], numbers["share"] = zeros_for(points, manifold), 1
+        if group["nesterov"]:
+            numbers["lookahead"] = group["momentum"]
+        return _heavy_ball, [state["momentum_buffer"]], numbers
 
     def _step_ordinary(
         self, parameters: list[Tensor], values: list[Tensor], grads: list[Tensor], group: Group
@@ -70,7 +95,8 @@ class RiemannianSGD(RiemannianOptimizer):
         buffers = [self.state.get(p, {}).get("momentum_buffer") for p in parameters]
         names = "weight_decay", "momentum", "lr", "dampening", "nesterov", "maximize"
         sparse = any(grad.is_sparse for grad in grads)
-        sgd(values, grads, buffers, sparse, **{name: group[name] for name in names})
+        route = group.get("foreach"), group.get("fused")
+        sgd(values, grads, buffers, sparse, *route, **{name: group[name] for name in names})
         if group["momentum"]:
             for parameter, buffer in zip(parameters, buffers, strict=True):
                 self.state[parameter]["momentum_buffer"] = buffer

@@ -64,7 +64,7 @@ def test_a_row_of_zero_gradient_stays(make, sparse, manifold):
 def test_a_step_is_the_float32_step_rounded(make, dtype, sparse, space):
     start = (0.2 * torch.randn(5, 4)).to(dtype)
     narrow, wide = parameter_of(start, space), parameter_of(start.float(), space)
-    ours, theirs = make([narrow]), make([wide], max_radius=99)  # both limited, so on one route
+    ours, theirs = make([narrow]), make([wide])
     for _ in range(3):
         grad = (1e-4 * torch.randn(5, 4)).to(dtype)  # whose square float16 cannot hold
         grad[0] = 0

@@ -1,0 +1,137 @@
+"""A step on the points of one parameter. In a model of hyperbolic space it is one formula."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._core.dtypes import wide_dtype, working_dtype
+from .._engine.formula import Formula
+from ..manifolds import RiemannianManifold
+from ..manifolds.internal import Steps, chart_of_steps, steps_in_chart, steps_on
+from ._master import is_half, rounds_to, without_half
+
+Group = dict[str, Any]
+
+Move = tuple[Tensor, Tensor, list[Tensor]]
+"""Where a step starts, its vector, and the new moments. The first of those is a vector there."""
+
+Rule = Callable[..., Move]
+"""An optimizer's own part: ``rule(steps, x, gradient, *moments, **numbers)``."""
+
+_RULES: dict[str, Rule] = {}
+
+
+def rule(function: Rule) -> Rule:
+    """Let a formula's options name this function."""
+    _RULES[function.__name__] = function
+    return function
+
+
+def manifold_of(owner: str, parameter: Tensor, group: Group) -> RiemannianManifold | None:
+    """The manifold that a parameter's rows lie on, or None for an ordinary parameter."""
+    own = getattr(parameter, "manifold", None)
+    if isinstance(own, RiemannianManifold):
+        return own  # before the group's: an Embedding stores its points at c = 1
+    named = group.get("manifold")
+    if named is None and isinstance(own, nn.Module) and type(own).__name__ != "Euclidean":
+        raise TypeError(
+            f"{owner}: a parameter lies on a {type(own).__name__} of {type(own).__module__}, which "
+            "is no hm.RiemannianManifold; make it an hm.ManifoldParameter, or use the optimizers "
+            "that come with that manifold"
+        )
+    return named
+
+
+def rows_of(grad: Tensor) -> tuple[Tensor | None, Tensor]:
+    """The rows that have a gradient, or None for all, and that gradient."""
+    if grad.layout == torch.strided:
+        return None, grad
+    grad = without_half(grad)  # before repeated rows are summed
+    if not (grad.is_sparse and grad.sparse_dim() == 1 and grad.dim() > 1):
+        return None, grad.to_dense()
+    grad = grad.coalesce()
+    return grad.indices()[0], grad.values()
+
+
+def step_(
+    own: Rule,
+    manifold: RiemannianManifold,
+    copies: list[Tensor],
+    moments: list[Tensor],
+    grad: Tensor,
+    numbers: dict[str, float | Tensor],
+) -> None:
+    """Update the moments and the points. ``copies`` has those, and then any master of theirs.
+
+    The numbers become operands, so that a schedule needs no new kernel. Only their names are
+    options: a number that is left out turns its part of the step off.
+    """
+    index, grad = rows_of(grad)
+    wholes, stored, wide = copies + moments, copies[0].dtype, wide_dtype(grad.device)
+    rows = wholes if index is None else [x.index_select(0, index) for x in wholes]
+    operands = [
+        x if isinstance(x, Tensor) else torch.scalar_tensor(x, dtype=wide, device="cpu")
+        for x in numbers.values()
+    ]
+    if (found := chart_of_steps(manifold)) is not None:
+        chart, timed, c = found
+        half = str(stored).removeprefix("torch.") if is_half(copies[0]) else None
+        options = own.__name__, chart, timed, half, *numbers
+        _STEP.update_(options, working_dtype(stored), [*rows, grad, *operands, c])
+    else:
+        given = [without_half(x) for x in (*rows, grad)]
+        named = dict(zip(numbers, operands))
+        narrow = stored if is_half(copies[0]) else None
+        for x, new in zip(rows, _stepped(own, steps_on(manifold), narrow, *given, **named)):
+            x.copy_(new)
+    if index is not None:
+        for whole, part in zip(wholes, rows):
+            whole.index_copy_(0, index, part)
+
+
+def _stepped(
+    own: Rule,
+    steps: Steps,
+    half: torch.dtype | None,
+    x: Tensor,
+    *tensors: Tensor,
+    sign: Tensor | None = None,
+    weight_decay: Tensor | None = None,
+    max_radius: Tensor | None = None,
+    **numbers: Tensor,
+) -> list[Tensor]:
+    """After x come its master if it is in half precision, the moments and the gradient."""
+    *moments, grad = tensors
+    if half is not None:  # where the master no longer gives the point, the user has written that
+        master, *moments = moments
+        x = torch.where(rounds_to(master, x, half).all(-1, True), master, x)
+    gradient = steps.gradient(x, grad)
+    if sign is not None:
+        gradient = sign * gradient
+    if weight_decay is not None:
+        gradient = gradient + weight_decay * steps.outward(x)
+    x, step, moments = own(steps, x, gradient, *moments, **numbers)
+    y = steps.advance(x, step)
+    if max_radius is not None:
+        y = steps.within(y, max_radius)
+    if half is not None:
+        y = steps.storable(y, half)
+    if moments:
+        moments[0] = steps.transport(x, y, moments[0])
+    return [y, *moments] if half is None else [y, y, *moments]
+
+
+def _step(
+    dtype: torch.dtype, name: str, chart: str, timed: bool, half: str | None, *rest: Any
+) -> list[Tensor]:
+    """The rest are the numbers' names, the tensors with rows, the numbers, and c."""
+    names = [x for x in rest if isinstance(x, str)]
+    *tensors, c = rest[len(names) :]
+    rows, numbers = tensors[: -len(names)], dict(zip(names, tensors[-len(names) :]))
+    steps = steps_in_chart(chart, timed, c, dtype)
+    return _stepped(_RULES[name], steps, getattr(torch, half) if half else None, *rows, **numbers)
+
+
+_STEP = Formula(_step)
