@@ -209,6 +209,11 @@ def as_point(alg: Algebra, z: Tensor, h: Tensor | float = 1.0) -> Tensor:
     return alg.output(alg.combine((factor, z)), time)
 
 
+def stored(alg: Algebra, x: Tensor) -> Tensor:
+    """The point with these space coordinates as a formula's result, however far out it is."""
+    return alg.output(x, time_of((x * x).sum(-1, True), alg.c) if alg.timed else None)
+
+
 def as_vector(alg: Algebra, x: Tensor | None, v: Tensor, time2: Tensor | None = None) -> Tensor:
     """A tangent vector at x, or at the origin, as a formula's result. ``time2`` is x0² if known."""
     if not alg.timed:

@@ -34,6 +34,15 @@ def sum_norm(square: Tensor, excess: Tensor, total: Tensor, c: Tensor) -> Tensor
     return (total * total + spread).masked_fill(total == 0, 1).sqrt()
 
 
+def between(alg: Algebra, x: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """The centroid of two points, whose weights add up to 1.
+
+    The textbook norm of a x + b y cancels for near points. Its square is 1 + 4 a b sinh²(d/2).
+    """
+    shrink = (1 + 4 * a * b * hyperboloid.pair(alg, x, y).sinh2_half).rsqrt()
+    return alg.combine((a * shrink, x), (b * shrink, y))
+
+
 def centroid(alg: Algebra, x: Tensor, weights: Tensor) -> Tensor:
     return hyperboloid.as_point(alg, *_centroid(alg, x, weights))
 

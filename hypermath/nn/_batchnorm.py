@@ -1,6 +1,5 @@
 """Batch normalisation, on the hyperboloid and in the ball."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,15 +8,13 @@ import torch
 from torch import Tensor, distributed, nn
 
 from .._core.checks import check_count, check_positive
-from .._core.dtypes import cast, result_dtype, wide_dtype, working_dtype
+from .._core.dtypes import result_dtype, wide_dtype
 from ..manifolds import Lorentz, Manifold, PoincareBall
-from ..manifolds.internal import check_manifold, curvature, lift, lower, step
-from ._channels import without_autocast
-from ._features import check_features, points_of, space_of
-from ._normalize import normalize
+from ..manifolds.internal import check_manifold, step
+from ._features import from_rows, to_rows, check_features
+from ._normalize import followed, normalized, normalized_across
 from ._sharing import Sharing, shared
 from ._stand_in import StandIn
-from ._statistics import Batch, Statistics, follow
 
 
 @step(gives=1)
@@ -45,11 +42,9 @@ def lorentz_batch_norm(
     >>> hm.nn.functional.lorentz_batch_norm(x, None, None, training=True, manifold=lorentz).shape
     torch.Size([4, 8, 5, 5])
     """
-    layer = "LorentzBatchNorm"
-    space = space_of(layer, x, manifold, 1, _channels(running_mean, bias))
+    check_manifold("LorentzBatchNorm", "manifold", manifold, Lorentz)
     state = running_mean, running_var, weight, bias, training, momentum, eps
-    result = _normalize_space(layer, space, *state, manifold, process_group)
-    return points_of(cast(result, result_dtype(x)), manifold, 1)
+    return _batch_norm("LorentzBatchNorm", x, *state, manifold, process_group)
 
 
 @step(gives=1)
@@ -73,23 +68,15 @@ def poincare_batch_norm(
     >>> hm.nn.functional.poincare_batch_norm(x, None, None, training=True, manifold=ball).shape
     torch.Size([4, 8, 5, 5])
     """
-    layer = "PoincareBatchNorm"
-    check_manifold(layer, "manifold", manifold, PoincareBall)
-    check_features(layer, x, manifold, 1, _channels(running_mean, bias))
-    space = lift(manifold, x.movedim(1, -1)).movedim(-1, 1)
+    check_manifold("PoincareBatchNorm", "manifold", manifold, PoincareBall)
     state = running_mean, running_var, weight, bias, training, momentum, eps
-    result = _normalize_space(layer, space, *state, manifold, process_group)
-    return lower(manifold, result.movedim(1, -1), result_dtype(x)).movedim(-1, 1)
-
-
-def _channels(*vectors: Tensor | None) -> int | None:
-    return next((len(vector) for vector in vectors if vector is not None), None)
+    return _batch_norm("PoincareBatchNorm", x, *state, manifold, process_group)
 
 
 @shared
-def _normalize_space(
+def _batch_norm(
     layer: str,
-    space: Tensor,
+    x: Tensor,
     running_mean: Tensor | None,
     running_var: Tensor | None,
     weight: Tensor | None,
@@ -100,30 +87,42 @@ def _normalize_space(
     manifold: Manifold,
     process_group: Any,
 ) -> Tensor:
-    """Batch norm on the hyperboloid's space coordinates, whichever model they come from."""
-    pixels = cast(space, working_dtype(space.dtype))
-    running = None
-    if running_mean is not None and running_var is not None:
-        running = Statistics(running_mean, running_var)
-    if not training and running is None:
+    check_features(layer, x, manifold, 1, None if bias is None else bias.shape[-1])
+    channels = x.shape[1] - manifold.store_time
+    _check_sizes(layer, channels, running_mean=running_mean, bias=bias)
+    _check_sizes(layer, 1, running_var=running_var, weight=weight)
+    running = [] if running_mean is None or running_var is None else [running_mean, running_var]
+    if not (training or running):
         raise ValueError(f"{layer}: running_mean and running_var are needed unless training")
-    count = pixels.shape[0] * math.prod(pixels.shape[2:])
+    count = x.numel() // x.shape[1]
     if training and process_group is None and count == 1:
         raise ValueError(f"{layer}: training needs more than 1 point, and the batch has 1")
 
-    channels = pixels.shape[1]
-    shift = pixels.new_zeros(channels) if bias is None else cast(bias, pixels.dtype)
-    gain = pixels.new_ones(1) if weight is None else cast(weight, pixels.dtype)
-    source: Batch | Statistics = Batch(count, process_group)
-    if running is not None and not training:
-        source = Statistics(running.centroid.clone(), running.variance.to(pixels.dtype, copy=True))
-    elif count == 0 and process_group is None:
-        source = Statistics(pixels.new_zeros(channels), pixels.new_ones(1))
-    with without_autocast(space.device):
-        result, found = normalize(pixels, shift, gain, curvature(manifold), eps, source)
-        if running is not None and isinstance(source, Batch):
-            follow(running, found, momentum)
-    return result
+    dtype = result_dtype(x)
+    options = isinstance(manifold, PoincareBall), manifold.store_time, float(eps)
+    bias = x.new_zeros(channels) if bias is None else bias
+    tensors = [to_rows(x, 1), bias, x.new_ones(1) if weight is None else weight, manifold.c]
+    if not training or (count == 0 and process_group is None):
+        # A copy, as the buffers may be written to before the backward pass.
+        given = x.new_ones(channels + 1) if training else torch.cat(running[::-1])
+        return from_rows(normalized(options, dtype, [*tensors, given]), 1)
+    if process_group is None:
+        result, found = normalized.results(options, dtype, tensors)
+    else:
+        result, found = normalized_across(process_group, options, dtype, tensors)
+    if running:
+        if not isinstance(momentum, Tensor):
+            momentum = torch.scalar_tensor(momentum, dtype=torch.float64, device="cpu")
+        followed.update_((), running[0].dtype, [*running, found.detach(), momentum])
+    return from_rows(result, 1)
+
+
+def _check_sizes(layer: str, size: int, **vectors: Tensor | None) -> None:
+    for name, vector in vectors.items():
+        if vector is not None and vector.shape != (size,):
+            raise ValueError(
+                f"{layer}: {name} must have the shape ({size},), got {tuple(vector.shape)}"
+            )
 
 
 class _HyperbolicBatchNorm(Sharing):

@@ -1,19 +1,18 @@
 """Lorentz features whose coordinates lie on any axis, such as the channels of a feature map."""
 
 from collections.abc import Collection
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._core import modes
 from .._core.checks import check_floating
 from .._core.dtypes import cast, result_dtype
 from .._core.validation import is_validating
-from .._geometry.hyperboloid import time_of
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula
+from .._geometry.hyperboloid import stored
 from ..manifolds import Lorentz, Manifold
 from ..manifolds.internal import check_manifold, require_points
-from ._channels import is_channels_last, square_norm
 
 
 def check_features(
@@ -63,40 +62,23 @@ def space_of(
     return x.narrow(dim, 1, x.shape[dim] - 1) if manifold.store_time else x
 
 
+def to_rows(x: Tensor, dim: int) -> Tensor:
+    """A view with the axis ``dim`` last. Formulas read it as it lies, and keep its layout."""
+    return x if dim in (-1, x.dim() - 1) else x.movedim(dim, -1)
+
+
+def from_rows(x: Tensor, dim: int) -> Tensor:
+    return x if dim in (-1, x.dim() - 1) else x.movedim(-1, dim)
+
+
 def points_of(space: Tensor, manifold: Lorentz, dim: int) -> Tensor:
     """The points with these space coordinates, as the manifold stores them."""
-    space = cast(space, result_dtype(space))
+    dtype = result_dtype(space)
     if not manifold.store_time:
-        return space
-    c = manifold.c
-    if modes.allows_custom_backward(space, c) and not c.requires_grad:
-        return _WithTime.apply(space, c, dim)
-    return _with_time(space, c, dim)
+        return cast(space, dtype)
+    return from_rows(_with_time((), dtype, [to_rows(space, dim), manifold.c]), dim)
 
 
-def _with_time(space: Tensor, c: Tensor, dim: int) -> Tensor:
-    time = cast(time_of(square_norm(space, dim), c), space.dtype)
-    if space.dim() == 4 and dim % 4 == 1 and is_channels_last(space):
-        # torch.cat drops channels-last when one of its parts has a single channel.
-        return torch.cat([time.movedim(1, -1), space.movedim(1, -1)], -1).movedim(-1, 1)
-    return torch.cat([time, space], dim)
-
-
-class _WithTime(torch.autograd.Function):
-    """Its backward pass is one fused product, where autograd's takes two passes more."""
-
-    @staticmethod
-    def forward(ctx: Any, space: Tensor, c: Tensor, dim: int) -> Tensor:
-        points = _with_time(space, c, dim)
-        ctx.c, ctx.dim, ctx.time = c, dim, points.narrow(dim, 0, 1).clone()
-        ctx.save_for_backward(space)
-        return points.detach()
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        (space,), dim = ctx.saved_tensors, ctx.dim
-        time = (
-            _with_time(space, ctx.c, dim).narrow(dim, 0, 1) if torch.is_grad_enabled() else ctx.time
-        )
-        by_time, by_space = grad.split([1, space.shape[dim]], dim)
-        return torch.addcmul(by_space, by_time / time, space), None, None
+@Formula
+def _with_time(dtype: torch.dtype, space: Tensor, c: Tensor) -> Tensor:
+    return stored(Algebra(c, dtype, True), space)
