@@ -130,3 +130,9 @@ def wrap_call(module: nn.Module, wrapper: Callable[..., Any]) -> None:
     compiled, call = (getattr(module, name, None) for name in ("_compiled_call_impl", "_call_impl"))
     if compiled is not None and call is not None:
         vars(module).update(_compiled_call_impl=partial(wrapper, call))
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """Whether a call of this module may do more than its class's ``forward``."""
+    kinds = "forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks"
+    return "forward" in vars(module) or any(getattr(module, f"_{kind}", True) for kind in kinds)

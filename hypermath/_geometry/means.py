@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .._core.scalars import nonnegative
+from .._core.scalars import nonnegative, variation
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
 
@@ -15,6 +15,16 @@ def mean_norm(mean: hyperboloid.Point, mean_sinh2_half: Tensor) -> Tensor:
     mean sinh²(d/2) to the point that has the mean's space part.
     """
     return (1 + 4 * mean_sinh2_half * (1 + mean_sinh2_half / mean.time2)).sqrt()
+
+
+def centroid_of_mean(alg: Algebra, mean: Tensor, mean_sinh2_half: Tensor) -> Tensor:
+    """As by :func:`mean_norm`, where derivatives take the distances to be from a fixed point p.
+
+    The ambient mean is then p + (rise, step). The step is 0, and the mean of cosh d gives the rise.
+    """
+    at, step = hyperboloid.point(alg, mean.detach()), variation(mean)
+    rise2 = (2 * mean_sinh2_half + alg.dot(step, at.x)).square() / at.time2
+    return mean * (1 + 4 * mean_sinh2_half + rise2 - alg.dot(step, step)).rsqrt()
 
 
 def time_excess(square: Tensor, c: Tensor) -> Tensor:

@@ -44,7 +44,7 @@ def klein_point(alg: Algebra, z: Tensor, h: Tensor | float = 1.0) -> tuple[Tenso
     return torch.cat([z * (alg.c.sqrt() / size), torch.ones_like(size)], -1), size / h
 
 
-def klein_distance(product: Tensor, time: Tensor, cosh_offset: Tensor) -> Tensor:
+def klein_distance(product: Tensor, time: Tensor, cosh_offset: Tensor | float) -> Tensor:
     """From the product of :func:`klein_point` and :func:`klein_plane`.
 
     The textbook sinh d = cosh(a) ẑ·x - sinh(a) x0 cancels near a far plane, and so do its slopes by

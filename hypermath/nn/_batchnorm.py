@@ -11,7 +11,7 @@ from .._core.checks import check_count, check_positive
 from .._core.dtypes import result_dtype, wide_dtype
 from ..manifolds import Lorentz, Manifold, PoincareBall
 from ..manifolds.internal import check_manifold, step
-from ._features import from_rows, to_rows, check_features
+from ._features import check_features, from_rows, to_rows
 from ._normalize import followed, normalized, normalized_across
 from ._sharing import Sharing, shared
 from ._stand_in import StandIn

@@ -12,15 +12,15 @@ import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_count
-from .._core.dtypes import cast, result_dtype
-from .._geometry.hyperboloid import time_of
+from .._core.dtypes import result_dtype
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula, Unchanged, Wide
+from .._geometry.hyperboloid import stored, time_of
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, curvature, step
+from ..manifolds.internal import check_manifold, step
 from ._arguments import refuse
-from ._channels import without_autocast
-from ._features import points_of, space_of
+from ._features import check_features, from_rows, to_rows
 from ._sharing import Sharing, shared
-from ._time_term import add_time, with_squares
 from ._windows import Size, box_sum, transposed_box_sum
 
 
@@ -39,16 +39,22 @@ def _convolve(
 ) -> Tensor:
     pixel_axes = weight.dim() - 2
     dim = -pixel_axes - 1
-    space = space_of(layer, x, manifold, dim, channels, axes=(pixel_axes + 1, pixel_axes + 2))
-    space, squares = with_squares(space, dim)
-    result = convolution(space, weight, bias, groups=groups, **window)
-    with without_autocast(x.device):
-        squares = window_sum(squares, weight.shape[2:], **window)
-    return _with_time_term(result, squares, time_weight, manifold, dim, result_dtype(x))
+    check_manifold(layer, "manifold", manifold, Lorentz)
+    check_features(layer, x, manifold, dim, channels, axes=(pixel_axes + 1, pixel_axes + 2))
+    space, squares = _with_squares.results((manifold.store_time,), x.dtype, [to_rows(x, dim)])
+    product = convolution(from_rows(space, dim), weight, bias, groups=groups, **window)
+    squares = window_sum(from_rows(squares, dim), weight.shape[2:], **window)
+    return _add_time_term(product, squares, time_weight, manifold, dim, result_dtype(x))
+
+
+@Formula
+def _with_squares(dtype: torch.dtype, timed: bool, x: Tensor) -> tuple[Tensor | Unchanged, Wide]:
+    space = x[..., 1:] if timed else x
+    return space if timed else Unchanged(0), Wide((space * space).sum(-1, True))
 
 
 @shared
-def _with_time_term(
+def _add_time_term(
     product: Tensor,
     squares: Tensor,
     weight: Tensor,
@@ -56,9 +62,15 @@ def _with_time_term(
     dim: int,
     dtype: torch.dtype,
 ) -> Tensor:
-    with without_autocast(product.device):
-        result = add_time(product, time_of(squares, curvature(manifold)), weight, dim)
-    return points_of(cast(result, dtype), manifold, dim)
+    tensors = to_rows(product, dim), to_rows(squares, dim), weight, manifold.c
+    return from_rows(_with_time_term((manifold.store_time,), dtype, tensors), dim)
+
+
+@Formula
+def _with_time_term(
+    dtype: torch.dtype, timed: bool, product: Tensor, squares: Tensor, weight: Tensor, c: Tensor
+) -> Tensor:
+    return stored(Algebra(c, dtype, timed), torch.addcmul(product, time_of(squares, c), weight))
 
 
 @step(gives=-2)

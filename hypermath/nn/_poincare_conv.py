@@ -9,16 +9,18 @@ import math
 import torch
 from torch import Tensor, nn
 
-from .._core.dtypes import cast, result_dtype, widen, working_dtype
-from .._core.elementary import asinh, cosh, sinh
-from .._core.scalars import sinhc
+from .._core.dtypes import result_dtype, working_dtype
+from .._core.elementary import cosh
+from .._core.scalars import sinhc, tanh
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula, Wide
+from .._geometry import planes
 from .._geometry.hyperboloid import last_radius, time_of
-from .._geometry.planes import unit_normal
+from .._geometry.radial import ball_log0
 from ..manifolds import PoincareBall
 from ..manifolds.internal import check_manifold, step
 from ._arguments import refuse
-from ._channels import square_norm
-from ._features import check_features
+from ._features import check_features, from_rows, to_rows
 from ._plane_distances import point_at_distances
 from ._windows import Size, box_sum
 
@@ -45,24 +47,50 @@ def poincare_conv2d(
     """
     check_manifold(_LAYER, "manifold", manifold, PoincareBall)
     check_features(_LAYER, x, manifold, -3, weight.shape[1], axes=(3, 4))
-    dtype = result_dtype(x)
-    work, root_c = working_dtype(dtype), manifold.c.sqrt()
-    tangent = manifold.to_euclidean(cast(x, work).movedim(-3, -1)).movedim(-1, -3)
-    normals, lengths = unit_normal(widen(weight).flatten(1))
-    shrink = _joining_factor(weight.shape) * root_c
-    kernel = cast(normals * shrink, work).view(weight.shape)
-    products = torch.conv2d(tangent, kernel, None, stride, padding, dilation)
+    dtype, c, joining = result_dtype(x), manifold.c, (_joining_factor(weight.shape),)
+    work, window = working_dtype(dtype), (stride, padding, dilation)
+    tangents, squares = _tangents.results(joining, work, (to_rows(x, -3), c))
+    normals, lengths = _normals.results((), work, (weight.flatten(1),))
+    products = torch.conv2d(from_rows(tangents, -3), normals.view(weight.shape), None, *window)
+    squares = box_sum(from_rows(squares, -3), weight.shape[2:], *window)
+    offsets = () if bias is None else _offsets.results((), work, (bias, c))
+    tensors = to_rows(products, -3), to_rows(squares, -3), lengths.squeeze(-1), *offsets
+    return from_rows(point_at_distances(_distances((), work, tensors), manifold, dtype), -3)
 
-    squares = box_sum(square_norm(tangent, -3), weight.shape[2:], stride, padding, dilation)
-    squares = widen(squares) * (shrink * shrink)
-    ratio = sinhc(squares, last_radius(squares.dtype))  # takes the joined vector to its point
-    height = cast(products, work) * cast(ratio, work)
-    if bias is not None:
-        offsets = (widen(bias) * (2 * root_c)).view(-1, 1, 1)
-        time = cast(time_of(squares * ratio * ratio), work)
-        height = torch.addcmul(height * cast(cosh(offsets), work), cast(-sinh(offsets), work), time)
-    distances = asinh(height) * cast(2 * lengths, work).view(-1, 1, 1)
-    return point_at_distances(distances.movedim(-3, -1), manifold, dtype).movedim(-1, -3)
+
+@Formula
+def _tangents(dtype: torch.dtype, joining: float, x: Tensor, c: Tensor) -> tuple[Tensor, Wide]:
+    """Each pixel's part of a joined vector, at c = 1, and its square."""
+    tangent = ball_log0(Algebra(c, dtype), x, 1 / joining) * c.sqrt()
+    return tangent, Wide((tangent * tangent).sum(-1, True))
+
+
+@Formula
+def _normals(dtype: torch.dtype, weight: Tensor) -> tuple[Tensor, Wide]:
+    normal, length = planes.unit_normal(weight)
+    return normal, Wide(length)
+
+
+@Formula
+def _offsets(dtype: torch.dtype, bias: Tensor, c: Tensor) -> tuple[Wide, Wide]:
+    offset = bias * (2 * c.sqrt())
+    return Wide(tanh(offset)), Wide(cosh(offset))
+
+
+@Formula
+def _distances(
+    dtype: torch.dtype,
+    product: Tensor,
+    square: Tensor,
+    length: Tensor,
+    tanh_offset: Tensor | float = 0.0,
+    cosh_offset: Tensor | float = 1.0,
+) -> Wide:
+    """Those of :class:`PoincareLinear`, from the joined vector's products and its square."""
+    ratio = sinhc(square, last_radius(square.dtype))  # takes the joined vector to its point
+    time = time_of(square * ratio * ratio)
+    height = product * (ratio / time) - tanh_offset
+    return Wide(planes.klein_distance(height, time, cosh_offset) * (2 * length))
 
 
 def _joining_factor(shape: torch.Size) -> float:

@@ -5,28 +5,61 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from .._core.dtypes import result_dtype, widen
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula, Wide
+from .._geometry import hyperboloid
+from .._geometry.means import centroid_of_mean
 from ..manifolds import Lorentz
 from ..manifolds.internal import step
 from ._arguments import as_pair, refuse
-from ._channels import is_channels_last
-from ._features import space_of
+from ._features import from_rows, space_of, to_rows
 from ._space import LorentzModule
 
 _Windows = tuple[Tensor, Tensor]
 """Along one axis: each window's pixel indices and whether each counts, as ``(windows, size)``."""
 
 
-def _pool(space: Tensor, manifold: Lorentz, rows: _Windows, columns: _Windows) -> Tensor:
+def _tiles(space: Tensor, rows: _Windows, columns: _Windows) -> tuple[Tensor, Tensor]:
+    """A map in which the windows lie side by side, and whether each of its pixels counts."""
     (row_index, row_counts), (column_index, column_counts) = rows, columns
-    index = row_index[:, None, :, None] * space.shape[-1] + column_index[None, :, None, :]
-    weights = (row_counts[:, None, :, None] & column_counts[None, :, None, :]).flatten(2)
-    windows = space.flatten(-2).mT[..., index.flatten(2), :]
-    return _centroids(space, manifold, windows, weights)
+    tiles = space[..., row_index.view(-1, 1), column_index.flatten()]
+    return tiles, row_counts.view(-1, 1) & column_counts.flatten()
 
 
-def _centroids(space: Tensor, manifold: Lorentz, windows: Tensor, weights: Tensor | None) -> Tensor:
-    result = manifold.centroid(manifold.from_space(windows), weights).movedim(-1, -3)
-    return result if space.dim() == 4 and is_channels_last(space) else result.contiguous()
+def _centroids(
+    manifold: Lorentz, dtype: torch.dtype, means: Tensor, tiles: Tensor, counted: Tensor | None
+) -> Tensor:
+    """From the means of the windows' space coordinates, and from :func:`_tiles`."""
+    (rows, columns), c = means.shape[-2:], manifold.c
+    height, width = tiles.shape[-2] // rows, tiles.shape[-1] // columns
+
+    def by_window(x: Tensor) -> Tensor:
+        return x.unflatten(-1, (columns, width)).unflatten(-3, (rows, height))
+
+    fixed = means.detach()[..., :, None, :, None]
+    pairs = to_rows(fixed, -5), to_rows(by_window(tiles), -5), c
+    spreads = _sinh2_half((), dtype, pairs, False)
+    if counted is None:
+        spread = spreads.sum((-3, -1)) / (height * width)
+    else:
+        counted = by_window(counted)
+        spread = spreads.where(counted, 0).sum((-3, -1)) / counted.sum((-3, -1))
+    tensors = to_rows(means, -3), spread.unsqueeze(-1), c
+    return from_rows(_scaled_back((manifold.store_time,), dtype, tensors), -3)
+
+
+@Formula
+def _sinh2_half(dtype: torch.dtype, mean: Tensor, x: Tensor, c: Tensor) -> Wide:
+    return Wide(hyperboloid.pair(Algebra(c, dtype), mean, x).sinh2_half)
+
+
+@Formula
+def _scaled_back(
+    dtype: torch.dtype, timed: bool, mean: Tensor, spread: Tensor, c: Tensor
+) -> Tensor:
+    alg = Algebra(c, dtype, timed)
+    return hyperboloid.as_point(alg, centroid_of_mean(alg, mean, spread))
 
 
 @step(gives=-3)
@@ -49,9 +82,13 @@ def lorentz_avg_pool2d(
     """
     space = space_of("LorentzAvgPool2d", x, manifold, -3, axes=(3, 4))
     kernels, strides, pads = as_pair(kernel_size), as_pair(stride or kernel_size), as_pair(padding)
-    # The twin, on an empty batch, checks the arguments and knows the output's size.
-    empty = space.new_empty(0, 1, *space.shape[-2:])
-    counts = nn.functional.avg_pool2d(empty, kernels, strides, pads, ceil_mode).shape[-2:]
+    means = nn.functional.avg_pool2d(
+        widen(space), kernels, strides, pads, ceil_mode, count_include_pad
+    )
+    counts, dtype = means.shape[-2:], result_dtype(x)
+    if kernels == strides and pads == (0, 0) and not ceil_mode:
+        tiles = space[..., : counts[0] * kernels[0], : counts[1] * kernels[1]]
+        return _centroids(manifold, dtype, means, tiles, None)
 
     def windows(axis: int) -> _Windows:
         size, pad = space.shape[axis], pads[axis]
@@ -62,7 +99,7 @@ def lorentz_avg_pool2d(
         return index.clamp_max(size + 2 * pad - 1), counted
 
     padded = nn.functional.pad(space, (pads[1], pads[1], pads[0], pads[0]))
-    return _pool(padded, manifold, windows(-2), windows(-1))
+    return _centroids(manifold, dtype, means, *_tiles(padded, windows(-2), windows(-1)))
 
 
 @step(gives=-3)
@@ -77,19 +114,21 @@ def lorentz_adaptive_avg_pool2d(
     torch.Size([2, 3, 1, 1])
     """
     space = space_of("LorentzAdaptiveAvgPool2d", x, manifold, -3, axes=(3, 4))
-    if as_pair(output_size) == (1, 1):  # the one window is the map itself
-        return _centroids(space, manifold, space.flatten(-2).mT[..., None, None, :, :], None)
+    sizes = zip(as_pair(output_size), space.shape[-2:])
+    counts, dtype = [count or size for count, size in sizes], result_dtype(x)
+    means = nn.functional.adaptive_avg_pool2d(widen(space), counts)
+    if space.shape[-2] % counts[0] == 0 and space.shape[-1] % counts[1] == 0:
+        return _centroids(manifold, dtype, means, space, None)
 
     def windows(axis: int) -> _Windows:
-        size = space.shape[axis]
-        count = as_pair(output_size)[axis] or size
+        size, count = space.shape[axis], counts[axis]
         numbers = torch.arange(count, device=x.device)[:, None]
         starts, ends = numbers * size // count, ((numbers + 1) * size + count - 1) // count
         longest = size // count + (2 if size % count else 0)
         index = starts + torch.arange(longest, device=x.device)
         return index.clamp_max(size - 1), index < ends
 
-    return _pool(space, manifold, windows(-2), windows(-1))
+    return _centroids(manifold, dtype, means, *_tiles(space, windows(-2), windows(-1)))
 
 
 class LorentzAvgPool2d(LorentzModule):

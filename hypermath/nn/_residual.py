@@ -6,12 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_broadcast
-from .._core.dtypes import cast, result_dtype, working_dtype
+from .._core.dtypes import result_dtype
 from .._core.elementary import sigmoid
 from .._core.loading import Loadable
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula
+from .._geometry.hyperboloid import stored
+from .._geometry.means import between
 from ..manifolds import Lorentz
 from ..manifolds.internal import step
-from ._features import points_of, space_of
+from ._features import check_features, space_of
 from ._space import LorentzModule
 
 _LAYER = "LorentzResidual"
@@ -19,15 +23,18 @@ _LAYER = "LorentzResidual"
 
 @step(gives=-1)
 def lorentz_residual(x: Tensor, y: Tensor, log_ratio: Tensor, manifold: Lorentz) -> Tensor:
-    """The textbook norm of a x + b y cancels for near points. Its square is 1 + a b c D(x, y)."""
     first = space_of(_LAYER, x, manifold, -1)
-    second = space_of(_LAYER, y, manifold, -1, first.shape[-1])
+    check_features(_LAYER, y, manifold, -1, first.shape[-1])
     check_broadcast(_LAYER, {"x": x, "y": y})
-    dtype = result_dtype(x, y)
-    x, y, log_ratio = (cast(t, working_dtype(dtype)) for t in (x, y, log_ratio))
-    a, b = sigmoid(-log_ratio), sigmoid(log_ratio)
-    shrink = (1 + a * b * manifold.c * manifold.lorentzian_dist2(x, y, keepdim=True)).rsqrt()
-    return points_of(cast(first * (a * shrink) + second * (b * shrink), dtype), manifold, -1)
+    return _joined((manifold.store_time,), result_dtype(x, y), (x, y, log_ratio, manifold.c))
+
+
+@Formula
+def _joined(
+    dtype: torch.dtype, timed: bool, x: Tensor, y: Tensor, log_ratio: Tensor, c: Tensor
+) -> Tensor:
+    alg, weights = Algebra(c, dtype, timed), (sigmoid(-log_ratio), sigmoid(log_ratio))
+    return stored(alg, between(alg, x[..., int(timed) :], y[..., int(timed) :], *weights))
 
 
 class LorentzResidual(LorentzModule, Loadable):

@@ -5,10 +5,15 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from .._core.checks import check_floating
+from .._core import torch_private
+from .._core.checks import check_broadcast, check_floating
+from .._core.dtypes import result_dtype
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula
+from .._geometry.hyperboloid import stored
 from ..manifolds import Lorentz
 from ..manifolds.internal import check_manifold, step
-from ._features import points_of, space_of
+from ._features import from_rows, points_of, space_of, to_rows
 
 
 def _coordinate_axis(layer: str, x: Tensor, manifold: Lorentz, dim: int | None) -> int:
@@ -41,7 +46,22 @@ def lorentz_activation(
     torch.Size([8, 5])
     """
     dim = _coordinate_axis("LorentzActivation", x, manifold, dim)
-    return points_of(activation(space_of("LorentzActivation", x, manifold, dim)), manifold, dim)
+    space = space_of("LorentzActivation", x, manifold, dim)
+    if manifold.store_time and _is_relu(activation):
+        return from_rows(_timed_relu((), result_dtype(x), (to_rows(x, dim), manifold.c)), dim)
+    return points_of(activation(space), manifold, dim)
+
+
+def _is_relu(activation: object) -> bool:
+    """Whether it is ReLU, and nothing would miss its call."""
+    if type(activation) is nn.ReLU:
+        return not torch_private.has_hooks(activation)
+    return activation is torch.relu or activation is nn.functional.relu
+
+
+@Formula
+def _timed_relu(dtype: torch.dtype, x: Tensor, c: Tensor) -> Tensor:
+    return stored(Algebra(c, dtype, True), x[..., 1:].relu())
 
 
 @step(gives="dim")
@@ -57,7 +77,16 @@ def lorentz_add(x: Tensor, y: Tensor, *, manifold: Lorentz, dim: int | None = No
     first = space_of("lorentz_add", x, manifold, dim)
     dim = dim - x.dim() if dim >= 0 else dim  # counted from the end, as broadcasting does
     second = space_of("lorentz_add", y, manifold, dim, first.shape[dim])
-    return points_of(first + second, manifold, dim)
+    if not manifold.store_time:
+        return points_of(first + second, manifold, dim)
+    tensors = to_rows(x, dim), to_rows(y, dim), manifold.c
+    check_broadcast("lorentz_add", {"x": tensors[0], "y": tensors[1]})
+    return from_rows(_timed_sum((), result_dtype(x, y), tensors), dim)
+
+
+@Formula
+def _timed_sum(dtype: torch.dtype, x: Tensor, y: Tensor, c: Tensor) -> Tensor:
+    return stored(Algebra(c, dtype, True), x[..., 1:] + y[..., 1:])
 
 
 @step(gives="dim")
