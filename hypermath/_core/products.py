@@ -16,8 +16,9 @@ _FAST_AT_FLOAT64 = (6, 0), (7, 0), (8, 0), (9, 0), (10, 0)  # the cards made for
 
 
 def wide_product(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
-    """``a @ b`` for matrices of the widest dtype, on the way to a result of ``dtype``."""
-    if a.is_cpu or dtype == torch.float64 or not modes.allows_custom_backward(a, b):
+    """``a @ b`` on the way to a result of ``dtype``, which may be narrower than they are."""
+    has_spare = a.dtype == torch.float64 != dtype
+    if a.is_cpu or not (has_spare and modes.allows_custom_backward(a, b)):
         return a @ b
     return SlicedProduct.apply(a, b) if _is_slow_at_float64(a.device) else a @ b
 

@@ -11,17 +11,19 @@ import torch
 from torch import Tensor
 
 from .._core import modes
+from .._core.products import wide_product
 from . import recompute
 
 _BLOCK = 1 << 18
+_DEVICE_BLOCKS = 64  # at once, where launches cost more than memory
 
 
-def dense_sums(weights: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """``(..., Q, K)`` times ``(..., K, n)``, and ``(..., Q, 1)`` truths."""
+def dense_sums(weights: Tensor, rows: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """``(..., Q, K)`` times ``(..., K, n)`` for ``dtype``, and ``(..., Q, 1)`` truths."""
     negative = (weights.detach().amin(-1, True) if weights.shape[-1] else weights.sum(-1, True)) < 0
     narrow = weights.is_cpu and weights.dtype != rows.dtype and weights.numel() > _BLOCK
     if not (narrow and modes.allows_custom_backward(weights, rows)):
-        return _dense(weights, rows), negative
+        return wide_product(weights.to(rows.dtype), rows, dtype), negative
     if rows.dim() == 2:
         sums = _DenseInBlocks.apply(weights.flatten(0, -2)[None], rows[None])
         return sums.view(*weights.shape[:-1], -1), negative
@@ -72,7 +74,7 @@ def sparse_sums(places: Tensor, weights: Tensor, rows: Tensor, count: int) -> tu
     weights = weights.to(rows.dtype)
     marks = (weights < 0).to(rows.dtype)
     negative = marks.new_zeros(count).index_add(0, places[0], marks).unsqueeze(-1) > 0
-    large = len(weights) * rows.shape[-1] > _BLOCK and rows.device.type in ("cpu", "cuda")
+    large = len(weights) * rows.shape[-1] > _BLOCK
     route = _Sparse.apply if large and modes.allows_custom_backward(weights, rows) else _gathered
     return route(places, count, weights, rows), negative
 
@@ -83,8 +85,20 @@ def _gathered(places: Tensor, count: int, weights: Tensor, rows: Tensor) -> Tens
 
 
 def _sparse(places: Tensor, count: int, weights: Tensor, rows: Tensor) -> Tensor:
-    matrix = torch.sparse_coo_tensor(places, weights, (count, len(rows)), check_invariants=False)
-    return torch.sparse.mm(matrix, rows.contiguous())
+    if rows.is_cpu:
+        shape = count, len(rows)
+        matrix = torch.sparse_coo_tensor(places, weights, shape, check_invariants=False)
+        return torch.sparse.mm(matrix, rows.contiguous())
+    # CUDA's sparse product sorts the places at each call, and checks none of them.
+    sums, size = rows.new_zeros(count, rows.shape[-1]), _part_size(rows)
+    for (to, source), own in zip(places.split(size, 1), weights.split(size), strict=True):
+        sums.index_add_(0, to, rows.index_select(0, source).mul_(own.unsqueeze(-1)))
+    return sums
+
+
+def _part_size(rows: Tensor) -> int:
+    """How many weights may have a row each at one time."""
+    return max(1, _BLOCK * (1 if rows.is_cpu else _DEVICE_BLOCKS) // rows.shape[-1])
 
 
 class _Sparse(torch.autograd.Function):
@@ -104,7 +118,7 @@ class _Sparse(torch.autograd.Function):
             return None, None, *recompute.gradients(plain, (weights, rows), needed, grad)
         by_weights = by_rows = None
         if needed[0]:
-            parts = places.split(max(1, _BLOCK // rows.shape[-1]), 1)
+            parts = places.split(_part_size(rows), 1)
             by_weights = torch.cat([(grad[to] * rows[source]).sum(-1) for to, source in parts])
         if needed[1]:
             by_rows = _sparse(places.flip(0), len(rows), weights, grad)

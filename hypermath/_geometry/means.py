@@ -1,5 +1,7 @@
 """The Lorentzian centroid: the points' weighted sum, scaled back to the hyperboloid."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -42,6 +44,23 @@ def sum_norm(square: Tensor, excess: Tensor, total: Tensor, c: Tensor) -> Tensor
     excess = excess * c.sqrt()
     spread = nonnegative(excess * (2 * total + excess) - square * c)
     return (total * total + spread).masked_fill(total == 0, 1).sqrt()
+
+
+def summand(alg: Algebra, x: Tensor) -> Tensor:
+    """What a point adds, by its weight, to the sums of :func:`from_sums`."""
+    excess = time_excess((x * x).sum(-1, True), alg.c)
+    return torch.cat([x, excess, torch.ones_like(excess)], -1)
+
+
+def from_sums(alg: Algebra, sums: Tensor, least: float) -> Tensor:
+    """The centroid's space coordinates. Weights that add up to ``least`` or less give the origin.
+
+    Their total does not count, and is divided out first, so that no square underflows.
+    """
+    size = sums[..., -1:].detach()
+    sums = sums / size.masked_fill(size <= least, math.inf)
+    space, excess, total = sums.split([sums.shape[-1] - 2, 1, 1], -1)
+    return space * sum_norm((space * space).sum(-1, True), excess, total, alg.c).reciprocal()
 
 
 def between(alg: Algebra, x: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Tensor:

@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 
 from .._core.checks import check_broadcast, check_floating
-from .._core.dtypes import cast, result_dtype, wide_dtype, widen
+from .._core.dtypes import result_dtype, wide_dtype
 from .._core.reading import largest, read_bounds
 from .._engine.weighted import dense_sums, sparse_sums
-from .._geometry.means import sum_norm, time_excess
 from ._arguments import require_weights
-from ._far_sums import all_distances, centroid_of_mean, paired_distances
+from ._far_sums import all_distances, paired_distances
 from ._model import Model
+from ._sums import centroids_of_means, centroids_of_sums, summands
 
 Sums = Callable[[Tensor], tuple[Tensor, Tensor]]
 Spreads = Callable[[Tensor, Tensor, Tensor], Tensor]
 
-_NEAR = 2.0**10  # the cosh² r up to which sums alone serve points of the widest dtype
+_NEAR = 2.0**10  # the sinh² r up to which sums alone serve points of the widest dtype
 
 
 def centroids(manifold: Model, x: Tensor, sums: Sums, spreads: Spreads) -> Tensor:
@@ -27,26 +27,20 @@ def centroids(manifold: Model, x: Tensor, sums: Sums, spreads: Spreads) -> Tenso
 
     ``spreads(c, means, points)`` weighs the points' distances to each mean.
     """
-    dtype, c = result_dtype(x), manifold.c
-    points = manifold._chart.lift(manifold._algebra(wide_dtype(x.device)), widen(x))
-    square = _square(points)
-    excess = time_excess(square, c)
-    totals, negative = sums(torch.cat([points, excess, torch.ones_like(excess)], -1))
-    size = totals[..., -1:].detach().masked_fill(negative, torch.nan)  # no square may underflow
-    size = size.masked_fill(size == 0, 1)
-    space, excess, total = (totals / size).split([points.shape[-1], 1, 1], -1)
-    if x.dtype == points.dtype and max(read_bounds(largest(square * c))) > _NEAR:
-        total = total.masked_fill(total == 0, 1)
-        mean = space / total
-        space = centroid_of_mean(mean, spreads(c, mean, points) / size / total, c)
-    else:
-        # A quotient's gradient would take more passes over the coordinates than a product's.
-        space = space * sum_norm(_square(space), excess, total, c).reciprocal()
-    return cast(manifold._chart.lower(manifold._algebra(dtype), space), dtype)
+    dtype, c, n = result_dtype(x), manifold.c, manifold._dimension(x.shape[-1])
+    model = manifold._chart.name, manifold.store_time
+    rows = summands((*model, n + 2), wide_dtype(x.device), (x, c))
+    totals, negative = sums(rows)
+    if x.dtype != rows.dtype or _are_near(rows[..., n], c):
+        return centroids_of_sums((*model, n, 0.0), dtype, (totals, c, negative))
+    total = totals[..., -1:]
+    total = total.masked_fill(total == 0, 1).masked_fill(negative, torch.nan)
+    mean = totals[..., :n] / total
+    return centroids_of_means(model, dtype, (mean, spreads(c, mean, rows[..., :n]) / total, c))
 
 
-def _square(x: Tensor) -> Tensor:
-    return (x * x).sum(-1, keepdim=True)
+def _are_near(time_excess: Tensor, c: Tensor) -> bool:
+    return max(read_bounds(largest(time_excess * c.sqrt()))) <= math.sqrt(1 + _NEAR) - 1
 
 
 def edge_spreads(
@@ -59,7 +53,7 @@ def edge_spreads(
 
 
 def _dense_spreads(weights: Tensor, c: Tensor, means: Tensor, points: Tensor) -> Tensor:
-    return (weights * all_distances(means, points, c)).sum(-1, keepdim=True)
+    return (weights * all_distances(means, points, c, points.dtype)).sum(-1, keepdim=True)
 
 
 def aggregate(manifold: Model, weights: Tensor, x: Tensor) -> Tensor:
@@ -74,9 +68,8 @@ def aggregate(manifold: Model, weights: Tensor, x: Tensor) -> Tensor:
     check_broadcast("aggregate", {"weights": weights, "x": x}, 2)
     if weights.layout == torch.strided:
         require_weights("aggregate", "weights", weights)
-        return centroids(
-            manifold, x, partial(dense_sums, weights), partial(_dense_spreads, weights)
-        )
+        sums = partial(dense_sums, weights, dtype=x.dtype)
+        return centroids(manifold, x, sums, partial(_dense_spreads, weights))
     entries = weights.to_sparse_coo().coalesce()
     if entries.dense_dim():
         raise ValueError("aggregate: sparse weights must be sparse on every axis")

@@ -11,12 +11,8 @@ import math
 import torch
 from torch import Tensor
 
+from .._core.products import wide_product
 from .._core.scalars import with_value
-
-
-def centroid_of_mean(mean: Tensor, spread: Tensor, c: Tensor) -> Tensor:
-    """From the points' weighted mean, and their weighted mean distance to it."""
-    return mean / (1 + spread * (1 + spread / (4 * (1 + c * _square(mean))))).sqrt()
 
 
 def paired_distances(x: Tensor, y: Tensor, c: Tensor) -> Tensor:
@@ -24,10 +20,11 @@ def paired_distances(x: Tensor, y: Tensor, c: Tensor) -> Tensor:
     return _square(a - b) * (x_rise * y_rise)
 
 
-def all_distances(x: Tensor, y: Tensor, c: Tensor) -> Tensor:
+def all_distances(x: Tensor, y: Tensor, c: Tensor, dtype: torch.dtype) -> Tensor:
     """One product is too rough for the values. It serves for the derivatives, which cancel less."""
     (a, x_rise), (b, y_rise) = _in_ball(x, c), _in_ball(y, c)
-    rises, smooth = x_rise * y_rise.mT, _square(a) + _square(b).mT - (2 * a) @ b.mT
+    rises = x_rise * y_rise.mT
+    smooth = _square(a) + _square(b).mT - wide_product(2 * a, b.mT, dtype)
     eps = torch.finfo(x.dtype).eps
     coarse = 2.0 ** math.ceil(math.log2(8 * eps) / 2)
     steps = coarse, 4 * coarse**2  # of grids on which products and their sums are exact
@@ -60,7 +57,7 @@ def _pieces(x: Tensor, steps: tuple[float, float]) -> tuple[Tensor, Tensor, Tens
 
 
 def _inner(a: Tensor, b: Tensor, u: Tensor, v: Tensor) -> Tensor:
-    """(aᵢ - bⱼ)·(uᵢ - vⱼ) for all i and j, as one product."""
+    """(aᵢ - bⱼ)·(uᵢ - vⱼ) for all i and j, as one product, which needs all of its dtype's bits."""
     rows, columns = (a * u).sum(-1, keepdim=True), (b * v).sum(-1, keepdim=True)
     left = torch.cat([a, u, rows, torch.ones_like(rows)], -1)
     return left @ torch.cat([-v, -b, torch.ones_like(columns), columns], -1).mT

@@ -12,7 +12,7 @@ from . import _operations as ops
 from ._aggregation import centroids, edge_spreads
 from ._arguments import as_weights, require_weights
 from ._checks import check_manifold
-from ._far_sums import all_distances, centroid_of_mean
+from ._far_sums import all_distances
 from ._keeping import cast_points, require_within_reach
 from ._lorentz import Lorentz
 from ._manifold import Manifold
@@ -28,6 +28,7 @@ from ._rescaling import (
 from ._riemannian import RiemannianManifold
 from ._steps import Steps, chart_of_steps, steps_in_chart, steps_on
 from ._stopped import refuse_stopped
+from ._sums import centroids_of_means, centroids_of_sums, summands
 from ._watching import Call, at_last_radius, step, watched_by
 from ._zoom import at_any_scale, zoom_for, zoomed
 
@@ -43,8 +44,9 @@ __all__ = [
     "at_any_scale",
     "at_last_radius",
     "cast_points",
-    "centroid_of_mean",
     "centroids",
+    "centroids_of_means",
+    "centroids_of_sums",
     "chart_of_steps",
     "check_manifold",
     "check_points",
@@ -67,6 +69,7 @@ __all__ = [
     "step",
     "steps_in_chart",
     "steps_on",
+    "summands",
     "to_unit_manifold",
     "to_unit_space",
     "unit_manifold",

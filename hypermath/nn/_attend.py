@@ -14,11 +14,14 @@ import torch
 from torch import Tensor, nn
 
 from .._core import modes
+from .._core.dtypes import cast, product_dtype
+from .._core.products import wide_product
 from .._engine import recompute
+from .._engine.formula import Formula
 from .._geometry.hyperboloid import time_of
-from .._geometry.means import sum_norm, time_excess
+from .._geometry.means import time_excess
+from ..manifolds.internal import centroids_of_sums, summands
 from ._attention_weights import Options, bias_of, weights_of
-from ._channels import square_norm
 
 _LARGE, _PARTS = 1 << 18, 8
 
@@ -27,9 +30,8 @@ def by_products(
     options: Options, q: Tensor, k: Tensor, v: Tensor, bias: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The centroids, and the weights and logits, which take quadratic memory."""
-    query, key, value = _with_times(q, k, v, options.c)
-    weights, logits = _weights(options, bias, query, key)
-    return _centroids(options, weights @ value, v.shape[-1]), weights, logits
+    sums, weights, logits = _sums(options, bias, *_with_times(options, q, k, v))
+    return _centroids(options, sums, v), weights, logits
 
 
 def fused(options: Options, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
@@ -37,59 +39,62 @@ def fused(options: Options, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
     return _in_parts(partial(_fused, options), q, k, v, mask)
 
 
-def _with_times(q: Tensor, k: Tensor, v: Tensor, c: Tensor) -> list[Tensor]:
-    """Of one width, as the fused kernels want, which on a GPU is a multiple of 8.
-
-    The keys' times are less the origin's. The softmax ignores that, and at a small c it saves
-    digits. The values' column of ones sums the weights.
-    """
-    key_time, value_time = (time_excess(square_norm(x, -1), c) for x in (k, v))
-    width = max(q.shape[-1] + 1, v.shape[-1] + 2)
-    width += 0 if q.is_cpu else -width % 8
-
-    def joined(*columns: Tensor) -> Tensor:
-        missing = width - sum(x.shape[-1] for x in columns)
-        return torch.cat([*columns, columns[0].new_zeros(*columns[0].shape[:-1], missing)], -1)
-
+def _with_times(options: Options, q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
+    """Of one width, as the fused kernels want, which on a GPU is a multiple of 8."""
+    c, timed, dtype = options.c, options.timed, product_dtype(q.dtype, q.device)
+    width = max(q.shape[-1] + 1, v.shape[-1] + 2) - timed
+    width = int(width + (0 if q.is_cpu else -width % 8))
     return [
-        joined(q, -time_of(square_norm(q, -1), c)),
-        joined(k, key_time),
-        joined(v, value_time, torch.ones_like(value_time)),
+        _factor((timed, width, True), dtype, (q, c)),
+        _factor((timed, width, False), dtype, (k, c)),
+        summands(("hyperboloid", timed, width), dtype, (v, c)),
     ]
 
 
-def _centroids(options: Options, sums: Tensor, n: int) -> Tensor:
-    if options.dropout_p:  # what is left of the weights may be too little to square
-        size = sums.detach()[..., n + 1 : n + 2]
-        sums = sums / size.masked_fill(size < torch.finfo(size.dtype).tiny ** 0.5, math.inf)
-    space, excess, total, _ = sums.split([n, 1, 1, sums.shape[-1] - n - 2], -1)
-    return space * sum_norm(square_norm(space, -1), excess, total, options.c).reciprocal()
+@Formula
+def _factor(
+    dtype: torch.dtype, timed: bool, width: int, is_query: bool, x: Tensor, c: Tensor
+) -> Tensor:
+    """A key's time is less the origin's. The softmax ignores that, and it saves digits."""
+    space = x[..., 1:] if timed else x
+    square = (space * space).sum(-1, True)
+    row = torch.cat([space, -time_of(square, c) if is_query else time_excess(square, c)], -1)
+    return nn.functional.pad(row, (0, width - row.shape[-1]))
 
 
-def _weights(options: Options, bias: Tensor, query: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
-    logits = query @ key.mT * (2 * options.scale)
+def _centroids(options: Options, sums: Tensor, v: Tensor) -> Tensor:
+    least = torch.finfo(sums.dtype).tiny ** 0.5  # dropout may leave less, whose slope overflows
+    own = "hyperboloid", options.timed, int(v.shape[-1]) - options.timed, least
+    return centroids_of_sums(own, v.dtype, (sums, options.c))
+
+
+def _sums(
+    options: Options, bias: Tensor, query: Tensor, key: Tensor, value: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    logits = wide_product(query, key.mT, options.dtype) * (2 * options.scale)
     weights, p = weights_of(logits, bias), options.dropout_p
-    return nn.functional.dropout(weights, p) if p else weights, logits
+    weights = nn.functional.dropout(weights, p) if p else weights
+    return wide_product(cast(weights, value.dtype), value, options.dtype), weights, logits
 
 
 def _fused(options: Options, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
     extra = (1,) * (4 - q.dim()) if q.dim() == k.dim() == v.dim() else ()  # they want four axes
-    inputs = [x.view(*extra, *x.shape) for x in _with_times(q, k, v, options.c)]
+    inputs = [x.view(*extra, *x.shape) if extra else x for x in _with_times(options, q, k, v)]
     query, key, value = inputs
-    is_causal, scale, _, dropout_p = options
+    is_causal, dropout_p = options.is_causal, options.dropout_p
     if mask is not None:
         mask = mask[(None,) * (query.dim() - mask.dim())]
     sums = nn.functional.scaled_dot_product_attention(
-        query, key, value, mask, dropout_p, is_causal, scale=2 * scale
+        query, key, value, mask, dropout_p, is_causal, scale=2 * options.scale
     )
     repeatable = not dropout_p and (mask is None or not mask.requires_grad)
     if repeatable and modes.allows_custom_backward(sums) and modes.needs_grad(sums):
         sums = _TwiceDifferentiable.apply(
-            lambda q, k, v: _weights(options, bias_of(mask, is_causal, q, k), q, k)[0] @ v,
+            lambda q, k, v: _sums(options, bias_of(mask, is_causal, q, k), q, k, v)[0],
             sums,
             *inputs,
         )
-    return _centroids(options, sums.view(sums.shape[len(extra) :]), v.shape[-1])
+    return _centroids(options, sums.view(sums.shape[len(extra) :]) if extra else sums, v)
 
 
 class _TwiceDifferentiable(torch.autograd.Function):

@@ -6,9 +6,9 @@ from torch import Tensor
 from .._core.checks import check_broadcast, check_floating
 from .._core.dtypes import cast, result_dtype
 from ..manifolds import Lorentz
-from ..manifolds.internal import step
+from ..manifolds.internal import check_manifold, step
 from ._attention_routes import attend
-from ._features import points_of, space_of
+from ._features import check_features
 
 _NAME = "lorentz_attention"
 
@@ -37,7 +37,8 @@ def lorentz_attention(
     nowhere gives the origin.
 
     It is right at any radius, and takes longer beyond a radius of about 3. ``exact=False`` keeps
-    the fast route there too, whose error grows as cosh² r; see :doc:`/attention`.
+    the fast route there too, whose error grows as cosh² r, and lets it follow autocast; see
+    :doc:`/attention`.
 
     >>> lorentz = hm.Lorentz()
     >>> q, k, v = lorentz.random_normal(3, 2, 8, 10, 4)
@@ -59,11 +60,12 @@ def lorentz_attention(
         )
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"{_NAME}: dropout_p must lie in [0, 1], got {dropout_p}")
-    queries, keys, values = (space_of(_NAME, x, manifold, -1) for x in (q, k, v))
-    result, _ = attend(
-        queries, keys, values, attn_mask, dropout_p, is_causal, scale, manifold.c, exact
-    )
-    return points_of(cast(result, result_dtype(q, k, v)), manifold, -1)
+    check_manifold(_NAME, "manifold", manifold, Lorentz)
+    for x in (q, k, v):
+        check_features(_NAME, x, manifold, -1)
+    c, timed = manifold.c, manifold.store_time
+    result, _ = attend(q, k, v, attn_mask, dropout_p, is_causal, scale, c, timed, exact)
+    return cast(result, result_dtype(q, k, v))
 
 
 def _check_mask(mask: Tensor, shape: tuple[int, ...]) -> None:

@@ -10,10 +10,12 @@ from torch.utils.checkpoint import checkpoint
 
 from .._core import modes, torch_private
 from .._core.dtypes import cast, wide_dtype, widen
+from .._core.products import wide_product
 from .._core.reading import largest
-from ..manifolds.internal import all_distances, centroid_of_mean
+from .._engine.formula import Formula
+from ..manifolds.internal import all_distances, centroids_of_means
 from ._attend import by_products, fused
-from ._attention_weights import Options, bias_of, weights_of
+from ._attention_weights import Options, bias_of, space, weights_of
 
 Form = Callable[[Options, Tensor, Tensor, Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
 
@@ -29,12 +31,17 @@ _BLOCK_PAIRS = 1 << 20
 
 def magnification(options: Options, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """Two bounds on how far products magnify their rounding: the logits' range, and cosh² r."""
-    longest = [largest(torch.linalg.vector_norm(x.detach(), dim=-1)) for x in (q, k, v)]
-    c, norms = options.c.detach(), widen(torch.stack(longest))
-    cosh2 = 1 + c * norms.square()
-    (q_norm, k_norm, _), (q_cosh, k_cosh, _) = norms, cosh2.sqrt()
-    logits = k_norm * (2 * q_norm + k_norm * q_cosh / (1 + k_cosh)) * (2 * abs(options.scale))
-    return torch.stack([logits, cosh2[2]])
+    norms = [torch.linalg.vector_norm(space(options, x.detach()), dim=-1) for x in (q, k, v)]
+    longest = torch.stack([largest(own) for own in norms])
+    ranges = _ranges((), wide_dtype(q.device), (longest, options.c.detach()))
+    return torch.stack([ranges[0] * (2 * abs(options.scale)), ranges[1]])
+
+
+@Formula
+def _ranges(dtype: torch.dtype, longest: Tensor, c: Tensor) -> Tensor:
+    q, k, v = longest.split(1, -1)
+    q_cosh, k_cosh = (1 + c * q * q).sqrt(), (1 + c * k * k).sqrt()
+    return torch.cat([k * (2 * q + k * q_cosh / (1 + k_cosh)), 1 + c * v * v], -1)
 
 
 def limit(points: torch.dtype, products: torch.dtype) -> float:
@@ -65,12 +72,13 @@ def by_differences(
     options: Options, q: Tensor, k: Tensor, v: Tensor, bias: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """What ``by_products`` gives, in a form that is right at any radius."""
-    c = options.c
-    logits = all_distances(q, k, c) * (-options.scale / c)
+    c, dtype, (q, k, v) = options.c, options.dtype, (space(options, x) for x in (q, k, v))
+    logits = all_distances(q, k, c, dtype) * (-options.scale / c)
     weights = weights_of(logits, bias)
-    mean = weights @ v
-    spread = (weights * all_distances(mean, v, c)).sum(-1, keepdim=True)
-    return centroid_of_mean(mean, spread, c), weights, logits
+    mean = wide_product(weights, v, dtype)
+    spread = (weights * all_distances(mean, v, c, dtype)).sum(-1, keepdim=True)
+    centroids = centroids_of_means(("hyperboloid", options.timed), v.dtype, (mean, spread, c))
+    return centroids, weights, logits
 
 
 def far_form(worst: float, q: Tensor) -> Form:

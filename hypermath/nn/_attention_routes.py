@@ -1,4 +1,4 @@
-"""Lorentz attention on space coordinates, by the fastest route that is exact enough."""
+"""Lorentz attention by the fastest route that is exact enough."""
 
 import math
 
@@ -27,6 +27,7 @@ def attend(
     is_causal: bool,
     scale: float | None,
     c: Tensor,
+    timed: bool,
     exact: bool,
     need_weights: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
@@ -37,14 +38,15 @@ def attend(
         mask = torch.atleast_2d(cast(mask, dtype) if mask.is_floating_point() else mask)
     if is_causal and mask is not None:  # not all of torch's kernels take both
         mask, is_causal = bias_of(mask, True, q, k), False
-    options = Options(is_causal, 1 / math.sqrt(q.shape[-1]) if scale is None else scale, c)
-    with without_autocast(q.device):
-        if exact:
+    scale = 1 / math.sqrt(q.shape[-1] - timed) if scale is None else scale
+    options = Options(is_causal, scale, c, timed, dtype)
+    if exact:
+        with without_autocast(q.device):
             return _exactly(options, q, k, v, mask, dropout_p, need_weights)
-        options = options._replace(dropout_p=dropout_p)
-        if not (need_weights or _is_plain(q, k, v, c)):
-            return fused(options, q, k, v, mask), None
-        return by_products(options, q, k, v, bias_of(mask, is_causal, q, k))[:2]
+    options = options._replace(dropout_p=dropout_p)
+    if not (need_weights or _is_plain(q, k, v, c)):
+        return fused(options, q, k, v, mask), None
+    return by_products(options, q, k, v, bias_of(mask, is_causal, q, k))[:2]
 
 
 def _is_plain(q: Tensor, k: Tensor, v: Tensor, c: Tensor) -> bool:

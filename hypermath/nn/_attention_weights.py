@@ -13,7 +13,13 @@ class Options(NamedTuple):
     is_causal: bool
     scale: float  # of the squared Lorentzian distance
     c: Tensor
+    timed: bool  # whether the points, and so the results, have a time
+    dtype: torch.dtype  # what the results are rounded to in the end
     dropout_p: float = 0.0  # of the weights themselves, as torch's kernels drop them
+
+
+def space(options: Options, x: Tensor) -> Tensor:
+    return x[..., 1:] if options.timed else x
 
 
 def bias_of(mask: Tensor | None, is_causal: bool, q: Tensor, k: Tensor, first: int = 0) -> Tensor:

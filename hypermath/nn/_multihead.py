@@ -120,8 +120,8 @@ class LorentzMultiheadAttention(Loadable):
         def by_heads(*inputs: Tensor) -> Tensor:
             nonlocal weights
             q, k, v = (x.unflatten(-1, (self.num_heads, -1)).transpose(1, 2) for x in inputs)
-            c, exact = self.manifold.c, self.exact
-            heads, weights = attend(q, k, v, bias, dropout, is_causal, None, c, exact, need_weights)
+            options = dropout, is_causal, None, self.manifold.c, False, self.exact
+            heads, weights = attend(q, k, v, bias, *options, need_weights)
             joined = cast(heads, q.dtype).transpose(1, 2).flatten(2)
             if not batched:
                 return joined[0]

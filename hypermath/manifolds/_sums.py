@@ -1,0 +1,51 @@
+"""The row programs on either side of a product that weighs points, for many centroids at once.
+
+Their first options are the name of a chart, and whether its points have a time.
+"""
+
+import torch
+from torch import Tensor
+
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula
+from .._geometry import hyperboloid, means
+from ._chart import CHARTS
+
+
+@Formula
+def summands(
+    dtype: torch.dtype, chart: str, timed: bool, width: int, x: Tensor, c: Tensor
+) -> Tensor:
+    """The rows to weigh, with zeros after them up to ``width``."""
+    alg = Algebra(c, dtype, timed)
+    row = means.summand(alg, CHARTS[chart].lift(alg, x))
+    return torch.nn.functional.pad(row, (0, width - row.shape[-1]))
+
+
+@Formula
+def centroids_of_sums(
+    dtype: torch.dtype,
+    chart: str,
+    timed: bool,
+    n: int,
+    least: float,
+    sums: Tensor,
+    c: Tensor,
+    negative: Tensor | None = None,
+) -> Tensor:
+    """Points of dimension n, and NaN where a weight was ``negative``."""
+    alg = Algebra(c, dtype, timed)
+    space = means.from_sums(alg, sums[..., : n + 2], least)
+    if negative is not None:
+        space = space * torch.ones_like(negative).masked_fill(negative > 0, torch.nan)
+    return CHARTS[chart].lower(alg, space)
+
+
+@Formula
+def centroids_of_means(
+    dtype: torch.dtype, chart: str, timed: bool, mean: Tensor, spread: Tensor, c: Tensor
+) -> Tensor:
+    """For far points: from their mean, and their mean distance to it as ``_far_sums`` gives it."""
+    alg = Algebra(c, dtype, timed)
+    norm = means.mean_norm(hyperboloid.point(alg, mean), spread / 4)
+    return CHARTS[chart].lower(alg, mean / norm)
