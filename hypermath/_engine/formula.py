@@ -70,7 +70,7 @@ class Formula:
         elif modes.tracing.trace is not None:
             return self._inlined(options, dtype, tensors, form)
         elif kernels.are_recorded(*tensors):
-            return torch.ops.hypermath.kernel(self.name, f"{options}", dtype, form, tensors)
+            return torch.ops.hypermath.kernel(self.name, _spelled(options), dtype, form, tensors)
         return self.plain(options, dtype, tensors, form)
 
     def update_(self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor]) -> None:
@@ -142,6 +142,15 @@ def mean_over_rows(x: Tensor) -> Tensor:
     share = 1 / make("across", ONE)
     assert x.row is not None
     return x.trace.new(x.shape[-1:], x.dtype, each(lambda n: make("across", n) * share, x.row))
+
+
+def _spelled(options: Options) -> str:
+    """Under ``dynamic=True`` a number may be a symbol, and the compiler must fix its value."""
+    if not torch.compiler.is_compiling():
+        return f"{options}"
+    from torch.fx.experimental.symbolic_shapes import guard_scalar  # slow to import
+
+    return f"{tuple([guard_scalar(x) if isinstance(x, int | float) else x for x in options])}"
 
 
 def _listed(results: Any) -> Sequence[Any]:
