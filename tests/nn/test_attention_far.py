@@ -222,16 +222,10 @@ def test_neither_tf32_nor_autocast_rounds_attention(lorentz, route, radius, tf32
         assert_right(lorentz, found, by_pairs(lorentz, x, keys, keys, LATER), [x], radius)
 
 
-def test_near_points_stay_on_the_float32_kernel(lorentz, monkeypatch):
-    seen, kernel = [], torch.nn.functional.scaled_dot_product_attention
-    monkeypatch.setattr(
-        torch.nn.functional,
-        "scaled_dot_product_attention",
-        lambda q, *args, **kwargs: seen.append(q.dtype) or kernel(q, *args, **kwargs),
-    )
+def test_near_points_stay_on_the_float32_kernel(lorentz, kernel_inputs):
     x = lorentz.from_space(torch.randn(2, 4, 32, 64))
     lorentz_attention(x, x, x, manifold=lorentz)
-    assert seen == [F32]
+    assert [own.dtype for own in kernel_inputs] == [F32] * 3
 
 
 class SelfAttention(torch.nn.Module):
@@ -267,3 +261,58 @@ def test_an_audit_follows_far_attention_with_dropout(monkeypatch):
     lorentz = hm.Lorentz()
     layer, x = heads(lorentz, dropout=0.1), group(lorentz, 7, 2, 40, 8)
     assert hm.precision.audit(lambda x: layer(x, x, x, need_weights=False)[0], x).error < 1e-3
+
+
+@pytest.mark.parametrize("radius", [1, 4])
+def test_tf32_does_not_round_the_route_that_returns_weights(lorentz, radius, tf32):
+    x, layer = group(lorentz, radius, 2, 12, 8), heads(lorentz)
+    layer.q_proj = layer.k_proj = layer.v_proj = layer.out_proj = torch.nn.Identity()
+    with CutProducts():
+        found, _ = layer(x, x, x)
+        assert_right(lorentz, found, by_pairs(lorentz, x, x, x), [x], radius)
+        layer.exact = False
+        assert lorentz.dist(layer(x, x, x)[0], found).max() > 1e-4
+
+
+@pytest.fixture
+def kernel_inputs(monkeypatch):
+    seen, kernel = [], torch.nn.functional.scaled_dot_product_attention
+    monkeypatch.setattr(
+        torch.nn.functional,
+        "scaled_dot_product_attention",
+        lambda *args, **kwargs: seen.extend(args[:3]) or kernel(*args, **kwargs),
+    )
+    return seen
+
+
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("exact", [False, True])
+def test_only_inexact_attention_follows_autocast(lorentz, exact, half, kernel_inputs):
+    x = group(lorentz, 1, 2, 12, 8)
+    with torch.autocast("cpu", half):
+        found = lorentz_attention(x, x, x, LATER, manifold=lorentz, exact=exact)
+    assert [own.dtype for own in kernel_inputs] == [F32 if exact else half] * 3
+    assert found.dtype == F32 and lorentz.check_point(found).all()
+    expected, eps = by_pairs(lorentz, x, x, x, LATER), torch.finfo(F32 if exact else half).eps
+    assert lorentz.dist(found.double(), expected).max() < 2 * eps * math.cosh(2) ** 2
+    for create_graph in (False, True):
+        ours, right = (
+            torch.autograd.grad(y.sum(), x, retain_graph=True, create_graph=create_graph)[0]
+            for y in (found, expected)
+        )
+        assert (ours - right).norm() < 8 * eps * right.norm()
+
+
+@pytest.mark.parametrize(("n", "m", "width"), [(62, 62, 64), (64, 64, 72), (63, 4, 64), (3, 9, 16)])
+def test_a_devices_kernels_get_heads_of_one_aligned_size(lorentz, n, m, width, kernel_inputs):
+    q, v = (torch.empty(2, 5, size + lorentz.store_time, device="meta") for size in (n, m))
+    lorentz_attention(q, q, v, manifold=lorentz, exact=False)
+    assert [(x.dim(), x.shape[-1], x.stride(-1)) for x in kernel_inputs] == [(4, width, 1)] * 3
+
+
+def test_attention_compiles_for_any_sizes(lorentz):
+    module = SelfAttention(lorentz)
+    compiled = torch.compile(module, backend="aot_eager", fullgraph=True, dynamic=True)
+    for shape in ((2, 12, 8), (3, 7, 5)):
+        x = group(lorentz, 1, *shape)
+        close(compiled(x), module(x), 1e-6)

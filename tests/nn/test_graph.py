@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import hypermath as hm
 from hypermath._engine import weighted
@@ -38,6 +39,37 @@ def test_each_node_gets_the_centroid_of_its_sources(manifold, edges, weighed, la
         torch.autograd.grad(y, leaves, direction, materialize_grads=True) for y in (found, expected)
     ]
     torch.testing.assert_close(*gradients, rtol=1e-9, atol=1e-9)
+
+
+class Calls(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = set()
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        self.names.add(func.overloadpacket.__name__)
+        return func(*args, **kwargs or {})
+
+
+def test_off_the_cpu_large_sums_check_their_places_and_sort_nothing(monkeypatch):
+    monkeypatch.setattr(weighted, "_BLOCK", 1)
+    places, leaves = torch.randint(9, (2, 70)), [torch.rand(70), torch.randn(9, 4)]
+    leaves = [x.double().requires_grad_() for x in leaves]
+
+    def both_passes():
+        sums, _ = weighted.sparse_sums(places, *leaves, 9)
+        return sums, torch.autograd.grad(sums.sin().sum(), leaves)
+
+    with Calls() as on_cpu:
+        expected = both_passes()
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    with Calls() as elsewhere:
+        torch.testing.assert_close(both_passes(), expected)
+    assert ["sparse" in str(calls.names) for calls in (on_cpu, elsewhere)] == [True, False]
+    for stray in (9, -1):
+        places[1, -1] = stray
+        with pytest.raises(IndexError):
+            both_passes()
 
 
 @pytest.mark.parametrize(
