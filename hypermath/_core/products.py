@@ -29,7 +29,7 @@ def wide_linear(rows: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
     The two products of the backward pass are then taken as a result of ``dtype`` would have them.
     """
     is_wider = rows.dtype != working_dtype(dtype)
-    if is_wider and modes.needs_grad(rows, weight) and modes.allows_custom_backward(rows, weight):
+    if is_wider and modes.allows_custom_backward(rows, weight) and modes.needs_grad(rows, weight):
         return _WideLinear.apply(rows, weight, dtype)
     return wide_product(rows, weight.mT, dtype)
 

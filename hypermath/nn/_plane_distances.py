@@ -31,7 +31,7 @@ def plane_distances(
     plane = origin_scale(manifold), as_logits
     bias = weight.new_zeros(()) if bias is None else bias.unsqueeze(-1)
     given = x, weight, bias, c
-    few = not modes.needs_grad(*given) and kernels.are_used(*given)
+    few = kernels.are_used(*given) and not modes.needs_grad(*given)
     if few and math.prod(x.shape[:-1]) <= _FEW:
         points, times = _POINTS.results((*model, True), dtype, (x.unsqueeze(-2), c))
         return _DIRECTLY(plane, dtype, (points, times, weight, bias, c), False)
