@@ -1,12 +1,19 @@
-"""Count what a job asks of a device. On the meta device that takes no time, and is exact."""
+"""Count what a job asks of a GPU. On the meta device that takes no time, and is exact."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from hypermath._core import torch_private
+from hypermath._engine import kernels
+from hypermath._engine.gpu.launch import GpuLaunch
 
 from .timing import Job
 
@@ -16,7 +23,7 @@ _READS = {"_local_scalar_dense", "equal"}
 
 @dataclass
 class Counts:
-    """Views and bare allocations are free. Every other call counts, and on a GPU is a launch."""
+    """Views and bare allocations are free. Every other call, and each kernel, is a launch."""
 
     by_name: Counter[str] = field(default_factory=Counter)
     bytes_written: int = 0
@@ -63,10 +70,37 @@ class _Counting(TorchDispatchMode):
         return result
 
 
-def count(job: Job) -> Counts:
+@contextmanager
+def meta_as_cuda(start: Callable[[GpuLaunch, Sequence[Tensor]], None]) -> Iterator[None]:
+    """Meta tensors take the GPU's route, on which ``start`` stands in for each kernel."""
+
+    class MetaLaunch(GpuLaunch):
+        can_build = staticmethod(lambda: True)
+        __call__ = GpuLaunch.run
+
+        def _built(self, layout: Any, build: Any) -> None:
+            return None
+
+        def start(self, tensors: Sequence[Tensor], *_: Any) -> None:
+            start(self, tensors)
+
+    with (
+        patch.dict(kernels.BACKENDS, meta=MetaLaunch),
+        patch.object(kernels, "_launches", {}),
+        patch.object(torch_private, "dispatch_modes", lambda: 0),
+    ):
+        yield
+
+
+def count(job: Job, with_kernels: bool = True) -> Counts:
     """The counts of a job's second run, as the first may set up state."""
-    with _Counting():
-        job()
-    with _Counting() as mode:
-        job()
+
+    def start(launch: GpuLaunch, tensors: Sequence[Tensor]) -> None:
+        mode.counts.by_name["kernel"] += 1
+        mode.counts.bytes_written += sum(x.nbytes for x in tensors[len(launch.program.operands) :])
+
+    with meta_as_cuda(start) if with_kernels else nullcontext():
+        for _ in range(2):
+            with _Counting() as mode:
+                job()
     return mode.counts

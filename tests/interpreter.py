@@ -16,7 +16,21 @@ class Interpreted(GpuLaunch):
             super().start(*arguments)
 
 
+def fused(a, b, c):
+    """The interpreter rounds a product before it adds, which no card does."""
+    total, rest = c.astype(np.longdouble), a
+    for dropped in (42, 31, 20, 9, 0):  # 11 bits times 53 fit a long double
+        part = (a.view(np.int64) >> dropped << dropped).view(np.float64) - (a - rest)
+        total, rest = total + part.astype(np.longdouble) * b, rest - part
+    return np.where(np.isfinite(total), total, a * b + c).astype(np.float64)
+
+
 def interpret():
     """Triton reads the variable when it is imported, so this holds for the whole process."""
     os.environ["TRITON_INTERPRET"] = "1"
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    InterpreterBuilder.create_fma = lambda _, a, b, c: TensorHandle(
+        fused(a.data, b.data, c.data), c.dtype.scalar
+    )
     kernels.BACKENDS["cpu"] = Interpreted

@@ -6,7 +6,7 @@ from hypermath.benchmarks.counting import count
 from torch import nn
 
 import hypermath as hm
-from hypermath.benchmarks import costs, workloads
+from hypermath.benchmarks import costs, peers, workloads
 
 
 def counted(part):
@@ -19,15 +19,31 @@ def test_the_counter_sees_calls_bytes_reads_and_copies():
     assert found.totals() == {"calls": 4, "bytes written": 52, "host reads": 1, "copies": 1}
 
 
+def test_a_main_operation_is_one_launch_each_way():
+    main = {name: jobs for name, jobs in costs.operations() if name.split()[1] in peers.EUCLIDEAN}
+    assert len(main) == 12
+    assert all(count(jobs["hypermath"]).by_name == {"kernel": 2} for jobs in main.values())
+
+
+def test_an_optimizers_step_is_one_launch_a_parameter():
+    assert {both["hypermath"].calls for both in counted(costs.optimizers).values()} == {1}
+
+
+def test_batch_norm_keeps_its_budget():
+    found = [count(jobs["hypermath"]).calls for name, jobs in costs.layers() if "BatchNorm" in name]
+    assert len(found) == 3 and max(found) <= 20
+
+
 def test_a_resnet_step_keeps_its_budget():
     for both in counted(costs.resnet).values():
         ours, twin = both["hypermath"], both["Euclidean"]
-        assert ours.calls <= 4000 and ours.bytes_written <= 3 * twin.bytes_written
+        assert ours.calls <= 800 and ours.bytes_written <= 1.6 * twin.bytes_written
 
 
+@pytest.mark.parametrize("with_kernels", [True, False])
 @pytest.mark.parametrize("part", [costs.operations, costs.layers, costs.optimizers])
-def test_nothing_waits_for_the_device_or_copies_to_it(part):
-    found = {name: count(jobs["hypermath"]) for name, jobs in part()}
+def test_nothing_waits_for_the_device_or_copies_to_it(part, with_kernels):
+    found = {name: count(jobs["hypermath"], with_kernels) for name, jobs in part()}
     assert not {name for name, own in found.items() if own.host_reads or own.copies_to_device}
 
 
@@ -45,4 +61,4 @@ def test_a_training_step_at_any_c_reads_and_copies_nothing(learnable, make):
     )
     model = hm.nn.to_lorentz(twin, hm.Lorentz(0.3, learnable, store_time=False), head="6")
     found = count(workloads.training_step(model, torch.empty(4, 3, 8, 8, device="meta"), make))
-    assert found.calls > 100 and found.host_reads == found.copies_to_device == 0
+    assert found.calls > 30 and found.host_reads == found.copies_to_device == 0

@@ -1,5 +1,6 @@
 """What layers and optimizers ask of a formula: several results, means over rows, and updates."""
 
+import gc
 import weakref
 
 import pytest
@@ -99,6 +100,7 @@ def test_an_operand_that_the_gradient_does_not_read_is_let_go():
         weakref.ref(x.untyped_storage()),
     )
     del x
+    gc.collect()
     assert storage() is None
     found = torch.autograd.grad(result, [leaf, weight], grad)
     torch.testing.assert_close(found, (grad, (grad * time).sum(0)))

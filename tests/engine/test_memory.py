@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath._engine.cpu import launch
+from hypermath._engine.cpu import launch as cpu
+from hypermath._engine.gpu import launch as gpu
 
 from .support import BF16, F16, F32, F64, FLOATS, normal, same_bits, with_gradients
 
@@ -42,10 +43,14 @@ def guarded(monkeypatch):
                 buffers[-1].untyped_storage(), MARGIN, shape, strides
             )
 
-        def zeros(self, *shape, dtype, device):
-            return self.empty_strided(shape, torch.empty(shape).stride(), dtype, device).zero_()
+        def empty(self, *shape, dtype, device):
+            return self.empty_strided(shape, torch.empty(shape).stride(), dtype, device)
 
-    monkeypatch.setattr(launch, "torch", Guarded())
+        def zeros(self, *shape, dtype, device):
+            return self.empty(*shape, dtype=dtype, device=device).zero_()
+
+    for launch in (cpu, gpu):
+        monkeypatch.setattr(launch, "torch", Guarded())
     yield
     assert buffers
     for buffer in buffers:

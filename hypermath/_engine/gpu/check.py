@@ -19,7 +19,7 @@ def check(launch: "GpuLaunch") -> None:
     axes = [(min(run, launch.layout.rows + 3), strides), *((min(n, 2), own) for n, own in outer)]
     generator, first = torch.Generator().manual_seed(0), len(launch.program.operands)
     tensors = [_sample(launch, axes, k, generator) for k in range(len(launch.ports))]
-    given = [x.cpu().double() for x in tensors[:first]]
+    given = [x.cpu().double().expand(*[n for n, _ in axes], -1) for x in tensors[:first]]
     walk = walk_of(axes, launch.layout.rows)
     launch.start(
         tensors, walk._replace(blocks_in_task=walk.blocks if any(launch.adds) else 1), axes

@@ -15,11 +15,12 @@ from ..._core.devices import device_of, is_host_number
 from ..._core.torch_private import run_while_tracing
 from ..failures import NoKernelError
 from ..launch import Axis, Launch, Walk, addresses_of
+from ..program.lowering import Digits
 from .check import check
 from .writer import Layout, Slot, tile_width, write
 
-_TILE = 256  # numbers, of which each thread holds four
-_LONG = 3000  # nodes, beyond which Triton would compile for a minute
+_TILE = 256
+_LONG = 4000  # nodes, for which Triton takes about a minute
 
 
 @cache
@@ -53,12 +54,20 @@ class GpuLaunch(Launch):
         self, operands: Sequence[Tensor], axes: list[Axis], column_strides: list[int]
     ) -> None:
         program, first = self.program, len(operands)
-        if program.size[0] > _LONG:
+        if program.digits is Digits.DOUBLED and program.size[0] > _LONG:
             raise NoKernelError
         widths = [own.width for stage in program.schedule.stages for own in stage.passes]
         wide = max(map(tile_width, widths), default=1)
-        rows = self._rows(axes[0][0], wide)
-        self.options = {"num_warps": max(1, rows * wide // 128), "enable_fp_fusion": False}
+        (run, row_strides), rows = axes[0], _TILE // wide
+        rows = min(rows, 16) if run <= 16 else rows  # as in a network's last, small images
+        # A thread that held several rows would run out of registers. It can hold four coordinates
+        # of one if Triton may load them at once.
+        is_aligned = wide > 1 and all(
+            column_strides[k] == 1 and row_strides[k] % 16 == self.ports[k].width % 16 == 0
+            for k in program.with_vectors
+        )
+        warps = max(1, rows * wide // (128 if is_aligned else 32))
+        self.options = {"num_warps": warps, "enable_fp_fusion": False}
         self.device, self.axes, self.column_strides = device_of(operands), axes, column_strides
         self.walk, self.task_strides = self._share_out(axes, rows, 1)
         slots = []
@@ -69,15 +78,10 @@ class GpuLaunch(Launch):
             slots.append(Slot(port.dtype, on_host, adds, repeated, fresh))
         self.overwrites &= not any(slot.on_host for slot in slots[: len(self.results)])
         self.layout = Layout(tuple(slots), len(axes) - 1, rows, self.overwrites)
-        key = self.layout, self.device
+        key = self.layout, warps, self.device
         if key not in program.kernels and self._is_capturing():
             raise NoKernelError(for_now=True)  # the check would wait for the device
         self.kernel = self._built(key, self._checked_kernel)
-
-    @staticmethod
-    def _rows(run: int, wide: int) -> int:
-        rows = max(8, _TILE // wide)
-        return min(rows, 16) if run <= 16 else rows  # as in a network's last, small images
 
     def _is_capturing(self) -> bool:
         return self.device.type == "cuda" and torch.cuda.is_current_stream_capturing()

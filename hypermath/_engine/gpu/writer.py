@@ -81,7 +81,7 @@ class Layout(NamedTuple):
 
 def tile_width(width: int) -> int:
     """Every thread of a row works out all its numbers, so a short row gets few."""
-    return 8 if width <= 128 else 32 if width <= 1024 else 128
+    return 8 if width <= 128 else 32
 
 
 def write(program: Program, layout: Layout) -> str:
