@@ -28,7 +28,6 @@ def pytest_configure(config):
 
 def pytest_addoption(parser):
     parser.addoption("--triton", action="store_true", help="run the GPU's kernels, interpreted")
-    parser.addoption("--cubins", action="store_true", help="compile the GPU's kernels")
     parser.addoption("--seed", type=int, default=0, help="of the accuracy tests and the NaN sweep")
     parser.addoption("--floors", type=float, default=16, help="the limit for float64")
     parser.addoption("--whole-grid", action="store_true", help="leave out no accuracy case")

@@ -16,7 +16,7 @@ def with_gradients(function, inputs, parameters=()):
     live = [x for x in results if x.requires_grad]
     leaves = [x for x in (*inputs, *parameters) if x.requires_grad]
     # Every dtype holds these weights.
-    weights = [(torch.arange(x.numel()) % 7 - 2.5).view(x.shape).to(x.dtype) for x in live]
+    weights = [(torch.arange(x.numel()) % 7 - 2.5).view(x.shape).to(x) for x in live]
     found = torch.autograd.grad(live, leaves, weights, materialize_grads=True) if live else ()
     return [*results, *found]
 
