@@ -11,7 +11,7 @@ import torch
 from hypermath.benchmarks.poincare_resnets import poincare_resnets, poincare_steps
 
 import hypermath as hm
-from hypermath.benchmarks import naive, peers, precision, workloads
+from hypermath.benchmarks import device, naive, peers, precision, workloads
 
 from .support import close
 
@@ -122,3 +122,14 @@ def test_each_poincare_resnet_takes_its_timed_step():
         "HypLL",
         "Euclidean",
     ]
+
+
+def test_the_device_benchmark_passes_right_results_and_fails_wrong_ones(monkeypatch, capsys):
+    flags = ["--device", "cpu", "--operations", "expmap0", "--minutes", "0"]
+    monkeypatch.setattr(sys, "argv", ["device.py", *flags])
+    device.main()
+    assert capsys.readouterr().out.count("within the contract") == 2
+    right = hm.Lorentz.expmap0
+    monkeypatch.setattr(hm.Lorentz, "expmap0", lambda self, v: right(self, v * (1 + 1e-5)))
+    with pytest.raises(SystemExit, match="miss the accuracy contract"):
+        device.main()

@@ -219,3 +219,11 @@ class Trial:
     def ratio(self, error: Real, limit: float | None = None) -> float:
         """The error in floors. Under ``limit``, it may be overstated."""
         return float(error / self.floor(limit and error / limit))
+
+    def miss(self, result: Tensor, limit: float) -> float | None:
+        """The error in floors if it is over the limit, and over that of the answer rounded once."""
+        error = self.error(result)
+        if (ratio := self.ratio(error, limit)) <= limit:
+            return None
+        best = rounded(self.answer, self.dtype)
+        return None if error <= self.deviation(best if best.ndim else best.item()) else ratio

@@ -14,7 +14,6 @@ from hypermath.benchmarks.oracle.contract import (
     geometry_of,
     make_case,
     radii_of,
-    rounded,
 )
 from hypermath.benchmarks.oracle.gradients import GradientTrial
 
@@ -67,15 +66,6 @@ def plain_formula_is_bound(trial, radius):
     return type(trial) is Trial and (radius <= 1 or hasattr(chart, op.name))
 
 
-def floors_beyond(trial, result, limit):
-    """The error in floors if it is over the limit, and over that of the answer rounded once."""
-    error = trial.error(result)
-    if (ratio := trial.ratio(error, limit)) <= limit:
-        return None
-    best = rounded(trial.answer, trial.dtype)
-    return None if error <= trial.deviation(best if best.ndim else best.item()) else round(ratio, 2)
-
-
 @pytest.fixture
 def misses(request, seed):
     option = request.config.getoption
@@ -114,8 +104,8 @@ def misses(request, seed):
                         continue
                     if not any(map(own[row].equal, seen)):
                         seen.append(own[row])
-                        if ratio := floors_beyond(trial, own[row], limit):
-                            found.append((name, route, *place, ratio))
+                        if ratio := trial.miss(own[row], limit):
+                            found.append((name, route, *place, round(ratio, 2)))
         return found
 
     return beyond_the_limit
