@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test lint docs
+.PHONY: example test triton lint docs
 
 example: .venv/examples-installed
 	$(BIN)/python -m hypermath.examples.clustering --dataset mnist --out runs/mnist $(ARGS)
 
 test: .venv/dev-installed
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+# The GPU's kernels without a GPU: under Triton's interpreter, and compiled for two generations.
+triton: .venv/dev-installed
+	$(BIN)/python -m pytest -n 2 --dist worksteal --triton -k "not float64 and not threads" \
+		tests/gpu/test_interpreted.py tests/engine/test_elementary.py tests/engine/test_formulas.py \
+		tests/engine/test_memory.py tests/manifolds/test_accuracy.py tests/nn/test_routes.py $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal tests/gpu/test_compiling.py $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

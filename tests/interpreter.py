@@ -28,9 +28,16 @@ def fused(a, b, c):
 def interpret():
     """Triton reads the variable when it is imported, so this holds for the whole process."""
     os.environ["TRITON_INTERPRET"] = "1"
-    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+    from triton.runtime.interpreter import InterpretedFunction, InterpreterBuilder, TensorHandle
 
     InterpreterBuilder.create_fma = lambda _, a, b, c: TensorHandle(
         fused(a.data, b.data, c.data), c.dtype.scalar
+    )
+    # It would patch its whole language again for each sum, which takes a third of the time.
+    call, seen = InterpretedFunction.__call__, set()
+    InterpretedFunction.__call__ = lambda own, *args, **kwargs: (
+        own.rewrite()(*args, **kwargs)
+        if own in seen
+        else seen.add(own) or call(own, *args, **kwargs)
     )
     kernels.BACKENDS["cpu"] = Interpreted

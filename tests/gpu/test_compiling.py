@@ -44,11 +44,8 @@ def on_meta(*tensors):
     return [x.to("meta") for x in tensors]
 
 
-@pytest.mark.parametrize(("name", "model"), cases())
-def test_an_operation_compiles(name, model, compiling, request):
-    own_formulas = model in ("ball", "lorentz") or name in ("dist", "expmap", "egrad2rgrad")
-    if not (own_formulas or request.config.getoption("--whole-grid")):
-        pytest.skip("the same formula through a chart")
+@pytest.mark.parametrize(("name", "model"), [own for own in cases() if own[1] != "space"])
+def test_an_operation_compiles(name, model, compiling):
     manifold = HYPERBOLIC[model](0.7)
     with_gradients(
         operation(manifold, name), on_meta(*arguments(manifold, name, 40, 19, dtype=F32))
