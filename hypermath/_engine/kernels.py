@@ -1,7 +1,7 @@
 """Run a traced program as kernels, under autograd."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from .._core.devices import device_of, is_host_number
 from .cpu.launch import CpuLaunch
 from .failures import NoKernelError
 from .gpu.launch import GpuLaunch, has_triton
-from .launch import Launch, is_plain
+from .launch import Launch, addresses_of, is_plain, reaches_of
 from .program.batch import BatchProgram
 from .program.program import Program
 
@@ -66,7 +66,7 @@ def launch_of(
         program: Any = job if trace is None else trace(job, tensors)
         try:
             is_batch = isinstance(program, BatchProgram)
-            launch = Steps(program) if is_batch else backend(program, tensors)
+            launch = Steps(program, tensors) if is_batch else backend(program, tensors)
         except NoKernelError as error:
             if error.for_now:
                 return None
@@ -81,16 +81,30 @@ def launched(program: Program, tensors: Sequence[Tensor]) -> list[Tensor]:
     return program.replayed(*tensors) if launch is None else launch(tensors)
 
 
-class Steps(NamedTuple):
-    program: BatchProgram
+class Steps:
+    """The operands' layout fixes that of every value, so the launches are looked up once."""
+
+    def __init__(self, program: BatchProgram, operands: Sequence[Tensor]) -> None:
+        self.program, self._reaches = program, reaches_of(operands)
+        self._launches: list[CpuLaunch] = []
 
     def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        steps, met = self.program.cut.steps, list[Any]()
+        are_memory = addresses_of(tensors, self._reaches) is not None
+        known = self._launches if are_memory else []
         values, results = list(tensors), [tensors[0]] * len(self.program.results)
-        for program, operands, places in self.program.cut.steps:
-            found = launched(program, [values[k] for k in operands])
+        for k, (program, operands, places) in enumerate(steps):
+            given = [values[j] for j in operands]
+            if known:
+                found = known[k].at(given, list(map(Tensor.data_ptr, given)))
+            else:
+                met.append(launch_of(program, given))
+                found = launched(program, given)
             for place, x in zip(places, found):
                 results[place] = x
             values += found[len(places) :]
+        if met and are_memory and all(isinstance(launch, CpuLaunch) for launch in met):
+            self._launches = met
         return results + values[len(tensors) :]
 
 

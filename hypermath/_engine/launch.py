@@ -79,7 +79,7 @@ class Launch(ABC):
                 raise RuntimeError(f"a kernel for {port} got {x.dtype} of shape {tuple(x.shape)}")
         leading = broadcast(*shapes)
         self.program, self.is_empty = program, 0 in leading
-        self.reaches = [(x.dtype.itemsize, _reach(x)) for x in operands]
+        self.reaches = reaches_of(operands)
         places = [
             _place(x.shape, x.stride(), port, leading)
             for x, port in zip(operands, program.operands)
@@ -209,6 +209,10 @@ def addresses_of(tensors: Sequence[Any], reaches: Sequence[tuple[int, int]]) -> 
 
 def _leading(shape: Sequence[int], port: Port) -> Sequence[int]:
     return shape[:-1] if port.has_axis else shape
+
+
+def reaches_of(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
+    return [(x.dtype.itemsize, _reach(x)) for x in tensors]
 
 
 def _reach(x: Tensor) -> int:

@@ -3,7 +3,7 @@
 import math
 import struct
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, cached_property, partial
 
 import torch
@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ..._core.memory import HUGE_BYTES, on_huge_pages
 from ..failures import report
-from ..launch import Axis, Launch, addresses_of
-from ..program.program import NO_ROWS, Port
+from ..launch import Axis, Launch, Result, addresses_of
+from ..program.program import Port
 from .access import SIDE_BY_SIDE, Slot
 from .machine import machine, runner
 from .writer import Layout, write
@@ -37,10 +37,16 @@ class CpuLaunch(Launch):
 
     @cached_property
     def is_simple(self) -> bool:
-        return len(self.results) == len(self.program.results) and not any(
-            own.adds or math.prod(own.shape) * own.dtype.itemsize >= HUGE_BYTES
+        """Whether the kernel writes the results themselves."""
+        return len(self.results) == len(self.program.results) and all(
+            (own.copies, own.lanes, own.dtype) == (1, 1, torch.float64)
             for own in self.results
+            if own.adds
         )
+
+    @cached_property
+    def makers(self) -> list[Callable[[], Tensor]]:
+        return [_maker(own, self.is_simple) for own in self.results]
 
     def _plan(
         self, operands: Sequence[Tensor], axes: list[Axis], column_strides: list[int]
@@ -50,8 +56,15 @@ class CpuLaunch(Launch):
         lanes = 16 if machine().has_wide_registers and nodes <= _LONG else 8
         if not program.with_vectors and 5 * nodes <= _LONG:
             lanes *= 2  # numbers alone are one long chain, of which the processor can overlap two
+        without_rows = [not any(own) for own in zip(*(strides for _, strides in axes))]
         layout = _layout(
-            self.ports, column_strides, row_strides, self.adds, lanes, program.with_vectors
+            self.ports,
+            column_strides,
+            row_strides,
+            self.adds,
+            without_rows,
+            lanes,
+            program.with_vectors,
         )
         hasty = nodes > 2 * _LONG and sys.platform == "linux"  # it needs a deep stack
         self.kernel = self._built(
@@ -78,20 +91,27 @@ class CpuLaunch(Launch):
         addresses = addresses_of(operands, self.reaches)
         if addresses is None:
             return self.program.replayed(*operands)
-        results = []
-        for k, (shape, strides, dtype, adds, copies, lanes) in enumerate(self.results):
-            if self.overwrites:
-                x = operands[k]
-            elif adds:
-                x = torch.zeros(copies, *shape, lanes, dtype=torch.float64, device=_CPU)
-            else:
-                x = torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
-                x = x if self.is_simple else on_huge_pages(x)
-            results.append(x)
-            addresses.append(x.data_ptr())
+        return self.at(operands, addresses)
+
+    def at(self, operands: Sequence[Tensor], addresses: list[int]) -> list[Tensor]:
+        """For operands that :func:`addresses_of` has checked, or that a launch has made."""
+        if self.overwrites:
+            results = list(operands[: len(self.results)])
+        else:
+            results = [make() for make in self.makers]
+        addresses += map(Tensor.data_ptr, results)
         if not self.is_empty:
             runner()(0, self.tasks, self.grain, self.kernel, self.pack(*addresses) + self.walk)
         return results if self.is_simple else self._finished(operands, results)
+
+
+def _maker(own: Result, is_simple: bool) -> Callable[[], Tensor]:
+    if own.adds:
+        shape = own.shape if is_simple else (own.copies, *own.shape, own.lanes)
+        return partial(torch.zeros, tuple(shape), dtype=torch.float64, device=_CPU)
+    empty = partial(torch.empty_strided, own.shape, own.strides, dtype=own.dtype, device=_CPU)
+    is_huge = math.prod(own.shape) * own.dtype.itemsize >= HUGE_BYTES
+    return (lambda: on_huge_pages(empty())) if is_huge else empty
 
 
 def _layout(
@@ -99,6 +119,7 @@ def _layout(
     column_strides: Sequence[int],
     row_strides: Sequence[int],
     adds: Sequence[bool],
+    without_rows: Sequence[bool],
     lanes: int,
     with_vectors: Collection[int],
 ) -> Layout:
@@ -107,7 +128,7 @@ def _layout(
     slots = []
     for k, (port, step, stride) in enumerate(zip(ports, steps, row_strides)):
         repeated = not stride and (adds[k] or rows_in_lanes or port.width <= SIDE_BY_SIDE)
-        by_lane = adds[k] and rows_in_lanes and port.like == NO_ROWS
+        by_lane = adds[k] and rows_in_lanes and without_rows[k]
         long = port.width > 2 * SIDE_BY_SIDE and step != 0 and not (adds[k] or repeated)
         step = None if by_lane else step
         slots.append(Slot(*port[:2], step, repeated, adds[k], by_lane, long and k in with_vectors))

@@ -116,17 +116,23 @@ class _Cut:
             below = max([levels[arg] for arg in node.args], default=0)
             levels[node] = 0 if node in self.known else below + (node.op == "across")
         needed, last = self._unknown(nodes_of(rows)), max(levels.values())
-        for level in range(last):
-            totals = [node for node in needed if node.op == "across" and levels[node] == level + 1]
-            sums = [node for node in needed if node.op == "sum" and levels[node] <= level]
-            self._over_rows({}, totals, [node for node in sums if node not in self._rowless])
         results = [(k, (row, port)) for k, (row, port) in enumerate(zip(rows, ports))]
-        if with_rows := {k: own for k, own in results if not rowless[k]}:
-            self._over_rows(with_rows, [], [])
-        if without := {
-            k: (row, port._replace(like=None)) for k, (row, port) in results if rowless[k]
-        }:
-            self._step(without, [], [])
+        with_rows = {k: own for k, own in results if not rowless[k]}
+        without = {k: (row, port._replace(like=None)) for k, (row, port) in results if rowless[k]}
+        roots = nodes_of([row for row, _ in with_rows.values()])
+        across = [node for node in needed if node.op == "across"]
+        hoisted = self._hoisted([*roots, *(node.args[0] for node in across)])
+        for level in range(last):
+            totals = [node for node in across if levels[node] == level + 1]
+            sums = [node for node in needed if node.op == "sum" and levels[node] <= level]
+            own = [node.args[0] for node in totals] + [n for n in sums if n not in self._rowless]
+            if self._hoisted(own):  # then one step serves the later ones too
+                self._once({}, [node for node in hoisted if levels[node] <= level], own)
+            self._over_rows({}, totals, own)
+        if without or self._hoisted(roots):
+            self._once(without, [], roots)
+        if with_rows:
+            self._over_rows(with_rows, [], roots)
 
     def _has_no_rows(self, node: Node) -> bool:
         if node.op == "read":
@@ -137,24 +143,26 @@ class _Cut:
         order = ordered(roots, lambda node: node not in self.known)
         return [node for node in order if node not in self.known]
 
-    def _over_rows(
-        self, results: dict[int, tuple[Row, Port]], totals: Sequence[Node], sums: Sequence[Node]
-    ) -> None:
-        roots = [
-            *nodes_of([row for row, _ in results.values()]),
-            *(n.args[0] for n in totals),
-            *sums,
-        ]
+    def _hoisted(self, roots: Sequence[Node]) -> list[Node]:
+        """What the rows would otherwise each work out again, along the coordinates."""
         work = self._unknown(roots)
         used = {arg for node in work if node not in self._rowless for arg in node.args} | {*roots}
-        # What the rows would otherwise each work out again, along the coordinates.
-        if once := [
+        return [
             node
             for node in work
             if node in self._rowless and not node.is_truth()
             if node.op == "sum" or (node.rank == VECTOR and node.args and node in used)
-        ]:
-            self._step({}, [(once, once, Port(torch.float64, 0, True))], [])
+        ]
+
+    def _once(
+        self, results: dict[int, tuple[Row, Port]], early: Sequence[Node], roots: Sequence[Node]
+    ) -> None:
+        nodes = [n for n in dict.fromkeys([*self._hoisted(roots), *early]) if n not in self.known]
+        self._step(results, [(nodes, nodes, Port(torch.float64, 0, True))] if nodes else [], [])
+
+    def _over_rows(
+        self, results: dict[int, tuple[Row, Port]], totals: Sequence[Node], roots: Sequence[Node]
+    ) -> None:
         dear = [
             node
             for node in self._unknown(roots)
