@@ -13,13 +13,11 @@ from torch import Tensor, nn
 
 from .._core.checks import check_count
 from .._core.dtypes import result_dtype
-from .._engine.algebra import Algebra
-from .._engine.formula import Formula, Unchanged, Wide
-from .._geometry.hyperboloid import stored, time_of
 from ..manifolds import Lorentz
 from ..manifolds.internal import check_manifold, step
 from ._arguments import refuse
 from ._features import check_features, from_rows, to_rows
+from ._linear import with_squares, with_time_term
 from ._sharing import Sharing, shared
 from ._windows import Size, box_sum, transposed_box_sum
 
@@ -41,16 +39,10 @@ def _convolve(
     dim = -pixel_axes - 1
     check_manifold(layer, "manifold", manifold, Lorentz)
     check_features(layer, x, manifold, dim, channels, axes=(pixel_axes + 1, pixel_axes + 2))
-    space, squares = _with_squares.results((manifold.store_time,), x.dtype, [to_rows(x, dim)])
+    space, squares = with_squares.results((manifold.store_time,), x.dtype, [to_rows(x, dim)])
     product = convolution(from_rows(space, dim), weight, bias, groups=groups, **window)
     squares = window_sum(from_rows(squares, dim), weight.shape[2:], **window)
     return _add_time_term(product, squares, time_weight, manifold, dim, result_dtype(x))
-
-
-@Formula
-def _with_squares(dtype: torch.dtype, timed: bool, x: Tensor) -> tuple[Tensor | Unchanged, Wide]:
-    space = x[..., 1:] if timed else x
-    return space if timed else Unchanged(0), Wide((space * space).sum(-1, True))
 
 
 @shared
@@ -63,14 +55,7 @@ def _add_time_term(
     dtype: torch.dtype,
 ) -> Tensor:
     tensors = to_rows(product, dim), to_rows(squares, dim), weight, manifold.c
-    return from_rows(_with_time_term((manifold.store_time,), dtype, tensors), dim)
-
-
-@Formula
-def _with_time_term(
-    dtype: torch.dtype, timed: bool, product: Tensor, squares: Tensor, weight: Tensor, c: Tensor
-) -> Tensor:
-    return stored(Algebra(c, dtype, timed), torch.addcmul(product, time_of(squares, c), weight))
+    return from_rows(with_time_term((manifold.store_time, False), dtype, tensors), dim)
 
 
 @step(gives=-2)

@@ -31,7 +31,7 @@ class Gated(Loadable):
     def forward(self, x: Tensor) -> Tensor:
         curved = super().forward(x)
         flat = cast(self._euclidean(x), curved.dtype)
-        return flat + cast(self.gate, curved.dtype) * (curved - flat)
+        return torch.lerp(flat, curved, cast(self.gate, curved.dtype))
 
     def _euclidean(self, x: Tensor) -> Tensor:
         raise NotImplementedError

@@ -5,18 +5,71 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from .._core.checks import check_floating
+from .._core.dtypes import cast, result_dtype, working_dtype
 from .._core.loading import Loadable
 from .._core.modes import is_transformed
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula
+from .._geometry.hyperboloid import stored
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold
-from ._features import check_features
-from ._space import lorentz_activation
+from ..manifolds.internal import check_manifold, step
+from ._features import check_features, points_of, space_of
 
 Shape = int | Sequence[int]
 
 
 def _sizes(shape: Shape) -> list[int]:
     return [shape] if isinstance(shape, int) else list(shape)
+
+
+@step(gives=-1)
+def lorentz_layer_norm(
+    x: Tensor,
+    shape: Sequence[int],
+    centred: bool,
+    eps: float,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    manifold: Lorentz,
+) -> Tensor:
+    """RMS norm, unless it is ``centred``."""
+    layer, axes = "LorentzLayerNorm" if centred else "LorentzRMSNorm", len(shape)
+    check_features(layer, x, manifold, -1, shape[-1])
+    dtype, affine = result_dtype(x), [own for own in (weight, bias) if own is not None]
+    # Torch's kernel is faster, but forward mode gets its second derivatives wrong.
+    if centred and not (manifold.store_time or is_transformed(x, *affine)):
+        return cast(nn.functional.layer_norm(x, shape, weight, bias, eps), dtype)
+    if axes == 1:
+        return _normalized((manifold.store_time, centred, eps), dtype, [x, manifold.c, *affine])
+    space = space_of(layer, x, manifold, -1)
+    if space.shape[-axes:] != tuple(shape):
+        raise ValueError(
+            f"{layer}: x must end in space coordinates of the shape {tuple(shape)}, got shape "
+            f"{tuple(x.shape)}"
+        )
+    joined = [space.flatten(-axes), manifold.c, *(own.flatten() for own in affine)]
+    space = _normalized((False, centred, eps), dtype, joined).unflatten(-1, shape)
+    return points_of(space, manifold, -1)
+
+
+@Formula
+def _normalized(
+    dtype: torch.dtype,
+    timed: bool,
+    centred: bool,
+    eps: float,
+    x: Tensor,
+    c: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    space = x[..., 1:] if timed else x
+    space = space - space.mean(-1, True) if centred else space
+    space = space * ((space * space).mean(-1, True) + eps).rsqrt()
+    if weight is not None:
+        space = space * weight if bias is None else torch.addcmul(bias, space, weight)
+    return stored(Algebra(c, dtype, timed), space)
 
 
 class LorentzLayerNorm(nn.LayerNorm, Loadable):
@@ -47,17 +100,8 @@ class LorentzLayerNorm(nn.LayerNorm, Loadable):
         self.manifold = manifold
 
     def forward(self, input: Tensor) -> Tensor:
-        check_features("LorentzLayerNorm", input, self.manifold, -1, self.normalized_shape[-1])
-        return lorentz_activation(input, self._normalized, manifold=self.manifold, dim=-1)
-
-    def _normalized(self, x: Tensor) -> Tensor:
-        # Forward mode gets the second derivatives of torch's kernel wrong.
-        if torch.compiler.is_compiling() or not is_transformed(x):
-            return super().forward(x)
-        axes = list(range(-len(self.normalized_shape), 0))
-        centred = x - x.mean(axes, keepdim=True)
-        y = nn.functional.rms_norm(centred, self.normalized_shape, self.weight, self.eps)
-        return y if self.bias is None else y + self.bias
+        shape, affine = self.normalized_shape, (self.weight, self.bias)
+        return lorentz_layer_norm(input, shape, True, self.eps, *affine, self.manifold)
 
 
 class LorentzRMSNorm(nn.RMSNorm, Loadable):
@@ -83,5 +127,7 @@ class LorentzRMSNorm(nn.RMSNorm, Loadable):
         self.manifold = manifold
 
     def forward(self, x: Tensor) -> Tensor:
-        check_features("LorentzRMSNorm", x, self.manifold, -1, self.normalized_shape[-1])
-        return lorentz_activation(x, super().forward, manifold=self.manifold, dim=-1)
+        check_floating("LorentzRMSNorm", "x", x)
+        eps = torch.finfo(working_dtype(x.dtype)).eps if self.eps is None else self.eps
+        shape = self.normalized_shape
+        return lorentz_layer_norm(x, shape, False, eps, self.weight, None, self.manifold)

@@ -6,14 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_count
-from .._core.dtypes import cast, result_dtype
-from .._geometry.hyperboloid import time_of
+from .._core.dtypes import result_dtype
+from .._core.elementary import sigmoid
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula, Unchanged, Wide
+from .._geometry.hyperboloid import as_point, stored, time_of
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, curvature, step
-from ._channels import square_norm
-from ._features import points_of, space_of
+from ..manifolds.internal import check_manifold, step
+from ._features import check_features
 from ._sharing import Sharing, shared
-from ._time_term import add_time, with_squares
 
 _INITIAL_SCALE = 10.0
 
@@ -40,16 +41,39 @@ def lorentz_linear(
     >>> hm.nn.functional.lorentz_linear(x, weight, torch.zeros(2), manifold=lorentz).shape
     torch.Size([8, 3])
     """
-    space = space_of("LorentzLinear", x, manifold, -1, weight.shape[-1])
-    rows, squares = with_squares(space.reshape(-1, space.shape[-1]), -1)
-    product, time = nn.functional.linear(rows, weight, bias), time_of(squares, curvature(manifold))
-    affine = add_time(product, time, time_weight, -1).view(*space.shape[:-1], len(weight))
+    check_manifold("LorentzLinear", "manifold", manifold, Lorentz)
+    check_features("LorentzLinear", x, manifold, -1, weight.shape[-1])
+    space, squares = with_squares.results((manifold.store_time,), x.dtype, [x])
+    tensors = [nn.functional.linear(space, weight, bias), squares, time_weight, manifold.c]
+    tensors += [] if scale is None else [scale]
+    return with_time_term((manifold.store_time, stop), result_dtype(x), tensors)
+
+
+@Formula
+def with_squares(dtype: torch.dtype, timed: bool, x: Tensor) -> tuple[Tensor | Unchanged, Wide]:
+    """The space coordinates, for a product with the weights, and their squared norm."""
+    space = x[..., 1:] if timed else x
+    return space if timed else Unchanged(0), Wide((space * space).sum(-1, True))
+
+
+@Formula
+def with_time_term(
+    dtype: torch.dtype,
+    timed: bool,
+    stop: bool,
+    product: Tensor,
+    squares: Tensor,
+    weight: Tensor,
+    c: Tensor,
+    scale: Tensor | None = None,
+) -> Tensor:
+    """The layer's points, from that product and the squares that the input's time follows from."""
+    space = torch.addcmul(product, time_of(squares, c), weight)
     if scale is not None:
-        gate, direction = affine[..., :1], affine[..., 1:]
-        square = square_norm(direction, -1)
-        affine = direction * (scale * gate.sigmoid() / square.masked_fill(square == 0, 1).sqrt())
-    space = cast(affine, result_dtype(x))
-    return manifold.from_space(space) if stop else points_of(space, manifold, -1)
+        gate, direction = space[..., :1], space[..., 1:]
+        square = (direction * direction).sum(-1, True)
+        space = direction * (scale * sigmoid(gate) / square.masked_fill(square == 0, 1).sqrt())
+    return (as_point if stop else stored)(Algebra(c, dtype, timed), space)
 
 
 class LorentzLinear(nn.Linear, Sharing):
