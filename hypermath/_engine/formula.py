@@ -73,6 +73,19 @@ class Formula:
             return torch.ops.hypermath.kernel(self.name, _spelled(options), dtype, form, tensors)
         return self.plain(options, dtype, tensors, form)
 
+    def gradients(
+        self,
+        options: Options,
+        dtype: torch.dtype,
+        tensors: Sequence[Tensor],
+        grads: Sequence[Tensor],
+        count: int = 1,
+    ) -> Sequence[Tensor]:
+        """By the first ``count`` tensors, from those by the results, with no forward pass."""
+        program = program_of((self, options, dtype, ROWS), tensors)
+        needs = tuple(k < count for k in range(len(tensors)))
+        return kernels.run_program(program.gradient(needs), (*tensors, *grads))
+
     def update_(self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor]) -> None:
         """Write the results over the first tensors, in their own dtypes, and outside autograd."""
         job, launch = (self, options, dtype, IN_PLACE), None

@@ -118,3 +118,18 @@ def test_an_update_writes_over_its_first_tensors(turned):
     assert table[:, :2].equal(before[:, :2]) and table[:, 21:].equal(before[:, 21:])
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         squares.backward()
+
+
+def _scaled_wave(dtype, x, scale, shift):
+    return (scale * x + shift).tanh().sum(-1, keepdim=True)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_gradients_come_without_a_forward_pass(plain):
+    x, scale, shift = torch.randn(9, 5), torch.randn(5), torch.randn(9, 1)
+    grad = torch.randn(9, 1)
+    with hm.reference_mode(plain):
+        found = Formula(_scaled_wave).gradients((), x.dtype, [x, scale, shift], [grad], count=2)
+    leaves = x.requires_grad_(), scale.requires_grad_()
+    expected = torch.autograd.grad(_scaled_wave(x.dtype, *leaves, shift), leaves, grad)
+    torch.testing.assert_close(list(found), list(expected))
