@@ -26,7 +26,7 @@ def check_broadcast(operation: str, tensors: dict[str, Tensor], trailing: int = 
     if all(shape == shapes[0] for shape in shapes):
         return
     try:
-        torch.broadcast_shapes(*shapes)
+        (torch.broadcast_shapes if torch.compiler.is_compiling() else broadcast)(*shapes)
     except RuntimeError:
         raise ValueError(
             f"{operation}: the leading axes must broadcast, got {describe_shapes(tensors)}"

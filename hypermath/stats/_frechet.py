@@ -73,11 +73,14 @@ def frechet_variance(
     return cast((sample.weights.squeeze(-1) * squares).sum(-1) / scale, dtype)
 
 
-def mean_of_checked(x: Tensor, manifold: RiemannianManifold) -> Tensor:
-    """The mean of a part of a checked table. A part may be all outliers at the last radius."""
+def mean_of_checked(x: Tensor, manifold: RiemannianManifold, near: Tensor) -> Tensor:
+    """The mean of a part of a checked table, from a point near it.
+
+    A part may be all outliers at the last radius.
+    """
     points = widen(x)
     sample = Sample(points, points.new_full((len(x), 1), 1 / len(x)))
-    return _mean(sample, manifold, _MAX_STEPS, result_dtype(x)).squeeze(-2)
+    return _mean(sample, manifold, _MAX_STEPS, result_dtype(x), near[None]).squeeze(-2)
 
 
 def _sample(
@@ -97,10 +100,17 @@ def _sample(
     return Sample(points.movedim(dim, -2), shares.movedim(dim, -2)), result_dtype(x)
 
 
-def _mean(sample: Sample, manifold: RiemannianManifold, steps: int, dtype: torch.dtype) -> Tensor:
+def _mean(
+    sample: Sample,
+    manifold: RiemannianManifold,
+    steps: int,
+    dtype: torch.dtype,
+    near: Tensor | None = None,
+) -> Tensor:
     points, weights = sample
     if isinstance(manifold, Manifold):
-        mean = newton_mean(Sample(to_unit_space(manifold, points), weights), steps)
+        start = None if near is None else to_unit_space(manifold, near)
+        mean = newton_mean(Sample(to_unit_space(manifold, points), weights), steps, start)
         return from_unit_space(manifold, mean, dtype)
     if isinstance(manifold, Product):
         each = zip(manifold.factors, manifold.split(points), strict=True)

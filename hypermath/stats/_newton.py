@@ -6,6 +6,7 @@ from torch import Tensor
 from .._core.modes import is_traced, is_transformed, needs_grad
 from .._core.scalars import asinhc
 from .._engine.algebra import Algebra
+from .._engine.formula import Formula
 from .._geometry.hyperboloid import seen_from, time_of
 from ..manifolds.internal import UNIT
 from ._sample import Sample, warn_unconverged
@@ -13,25 +14,32 @@ from ._sample import Sample, warn_unconverged
 _TRACED_STEPS = 12  # when no value can be read, to see that fewer would do
 
 
-def _newton(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The Newton step in the origin's frame, the gradient's norm, and the variance at ``mean``.
+def _terms(dtype: torch.dtype, mean: Tensor, x: Tensor, c: Tensor) -> tuple[Tensor, ...]:
+    """A point's logarithm in the origin's frame, d², d coth d, and (d coth d - 1) / d².
 
-    The Hessian of d²/2 is 1 along the geodesic to a point, and d coth d across it.
+    The Hessian of d²/2 is 1 along the geodesic to the point, and d coth d across it.
     """
-    alg = Algebra(UNIT.c, mean.dtype)
-    z, h = seen_from(alg, mean, sample.points)
+    alg = Algebra(c, dtype)
+    z, h = seen_from(alg, mean, x)
     square = alg.square(z) / h / h
     shrink = asinhc(square)
-    logs, squares = z * (shrink / h), square * shrink * shrink
-    across = shrink * time_of(square)
-    # (d coth d - 1) / d², by its series where that is 0 / 0.
-    near = squares < 1e-4
+    squares, across = square * shrink * shrink, shrink * time_of(square)
+    near = squares < 1e-4  # where the last is 0 / 0, and takes its series
     bend = torch.where(near, 1 / 3 - squares / 45, (across - 1) / squares.masked_fill(near, 1))
+    return z * (shrink / h), squares, across, bend
+
+
+_TERMS = Formula(_terms)
+
+
+def _newton(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The Newton step in the origin's frame, the gradient's norm, and the variance at ``mean``."""
+    logs, squares, across, bend = _TERMS.results((), mean.dtype, [mean, sample.points, UNIT.c])
     weights = sample.weights
     descent, diagonal = weights.mT @ logs, (weights * across).sum(-2, keepdim=True)
     bent = weights * bend * logs
-    identity = torch.eye(min(z.shape[-2:]), dtype=z.dtype, device=z.device)
-    if z.shape[-1] <= z.shape[-2]:
+    identity = torch.eye(min(logs.shape[-2:]), dtype=logs.dtype, device=logs.device)
+    if logs.shape[-1] <= logs.shape[-2]:
         step = torch.linalg.solve_ex(
             diagonal * identity - bent.mT @ logs, descent, left=False
         ).result
@@ -45,9 +53,9 @@ def _moved(mean: Tensor, step: Tensor) -> Tensor:
     return UNIT.mobius_add(mean, UNIT.from_euclidean(step))
 
 
-def newton_mean(sample: Sample, max_steps: int) -> Tensor:
+def newton_mean(sample: Sample, max_steps: int, start: Tensor | None = None) -> Tensor:
     points, weights = sample
-    mean = _search(Sample(points.detach(), weights.detach()), max_steps)
+    mean = _search(Sample(points.detach(), weights.detach()), max_steps, start)
     if needs_grad(points, weights) or is_transformed(points, weights):
         # From the optimum, each Newton step doubles the number of derivatives that are exact.
         for _ in range(2):
@@ -55,9 +63,10 @@ def newton_mean(sample: Sample, max_steps: int) -> Tensor:
     return mean
 
 
-def _search(sample: Sample, max_steps: int) -> Tensor:
+def _search(sample: Sample, max_steps: int, mean: Tensor | None) -> Tensor:
     readable = not is_traced() and not sample.points.is_meta
-    mean = UNIT.centroid(sample.points, sample.weights.squeeze(-1), keepdim=True)
+    if mean is None:
+        mean = UNIT.centroid(sample.points, sample.weights.squeeze(-1), keepdim=True)
     step, slope, variance = _newton(sample, mean)
     damping = torch.ones_like(slope)
     eps = torch.finfo(mean.dtype).eps

@@ -7,7 +7,7 @@ from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score
 
 import hypermath as hm
-from hypermath.cluster import KMeans, _kmeans
+from hypermath.cluster import KMeans, _kmeans, _lloyd
 
 from ..sphere import Sphere, disguised
 from ..support import F64, close
@@ -45,10 +45,12 @@ def test_groups_far_out_are_found(model, dtype):
     assert fitted.cluster_centers_.dtype == dtype
 
 
-def test_the_quick_rounds_do_not_overshoot_in_a_wide_cluster():
+@pytest.mark.parametrize("kind", [_lloyd.ByDistances, _lloyd.by_products])
+def test_the_quick_rounds_do_not_overshoot_in_a_wide_cluster(kind):
     ball = hm.PoincareBall()
     x = ball.random_normal(200, 8, std=3, dtype=F64)
-    cost = _kmeans._descend(x, ball, x[:1], 100).cost
+    rounds = kind(x, ball)
+    cost = rounds.descend(rounds.x[:1], 0, 100, 1e-6).cost
     assert cost == pytest.approx(200 * hm.stats.frechet_variance(x, ball).item(), 1e-3)
 
 
@@ -79,8 +81,26 @@ def test_half_precision_and_a_learnable_curvature():
 
 def test_an_empty_cluster_takes_the_point_that_is_served_worst():
     x, flat = torch.tensor([[0.0], [1.0], [9.0]]), hm.Euclidean()
-    state = _kmeans._assign(x, flat, torch.tensor([[2.0], [99.0]]))
-    close(_kmeans._settle(x, flat, state, 9).centres, [[0.5], [9.0]])
+    exact, quick = _lloyd.ByDistances(x, flat), _lloyd.by_products(x, flat)
+    centres = torch.tensor([[2.0], [99.0]])
+    close(_kmeans._settle(exact, exact.assign(centres), 9).centres, [[0.5], [9.0]])
+    close(quick.descend(centres - quick.middle, 0, 9, 0).centres + quick.middle, [[0.5], [9.0]])
+
+
+@pytest.mark.parametrize("space", [hm.PoincareBall(0.5), hm.Euclidean()], ids=str)
+def test_touching_clusters_settle_with_few_exact_rounds(space, monkeypatch):
+    x, rounds, assign = space.random_normal(4000, 5, dtype=F64), [], _lloyd.ByDistances.assign
+    monkeypatch.setattr(_lloyd.ByDistances, "assign", lambda *a: rounds.append(1) or assign(*a))
+    fitted = KMeans(7, space, 0, n_init=1).fit(x)
+    assert len(rounds) <= 4
+    assert_settled(fitted, x, space)
+
+
+@pytest.mark.parametrize("space", [hm.Lorentz(store_time=False), hm.Euclidean()], ids=str)
+def test_groups_that_a_product_cannot_tell_apart_are_found(space):
+    far = torch.tensor([[1e10, 0.0], [1e10, 9.0], [-1e10, 0.0], [-1e10, 9.0]], dtype=F64)
+    x = far[LABELS] + 0.1 * torch.randn(60, 2, dtype=F64)
+    assert adjusted_rand_score(LABELS, KMeans(4, space, 0, n_init=3).fit_predict(x)) == 1
 
 
 def test_what_cannot_be_done_is_said():
