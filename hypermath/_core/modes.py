@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -67,6 +67,11 @@ def training_mode() -> Iterator[None]:
     """An estimator takes gradients in its own dtype, whatever mode its caller is in."""
     with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
         yield
+
+
+def cpu_by_default() -> AbstractContextManager[object]:
+    """``torch.device("cpu")``, unless that is so anyway: it slows every call down."""
+    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 
 
 def is_reference() -> bool:

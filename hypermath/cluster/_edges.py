@@ -1,9 +1,8 @@
 """The edges of Prim's algorithm in hyperbolic space, from one point to all that are left.
 
 An edge can only beat a point's lightest one if the cosine of their angle at the origin passes a
-limit. That limit is a short inner product, so two matrix products leave few edges to weigh. The
-weights are those of ``_geometry/pair_distances.py`` and ``pair_depths.py``, in NumPy, whose calls
-cost a fraction of torch's on so few numbers.
+limit. That limit is a short inner product, so two matrix products leave few edges to weigh. Those
+are weighed in NumPy: each point takes a step, and one call of ``dist`` costs as much as that step.
 """
 
 from abc import ABC, abstractmethod
@@ -21,18 +20,18 @@ _ORIGIN = (
 )  # the least sinh r that coth r is taken of, so that squares stay finite
 
 
-def growth_of(sinh: Floats, cosh: Floats) -> Floats:
+def _growth_of(sinh: Floats, cosh: Floats) -> Floats:
     """exp(r) - 1."""
     return sinh + sinh * sinh / (1 + cosh)
 
 
-def sinh2_half(sinh: Ends, growth: Ends, versines: Floats) -> Floats:
+def _sinh2_half(sinh: Ends, growth: Ends, versines: Floats) -> Floats:
     """sinh²(d/2) = sinh²((r1 - r2) / 2) + sinh r1 sinh r2 (1 - cos θ) / 2."""
     radial = np.square(growth[1] - growth[0]) / (1 + growth[1]) / (4 * (1 + growth[0]))
     return radial + sinh[0] / 2 * sinh[1] * versines
 
 
-def near_versines(u: Floats, v: Floats) -> Floats:
+def _near_versines(u: Floats, v: Floats) -> Floats:
     """1 - cos θ between columns, from their differences."""
     steps = v - u
     return np.einsum("ij,ij->j", steps, steps) / 2
@@ -60,7 +59,7 @@ class _Screened(ABC):
             return rivals
         versines = 1 - cosines[rivals]
         if len(near := (versines < _NEAR).nonzero()[0]):
-            versines[near] = near_versines(direction[:, None], self.directions[:, rivals[near]])
+            versines[near] = _near_versines(direction[:, None], self.directions[:, rivals[near]])
         others = self.numbers[:, rivals]
         weights = self._weigh(own, others, versines)
         (lighter,) = (weights < self.weights[rivals]).nonzero()
@@ -92,10 +91,10 @@ class Distances(_Screened):
     """
 
     def _numbers(self, sinh: Floats, cosh: Floats) -> list[Floats]:
-        return [sinh, cosh, growth_of(sinh, cosh)]
+        return [sinh, cosh, _growth_of(sinh, cosh)]
 
     def _weigh(self, own: list[float], others: Floats, versines: Floats) -> Floats:
-        return sinh2_half((own[0], others[0]), (own[2], others[2]), versines)
+        return _sinh2_half((own[0], others[0]), (own[2], others[2]), versines)
 
     def _factors(self, own: list[float]) -> Floats:
         return np.array([1, own[1], 1]) / [1, max(own[0], _ORIGIN), max(own[0], _ORIGIN)]

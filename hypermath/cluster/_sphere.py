@@ -1,21 +1,26 @@
-"""HypHC's descent: leaves on a sphere, where the loss's gradient has a short closed form.
+"""HypHC's descent: leaves on a sphere, where the loss depends on their cosines alone.
 
-It is NumPy in float32, since a step is a few dozen passes over small arrays.
+Around the loss's kernel it is NumPy in float32, whose calls cost less on small arrays.
 """
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from .._core.arrays import Integers
+from .._core.elementary import asinh
+from .._core.scalars import with_value
+from .._engine.formula import Formula
 
 Singles = NDArray[np.float32]
 
 RADIUS = 6.0  # of every leaf, at c = 1
-_TANH, _SECH2 = math.tanh(RADIUS), math.cosh(RADIUS) ** -2
 _SHARPENING = 10  # the first temperature, over the last
 _BETAS, _EPS = (0.9, 0.999), 1e-8  # Adam's
 _DENSE = 12  # with at most so many entries for each sampled pair, a full matrix is quicker
@@ -111,12 +116,24 @@ def regret_gradient(
 
 
 def _by_cosines(cosines: Singles, regrets: Singles, temperature: float) -> Singles:
-    """Leaves at the angle θ have their LCA at the depth h with tanh h = tanh R cos(θ/2)."""
+    arrays = (
+        cosines.T,
+        regrets.T,
+        np.array(temperature),
+        np.ones((cosines.shape[1], 1), cosines.dtype),
+    )
+    *given, ones = map(torch.from_numpy, arrays)
+    return _REGRET.gradients((), ones.dtype, given, [ones])[0].numpy().T
+
+
+def _regret(dtype: torch.dtype, cosines: Tensor, regrets: Tensor, temperature: Tensor) -> Tensor:
+    """Of a triplet. Two leaves' LCA is their midpoint, where cosh h = cosh R / cosh(d/2)."""
     # Rounding may leave the range, and opposite leaves are at a kink.
-    sin2 = ((1 - cosines) / 2).clip(0, 1 - np.finfo(cosines.dtype).eps)
-    cos, sech2 = np.sqrt(1 - sin2), _SECH2 + _TANH**2 * sin2
-    depths = np.log((1 + _TANH * cos) / np.sqrt(sech2))
-    shares = np.exp((depths - depths.max(0)) / temperature)
-    shares /= shares.sum(0)
-    by_depths = shares * (regrets - (shares * regrets).sum(0))
-    return by_depths * (_TANH / (4 * temperature)) / (cos * sech2)
+    cosines = with_value(cosines, cosines.clamp(2 * torch.finfo(dtype).eps - 1, 1))
+    depths = asinh(((1 + cosines) / (2 / math.sinh(RADIUS) ** 2 + (1 - cosines))).sqrt())
+    deepest = reduce(torch.maximum, depths.detach().split(1, -1))
+    shares = ((depths - deepest) * temperature.reciprocal()).exp()
+    return (shares * regrets).sum(-1, keepdim=True) / shares.sum(-1, keepdim=True)
+
+
+_REGRET = Formula(_regret)

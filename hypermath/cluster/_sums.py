@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 
 from .._core.arrays import Floats, Integers
-from ._edges import growth_of, near_versines, sinh2_half
+from ..manifolds.internal import UNIT
 
 BATCH = 32  # clusters that share a pass over all the others
 _REMEMBERED = 24  # merges from one look
@@ -70,10 +71,6 @@ class Sums:
     def _costs(self, first: Integers, second: Integers) -> Floats:
         """From the distance between the centroids, in a conjugate form that does not cancel."""
         sums = self.table.take(np.stack([first, second]), 1)
-        space, (a, b) = sums[: self.dimension], sums[-1]
-        lengths = np.linalg.norm(space, axis=0)
-        space /= np.where(lengths, lengths, 1)
-        sinh = lengths / sums[-1]
-        growth = growth_of(sinh, np.hypot(1, sinh))
-        excess = 4 * a * b * sinh2_half(sinh, growth, near_versines(space[:, 0], space[:, 1]))
+        centroids, (a, b) = torch.from_numpy(sums[: self.dimension] / sums[-1]), sums[-1]
+        excess = a * b * UNIT.lorentzian_dist2(*centroids.permute(1, 2, 0)).numpy()
         return 2 * excess / (np.sqrt((a + b) ** 2 + excess) + a + b)

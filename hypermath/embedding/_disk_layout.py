@@ -4,13 +4,17 @@ Three forces move a point. Its neighbours draw it and all others push it, as in 
 kernel 1 / (width² + d²), and landmarks hold it at its distance along the data. Left to itself, a
 hyperbolic map drifts to the rim, so its size is held and its radius is bounded.
 
-Points are columns ``(2, count)``, since torch is slow along a last axis of two.
+The parameters are columns ``(2, count)``, since torch is slow along a last axis of two.
 """
 
 import torch
 from torch import Tensor
 
 from .._core.progress import progress
+from .._core.scalars import tanhc
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula
+from .._geometry.distance import ball_dist, ball_dist2
 from ._neighborhoods import Links, Paths
 
 _STEPS, _RATE = 600, 0.08
@@ -22,39 +26,22 @@ _STIFFEST = 20.0
 _LEAST_DRAWN, _PAIRS_A_STEP = 32, 1 << 16
 
 
-class Pairs:
-    """The distances from points x to points y, each given as its two coordinates and 1 - ‖·‖²."""
-
-    def __init__(self, x: Tensor, y: Tensor) -> None:
-        self._x, self._step, self._stretch = x, x[:2] - y[:2], (x[2] * y[2]).reciprocal_()
-        across, up = self._step
-        self._sinh2 = (across * across).addcmul_(up, up).mul_(self._stretch)  # of half the distance
-        self._sinh_cosh = self._sinh2.addcmul(self._sinh2, self._sinh2).sqrt_()
-        self.distances = (self._sinh2 + self._sinh_cosh).mul_(2).log1p_()
-
-    def gradient(self, slopes: Tensor) -> Tensor:
-        """The gradient by x, pair by pair, of a loss with these slopes by the distances."""
-        slopes = (2 * slopes / self._sinh_cosh).nan_to_num_(0, 0, 0)  # equal points exert no force
-        outwards = self._x[:2] / self._x[2]
-        return (self._step * (slopes * self._stretch)).addcmul_(outwards, slopes * self._sinh2)
-
-
 def lay_out(links: Links, paths: Paths, generator: torch.Generator, verbose: bool) -> Tensor:
     """The points ``(count, 2)``."""
     v = _sized(_start(paths, generator))
     forces, momentum, power = _Forces(links, paths, generator), torch.zeros_like(v), 0 * v[0]
     for step in progress(range(_STEPS), "DiskMap", verbose):
         elapsed = step / _STEPS
-        x = _bounded(v.requires_grad_())
         width = _LAST_WIDTH * (_FIRST_WIDTH / _LAST_WIDTH) ** max(0, 1 - 2 * elapsed)
         push = _FIRST_PUSH if elapsed < _EARLY else _LAST_PUSH
-        (gradient,) = torch.autograd.grad(x, v, forces.gradient(x.detach(), width, push))
+        by_points = forces.gradient(_BOUNDED((), v.dtype, [v.mT]), width, push)
+        gradient = _BOUNDED.gradients((), v.dtype, [v.mT], [by_points])[0].mT
         # Adam with one rate a point: one for each coordinate would favour the diagonals.
         momentum.lerp_(gradient, 0.1)
         power.lerp_(gradient.square().sum(0), max(0.02, 1 / (step + 1)))
         move = (momentum / power.sqrt()).nan_to_num_(0)
-        v = _sized(v.detach() - _RATE * (1 - elapsed) * move)
-    return _bounded(v).mT.contiguous()
+        v = _sized(v - _RATE * (1 - elapsed) * move)
+    return _BOUNDED((), v.dtype, [v.mT]).contiguous()
 
 
 def _start(paths: Paths, generator: torch.Generator) -> Tensor:
@@ -74,10 +61,26 @@ def _sized(v: Tensor) -> Tensor:
     return v * (_SIZE / length.mean()).minimum(2 * _LAST_RADIUS / length)
 
 
-def _bounded(v: Tensor) -> Tensor:
-    length = v.square().sum(0).clamp_min(1e-30).sqrt()
-    radius = _LAST_RADIUS * (length / _LAST_RADIUS).tanh()
-    return v * ((radius / 2).tanh() / length)
+def _bounded(dtype: torch.dtype, v: Tensor) -> Tensor:
+    """The point at the radius R tanh(‖v‖ / R)."""
+    square = v.square().sum(-1, keepdim=True)
+    shrink = tanhc(square / _LAST_RADIUS**2) / 2
+    return v * (shrink * tanhc(square * shrink * shrink))
+
+
+def _distance(dtype: torch.dtype, x: Tensor, y: Tensor) -> Tensor:
+    return ball_dist(Algebra(x.new_ones(()), dtype), x, y)
+
+
+def _kernel(dtype: torch.dtype, x: Tensor, height: Tensor, y: Tensor, width2: Tensor) -> Tensor:
+    return height / (width2 + ball_dist2(Algebra(x.new_ones(()), dtype), x, y))
+
+
+def _surprise(dtype: torch.dtype, x: Tensor, y: Tensor, width2: Tensor) -> Tensor:
+    return (width2 + ball_dist2(Algebra(x.new_ones(()), dtype), x, y)).log()
+
+
+_BOUNDED, _DISTANCE, _KERNEL, _SURPRISE = map(Formula, (_bounded, _distance, _kernel, _surprise))
 
 
 class _Forces:
@@ -89,22 +92,25 @@ class _Forces:
         self.mean_kernel: Tensor | None = None
 
     def gradient(self, x: Tensor, width: float, push: float) -> Tensor:
-        x = torch.cat([x, 1 - x.square().sum(0, keepdim=True)])
-        return self._pull(x, width) - push * self._push(x, width) + self._hold(x)
+        """Of each point's own energy, with the others held still."""
+        width2 = x.new_tensor(width**2)
+        return self._pull(x, width2) + push * self._push(x, width2) + self._hold(x)
 
-    def _pull(self, x: Tensor, width: float) -> Tensor:
+    def _pull(self, x: Tensor, width2: Tensor) -> Tensor:
         heads, tails, weights = self.links
-        pairs = Pairs(x.gather(1, heads.expand(3, -1)), x.gather(1, tails.expand(3, -1)))
-        slopes = 2 * weights * pairs.distances / (width**2 + pairs.distances.square())
-        return torch.zeros_like(x[:2]).scatter_add_(1, heads.expand(2, -1), pairs.gradient(slopes))
+        ends = [x.mT.gather(1, rows.expand(2, -1)).mT for rows in (heads, tails)]
+        (pulls,) = _SURPRISE.gradients((), x.dtype, [*ends, width2], [weights.unsqueeze(1)])
+        return torch.zeros_like(x.mT).scatter_add_(1, heads.expand(2, -1), pulls.mT).mT
 
-    def _push(self, x: Tensor, width: float) -> Tensor:
-        pairs = Pairs(x.unsqueeze(1), x[:, self._draw(x.shape[1]), None])
-        kernel = pairs.distances.square().add_(width**2).reciprocal_()
+    def _push(self, x: Tensor, width2: Tensor) -> Tensor:
+        """The gradient by the kernel's height is the kernel itself, so one pass gives both."""
+        others = x[self._draw(len(x)), None]
+        shares = x.new_tensor(1 / len(others)).expand(len(others), len(x), 1)
+        given = x, torch.ones_like(x[:, :1]), others, width2
+        pushes, kernels = _KERNEL.gradients((), x.dtype, given, [shares], count=2)
         known = self.mean_kernel
-        self.mean_kernel = kernel.mean() if known is None else known.lerp(kernel.mean(), 0.1)
-        slopes = kernel.square_().mul_(pairs.distances)
-        return pairs.gradient(slopes).mean(1) * (2 / self.mean_kernel)
+        self.mean_kernel = kernels.mean() if known is None else known.lerp(kernels.mean(), 0.1)
+        return pushes / self.mean_kernel
 
     def _hold(self, x: Tensor) -> Tensor:
         """Springs of the paths' lengths, as stiff as the map explains those lengths.
@@ -113,12 +119,12 @@ class _Forces:
         and stiff springs would tear their groups.
         """
         chosen = self._draw(len(self.paths.landmarks))
-        pairs = Pairs(x.unsqueeze(1), x[:, self.paths.landmarks[chosen], None])
-        found, wanted = pairs.distances, self.paths.lengths[chosen]
-        explained = torch.stack([found.flatten(), wanted.flatten()]).corrcoef()[0, 1] ** 2
+        ends = x, x[self.paths.landmarks[chosen], None]
+        found, wanted = _DISTANCE((), x.dtype, ends).flatten(), self.paths.lengths[chosen].flatten()
+        explained = torch.stack([found, wanted]).corrcoef()[0, 1] ** 2
         stiffness = (explained / (1 - explained)).clamp_max(_STIFFEST)
-        scale = (found * wanted).sum() / wanted.square().sum()
-        return stiffness * pairs.gradient(found - scale * wanted).mean(1)
+        strains = (found - (found @ wanted) / (wanted @ wanted) * wanted).view(-1, len(x), 1)
+        return stiffness / len(chosen) * _DISTANCE.gradients((), x.dtype, ends, [strains])[0]
 
     def _draw(self, count: int) -> Tensor:
         return torch.randperm(count, generator=self.generator)[: self.drawn]

@@ -9,7 +9,7 @@ from torch import Tensor
 from .._core.arrays import Data, RandomState, as_array, as_generator, as_samples, as_tensor, like
 from .._core.checks import check_count
 from .._core.estimator import Transformer
-from .._core.modes import training_mode
+from .._core.modes import cpu_by_default, training_mode
 from ..manifolds import Euclidean, Manifold, PoincareBall, RiemannianManifold
 from ..manifolds.internal import (
     UNIT,
@@ -82,7 +82,7 @@ class DiskMap(Transformer):
         samples, dtype = _samples(x, source)
         if not samples.shape[0]:
             raise ValueError(f"DiskMap: x has no rows; its shape is {samples.shape}")
-        with training_mode(), torch.device("cpu"):
+        with training_mode(), cpu_by_default():
             _check_rows(samples, source)
             reduction = fit_reduction(samples, generator) if source is None else None
             rows, repeats = _rows(samples, reduction).unique(dim=0, return_inverse=True)

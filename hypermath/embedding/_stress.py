@@ -1,15 +1,20 @@
 """Lower the stress of points at c = 1, against distances whose greatest is 1.
 
-The search takes distances from one float64 product, which is exact enough within radius 12. With
-its gradient in NumPy, a step on a few hundred items takes a fraction of the time of ``cdist``'s.
+The search takes distances from one float64 product, which is exact enough within radius 12. In
+float64, ``cdist`` takes differences of all pairs, which costs several times as much.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
 
 from .._core.arrays import Floats
+from .._engine.formula import Formula
+from .._geometry.distance import distance
 
 _JITTER = 0.01  # of a start's directions: items that it cannot tell apart would never part
 _ROUNDING = 1e-7  # no stress is lower, as the distances are rounded to float32
@@ -36,23 +41,31 @@ def residuals(found: Floats, distances: Floats) -> tuple[Floats, float]:
 
 def log_stress(layout: Layout, distances: Floats) -> tuple[float, Layout]:
     """The logarithm of the relative stress, which has no scale of its own, and its gradient."""
-    lengths = np.linalg.norm(layout.directions, axis=1, keepdims=True)
-    units, sinh = layout.directions / lengths, np.sinh(layout.radii)
-    rise, space = 2 * np.sinh(layout.radii / 2) ** 2, sinh * units  # cosh r - 1
-    left, right = np.hstack([rise, 1 + rise, -space]), np.hstack([np.ones_like(rise), rise, space])
-    found = left @ right.T  # cosh d - 1
-    np.fill_diagonal(np.maximum(found, 0, out=found), 0)
-    slopes = found + 2
-    np.sqrt(np.multiply(slopes, found, out=slopes), out=slopes)  # sinh d
-    errors, scale = residuals(np.log1p(np.add(found, slopes, out=found), out=found), distances)
+    polar, dtype = [torch.from_numpy(x) for x in layout], torch.float64
+    left, right = _FACTORS.results((), dtype, polar)
+    products = (left @ right.T).fill_diagonal_(0).unsqueeze(-1)
+    errors, scale = residuals(_DISTANCE((), dtype, [products]).numpy()[..., 0], distances)
     total = np.vdot(distances, distances)
     square = np.vdot(errors, errors) + _ROUNDING**2 * total
-    np.divide(errors, slopes, out=slopes, where=slopes > 0)
-    pulls = slopes @ np.hstack([1 + rise, -space]) * (2 / (scale * square))
-    by_time, by_space = pulls[:, :1], pulls[:, 1:]
-    along = (by_space * units).sum(1, keepdims=True)
-    gradient = by_time * sinh + along * (1 + rise), (by_space - along * units) * sinh / lengths
-    return math.log(square / total) / 2, Layout(*gradient)
+    # The scale is the best one, and so has no share in the gradient. Each pair stands twice.
+    (slopes,) = _DISTANCE.gradients((), dtype, [products], [torch.from_numpy(errors[..., None])])
+    by_left = slopes.squeeze(-1) @ right * (2 / (scale * square))
+    gradient = _FACTORS.gradients((), dtype, polar, [by_left, torch.zeros_like(right)], count=2)
+    return math.log(square / total) / 2, Layout(*(x.numpy() for x in gradient))
+
+
+def _factors(dtype: torch.dtype, radii: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+    """Their product is sinh²(d/2). With cosh r - 1 as a factor, it keeps its digits near 0."""
+    rise, space = 2 * (radii / 2).sinh().square(), radii.sinh() * normalize(directions, dim=-1)
+    left = torch.cat([rise, 1 + rise, -space], -1)
+    return left / 2, torch.cat([torch.ones_like(rise), rise, space], -1)
+
+
+def _distance(dtype: torch.dtype, sinh2_half: Tensor) -> Tensor:
+    return distance(sinh2_half)
+
+
+_FACTORS, _DISTANCE = Formula(_factors), Formula(_distance)
 
 
 def spectral_start(

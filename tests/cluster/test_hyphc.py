@@ -41,7 +41,7 @@ def test_the_embedding_alone_finds_nested_blocks_in_either_model(manifold):
 
 
 @pytest.mark.parametrize("dense", [0, 1000])
-def test_the_closed_form_is_the_gradient_of_dasguptas_loss(dense, monkeypatch):
+def test_the_search_follows_the_gradient_of_dasguptas_loss(dense, monkeypatch):
     monkeypatch.setattr(_sphere, "_DENSE", dense)
     rng = np.random.default_rng(0)
     pairs, x = np.triu(rng.random((12, 12)), 1), rng.normal(size=(2, 12, 3))

@@ -15,6 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import hypermath as hm
 from hypermath.embedding import DiskMap, _disk_layout, _features
+from hypermath.embedding._neighborhoods import Paths
 
 from ..sphere import Sphere
 from ..support import F64, close
@@ -36,13 +37,15 @@ def agreement(points, labels):
     return cross_val_score(KNeighborsClassifier(5), np.asarray(points), labels).mean()
 
 
-def test_the_forces_have_the_gradient_of_the_distance():
-    x, y = BALL.random_normal(2, 9, 2, dtype=F64)
-    y[0], slopes = x[0], torch.randn(9, dtype=F64)
-    pairs = _disk_layout.Pairs(*(torch.cat([z.mT, 1 - z.square().sum(1)[None]]) for z in (x, y)))
-    distances = BALL.dist(x.requires_grad_(), y)
-    close(pairs.distances, distances.detach())
-    close(pairs.gradient(slopes).mT, torch.autograd.grad(distances, x, slopes)[0])
+def test_the_pull_and_the_push_are_those_of_the_kernel():
+    x, heads = BALL.random_normal(9, 2, dtype=F64), torch.arange(9)
+    links = heads, heads.roll(1), torch.rand(9, dtype=F64)
+    forces = _disk_layout._Forces(links, Paths(heads, BALL.cdist(x)), torch.Generator())
+    found = [force(x, x.new_tensor(0.3)) for force in (forces._pull, forces._push)]
+    kernel = 1 / (0.3 + BALL.dist2(x.requires_grad_()[:, None], x.detach()))
+    energies = -kernel[links[:2]].log() @ links[2], 9 * kernel.mean().log()
+    for force, energy in zip(found, energies, strict=True):
+        close(force, torch.autograd.grad(energy, x, retain_graph=True)[0])
 
 
 def test_digits_part_and_fill_the_disk_and_new_ones_join_their_kind():

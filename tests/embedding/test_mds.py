@@ -93,7 +93,7 @@ def test_float32_points_stay_where_their_model_holds_them(manifold, brief):
     assert fitted.stress_ == pytest.approx(stress(fitted, distances), 1e-6)
 
 
-def test_the_closed_form_is_the_gradient_of_the_stress():
+def test_the_search_follows_the_gradient_of_the_stress():
     distances = torch.tensor(squareform(tree_distances(9)))
     radii, directions = (3 * torch.randn(9, n, dtype=F64, requires_grad=True) for n in (1, 3))
     found = SPACE.cdist(radii.sinh() * torch.nn.functional.normalize(directions))
