@@ -44,13 +44,17 @@ def ball_exp0(alg: Algebra, v: Tensor, scale: float) -> Tensor:
 
 
 def ball_log0(alg: Algebra, x: Tensor, scale: float) -> Tensor:
-    """The inverse of :func:`ball_exp0`.
+    """The inverse of :func:`ball_exp0`."""
+    return alg.output(alg.combine((ball_log0_ratio(alg, x, alg.square(x)) * (2 / scale), x)))
+
+
+def ball_log0_ratio(alg: Algebra, x: Tensor, square: Tensor) -> Tensor:
+    """atanh ‖x‖ / ‖x‖.
 
     atanh ‖x‖ = asinh √(‖x‖² / gap), and near the rim the gap is known better than the norm.
     """
-    square = alg.square(x)
     inverse = ball.gap(alg, x, square).reciprocal()
-    return alg.output(alg.combine((asinhc(square * inverse) * inverse.sqrt() * (2 / scale), x)))
+    return asinhc(square * inverse) * inverse.sqrt()
 
 
 def ball_scalar_mul(alg: Algebra, x: Tensor, r: Tensor) -> Tensor:

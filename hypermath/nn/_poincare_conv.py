@@ -16,7 +16,7 @@ from .._engine.algebra import Algebra
 from .._engine.formula import Formula, Wide
 from .._geometry import planes
 from .._geometry.hyperboloid import last_radius, time_of
-from .._geometry.radial import ball_log0
+from .._geometry.radial import ball_log0_ratio
 from ..manifolds import PoincareBall
 from ..manifolds.internal import check_manifold, step
 from ._arguments import refuse
@@ -61,8 +61,10 @@ def poincare_conv2d(
 @Formula
 def _tangents(dtype: torch.dtype, joining: float, x: Tensor, c: Tensor) -> tuple[Tensor, Wide]:
     """Each pixel's part of a joined vector, at c = 1, and its square."""
-    tangent = ball_log0(Algebra(c, dtype), x, 1 / joining) * c.sqrt()
-    return tangent, Wide((tangent * tangent).sum(-1, True))
+    alg = Algebra(c, dtype)
+    square = alg.square(x)
+    ratio = ball_log0_ratio(alg, x, square) * (2 * joining)
+    return x * (ratio * c.sqrt()), Wide(square * ratio * ratio)
 
 
 @Formula

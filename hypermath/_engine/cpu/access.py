@@ -21,6 +21,7 @@ class Slot(NamedTuple):
     adds: bool  # whether rows that share a place are added to it, in float64
     by_lane: bool = False  # whether such a place holds a sum for each lane
     streamed: bool = False  # whether to fetch it ahead
+    dense: bool = False  # whether every block is full, and its rows lie side by side
 
 
 class Block(NamedTuple):
@@ -51,12 +52,17 @@ class Access:
         return self.code.at(self.first, index, self.row_stride)
 
     def prefetch(self, row: str, column: str) -> None:
-        """The same place in the next block. Past the tensor's end, that does nothing."""
-        address = self.code.at(
-            self.code.at(row, self.block.lanes, self.row_stride), column, self.column_stride
-        )
-        reading, cache, data = ("i32", "0"), ("i32", "3"), ("i32", "1")
-        self.code.call("void", "llvm.prefetch.p0i8", ("i8*", address), reading, cache, data)
+        """The same place in a later block. Past the tensor's end, that does nothing.
+
+        Columns that lie apart by a power of two would evict each other from the nearest cache.
+        """
+        code, lanes, apart = self.code, self.block.lanes, self.slot.column_step is None
+        ahead = code.at(row, 2 * lanes if apart else lanes, self.row_stride)
+        address = code.at(ahead, column, self.column_stride)
+        reading, cache, data = ("i32", "0"), ("i32", "2" if apart else "3"), ("i32", "1")
+        for line in range(0, lanes * self.size if apart else 1, 64):
+            place = "i8*", code.at(address, line)
+            code.call("void", "llvm.prefetch.p0i8", place, reading, cache, data)
 
     def read_stretch(self, row: str, column: str, count: int, lanes: int) -> str:
         code, address = self.code, self.code.at(row, column, self.column_stride)
@@ -118,6 +124,8 @@ class Access:
     def _in_place_or_at(self, copy: str, address: str, count: int) -> tuple[str, str]:
         """Where the columns lie without a gap, and how many rows must be copied for that."""
         code = self.code
+        if count == 1 and self.slot.dense:
+            return address, "0"
         if count == 1 and self.slot.column_step == 1 < self.slot.width:
             return copy, self.block.filled
         dense = code.let(f"icmp eq i64 {self.row_stride}, {count * self.size}")
@@ -141,7 +149,8 @@ class Access:
             value = code.load(kind, code.at(source, row, source_stride))
             code.store(kind, value, code.at(target, row, target_stride))
 
-        code.loop(0, rows, 1, one)
+        if rows != "0":
+            code.loop(0, rows, 1, one)
 
     def _interleaved(self, values: Sequence[str]) -> str:
         code, lanes, count = self.code, self.block.lanes, len(values)

@@ -56,16 +56,7 @@ class CpuLaunch(Launch):
         lanes = 16 if machine().has_wide_registers and nodes <= _LONG else 8
         if not program.with_vectors and 5 * nodes <= _LONG:
             lanes *= 2  # numbers alone are one long chain, of which the processor can overlap two
-        without_rows = [not any(own) for own in zip(*(strides for _, strides in axes))]
-        layout = _layout(
-            self.ports,
-            column_strides,
-            row_strides,
-            self.adds,
-            without_rows,
-            lanes,
-            program.with_vectors,
-        )
+        layout = _layout(self.ports, column_strides, axes, self.adds, lanes, program.with_vectors)
         hasty = nodes > 2 * _LONG and sys.platform == "linux"  # it needs a deep stack
         self.kernel = self._built(
             layout, lambda: machine().build(partial(write, program, layout), hasty)
@@ -117,19 +108,20 @@ def _maker(own: Result, is_simple: bool) -> Callable[[], Tensor]:
 def _layout(
     ports: Sequence[Port],
     column_strides: Sequence[int],
-    row_strides: Sequence[int],
+    axes: Sequence[Axis],
     adds: Sequence[bool],
-    without_rows: Sequence[bool],
     lanes: int,
     with_vectors: Collection[int],
 ) -> Layout:
     steps = [stride if stride <= 1 else None for stride in column_strides]
     rows_in_lanes = any(steps[k] is None for k in with_vectors)
-    slots = []
+    (run, row_strides), slots = axes[0], []
     for k, (port, step, stride) in enumerate(zip(ports, steps, row_strides)):
         repeated = not stride and (adds[k] or rows_in_lanes or port.width <= SIDE_BY_SIDE)
-        by_lane = adds[k] and rows_in_lanes and without_rows[k]
-        long = port.width > 2 * SIDE_BY_SIDE and step != 0 and not (adds[k] or repeated)
+        by_lane = adds[k] and rows_in_lanes and not any(strides[k] for _, strides in axes)
+        long = step is None or (step == 1 and port.width > 2 * SIDE_BY_SIDE)
+        streamed = long and k in with_vectors and not (adds[k] or repeated)
+        dense = rows_in_lanes and stride == 1 and run % lanes == 0
         step = None if by_lane else step
-        slots.append(Slot(*port[:2], step, repeated, adds[k], by_lane, long and k in with_vectors))
+        slots.append(Slot(*port[:2], step, repeated, adds[k], by_lane, streamed, dense))
     return Layout(tuple(slots), lanes, rows_in_lanes)
