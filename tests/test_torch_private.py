@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath._core import modes, torch_private
+from hypermath._core import torch_private
 
 from .support import arguments, close
 
@@ -14,7 +14,6 @@ def lacking(monkeypatch):
     fallbacks = {
         "in_func_transform": torch_private._refuses_probe,
         "is_batched_gradient": torch_private._lacks_storage,
-        "saving_hooks": torch_private._refusal_to_disable_hooks,
         "dispatch_modes": lambda: 1,
     }
     for name, fallback in fallbacks.items():
@@ -32,9 +31,6 @@ def test_the_probes_tell_both_cases_apart(lacking):
     torch.autograd.grad(y, x, torch.eye(2), is_grads_batched=True)
     assert seen == [True, True]
     assert not torch_private.in_func_transform() and not torch_private.is_batched_gradient(x)
-    with torch.autograd.graph.save_on_cpu():
-        assert modes.has_saving_hooks()
-    assert not modes.has_saving_hooks()
 
 
 def test_derivatives_stay_right_without_them(lacking):

@@ -1,11 +1,9 @@
 """Which dtype a result has, and which it is computed in."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
-from .modes import is_autocast, is_differentiable
+from .modes import is_autocast
 
 _WITHOUT_FLOAT64 = ("mps",)
 
@@ -39,15 +37,6 @@ def product_dtype(dtype: torch.dtype, device: torch.device) -> torch.dtype:
 def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """``tensor.to(dtype)``, without the cost of the call when nothing changes."""
     return tensor if tensor.dtype == dtype else tensor.type(dtype)
-
-
-def cast_all(tensors: Sequence[Tensor], dtype: torch.dtype) -> Sequence[Tensor]:
-    """Tensors of one shape and dtype, cast by one call unless they are differentiated."""
-    first = tensors[0]
-    if first.dtype == dtype or any(map(is_differentiable, tensors)):
-        return [cast(tensor, dtype) for tensor in tensors]
-    out = first.new_empty(len(tensors), *first.shape, dtype=dtype)
-    return torch.stack(list(tensors), out=out).unbind()
 
 
 def widen(tensor: Tensor) -> Tensor:

@@ -140,11 +140,6 @@ def needs_plain_backward(grad: Tensor) -> bool:
     )
 
 
-def has_saving_hooks() -> bool:
-    """Whether something, such as checkpointing, manages the tensors saved for the backward pass."""
-    return torch_private.saving_hooks(True) is not None
-
-
 def needs_grad(*tensors: Tensor) -> bool:
     for tensor in tensors:
         if tensor.requires_grad:
@@ -154,3 +149,7 @@ def needs_grad(*tensors: Tensor) -> bool:
 
 def is_autocast(device: torch.device) -> bool:
     return device.type != "meta" and torch.is_autocast_enabled(device.type)
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    return torch.autocast(device.type, enabled=False) if is_autocast(device) else nullcontext()

@@ -43,17 +43,6 @@ def _lacks_storage(tensor: Tensor) -> bool:
     return False
 
 
-def _refusal_to_disable_hooks(even_while_traced: bool) -> RuntimeError | None:
-    try:
-        with torch.autograd.graph.disable_saved_tensors_hooks("hooks are set"):
-            return None
-    except RuntimeError as refusal:
-        return refusal
-
-
-saving_hooks = _find("_C._autograd._top_saved_tensors_default_hooks", _refusal_to_disable_hooks)
-"""Called with True, it gives None unless hooks on saved tensors are set."""
-
 dispatch_modes = _find("_C._len_torch_dispatch_stack", lambda: 1)
 """How many modes see each of torch's calls, as ``make_fx`` and the counters of work do."""
 
@@ -125,14 +114,14 @@ def has_forward_hooks(module: nn.Module) -> bool:
     return any(hooks for name, hooks in vars(module).items() if name.startswith("_forward_"))
 
 
+def is_hooked(module: nn.Module) -> bool:
+    """Whether a call of this module may do more than its class's ``forward``, in either pass."""
+    kinds = "forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks"
+    return "forward" in vars(module) or any(getattr(module, f"_{kind}", True) for kind in kinds)
+
+
 def wrap_call(module: nn.Module, wrapper: Callable[..., Any]) -> None:
     """Put ``wrapper(call, *args)`` in the place of a compiled module's call, if torch has one."""
     compiled, call = (getattr(module, name, None) for name in ("_compiled_call_impl", "_call_impl"))
     if compiled is not None and call is not None:
         vars(module).update(_compiled_call_impl=partial(wrapper, call))
-
-
-def has_hooks(module: nn.Module) -> bool:
-    """Whether a call of this module may do more than its class's ``forward``."""
-    kinds = "forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks"
-    return "forward" in vars(module) or any(getattr(module, f"_{kind}", True) for kind in kinds)

@@ -31,7 +31,7 @@ def batch_norm(
     time: Tensor,
     bias: Tensor,
     gain: Tensor,
-    eps: Tensor,
+    eps: float,
     source: Mean | Statistics,
 ) -> tuple[Tensor, Statistics]:
     """Normalise the points (time, x) by given statistics, or by those that a mean finds.

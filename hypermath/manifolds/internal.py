@@ -51,7 +51,6 @@ __all__ = [
     "check_manifold",
     "check_points",
     "check_shapes",
-    "curvature",
     "dimension_of",
     "edge_spreads",
     "from_unit_manifold",
@@ -145,11 +144,6 @@ def as_data(
     points = as_table(operation, name, x, manifold, model, least)
     refuse_stopped(operation, name, points, manifold)
     return points
-
-
-def curvature(manifold: Manifold) -> Tensor | float:
-    """``manifold.c``, as a number if it is a fixed one."""
-    return manifold._c_or_number()
 
 
 def dimension_of(manifold: RiemannianManifold, x: Tensor) -> int:

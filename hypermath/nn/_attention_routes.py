@@ -12,7 +12,6 @@ from ._attend import by_products, fused
 from ._attention_reach import far, far_form, limit, magnification, rounds_products
 from ._attention_traced import can_branch, compiled
 from ._attention_weights import Options, bias_of, draw_dropped, weights_of, without
-from ._channels import without_autocast
 
 _WITHOUT_FUSED_DROPOUT = ("cpu",)
 _SAFE_RANGE = 40.0  # of the logits. Within it, no weight that dropout leaves can underflow
@@ -41,7 +40,7 @@ def attend(
     scale = 1 / math.sqrt(q.shape[-1] - timed) if scale is None else scale
     options = Options(is_causal, scale, c, timed, dtype)
     if exact:
-        with without_autocast(q.device):
+        with modes.without_autocast(q.device):
             return _exactly(options, q, k, v, mask, dropout_p, need_weights)
     options = options._replace(dropout_p=dropout_p)
     if not (need_weights or _is_plain(q, k, v, c)):

@@ -13,7 +13,6 @@ from .._core import modes, torch_private
 from ._attend import fused
 from ._attention_reach import by_differences, far, far_form, limit, magnification
 from ._attention_weights import Options
-from ._channels import without_autocast
 
 
 def can_branch() -> bool:
@@ -89,7 +88,7 @@ def _far(
 def _run(
     worst: Tensor, is_causal: bool, timed: bool, scale: float, c: Tensor, q: Tensor, *rest: Any
 ) -> Tensor:
-    with without_autocast(q.device):
+    with modes.without_autocast(q.device):
         return far(
             far_form(float(worst), q), Options(is_causal, scale, c, timed, q.dtype), q, *rest
         )

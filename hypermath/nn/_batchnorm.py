@@ -99,10 +99,10 @@ def _batch_norm(
         raise ValueError(f"{layer}: training needs more than 1 point, and the batch has 1")
 
     dtype = result_dtype(x)
-    options = isinstance(manifold, PoincareBall), manifold.store_time
+    options = isinstance(manifold, PoincareBall), manifold.store_time, float(eps)
     bias = x.new_zeros(channels) if bias is None else bias
     weight = x.new_ones(1) if weight is None else weight
-    tensors = [to_rows(x, 1), bias, weight, _on_host(eps), manifold.c]
+    tensors = [to_rows(x, 1), bias, weight, manifold.c]
     if not training or (count == 0 and process_group is None):
         # A copy, as the buffers may be written to before the backward pass.
         given = x.new_ones(channels + 1) if training else torch.cat(running[::-1])
@@ -112,15 +112,10 @@ def _batch_norm(
     else:
         result, found = normalized_across(process_group, options, dtype, tensors)
     if running:
-        followed.update_((), running[0].dtype, [*running, found.detach(), _on_host(momentum)])
+        if not isinstance(momentum, Tensor):  # as an option, each value would need its own kernel
+            momentum = torch.scalar_tensor(momentum, dtype=torch.float64, device="cpu")
+        followed.update_((), running[0].dtype, [*running, found.detach(), momentum])
     return from_rows(result, 1)
-
-
-def _on_host(number: float | Tensor) -> Tensor:
-    """As a formula's option, each new value would cost a new kernel."""
-    if isinstance(number, Tensor):
-        return number
-    return torch.scalar_tensor(number, dtype=torch.float64, device="cpu")
 
 
 def _check_sizes(layer: str, size: int, **vectors: Tensor | None) -> None:

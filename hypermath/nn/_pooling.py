@@ -23,7 +23,8 @@ _Windows = tuple[Tensor, Tensor]
 def _tiles(space: Tensor, rows: _Windows, columns: _Windows) -> tuple[Tensor, Tensor]:
     """A map in which the windows lie side by side, and whether each of its pixels counts."""
     (row_index, row_counts), (column_index, column_counts) = rows, columns
-    tiles = space[..., row_index.view(-1, 1), column_index.flatten()]
+    tiles = to_rows(space, -3).index_select(-3, row_index.flatten())
+    tiles = from_rows(tiles.index_select(-2, column_index.flatten()), -3)
     return tiles, row_counts.view(-1, 1) & column_counts.flatten()
 
 
@@ -37,9 +38,12 @@ def _centroids(
     def by_window(x: Tensor) -> Tensor:
         return x.unflatten(-1, (columns, width)).unflatten(-3, (rows, height))
 
-    fixed = means.detach()[..., :, None, :, None]
-    pairs = to_rows(fixed, -5), to_rows(by_window(tiles), -5), c
-    spreads = _sinh2_half((), dtype, pairs, False)
+    fixed = means.detach()
+    if columns > 1 and tiles.stride(-1) == 1:  # a kernel then reads whole lines of pixels
+        fixed = torch.stack([fixed] * width, -1).unsqueeze(-3)
+    else:
+        fixed = fixed[..., :, None, :, None]
+    spreads = _sinh2_half((), dtype, (to_rows(fixed, -5), to_rows(by_window(tiles), -5), c), False)
     if counted is None:
         spread = spreads.sum((-3, -1)) / (height * width)
     else:

@@ -55,7 +55,7 @@ def lorentz_activation(
 def _is_relu(activation: object) -> bool:
     """Whether it is ReLU, and nothing would miss its call."""
     if type(activation) is nn.ReLU:
-        return not torch_private.has_hooks(activation)
+        return not torch_private.is_hooked(activation)
     return activation is torch.relu or activation is nn.functional.relu
 
 

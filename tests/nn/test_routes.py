@@ -1,4 +1,4 @@
-"""The layers' closed forms give the plain formulas' values and gradients, by each kind of pass."""
+"""The layers' kernels give the plain formulas' values and gradients."""
 
 import copy
 
@@ -7,18 +7,8 @@ import torch
 from torch.nn.functional import normalize
 
 import hypermath as hm
-from hypermath.nn import _passes
 
 from ..support import HYPERBOLIC, LAYER_CASES, layer_and_input
-
-
-@pytest.fixture(params=["whole", "blocks", "products"])
-def passes(request, monkeypatch):
-    """Small inputs take the passes of large ones, or those of a GPU."""
-    if request.param == "blocks":
-        monkeypatch.setattr(_passes, "_BLOCK", 8)
-    if request.param == "products":
-        monkeypatch.setattr(_passes, "_WITH_PRODUCTS", ("cpu",))
 
 
 def outcome(layer, x, dtype):
@@ -44,13 +34,13 @@ def assert_as_reference(layer, x, tolerance, nudges=0):
 @pytest.mark.parametrize(("name", "model"), LAYER_CASES)
 @pytest.mark.parametrize("learnable", [False, True])
 @pytest.mark.parametrize("training", [False, True])
-def test_every_layer(name, model, learnable, training, passes):
+def test_every_layer(name, model, learnable, training):
     layer, x = layer_and_input(name, HYPERBOLIC[model](0.7, learnable=learnable))
     assert_as_reference(layer.train(training), x, 1e-11)
 
 
 @pytest.mark.parametrize("size", [0.0, 1e-30, 3.0, 100.0])
-def test_batch_norm_with_any_bias(size, passes):
+def test_batch_norm_with_any_bias(size):
     norm = hm.nn.LorentzBatchNorm2d(4, manifold=hm.Lorentz(0.7, True, store_time=False))
     norm.bias.data = size * normalize(torch.randn(4), dim=0)
     x = torch.randn(3, 4, 2, 2)
@@ -61,7 +51,7 @@ def test_batch_norm_with_any_bias(size, passes):
 
 
 @pytest.mark.parametrize("radius", [0.1, 4.0, 8.0])
-def test_batch_norms_float32_gradient_on_a_tight_batch(radius, passes):
+def test_batch_norms_float32_gradient_on_a_tight_batch(radius):
     lorentz = hm.Lorentz(store_time=False)
     centre = lorentz.from_euclidean(radius * normalize(torch.randn(6), dim=0))
     x = lorentz.mobius_add(centre, lorentz.random_normal(4, 3, 3, 6, std=0.1)).movedim(-1, 1)
@@ -71,7 +61,7 @@ def test_batch_norms_float32_gradient_on_a_tight_batch(radius, passes):
 
 
 @pytest.mark.parametrize("radius", [1.0, 6.0])
-def test_the_mlrs_float32_gradient_near_a_far_hyperplane(radius, passes):
+def test_the_mlrs_float32_gradient_near_a_far_hyperplane(radius):
     lorentz, axis = hm.Lorentz(), normalize(torch.randn(5), dim=0)
     head = hm.nn.LorentzMLR(5, 1, manifold=lorentz)
     head.weight.data[0], head.bias.data[0] = axis, radius
