@@ -23,7 +23,7 @@ _Windows = tuple[Tensor, Tensor]
 def _tiles(space: Tensor, rows: _Windows, columns: _Windows) -> tuple[Tensor, Tensor]:
     """A map in which the windows lie side by side, and whether each of its pixels counts."""
     (row_index, row_counts), (column_index, column_counts) = rows, columns
-    tiles = to_rows(space, -3).index_select(-3, row_index.flatten())
+    tiles = to_rows(space, -3).contiguous().index_select(-3, row_index.flatten())
     tiles = from_rows(tiles.index_select(-2, column_index.flatten()), -3)
     return tiles, row_counts.view(-1, 1) & column_counts.flatten()
 
@@ -38,18 +38,18 @@ def _centroids(
     def by_window(x: Tensor) -> Tensor:
         return x.unflatten(-1, (columns, width)).unflatten(-3, (rows, height))
 
-    fixed = means.detach()
-    if columns > 1 and tiles.stride(-1) == 1:  # a kernel then reads whole lines of pixels
-        fixed = torch.stack([fixed] * width, -1).unsqueeze(-3)
+    # A kernel is fast where the means lie as the pixels do.
+    if columns > 1 and tiles.stride(-1) == 1:
+        fixed = to_rows(torch.stack([means.detach()] * width, -1).unsqueeze(-3), -5)
     else:
-        fixed = fixed[..., :, None, :, None]
-    spreads = _sinh2_half((), dtype, (to_rows(fixed, -5), to_rows(by_window(tiles), -5), c), False)
+        fixed = to_rows(means.detach(), -3).contiguous()[..., :, None, :, None, :]
+    spreads = _sinh2_half((), dtype, (fixed, to_rows(by_window(tiles), -5), c), False)
     if counted is None:
-        spread = spreads.sum((-3, -1)) / (height * width)
+        shares = spreads / (height * width)
     else:
         counted = by_window(counted)
-        spread = spreads.where(counted, 0).sum((-3, -1)) / counted.sum((-3, -1))
-    tensors = to_rows(means, -3), spread.unsqueeze(-1), c
+        shares = spreads.where(counted, 0) / counted.sum((-3, -1), True)
+    tensors = to_rows(means, -3), shares.sum((-3, -1)).unsqueeze(-1), c
     return from_rows(_scaled_back((manifold.store_time,), dtype, tensors), -3)
 
 

@@ -133,3 +133,26 @@ def test_gradients_come_without_a_forward_pass(plain):
     leaves = x.requires_grad_(), scale.requires_grad_()
     expected = torch.autograd.grad(_scaled_wave(x.dtype, *leaves, shift), leaves, grad)
     torch.testing.assert_close(list(found), list(expected))
+
+
+def test_a_batch_formula_checks_its_tensors_at_every_call():
+    x, *shared = images(19, True), torch.randn(19, dtype=F64) / 4, torch.tensor(0.7, dtype=F64)
+    first, second = (standardised.results((), F64, [x, *shared]) for _ in range(2))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    close(standardised((), F64, [torch._neg_view(-x), *shared]), first[0])
+    x.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="storage has been freed"):
+        standardised((), F64, [x, *shared])
+
+
+@pytest.mark.parametrize("pixels", [(8, 8), (5, 7)], ids=["full blocks", "ragged"])
+def test_an_images_layout_changes_no_row(pixels):
+    x, time = torch.randn(3, 19, *pixels).movedim(1, -1), torch.randn(3, *pixels, 1)
+    weight = torch.randn(19)
+
+    def function(*tensors):
+        return shifted.results((), torch.float32, tensors)
+
+    found, expected = (outcome(function, (own, time, weight)) for own in (x, x.contiguous()))
+    assert found[0][0].equal(expected[0][0])
+    torch.testing.assert_close(found[1], expected[1], rtol=1e-4, atol=1e-3)

@@ -63,3 +63,18 @@ def test_running_statistics_follow_a_change_of_c():
     layer(x)
     lorentz.c = 4
     close(layer.eval()(lorentz.centroid(x / 2)[None]), torch.zeros(1, 3), 1e-5)
+
+
+@pytest.mark.parametrize("name", ["running_mean", "running_var", "weight"])
+def test_a_vector_of_the_wrong_size_is_named(name, lorentz):
+    state = {"running_mean": torch.zeros(3), "running_var": torch.ones(1), name: torch.ones(2)}
+    with pytest.raises(ValueError, match=f"{name} must have the shape"):
+        hm.nn.functional.lorentz_batch_norm(lorentz.random_normal(8, 3), **state, manifold=lorentz)
+
+
+def test_a_step_of_training_leaves_an_earlier_evaluations_gradient_alone(lorentz):
+    layer, x = hm.nn.LorentzBatchNorm1d(3, manifold=lorentz), lorentz.random_normal(8, 3)
+    y = layer.eval()(x.requires_grad_())
+    expected = torch.autograd.grad(y.sin().sum(), x, retain_graph=True)[0]
+    layer.train()(x)
+    assert torch.autograd.grad(y.sin().sum(), x)[0].equal(expected)

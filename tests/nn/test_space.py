@@ -71,3 +71,21 @@ def test_a_sum_that_gains_axes_passes_validation():
     with hm.validate():
         total = functional.lorentz_add(x, y, manifold=lorentz)
     assert total.equal(functional.lorentz_add(y, x, manifold=lorentz, dim=-1))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, F64], ids=str)
+@pytest.mark.parametrize("window", [(3,), (3, 2), (6,)])
+def test_pooling_keeps_equal_pixels_far_out(window, dtype):
+    lorentz = hm.Lorentz(store_time=False)
+    point = lorentz.from_euclidean(15 * nn.functional.normalize(torch.randn(5, dtype=dtype), dim=0))
+    x = point.view(5, 1, 1).repeat(2, 1, 6, 6)
+    y = hm.nn.LorentzAvgPool2d(*window, manifold=lorentz)(x)
+    close(y / point.view(5, 1, 1), torch.ones_like(y), 16 * torch.finfo(dtype).eps)
+
+
+def test_hooks_on_a_wrapped_relu_still_run(lorentz):
+    layer, x = hm.nn.LorentzActivation(manifold=lorentz), feature_map(lorentz, 2, 3, 4, 4)
+    expected, seen = layer(x), []
+    layer.activation.register_forward_hook(lambda module, args, y: seen.append(y.shape[1]))
+    close(layer(x), expected)
+    assert seen == [3]
