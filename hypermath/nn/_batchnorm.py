@@ -88,7 +88,7 @@ def _batch_norm(
     process_group: Any,
 ) -> Tensor:
     check_features(layer, x, manifold, 1, None if bias is None else bias.shape[-1])
-    channels = x.shape[1] - manifold.store_time
+    channels = x.shape[1] - int(manifold.store_time)
     _check_sizes(layer, channels, running_mean=running_mean, bias=bias)
     _check_sizes(layer, 1, running_var=running_var, weight=weight)
     running = [] if running_mean is None or running_var is None else [running_mean, running_var]

@@ -19,7 +19,7 @@ from ._arguments import refuse
 from ._features import check_features, from_rows, to_rows
 from ._linear import with_squares, with_time_term
 from ._sharing import Sharing, shared
-from ._windows import Size, box_sum, transposed_box_sum
+from ._windows import Size, as_channel, box_sum, transposed_box_sum
 
 
 def _convolve(
@@ -41,7 +41,7 @@ def _convolve(
     check_features(layer, x, manifold, dim, channels, axes=(pixel_axes + 1, pixel_axes + 2))
     space, squares = with_squares.results((manifold.store_time,), x.dtype, [to_rows(x, dim)])
     product = convolution(from_rows(space, dim), weight, bias, groups=groups, **window)
-    squares = window_sum(from_rows(squares, dim), weight.shape[2:], **window)
+    squares = window_sum(as_channel(squares, dim), weight.shape[2:], **window)
     return _add_time_term(product, squares, time_weight, manifold, dim, result_dtype(x))
 
 

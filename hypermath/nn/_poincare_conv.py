@@ -22,7 +22,7 @@ from ..manifolds.internal import check_manifold, step
 from ._arguments import refuse
 from ._features import check_features, from_rows, to_rows
 from ._plane_distances import point_at_distances
-from ._windows import Size, box_sum
+from ._windows import Size, as_channel, box_sum
 
 _LAYER = "PoincareConv2d"
 
@@ -52,7 +52,7 @@ def poincare_conv2d(
     tangents, squares = _tangents.results(joining, work, (to_rows(x, -3), c))
     normals, lengths = _normals.results((), work, (weight.flatten(1),))
     products = torch.conv2d(from_rows(tangents, -3), normals.view(weight.shape), None, *window)
-    squares = box_sum(from_rows(squares, -3), weight.shape[2:], *window)
+    squares = box_sum(as_channel(squares, -3), weight.shape[2:], *window)
     offsets = () if bias is None else _offsets.results((), work, (bias, c))
     tensors = to_rows(products, -3), to_rows(squares, -3), lengths.squeeze(-1), *offsets
     return from_rows(point_at_distances(_distances((), work, tensors), manifold, dtype), -3)

@@ -10,6 +10,11 @@ from .._core.modes import is_exported
 Size = int | tuple[int, ...]
 
 
+def as_channel(numbers: Tensor, dim: int) -> Tensor:
+    """One number a row as a map. Moving the axis would give strides that pool slowly."""
+    return numbers.squeeze(-1).unsqueeze(dim)
+
+
 def box_sum(
     x: Tensor, kernel: Sequence[int], stride: Size, padding: Size | str, dilation: Size
 ) -> Tensor:
