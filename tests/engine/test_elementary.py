@@ -62,6 +62,14 @@ def test_a_function_is_right_over_its_whole_range(name):
     torch.testing.assert_close(found, expected, rtol=1e-15, atol=1e-323, equal_nan=True)
 
 
+def test_asinh_of_a_root_is_right_over_its_whole_range():
+    function = hm.fuse(lambda q: q.sqrt().asinh())
+    q = torch.cat([spread(400).abs(), 2.0 ** torch.linspace(38, 55, 100, dtype=F64)])
+    assert worst_ulps(function(q), lambda q: mpmath.asinh(mpmath.sqrt(q)), q) <= 3
+    found, expected = function(SPECIAL), SPECIAL.sqrt().asinh()
+    torch.testing.assert_close(found, expected, rtol=1e-15, atol=0, equal_nan=True)
+
+
 def test_the_angle_is_right_in_every_quadrant():
     function, y, x = hm.fuse(torch.atan2), spread(300), spread(300)
     y = torch.cat([y, y.flip(0), torch.tensor([1.7e308, 5e-324], dtype=F64)])

@@ -129,7 +129,27 @@ def _log1p(x: Node) -> Node:
     return _with_ends(1 + x, _finite_log1p(x * where(huge, 2.0**-64, 1), where(huge, 64, 0)))
 
 
+def _radicand(x: Node) -> Node | None:
+    """What x is the root of, also where a mask has put 0 in its place."""
+    if x.op == "where" and x.args[1] is ZERO and x.args[2].op == "sqrt":
+        return where(x.args[0], 0, x.args[2].args[0])
+    return x.args[0] if x.op == "sqrt" else None
+
+
+def _asinh_of_root(q: Node) -> Node:
+    """Half of log1p(2q + 2 √(q² + q)), which has one root where the general form has two."""
+    bounded = at_most(q, 2.0**40)  # from here on, the root less q is a half
+    # A sixteenth of the argument cannot overflow.
+    part = fma(sqrt(fma(bounded, bounded, bounded)) - bounded, 1 / 8, q / 4)
+    k = make("exponent", fma(part, math.sqrt(2), math.sqrt(2) / 16))
+    shrink = make("pow2", -k)
+    log = _log_of(k + 4, fma(part, shrink, fma(shrink, 1 / 16, -1)))
+    return where(q < 0, math.nan, where(q < math.inf, log * 0.5, q))
+
+
 def _asinh(x: Node) -> Node:
+    if (q := _radicand(x)) is not None:
+        return _asinh_of_root(q)
     size = abs(x)
     huge = size > 1e150
     excess = where(huge, size * 2.0**-64, size + x * x / (1 + sqrt(fma(x, x, 1))))
