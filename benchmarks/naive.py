@@ -88,4 +88,22 @@ def all_pairs(manifold: hm.Manifold) -> dict[str, Callable[..., Tensor]]:
         square = (1 - cosine**2) / (first**2 + second**2 - 2 * first * second * cosine)
         return square.sqrt().atanh()
 
-    return {"cdist": cdist, "pairwise_lca_depth": depth}
+    def cone_energy(x: Tensor, y: Tensor, k: float = 0.1) -> Tensor:
+        (u, first), (v, second) = polar(x), polar(y)
+        sinh, cosine = (first**2 - 1).rsqrt(), u @ v.mT
+        angle = torch.atan2((1 - cosine**2).sqrt(), sinh * (first * cosine - second.mT))
+        return (angle - (2 * k / sinh).clamp_max(1).asin()).relu()
+
+    def busemann(directions: Tensor, x: Tensor) -> Tensor:
+        unit = directions / directions.norm(dim=-1, keepdim=True)
+        if manifold.store_time:
+            return (x[..., :1].mT - unit @ x[..., 1:].mT).log()
+        xx = _dot(x, x).mT
+        return ((1 + xx - 2 * unit @ x.mT) / (1 - xx)).log()
+
+    return {
+        "cdist": cdist,
+        "pairwise_lca_depth": depth,
+        "pairwise_cone_energy": cone_energy,
+        "pairwise_busemann": busemann,
+    }

@@ -143,9 +143,10 @@ class Bench:
         flat = torch.randn(2, self.pairs, 64, device=self.device)
         for model, manifold in MODELS.items():
             x, y = manifold.from_euclidean(flat / 4)
-            for name in ("cdist", "pairwise_lca_depth"):
+            for name in naive.all_pairs(manifold):
+                first = flat[0] if name == "pairwise_busemann" else x
                 jobs: dict[str, Job] = {
-                    OURS: partial(getattr(manifold, name), x, y),
+                    OURS: partial(getattr(manifold, name), first, y),
                     "torch.cdist": partial(torch.cdist, *flat),
                 }
                 rows.append(self.compare(f"{model} {name}", jobs))
@@ -159,15 +160,16 @@ class Bench:
         """All pairs of wide points with their backward pass, against the textbook in float32."""
         rows = []
         for model, manifold in MODELS.items():
-            inputs = workloads.arguments(manifold, "dist", (1024 // self.shrink, 512), self.device)
+            x, y = workloads.arguments(manifold, "dist", (1024 // self.shrink, 512), self.device)
             for name, textbook in naive.all_pairs(manifold).items():
-                for exact in (True, False):
-                    both = {
-                        OURS: partial(getattr(manifold, name), exact=exact),
-                        "textbook": textbook,
-                    }
+                inputs = [manifold.to_euclidean(x) if name == "pairwise_busemann" else x, y]
+                ours = {name: getattr(manifold, name)}
+                if name in ("cdist", "pairwise_lca_depth"):
+                    ours[f"{name}, rough"] = partial(ours[name], exact=False)
+                for label, function in ours.items():
+                    both = {OURS: function, "textbook": textbook}
                     jobs = {k: workloads.call(f, inputs, self.backward) for k, f in both.items()}
-                    rows.append(self.compare(f"{model} {name}{'' if exact else ', rough'}", jobs))
+                    rows.append(self.compare(f"{model} {label}", jobs))
         return rows
 
     def scaling(self) -> list[Row]:

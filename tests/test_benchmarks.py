@@ -33,8 +33,9 @@ def test_the_peers_return_what_we_do_on_the_timed_inputs(model):
 
 @pytest.mark.parametrize("manifold", [hm.PoincareBall(), hm.Lorentz()])
 def test_the_textbook_forms_of_all_pairs_return_what_we_do(manifold):
-    inputs = workloads.arguments(manifold, "dist", (20, 3), "cpu")
+    x, y = workloads.arguments(manifold, "dist", (20, 3), "cpu")
     for name, textbook in naive.all_pairs(manifold).items():
+        inputs = manifold.to_euclidean(x) if name == "pairwise_busemann" else x, y
         close(textbook(*(x.double() for x in inputs)), getattr(manifold, name)(*inputs), 1e-4)
 
 

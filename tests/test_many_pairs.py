@@ -6,11 +6,13 @@ import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 from torch.nn.functional import normalize
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import hypermath as hm
+from hypermath._core import dtypes
 from hypermath._engine import tiles
 from hypermath._engine.op import REGISTRY
-from hypermath.manifolds import _aggregation, _flat_pairs
+from hypermath.manifolds import _aggregation
 
 from .routes import Products
 from .sphere import Sphere
@@ -55,7 +57,9 @@ def test_the_matrix_product_gives_the_row_wise_operation(name, model, sets, monk
         assert ((ours - wanted).norm(dim=-1) <= 1e-6 * wanted.norm(dim=-1) + 1e-7).all()
 
 
-@pytest.mark.parametrize(("points", "n", "products"), [(9, 17, 1), (8, 17, 0), (9, 16, 0)])
+@pytest.mark.parametrize(
+    ("points", "n", "products"), [(9, 17, 1), (8, 17, 0), (9, 16, 0), (600, 5, 1), (600, 4, 0)]
+)
 def test_few_points_and_few_coordinates_need_no_product(points, n, products, monkeypatch):
     ball, seen = hm.PoincareBall(), []
     multiply = torch.Tensor.__matmul__
@@ -89,13 +93,46 @@ def test_cdist_keeps_memory_like_its_result(manifold, transformed):
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
 
 
+class LargestOnApple(TorchDispatchMode):
+    """The most numbers that a call holds, where ``torch.cdist`` holds every difference."""
+
+    numbers = 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **kwargs or {})
+        if isinstance(result, torch.Tensor):
+            each = args[0].shape[-1] if "cdist" in str(func) else 1
+            self.numbers = max(self.numbers, result.numel() * each)
+        return result
+
+
+@pytest.mark.parametrize(
+    ("manifold", "mapped"),
+    [
+        (hm.PoincareBall(), False),
+        (hm.Product((hm.Lorentz(), 64), (hm.Euclidean(), 64)), False),
+        (hm.Euclidean(), False),
+        (hm.Euclidean(), True),
+    ],
+    ids=["ball", "product", "flat", "flat under vmap"],
+)
+def test_cdist_takes_memory_like_its_result_on_a_device_like_apples(manifold, mapped, monkeypatch):
+    monkeypatch.setattr(dtypes, "_WITHOUT_FLOAT64", ("meta",))
+    x = manifold.origin(1, 400, 128, device="meta").requires_grad_()
+    with LargestOnApple() as largest:
+        (torch.vmap(manifold.cdist) if mapped else manifold.cdist)(x).sum().backward()
+    assert 400**2 <= largest.numbers < 16 * 400**2
+
+
 @pytest.mark.parametrize("shapes", [((5,), (4,)), ((2, 1, 5), (3, 4)), ((0,), (4,))])
-def test_flat_cdist_has_derivatives_of_every_kind(shapes, monkeypatch):
-    monkeypatch.setattr(_flat_pairs, "_BLOCK_ELEMENTS", 24)
+@pytest.mark.parametrize("reference", [False, True])
+def test_flat_cdist_has_derivatives_of_every_kind(shapes, reference, monkeypatch):
+    monkeypatch.setattr(tiles, "TILE_NUMBERS", 24)
     inputs = [torch.randn(*shape, 3, dtype=F64, requires_grad=True) for shape in shapes]
     cdist = hm.Euclidean().cdist
-    assert gradcheck(cdist, inputs, check_forward_ad=True, check_batched_grad=True)
-    assert gradgradcheck(cdist, inputs, fast_mode=True)
+    with hm.reference_mode(reference):
+        assert gradcheck(cdist, inputs, check_forward_ad=True, check_batched_grad=True)
+        assert gradgradcheck(cdist, inputs, fast_mode=True)
 
 
 def test_flat_cdist_is_exact_for_near_pairs_and_may_be_changed_in_place():

@@ -88,6 +88,10 @@ class Algebra:
         """v - weight x."""
         return torch.addcmul(v, cast(weight, x.dtype), x, value=-1)
 
+    def split(self, v: Tensor, weight: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        """A multiple of x and the rest of v, where any would do and ``weight`` cancels least."""
+        return weight, self.less(v, weight, x)
+
     def output(self, vector: Tensor, time: Tensor | None = None) -> Tensor:
         """A combination as the formula's result, behind its time coordinate if it has one."""
         if time is None:

@@ -63,6 +63,13 @@ def _plus(total: Tensor | float | None, a: Tensor | float, b: Tensor | float) ->
     return total + a * b
 
 
+class Apart(Gram):
+    """For vectors that are far from parallel. Little cancels then, and a split would only cost."""
+
+    def split(self, v: Any, weight: Tensor, x: Any) -> tuple[Tensor, Any]:
+        return weight.new_zeros(()), v
+
+
 class Span(Gram):
     """Three points, by the first and what is left of the others. It gives ``points`` for them.
 

@@ -110,10 +110,8 @@ def refined(alg: Algebra, at: Point, v: Tangent) -> Tangent:
 def pair(alg: Algebra, x: Tensor, y: Tensor) -> Pair:
     at, y_square = point(alg, x), alg.dot(y, y)
     # Subtracting x is exact for a near pair, but would drown a much shorter y.
-    whole = (y_square.detach() * 4.0 > at.square).type(x.dtype)
-    difference = alg.less(y, whole, x)
-    part = alg.dot(x, difference).detach() / at.time2.detach()
-    rest = alg.less(difference, part, x)
+    whole, difference = alg.split(y, (y_square.detach() * 4.0 > at.square).type(x.dtype), x)
+    part, rest = alg.split(difference, alg.dot(x, difference).detach() / at.time2.detach(), x)
     along, step = whole + part, part + (whole - 1)
     split = rest, alg.dot(x, rest), alg.dot(rest, rest)
     if alg.dtype == torch.float64:
@@ -189,7 +187,7 @@ def seen_from(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
 def across_square(alg: Algebra, axis: Tensor, axis_square: Tensor, v: Tensor) -> Tensor:
     """The squared part of v perpendicular to ``axis``; all of v if the axis is zero."""
     axis_square = axis_square.masked_fill(axis_square == 0, 1)
-    rest = alg.less(v, (alg.dot(axis, v) / axis_square).detach(), axis)
+    _, rest = alg.split(v, (alg.dot(axis, v) / axis_square).detach(), axis)
     rest_square = alg.dot(rest, rest)
     across = rest_square - (alg.dot(axis, rest) / axis_square.sqrt()).square()
     noise = across.detach() <= rest_square.detach() * (4 * torch.finfo(v.dtype).eps)

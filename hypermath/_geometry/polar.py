@@ -44,7 +44,7 @@ def _polar(alg: Algebra, x: Tensor, square: Tensor, divisor: Tensor | float) -> 
 def angle_between(alg: Algebra, x: Polar, y: Polar) -> tuple[Tensor, Tensor]:
     """sin² θ from the points' difference, and 1 - cos θ, which if acute is sin² θ / (1 + cos θ)."""
     whole = torch.exp2((y.length / x.length).detach().log2().round())
-    difference = alg.less(y.direction, whole, x.direction)
+    _, difference = alg.split(y.direction, whole, x.direction)
     x_square = x.length.square()
     sin2 = across_square(alg, x.direction, x_square, difference) / y.length.square()
     cos = alg.dot(x.direction, y.direction) / (x.length * y.length)

@@ -1,7 +1,6 @@
 """All Euclidean distances between two sets of points, in memory like that of the result."""
 
-import math
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,8 +8,10 @@ from torch import Tensor
 from .._core import modes
 from .._core.dtypes import cast, widen
 from .._core.scalars import root, with_value
-
-_BLOCK_ELEMENTS = 1 << 19
+from .._engine import kernels
+from .._engine.formula import Formula
+from .._engine.tiles import TILE_NUMBERS, Pairs
+from ._pairs import Side
 
 
 def rough_distances(x: Tensor, y: Tensor, dtype: torch.dtype, symmetric: bool) -> Tensor:
@@ -21,8 +22,11 @@ def rough_distances(x: Tensor, y: Tensor, dtype: torch.dtype, symmetric: bool) -
 
 def exact_distances(x: Tensor, y: Tensor) -> Tensor:
     """From differences. ``torch.cdist`` has no second or forward derivative, so these are ours."""
+    if kernels.are_used(x, y):
+        return _entries(x.dtype, [x], [y])
     if not modes.is_transformed(x, y):
-        return _Distances.apply(x, y)
+        tiled = Pairs(partial(_entries, x.dtype), 1, x.dtype, False, x.shape[-1])
+        return tiled(widen(x), widen(y), x.new_zeros(()))
     value, (u, v) = _by_differences(x.detach(), y.detach()), map(widen, (x, y))
     squares = with_value(_squares_by_product(u, v, u.dtype), widen(value).square())
     return cast(root(squares), x.dtype)
@@ -34,29 +38,20 @@ def _squares_by_product(x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _by_differences(x: Tensor, y: Tensor) -> Tensor:
-    return torch.cdist(x, y, compute_mode="donot_use_mm_for_euclid_dist")
+    """Apple's kernel holds all the differences at once, so it gets a few rows at a time."""
+    cdist = partial(torch.cdist, x2=y, compute_mode="donot_use_mm_for_euclid_dist")
+    if x.is_cpu or x.is_cuda:
+        return cdist(x)
+    step = max(1, 8 * TILE_NUMBERS // max(1, y.numel()))
+    return torch.cat([cdist(rows) for rows in x.split(step, -2)], -2)
 
 
-class _Distances(torch.autograd.Function):
-    """It keeps the points alone, and takes their differences again, a block at a time."""
+def _entries(dtype: torch.dtype, rows: Side, columns: Side, c: Tensor | None = None) -> Tensor:
+    return _DISTANCE((), dtype, (rows[0].unsqueeze(-2), columns[0].unsqueeze(-3)), False)
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, y: Tensor) -> Tensor:
-        ctx.save_for_backward(x, y)
-        return _by_differences(x, y).detach()  # no view, so that it may be changed in place
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
-        x, y = ctx.saved_tensors
-        row = math.prod(grad.shape[:-2]) * y.shape[-2] * y.shape[-1]
-        step = max(1, _BLOCK_ELEMENTS // max(1, row))
-        by_x, by_y = grad.new_zeros(*grad.shape[:-1], x.shape[-1]), torch.zeros_like(y)
-        for start in range(0, x.shape[-2], step):
-            rows = slice(start, start + step)
-            apart = x[..., rows, None, :] - y.unsqueeze(-3)
-            lengths = root(apart.square().sum(-1))
-            shares = grad[..., rows, :] / lengths.masked_fill(lengths == 0, math.inf)
-            pulls = apart * shares.unsqueeze(-1)
-            by_x[..., rows, :] = pulls.sum(-2)
-            by_y = by_y - pulls.sum(-3).sum_to_size(y.shape)
-        return by_x.sum_to_size(x.shape), by_y
+def _distance(dtype: torch.dtype, x: Tensor, y: Tensor) -> Tensor:
+    return root((x - y).square().sum(-1, True))
+
+
+_DISTANCE = Formula(_distance)

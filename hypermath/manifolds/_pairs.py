@@ -19,8 +19,9 @@ from .._core.scalars import root, with_value
 from .._engine import kernels
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula
-from .._engine.gram import Gram
+from .._engine.gram import Apart, Gram
 from .._engine.op import POINT, REGISTRY, Op
+from .._engine.program.lowering import UNROLLED
 from .._engine.tiles import Pairs
 from ._chart import CHARTS, OPERATION
 
@@ -30,7 +31,10 @@ _NEAR = 1e-6
 """Under this sin² of their angle, a pair's dot products lose more than float32 can ignore."""
 
 _NARROW, _FEW = 16, 8
-"""Up to so many coordinates, or so many points in a set, a kernel beats the matrix product."""
+"""Up to so many coordinates, or so many points in a set, a kernel can do without the product."""
+
+_MANY = 1 << 14
+"""For more pairs the product is faster all the same, if the kernel must loop over coordinates."""
 
 
 class AllPairs(NamedTuple):
@@ -44,16 +48,19 @@ class AllPairs(NamedTuple):
 
     def exact(self, x: Tensor, y: Tensor, numbers: Sequence[Tensor], c: Tensor) -> Tensor:
         has_spare = self.dtype != torch.float64 == wide_dtype(x.device)
-        fused = x.is_cpu and (modes.is_merely_compiled() or kernels.are_used(x, y, c))
-        small = fused and (x.shape[-1] <= _NARROW or min(x.shape[-2], y.shape[-2]) <= _FEW)
-        if small or not has_spare:
+        fused = kernels.are_used(x, y, c) or (
+            modes.is_merely_compiled() and kernels.are_recorded(x, y, c)
+        )
+        can_read = x.is_cpu and not modes.is_transformed(x, y, c)
+        if not has_spare or (fused and _is_small(x, y, can_read)):
             return self._directly(x, y, numbers, c, fused)
-        x, y = widen(x), widen(y)
+        if modes.needs_grad(x, y):  # the parts of a gradient are added up before it is rounded
+            x, y = widen(x), widen(y)
         rows, columns = self._lifted(x, y, c)
-        if x.is_cpu and not modes.is_transformed(x, y, c):
+        if can_read:
             entries = partial(self._mended_entries, fused)
         else:  # no value can be read, so near pairs keep the product's rounding
-            noise = max(4, math.sqrt(x.shape[-1]) / 2) * torch.finfo(x.dtype).eps
+            noise = max(4, math.sqrt(x.shape[-1]) / 2) * torch.finfo(rows[0].dtype).eps
             entries = partial(self._entries, noise)
         # With many coordinates, a tile must be large enough for its product to be efficient.
         size = min(1, 64 / x.shape[-1])
@@ -87,13 +94,12 @@ class AllPairs(NamedTuple):
     ) -> Tensor:
         return Pairs(entries, len(rows), self.dtype, self.symmetric, size)(*rows, *columns, c)
 
-    def _lifted(self, x: Tensor, y: Tensor, c: Tensor) -> list[list[Tensor]]:
+    def _lifted(self, x: Tensor, y: Tensor, c: Tensor) -> list[Side]:
         """Each set's space coordinates on the hyperboloid of c = 1, and their squared norms."""
         sides = []
         for own, kind in zip([x] if self.symmetric else [x, y], self.op.arguments.values()):
-            options = self.chart, self.timed, self.dtype == torch.float64
-            z = _LIFT(options, wide_dtype(x.device), (own, c)) if kind == POINT else widen(own)
-            sides.append([z, (z * z).sum(-1, True)])
+            options = self.chart if kind == POINT else None, self.timed, self.dtype == torch.float64
+            sides.append(_LIFT.results(options, wide_dtype(x.device), (own, c)))
         return [sides[0], sides[-1]]
 
     # The entries of a tile, from the tensors of its rows, those of its columns, and c.
@@ -120,7 +126,8 @@ class AllPairs(NamedTuple):
             return entries
         near = entries.isnan().nonzero().unbind(-1)
         (x, _, _, *numbers), y = rows, columns[0]
-        if len(near[0]) * x.shape[-1] > 4 * entries.numel():
+        # A pair that is picked out takes several times as long, and memory for its points.
+        if len(near[0]) * max(32, x.shape[-1]) > 4 * entries.numel():
             return self._replace(symmetric=False)._directly(x, y, numbers, c, fused)
         batch = entries.shape[:-2]
         x, *numbers = (own.expand(*batch, -1, -1)[near[:-1]] for own in (x, *numbers))
@@ -135,13 +142,26 @@ class AllPairs(NamedTuple):
         )
 
 
-def _lift(dtype: torch.dtype, chart: str, timed: bool, exact: bool, x: Tensor, c: Tensor) -> Tensor:
-    alg = Algebra(c, dtype if exact else torch.float32, timed)
-    return CHARTS[chart].lift(alg, x) * c.sqrt()
+def _is_small(x: Tensor, y: Tensor, can_mend: bool) -> bool:
+    (rows, n), columns = x.shape[-2:], y.shape[-2]
+    if min(rows, columns) <= _FEW:
+        return True
+    return n <= _NARROW and not (can_mend and n > UNROLLED and rows * columns > _MANY)
 
 
-def _by_products(name: str, xx: Tensor, xy: Tensor, yy: Tensor, *rest: Tensor) -> Tensor:
-    alg = Gram(Algebra(rest[-1], torch.float32), [[xx], [xy, yy]])
+def _lift(
+    dtype: torch.dtype, chart: str | None, timed: bool, exact: bool, x: Tensor, c: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Without a chart, x holds features, which stay as they are."""
+    if chart is not None:
+        x = CHARTS[chart].lift(Algebra(c, dtype if exact else torch.float32, timed), x) * c.sqrt()
+    return x, (x * x).sum(-1, True)
+
+
+def _by_products(
+    kind: type[Gram], name: str, xx: Tensor, xy: Tensor, yy: Tensor, *rest: Tensor
+) -> Tensor:
+    alg = kind(Algebra(rest[-1], torch.float32), [[xx], [xy, yy]])
     return REGISTRY[name].formulas["hyperboloid"](alg, *alg.vectors, *rest[:-1])
 
 
@@ -161,15 +181,17 @@ def _entry(
 ) -> Tensor:
     """Without ``noise``, it is NaN for the pairs that must be done again."""
     if noise is not None:
-        return _by_products(name, xx, with_value(xy, _within(xy, root(xx * yy), noise)), yy, *rest)
+        xy = with_value(xy, _within(xy, root(xx * yy), noise))
+        return _by_products(Gram, name, xx, xy, yy, *rest)
     near = xy * xy > xx * yy * (1 - _NEAR)
-    return _by_products(name, xx, xy.masked_fill(near, 0), yy, *rest).masked_fill(near, torch.nan)
+    found = _by_products(Apart, name, xx, xy.masked_fill(near, 0), yy, *rest)
+    return found.masked_fill(near, torch.nan)
 
 
 def _rough_entry(dtype: torch.dtype, name: str, cosine: Tensor, *rest: Tensor) -> Tensor:
     xx, x_length, yy, y_length, c = rest
     xy = _within(cosine * x_length * y_length, root(xx * yy), torch.finfo(xx.dtype).eps)
-    return _by_products(name, xx, xy, yy, c)
+    return _by_products(Gram, name, xx, xy, yy, c)
 
 
 _LIFT, _ENTRY, _ROUGH_ENTRY = Formula(_lift), Formula(_entry), Formula(_rough_entry)
