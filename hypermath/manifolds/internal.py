@@ -29,7 +29,7 @@ from ._riemannian import RiemannianManifold
 from ._steps import Steps, chart_of_steps, steps_in_chart, steps_on
 from ._stopped import refuse_stopped
 from ._sums import centroids_of_means, centroids_of_sums, summands
-from ._watching import Call, at_last_radius, step, watched_by
+from ._watching import Call, at_last_radius, is_watched, step, watched_by
 from ._zoom import at_any_scale, zoom_for, zoomed
 
 __all__ = [
@@ -55,6 +55,7 @@ __all__ = [
     "edge_spreads",
     "from_unit_manifold",
     "from_unit_space",
+    "is_watched",
     "keeps_points_valid",
     "lift",
     "log_at_origin",

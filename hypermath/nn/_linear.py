@@ -1,6 +1,7 @@
 """The Lorentz fully connected layer."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -8,11 +9,12 @@ from torch import Tensor, nn
 from .._core.checks import check_count
 from .._core.dtypes import result_dtype
 from .._core.elementary import sigmoid
+from .._core.torch_private import has_hooks
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula, Unchanged, Wide
 from .._geometry.hyperboloid import as_point, stored, time_of
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, step
+from ..manifolds.internal import check_manifold, is_watched, step
 from ._features import check_features
 from ._sharing import Sharing, shared
 
@@ -43,7 +45,7 @@ def lorentz_linear(
     """
     check_manifold("LorentzLinear", "manifold", manifold, Lorentz)
     check_features("LorentzLinear", x, manifold, -1, weight.shape[-1])
-    space, squares = with_squares.results((manifold.store_time,), x.dtype, [x])
+    space, squares = split(x, manifold.store_time)
     tensors = [nn.functional.linear(space, weight, bias), squares, time_weight, manifold.c]
     tensors += [] if scale is None else [scale]
     return with_time_term((manifold.store_time, stop), result_dtype(x), tensors)
@@ -130,3 +132,28 @@ class LorentzLinear(nn.Linear, Sharing):
 
     def extra_repr(self) -> str:
         return super().extra_repr() + (", normalize=True" if self.normalize else "")
+
+
+def are_bare(*layers: nn.Module) -> bool:
+    """Whether these are plain linear layers, whose calls nothing would miss.
+
+    A larger layer may then take their steps itself, and make no time that it would only drop.
+    """
+    plain = [type(own) is LorentzLinear and not (own.normalize or has_hooks(own)) for own in layers]
+    return all(plain) and not is_watched()
+
+
+def split(x: Tensor, timed: bool) -> Sequence[Tensor]:
+    return with_squares.results((timed,), x.dtype, [x])
+
+
+def terms_of(layer: LorentzLinear, space: Tensor, squares: Tensor) -> list[Tensor]:
+    """The tensors for :func:`with_time_term`, from a :func:`split` input."""
+    product = nn.functional.linear(space, layer.weight, layer.bias)
+    return [product, squares, layer.time_weight, layer.manifold.c]
+
+
+def finish(layer: LorentzLinear, space: Tensor, squares: Tensor, timed: bool) -> Tensor:
+    """The result of a bare layer on a :func:`split` input, with a time or without."""
+    terms = terms_of(layer, space, squares)
+    return with_time_term((timed, layer.stops), result_dtype(space), terms)

@@ -14,7 +14,7 @@ from ..manifolds import Lorentz
 from ..manifolds.internal import check_manifold, step
 from ._attention_routes import attend
 from ._features import check_features, points_of, space_of
-from ._linear import LorentzLinear
+from ._linear import LorentzLinear, are_bare, finish, split
 
 _LAYER = "LorentzMultiheadAttention"
 
@@ -105,8 +105,7 @@ class LorentzMultiheadAttention(Loadable):
         for x, size in ((key, self.kdim), (value, self.vdim)):
             check_features(_LAYER, x, self.manifold, -1, size, (query.dim(),))
         batched = query.dim() == 3
-        projected = self.q_proj(query), self.k_proj(key), self.v_proj(value)
-        q, k, v = (self._batch_first(space_of(_LAYER, x, self.manifold, -1)) for x in projected)
+        q, k, v = (self._batch_first(x) for x in self._projected(query, key, value))
         if k.shape[:2] != v.shape[:2] or q.shape[0] != k.shape[0]:
             raise ValueError(
                 f"{_LAYER}: key and value must have one length, and all three one batch size; got "
@@ -127,11 +126,26 @@ class LorentzMultiheadAttention(Loadable):
                 return joined[0]
             return joined if self.batch_first else joined.transpose(0, 1)
 
-        result = self.out_proj(lorentz_multihead_attention(by_heads, q, k, v, self.manifold))
+        if are_bare(self.out_proj):
+            joined, squares = split(by_heads(q, k, v), False)
+            result = finish(self.out_proj, joined, squares, self.manifold.store_time)
+        else:
+            result = self.out_proj(lorentz_multihead_attention(by_heads, q, k, v, self.manifold))
         if weights is None or not need_weights:
             return result, None
         weights = cast(weights.mean(1) if average_attn_weights else weights, result.dtype)
         return result, weights if batched else weights[0]
+
+    def _projected(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
+        """The space coordinates of all three. Equal inputs are split once."""
+        layers, timed = (self.q_proj, self.k_proj, self.v_proj), self.manifold.store_time
+        if not are_bare(*layers):
+            points = [layer(x) for layer, x in zip(layers, (query, key, value))]
+            return [space_of(_LAYER, x, self.manifold, -1) for x in points]
+        q = split(query, timed)
+        k = q if key is query else split(key, timed)
+        v = k if value is key else split(value, timed)
+        return [finish(layer, x, squares, False) for layer, (x, squares) in zip(layers, (q, k, v))]
 
     def _batch_first(self, x: Tensor) -> Tensor:
         return x[None] if x.dim() == 2 else x if self.batch_first else x.transpose(0, 1)

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_choice
+from .._core.dtypes import result_dtype
+from .._engine.formula import Formula, Wide
 from ..manifolds import Lorentz
-from ._features import check_features
+from ._features import check_features, points_of
 from ._layer_norms import LorentzLayerNorm
-from ._linear import LorentzLinear
+from ._linear import LorentzLinear, are_bare, finish, split, terms_of, with_time_term
 from ._multihead import LorentzMultiheadAttention
 from ._residual import LorentzResidual
 from ._space import LorentzModule, lorentz_activation
@@ -20,6 +22,13 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": nn.functional.relu,
     "gelu": nn.functional.gelu,
 }
+
+
+@Formula
+def _rectified(dtype: torch.dtype, stop: bool, *terms: Tensor) -> tuple[Tensor, Wide]:
+    """One pass over the hidden layer, from the first product to what the second needs."""
+    hidden = with_time_term.function(dtype, False, stop, *terms).relu()
+    return hidden, Wide((hidden * hidden).sum(-1, True))
 
 
 class LorentzTransformerEncoderLayer(LorentzModule):
@@ -85,12 +94,30 @@ class LorentzTransformerEncoderLayer(LorentzModule):
         return self.norm2(self.residual2(x, self._feed_forward(x)))
 
     def _feed_forward(self, x: Tensor) -> Tensor:
-        hidden = lorentz_activation(
-            self.linear1(x), self.activation, manifold=self.manifold, dim=-1
-        )
-        return self._dropped(self.linear2(self._dropped(hidden)))
+        first, second, timed = self.linear1, self.linear2, self.manifold.store_time
+        if not are_bare(first, second):
+            hidden = lorentz_activation(first(x), self._activated, manifold=self.manifold, dim=-1)
+            return self._dropped(second(hidden))
+        space, squares = split(x, timed)
+        if self.activation is nn.functional.relu:
+            terms = terms_of(first, space, squares)
+            space, squares = _rectified.results((first.stops,), result_dtype(x), terms)
+            if self._drops():
+                space, squares = split(self.dropout(space), False)
+        else:
+            space, squares = split(self._activated(finish(first, space, squares, False)), False)
+        if not self._drops():
+            return finish(second, space, squares, timed)
+        return points_of(self.dropout(finish(second, space, squares, False)), self.manifold, -1)
+
+    def _activated(self, space: Tensor) -> Tensor:
+        hidden = self.activation(space)
+        return self.dropout(hidden) if self._drops() else hidden
 
     def _dropped(self, x: Tensor) -> Tensor:
-        if not (self.dropout.training and self.dropout.p):
+        if not self._drops():
             return x
         return lorentz_activation(x, self.dropout, manifold=self.manifold, dim=-1)
+
+    def _drops(self) -> bool:
+        return self.dropout.training and self.dropout.p > 0

@@ -231,3 +231,19 @@ def test_torchs_encoder_stacks_the_layer_and_keeps_causality(lorentz):
     x, mask = points(lorentz, 2, 5, 6), nn.Transformer.generate_square_subsequent_mask(5, dtype=F64)
     with torch.no_grad():
         close(stack(x, mask)[:, :3], stack(x[:, :3], mask[:3, :3]))
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.2])
+@pytest.mark.parametrize("activation", ["relu", "gelu"])
+def test_hooks_see_every_projection_and_change_no_result(lorentz, activation, dropout):
+    layer = hm.nn.LorentzTransformerEncoderLayer(6, 2, 7, dropout, activation, manifold=lorentz)
+    layer, x, seen = shaken(layer), points(lorentz, 5, 2, 6), []
+    with torch.random.fork_rng():
+        bare = layer(x)
+    for part in layer.modules():
+        if isinstance(part, hm.nn.LorentzLinear):
+            part.register_forward_hook(lambda _, given, y: seen.append(lorentz.check_point(y)))
+    hooked, leaves = layer(x), [x, *layer.parameters()]
+    assert len(seen) == 6 and all(valid.all() for valid in seen)
+    found, expected = ((y, torch.autograd.grad(y.sin().sum(), leaves)) for y in (bare, hooked))
+    torch.testing.assert_close(found, expected, rtol=1e-10, atol=1e-10)
