@@ -46,8 +46,9 @@ def plane_distances(
 
 def point_at_distances(distances: Tensor, manifold: PoincareBall, dtype: torch.dtype) -> Tensor:
     """The point whose distances to the axes' hyperplanes, at c = 1, lie on the last axis."""
-    longest = distances.detach().abs().amax(-1, True)
-    return _POINT_AT((), dtype, (distances, longest, manifold.c))
+    fixed = distances.detach()
+    ends = fixed.amin(-1, True), fixed.amax(-1, True)
+    return _POINT_AT((), dtype, (distances, *ends, manifold.c))
 
 
 def _points(
@@ -89,8 +90,8 @@ def _directly(
     return _distances(dtype, as_logits, (point * plane).sum(-1, True), time, cosh, gain)
 
 
-def _point_at(dtype: torch.dtype, distances: Tensor, longest: Tensor, c: Tensor) -> Tensor:
-    return planes.ball_at_distances(Algebra(c, dtype), distances, longest)
+def _point_at(dtype: torch.dtype, distances: Tensor, low: Tensor, high: Tensor, c: Tensor) -> Tensor:
+    return planes.ball_at_distances(Algebra(c, dtype), distances, torch.maximum(-low, high))
 
 
 _POINTS, _PLANES, _DISTANCES = Formula(_points), Formula(_planes), Formula(_distances)
