@@ -90,7 +90,9 @@ def _directly(
     return _distances(dtype, as_logits, (point * plane).sum(-1, True), time, cosh, gain)
 
 
-def _point_at(dtype: torch.dtype, distances: Tensor, low: Tensor, high: Tensor, c: Tensor) -> Tensor:
+def _point_at(
+    dtype: torch.dtype, distances: Tensor, low: Tensor, high: Tensor, c: Tensor
+) -> Tensor:
     return planes.ball_at_distances(Algebra(c, dtype), distances, torch.maximum(-low, high))
 
 
