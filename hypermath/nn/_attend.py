@@ -42,7 +42,7 @@ def fused(options: Options, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
 def _with_times(options: Options, q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
     """Of one width, as the fused kernels want, which on a GPU is a multiple of 8."""
     c, timed, dtype = options.c, options.timed, product_dtype(q.dtype, q.device)
-    width = max(q.shape[-1] + 1, v.shape[-1] + 2) - timed
+    width = max(q.shape[-1] + 1, v.shape[-1] + 2) - int(timed)
     width = int(width + (0 if q.is_cpu else -width % 8))
     return [
         _factor((timed, width, True), dtype, (q, c)),

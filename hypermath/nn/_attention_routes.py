@@ -37,7 +37,7 @@ def attend(
         mask = torch.atleast_2d(cast(mask, dtype) if mask.is_floating_point() else mask)
     if is_causal and mask is not None:  # not all of torch's kernels take both
         mask, is_causal = bias_of(mask, True, q, k), False
-    scale = 1 / math.sqrt(q.shape[-1] - timed) if scale is None else scale
+    scale = 1 / math.sqrt(q.shape[-1] - int(timed)) if scale is None else scale
     options = Options(is_causal, scale, c, timed, dtype)
     if exact:
         with modes.without_autocast(q.device):
