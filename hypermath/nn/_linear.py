@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .._core.checks import check_count
 from .._core.dtypes import result_dtype
 from .._core.elementary import sigmoid
-from .._core.torch_private import has_hooks
+from .._core.torch_private import is_hooked
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula, Unchanged, Wide
 from .._geometry.hyperboloid import as_point, stored, time_of
@@ -139,7 +139,7 @@ def are_bare(*layers: nn.Module) -> bool:
 
     A larger layer may then take their steps itself, and make no time that it would only drop.
     """
-    plain = [type(own) is LorentzLinear and not (own.normalize or has_hooks(own)) for own in layers]
+    plain = [type(own) is LorentzLinear and not (own.normalize or is_hooked(own)) for own in layers]
     return all(plain) and not is_watched()
 
 
