@@ -23,7 +23,7 @@ _READS = {"_local_scalar_dense", "equal"}
 
 @dataclass
 class Counts:
-    """Views and bare allocations are free. Every other call, and each kernel, is a launch."""
+    """Views, bare allocations and single numbers on the host are free. All else is a launch."""
 
     by_name: Counter[str] = field(default_factory=Counter)
     bytes_written: int = 0
@@ -57,12 +57,15 @@ class _Counting(TorchDispatchMode):
         name, counts, inputs = op.overloadpacket.__name__, self.counts, _tensors(args)
         if op.is_view or name.startswith(_FREE):
             return op(*args, **kwargs or {})
-        counts.by_name[name] += 1
         if name in _READS and inputs[0].is_meta:
+            counts.by_name[name] += 1
             counts.host_reads += 1
             return torch.zeros((), dtype=inputs[0].dtype).item()
         result = op(*args, **kwargs or {})
         outputs = _tensors(args[0] if result is None else result)
+        if all(x.is_cpu and not x.dim() for x in inputs + outputs):
+            return result
+        counts.by_name[name] += 1
         counts.bytes_written += sum(tensor.nbytes for tensor in outputs)
         if any(tensor.is_meta for tensor in outputs):  # a lone number goes along with a launch
             copies = name in ("_to_copy", "copy_")

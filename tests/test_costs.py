@@ -29,6 +29,15 @@ def test_an_optimizers_step_is_one_launch_a_parameter():
     assert {both["hypermath"].calls for both in counted(costs.optimizers).values()} == {1}
 
 
+def test_a_step_on_a_product_reads_and_copies_nothing():
+    space = hm.Product((hm.PoincareBall(0.3), 3), (hm.Euclidean(), 2))
+    x = hm.ManifoldParameter(space.origin(9, 5, device="meta"), space)
+    x.grad = torch.ones_like(x)
+    options = {"weight_decay": 0.1, "decoupled_weight_decay": True, "max_radius": 2}
+    found = count(hm.optim.RiemannianAdam([x], **options).step)
+    assert found.calls and found.host_reads == found.copies_to_device == 0
+
+
 def test_batch_norm_keeps_its_budget():
     found = [count(jobs["hypermath"]).calls for name, jobs in costs.layers() if "BatchNorm" in name]
     assert len(found) == 3 and max(found) <= 20

@@ -71,11 +71,13 @@ def step_(
     index, grad = rows_of(grad)
     wholes, stored, wide = copies + moments, copies[0].dtype, wide_dtype(grad.device)
     rows = wholes if index is None else [x.index_select(0, index) for x in wholes]
+    found = chart_of_steps(manifold)
+    device = "cpu" if found else grad.device  # a launch takes numbers along, an operation may not
     operands = [
-        x if isinstance(x, Tensor) else torch.scalar_tensor(x, dtype=wide, device="cpu")
+        x if isinstance(x, Tensor) else torch.scalar_tensor(x, dtype=wide, device=device)
         for x in numbers.values()
     ]
-    if (found := chart_of_steps(manifold)) is not None:
+    if found:
         chart, timed, c = found
         half = str(stored).removeprefix("torch.") if is_half(copies[0]) else None
         options = own.__name__, chart, timed, half, *numbers
