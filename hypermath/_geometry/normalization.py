@@ -7,6 +7,7 @@ a radial scaling, and a boost to β.
 from collections.abc import Callable
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from .._core.dtypes import working_dtype
@@ -62,7 +63,7 @@ def batch_norm(
     factor = gain * root_c / (variance + eps * alg.c).sqrt()
     ratio = factor * shrink * sinhc(factor * factor * distance2, stop)
 
-    features = bias * bias.shape[-1] ** -0.5
+    features = bias * torch.ones_like(bias).sum(-1, True).rsqrt()  # a traced size is float32
     target = features * sinhc(alg.dot(features, features), stop)
     along = ratio * (alg.dot(rest, target) + from_axis * alg.dot(axis, target))
     from_target = time_of(ratio * sinh2 * ratio) + along / (1 + time_of(alg.dot(target, target)))

@@ -12,7 +12,7 @@ from .._core.dtypes import result_dtype, wide_dtype
 from ..manifolds import Lorentz, Manifold, PoincareBall
 from ..manifolds.internal import check_manifold, step
 from ._features import check_features, from_rows, to_rows
-from ._normalize import followed, normalized, normalized_across
+from ._normalize import follow, normalized, normalized_across
 from ._sharing import Sharing, shared
 from ._stand_in import StandIn
 
@@ -112,9 +112,7 @@ def _batch_norm(
     else:
         result, found = normalized_across(process_group, options, dtype, tensors)
     if running:
-        if not isinstance(momentum, Tensor):  # as an option, each value would need its own kernel
-            momentum = torch.scalar_tensor(momentum, dtype=torch.float64, device="cpu")
-        followed.update_((), running[0].dtype, [*running, found.detach(), momentum])
+        follow(running, found.detach(), momentum)
     return from_rows(result, 1)
 
 

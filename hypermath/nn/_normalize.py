@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
+from .._core import modes
 from .._core.dtypes import cast, widen
 from .._engine.algebra import Algebra
 from .._engine.formula import BatchFormula, Formula, Options, Wide, mean_over_rows
@@ -44,11 +45,22 @@ def normalized(
     return result, Wide(torch.cat([found.variance, found.centroid], -1).detach())
 
 
+def follow(running: Sequence[Tensor], found: Tensor, momentum: float | Tensor) -> None:
+    """Move the running centroid and variance towards a batch's, in place."""
+    if not isinstance(momentum, Tensor):  # as an option, each value would need its own kernel
+        momentum = torch.scalar_tensor(momentum, dtype=torch.float64, device="cpu")
+    call = (), running[0].dtype, [*running, found, momentum]
+    if modes.is_merely_compiled():  # one operator, where an update would be compiled call by call
+        for buffer, moved in zip(running, _followed.results(*call)):
+            buffer.copy_(moved)
+    else:
+        _followed.update_(*call)
+
+
 @Formula
-def followed(
+def _followed(
     dtype: torch.dtype, centroid: Tensor, variance: Tensor, found: Tensor, momentum: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The running statistics, moved towards a batch's."""
     unit, kept = Algebra(found.new_ones(()), dtype), 1 - momentum
     centroid = between(unit, centroid, found[..., 1:], kept, momentum)
     return centroid, kept * variance + momentum * found[..., :1]
