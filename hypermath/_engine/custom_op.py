@@ -64,7 +64,8 @@ def _backward(*arguments: Any) -> list[Tensor]:
     *names, tensors, needed, grads = arguments
     program, kept = program_of(_job(*names), tensors), list[Tensor]()
     if isinstance(program, BatchProgram):
-        kept = kernels.Steps(program, tensors)(tensors)[len(program.results) :]
+        steps = kernels.launch_of(program, tensors) or kernels.Steps(program, tensors)
+        kept = steps(tensors)[len(program.results) :]
     found = kernels.launched(program.gradient(tuple(needed)), [*tensors, *kept, *grads])
     wanted = [x for x, need in zip(tensors, needed) if need]
     return [_as_promised(g, [x], grads) for x, g in zip(wanted, found)]

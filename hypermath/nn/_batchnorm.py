@@ -194,26 +194,19 @@ class _HyperbolicBatchNorm(Sharing):
                 nn.init.constant_(parameter, value)
 
     def forward(self, x: Tensor) -> Tensor:
-        check_features(type(self).__name__, x, self.manifold, 1, self.num_features, self._axes)
-        training = self.training or self.running_mean is None
-        tracked = not training or self.track_running_stats
+        manifold, counter = self.manifold, self.num_batches_tracked
+        check_features(type(self).__name__, x, manifold, 1, self.num_features, self._axes)
+        running = self.running_mean, self.running_var
+        training = self.training or running[0] is None
         momentum: float | Tensor = self.momentum or 0.0
-        if training and tracked and self.num_batches_tracked is not None:
-            self.num_batches_tracked.add_(1)
+        if training and not self.track_running_stats:
+            running = None, None
+        elif training and counter is not None:
+            counter.add_(1)
             if self.momentum is None:
-                momentum = 1 / self.num_batches_tracked.to(wide_dtype(x.device))
-        return self._function(
-            x,
-            self.running_mean if tracked else None,
-            self.running_var if tracked else None,
-            self.weight,
-            self.bias,
-            training,
-            momentum,
-            self.eps,
-            manifold=self.manifold,
-            process_group=self._group(),
-        )
+                momentum = 1 / counter.to(wide_dtype(x.device))
+        state = *running, self.weight, self.bias, training, momentum, self.eps
+        return self._function(x, *state, manifold=manifold, process_group=self._group())
 
     def _group(self) -> Any:
         if (

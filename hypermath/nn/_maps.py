@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_floating, check_positive
-from .._core.dtypes import cast, result_dtype, wide_dtype
+from .._core.dtypes import result_dtype
+from .._engine.formula import Formula
 from ..manifolds import Manifold
 from ..manifolds.internal import check_manifold
 from ._features import check_features
@@ -14,6 +16,11 @@ from ._features import check_features
 def _along(dim: int, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     result = function(x.movedim(dim, -1)).movedim(-1, dim)
     return result.contiguous() if x.is_contiguous() else result
+
+
+@Formula
+def _shortened(dtype: torch.dtype, max_norm: float, v: Tensor) -> Tensor:
+    return v / ((v * v).sum(-1, True) / max_norm**2).clamp_min(1).sqrt()
 
 
 class ExpMap(nn.Module):
@@ -40,9 +47,7 @@ class ExpMap(nn.Module):
 
     def _map(self, v: Tensor) -> Tensor:
         if self.max_norm is not None:
-            wide = v.to(wide_dtype(v.device))
-            excess = ((wide * wide).sum(-1, keepdim=True) / self.max_norm**2).clamp_min(1)
-            v = cast(wide / excess.sqrt(), result_dtype(v))
+            v = _shortened((float(self.max_norm),), result_dtype(v), (v,))
         return self.manifold.from_euclidean(v)
 
     def extra_repr(self) -> str:

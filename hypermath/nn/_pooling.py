@@ -43,7 +43,7 @@ def _centroids(
         fixed = to_rows(torch.stack([means.detach()] * width, -1).unsqueeze(-3), -5)
     else:
         fixed = to_rows(means.detach(), -3).contiguous()[..., :, None, :, None, :]
-    spreads = _sinh2_half((), dtype, (fixed, to_rows(by_window(tiles), -5), c), False)
+    spreads = sinh2_half((), dtype, (fixed, to_rows(by_window(tiles), -5), c), False)
     if counted is None:
         shares = spreads / (height * width)
     else:
@@ -54,8 +54,8 @@ def _centroids(
 
 
 @Formula
-def _sinh2_half(dtype: torch.dtype, mean: Tensor, x: Tensor, c: Tensor) -> Wide:
-    return Wide(hyperboloid.pair(Algebra(c, dtype), mean, x).sinh2_half)
+def sinh2_half(dtype: torch.dtype, x: Tensor, y: Tensor, c: Tensor) -> Wide:
+    return Wide(hyperboloid.pair(Algebra(c, dtype), x, y).sinh2_half)
 
 
 @Formula

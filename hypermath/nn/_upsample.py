@@ -7,9 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from .._core.dtypes import cast, result_dtype, wide_dtype, working_dtype
-from .._core.scalars import sinhc_long_series
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula
+from .._geometry.hyperboloid import stored
 from ..manifolds import Lorentz
-from ._features import points_of, space_of
+from ._features import from_rows, space_of, to_rows
+from ._pooling import sinh2_half
 
 LINEAR_MODES = "linear", "bilinear", "trilinear"
 
@@ -31,21 +34,20 @@ class LorentzUpsample(nn.Upsample):
         space = space_of("LorentzUpsample", input, self.manifold, 1, axes=(axes + 2,))
         space = cast(space, working_dtype(space.dtype))
         cells, fractions = self._sources(space)
-        padded = nn.functional.pad(space, (0, 1) * axes, mode="replicate")
-        points = self.manifold.from_space(padded.movedim(1, -1))
+        points = to_rows(nn.functional.pad(space, (0, 1) * axes, mode="replicate"), 1)
+        dtype, c = result_dtype(input), self.manifold.c
 
         corners = []
         for steps in itertools.product((0, 1), repeat=axes):
             window = [slice(1, None) if step else slice(-1) for step in steps]
             shares = [f if step else 1 - f for step, f in zip(steps, fractions, strict=True)]
             corners.append((points[:, *window], torch.stack(shares).prod(0)))
-        spread = space.new_zeros(())
+        spread = fractions.new_zeros(())
         for (x, x_weight), (y, y_weight) in itertools.combinations(corners, 2):
-            half2 = self.manifold.dist2(x, y) * (self.manifold.c / 4)
-            sinh2_half = half2 * sinhc_long_series(half2).square()
-            spread = spread + sinh2_half[:, *cells] * (x_weight * y_weight)
-        centroids = super().forward(space) / (1 + 4 * spread).sqrt().unsqueeze(1)
-        return points_of(cast(centroids, result_dtype(input)), self.manifold, 1)
+            apart = sinh2_half((), dtype, (x, y, c))
+            spread = spread + apart[:, *cells] * (x_weight * y_weight).unsqueeze(-1)
+        tensors = to_rows(super().forward(space), 1), spread, c
+        return from_rows(_scaled_back((self.manifold.store_time,), dtype, tensors), 1)
 
     def _sources(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """For each axis and new pixel: the old pixel before it, and how far past that it lies."""
@@ -53,4 +55,11 @@ class LorentzUpsample(nn.Upsample):
         ramps = [torch.arange(size, dtype=wide, device=x.device) for size in x.shape[2:]]
         # Interpolating the coordinates themselves leaves every option's meaning to the twin.
         places = super().forward(torch.stack(torch.meshgrid(*ramps, indexing="ij"))[None])[0]
-        return places.long(), cast(places.frac(), x.dtype)
+        return places.long(), places.frac()
+
+
+@Formula
+def _scaled_back(
+    dtype: torch.dtype, timed: bool, mean: Tensor, spread: Tensor, c: Tensor
+) -> Tensor:
+    return stored(Algebra(c, dtype, timed), mean * (1 + 4 * spread).rsqrt())
