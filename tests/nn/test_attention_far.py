@@ -11,7 +11,10 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import normalize
 
 import hypermath as hm
-from hypermath.nn import _attention_reach, _attention_routes
+from hypermath._core.products import SlicedProduct
+from hypermath._engine import weighted
+from hypermath.manifolds import _far_sums
+from hypermath.nn import _attend, _attention_reach, _attention_routes
 from hypermath.nn._attention_weights import draw_dropped
 from hypermath.nn.functional import lorentz_attention
 
@@ -316,3 +319,25 @@ def test_attention_compiles_for_any_sizes(lorentz):
     for shape in ((2, 12, 8), (3, 7, 5)):
         x = group(lorentz, 1, *shape)
         close(compiled(x), module(x), 1e-6)
+
+
+@pytest.mark.parametrize("radius", [4, 6, 9, 14, 19])
+def test_products_from_float32_slices_keep_far_points_right(lorentz, radius, monkeypatch):
+    """As on a card that is slow at float64."""
+    seen = []
+
+    def product(a, b, dtype):
+        seen.append(dtype)
+        return SlicedProduct.apply(a, b) if a.dtype == F64 != dtype else a @ b
+
+    for module in (_attend, _attention_reach, _far_sums, weighted):
+        monkeypatch.setattr(module, "wide_product", product)
+    x, layer = group(lorentz, radius, 2, 12, 8), heads(lorentz)
+    layer.q_proj = layer.k_proj = layer.v_proj = layer.out_proj = torch.nn.Identity()
+    found, weights = layer(x, x, x)
+    assert_right(lorentz, found, by_pairs(lorentz, x, x, x), [x], radius)
+    assert seen.count(F32) >= 2
+    seen.clear()
+    expected = lorentz.centroid(x.double().unsqueeze(1).expand(-1, 12, -1, -1), weights.double())
+    error = lorentz.dist(lorentz.aggregate(weights, x).double(), expected).max()
+    assert seen == [F32] and error < 1e-6 * math.cosh(radius + 1)
