@@ -22,7 +22,7 @@ ARGUMENTS = {
     **dict.fromkeys(["expmap", "transp0back", "norm", "egrad2rgrad", "proju"], "xv"),
     **{"expmap0": "w", "from_euclidean": "e", "transp": "xyv", "transp0": "xw", "inner": "xvv"},
     **{"geodesic": "txy", "project_to_geodesic": "pxy", "dist2plane": "yxv", "busemann": "ex"},
-    **{"mobius_scalar_mul": "tx", "gyration": "xyp", "mobius_matvec": "mx"},
+    **{"mobius_scalar_mul": "tx", "gyration": "xyp", "mobius_matvec": "mx", "givens": "xa"},
 }
 
 
@@ -42,6 +42,7 @@ def arguments(
         "w": lambda: manifold.logmap0(x),
         "e": features,
         "m": lambda: torch.randn(shape[1], shape[1], device=device) / shape[1] ** 0.5,
+        "a": lambda: torch.randn(shape[0], shape[1] // 2, device=device),
         "t": lambda: torch.rand(shape[0], 1, device=device),
     }
     return [makers[key.replace("p", "y")]() for key in ARGUMENTS[name]]

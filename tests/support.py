@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath._engine.op import COORDINATES, MATRIX, NUMBER, NUMBERS, REGISTRY
+from hypermath._engine.op import ANGLES, COORDINATES, MATRIX, NUMBER, NUMBERS, REGISTRY
 
 F64 = torch.float64
 MODELS = {
@@ -72,6 +72,9 @@ def build_arguments(manifold, name, features, numbers):
                 given[key] = numbers()
             elif kind == NUMBERS:
                 given[key] = numbers().squeeze(-1).exp()
+            elif kind == ANGLES:
+                angles = features()
+                given[key] = angles[..., : angles.shape[-1] // 2].atan() * 2
             elif kind == MATRIX:
                 n = features().shape[-1]
                 given[key] = torch.linalg.qr(torch.arange(n * n).view(n, n).to(numbers()).sin()).Q

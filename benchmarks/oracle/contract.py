@@ -102,6 +102,7 @@ def make_case(
         "matrix": exact(rng.standard_normal((3, dimension)) / np.sqrt(3 * dimension)),
     }
     case |= {"short": case["w"], "ambient_x": geometry.ambient(x), "ambient_y": geometry.ambient(y)}
+    case["angles"] = case["w"][: dimension // 2] * (geometry.k * 4)
     if dimension <= 64:  # a reflection, whose matrix would be too dear in high dimensions
         case["rotation"] = np.eye(dimension) - np.outer(case["w"], case["w"]) * (2 * geometry.c)
     case = {name: rounded(value, dtype) for name, value in case.items()}

@@ -290,6 +290,15 @@ class Geometry:
     def mobius_scalar_mul(self, r: Array, x: Array) -> Array:
         return self.expmap0(self.logmap0(x) * r[0])
 
+    @twin("y angles", "point")
+    def givens(self, x: Array, angles: Array) -> Array:
+        point = self.ambient(x).copy()
+        for i, angle in enumerate(angles):
+            a, b = point[2 * i + 1 : 2 * i + 3]
+            cos, sin = mp.cos(angle), mp.sin(angle)
+            point[2 * i + 1 : 2 * i + 3] = a * cos - b * sin, a * sin + b * cos
+        return self.from_ambient(point)
+
     @twin("matrix y", "point")
     def mobius_matvec(self, m: Array, x: Array) -> Array:
         return self.expmap0(m @ self.logmap0(x))

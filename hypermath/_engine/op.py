@@ -27,6 +27,8 @@ POINT_OR_VECTOR = Kind("point or vector", stored=True, reads_time=True)
 FEATURES = Kind("features")
 DIRECTIONS = Kind("features", axes=2)
 MATRIX = Kind("matrix", axes=2)
+ANGLES = Kind("angles")
+"""One for each pair of space coordinates."""
 NUMBER = Kind("number")
 """One number a row. A formula sees it with a last axis of size 1."""
 NUMBERS = Kind("number", axes=2)
@@ -49,7 +51,6 @@ class Op:
         fine_in_plane: the formulas whose float64 gradient needs doubled digits in two dimensions,
             where a point often lies near an axis, and is then held more finely than most.
         pairs_of: for an operation on all pairs of two sets, the row-wise one that it is.
-        around_product: for an operation with a matrix, those before and after the product with it.
         formulas: one for each system of coordinates that has its own.
     """
 
@@ -64,7 +65,6 @@ class Op:
         method: str | None = None,
         fine_in_plane: Collection[str] = (),
         pairs_of: "Op | None" = None,
-        around_product: tuple["Op", "Op"] | None = None,
         **formulas: Callable[..., Tensor],
     ) -> None:
         kinds = list(arguments.values())
@@ -77,7 +77,7 @@ class Op:
         self.arguments, self.result, self.vectors = arguments, result, vectors
         self.row_wise = all(kind.axes == 1 for kind in kinds)
         self.uniform = self.row_wise and vectors == kinds and len({k.stored for k in kinds}) == 1
-        self.pairs_of, self.around_product = pairs_of, around_product
+        self.pairs_of = pairs_of
         self.fine_in_plane = fine_in_plane
         REGISTRY[name] = self
 

@@ -81,10 +81,10 @@ def ball_centroid(alg: Algebra, x: Tensor, weights: Tensor) -> Tensor:
 
 
 def _centroid(alg: Algebra, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """The point ``z / h``, from points ``(..., m, n)`` and weights ``(..., m, 1)``."""
+    """The point ``z / h``, as a set of one, from points ``(..., m, n)`` and their weights."""
     weights = weights.masked_fill(weights < 0, torch.nan)
     weights = weights / weights.sum(-2, keepdim=True)
     mean = (weights * x).sum(-2, keepdim=True)
     p = hyperboloid.pair(alg, mean, x)
     h = mean_norm(p.base, (weights * p.sinh2_half).sum(-2, keepdim=True))
-    return mean.squeeze(-2), h.squeeze(-2)
+    return mean, h

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from .._core.checks import check_broadcast, check_floating
-from .._core.dtypes import result_dtype, wide_dtype
+from .._core.dtypes import cast, result_dtype, wide_dtype, widen
 from .._core.reading import largest, read_bounds
+from .._core.validation import is_validating, validate
 from .._engine.weighted import dense_sums, sparse_sums
-from ._arguments import require_weights
+from ._arguments import as_column, require_weights
 from ._far_sums import all_distances, paired_distances
 from ._model import Model
 from ._sums import centroids_of_means, centroids_of_sums, summands
@@ -59,6 +60,8 @@ def _dense_spreads(weights: Tensor, c: Tensor, means: Tensor, points: Tensor) ->
 def aggregate(manifold: Model, weights: Tensor, x: Tensor) -> Tensor:
     check_floating("aggregate", "weights", weights, 2)
     check_floating("aggregate", "x", x, 2)
+    if manifold._has_many_c():
+        return _at_unit_c(manifold, weights, x)
     manifold._check("aggregate", {"x": x})
     if weights.shape[-1] != x.shape[-2]:
         raise ValueError(
@@ -76,6 +79,23 @@ def aggregate(manifold: Model, weights: Tensor, x: Tensor) -> Tensor:
     require_weights("aggregate", "weights.values()", entries.values())
     blocks = _Blocks(entries, x)
     return centroids(manifold, x, blocks.sums, blocks.spreads)
+
+
+def _at_unit_c(manifold: Model, weights: Tensor, x: Tensor) -> Tensor:
+    """For a c for each set of points: all sets are scaled to c = 1, and their centroids back."""
+    from ._lorentz import Lorentz  # which is a subclass of the caller
+
+    manifold._check_shapes("aggregate", {"x": x}, trailing=2)
+    if is_validating():
+        manifold._require_c("aggregate")
+        manifold._require_points("aggregate", "x", x, 2)
+    as_column("aggregate", manifold.c, {"weights": weights}, 2)
+    alg = manifold._algebra_at(x, "aggregate", 2)
+    alg.dtype, root_c = result_dtype(x), alg.c.sqrt()
+    space = manifold._chart.lift(alg, torch.broadcast_tensors(widen(x), root_c)[0]) * root_c
+    with validate(False):
+        centres = aggregate(Lorentz(store_time=False), weights, space)
+    return cast(manifold._chart.lower(alg, centres / root_c), alg.dtype)
 
 
 class _Blocks:

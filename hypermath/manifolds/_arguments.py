@@ -5,7 +5,13 @@ from numbers import Real
 import torch
 from torch import Tensor
 
-from .._core.checks import check_broadcast, check_floating, check_positive
+from .._core.checks import (
+    broadcast,
+    check_broadcast,
+    check_floating,
+    check_positive,
+    describe_shapes,
+)
 from .._core.dtypes import wide_dtype, working_dtype
 from .._core.validation import is_validating, require, require_finite
 
@@ -18,6 +24,31 @@ def check_matrix(operation: str, name: str, m: Tensor, x: Tensor, dimension: int
             f"{tuple(m.shape)}"
         )
     check_broadcast(operation, {f"the rows of {name}": m[..., 0], "x": x})
+
+
+def check_angles(operation: str, angles: Tensor, x: Tensor, dimension: int) -> None:
+    check_floating(operation, "angles", angles)
+    if angles.shape[-1] != dimension // 2:
+        raise ValueError(
+            f"{operation}: angles must end in an axis of {dimension // 2}, one for each pair of "
+            f"the {dimension} space coordinates; got shape {tuple(angles.shape)}"
+        )
+    check_broadcast(operation, {"x": x, "angles": angles})
+    if is_validating():
+        require_finite(operation, "angles", angles)
+
+
+def as_column(operation: str, c: Tensor, tensors: dict[str, Tensor], axes: int) -> Tensor:
+    """c with a 1 for each of the last ``axes`` of the tensors. It broadcasts against the others."""
+    try:
+        broadcast(c.shape, *[x.shape[:-axes] for x in tensors.values()])
+    except RuntimeError:
+        last = "the last axis" if axes == 1 else "the last two axes"
+        raise ValueError(
+            f"{operation}: c of shape {tuple(c.shape)} must broadcast against all but {last} of "
+            f"{describe_shapes(tensors)}"
+        ) from None
+    return c.unsqueeze(-1) if axes == 1 else c[..., None, None]
 
 
 def as_row_scalar(

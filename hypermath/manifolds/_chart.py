@@ -10,9 +10,10 @@ from torch import Tensor
 from .._core.dtypes import widen
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula
-from .._engine.op import POINT_OR_VECTOR, REGISTRY, Kind, Op
+from .._engine.op import MATRIX, POINT_OR_VECTOR, REGISTRY, Kind, Op
 from .._engine.tracing import use_doubled_digits
 from . import _operations as ops
+from ._curvature import flaws
 
 
 class Chart(ABC):
@@ -129,8 +130,14 @@ CHARTS: dict[str, Chart] = {}
 
 
 def _operation(dtype: torch.dtype, name: str, chart: str, timed: bool, *tensors: Tensor) -> Tensor:
-    """The last tensor is c."""
-    return CHARTS[chart].evaluate(REGISTRY[name], Algebra(tensors[-1], dtype, timed), tensors[:-1])
+    """The last tensor is c: one number, or one for each row."""
+    (*given, c), op = tensors, REGISTRY[name]
+    if not c.dim():
+        return CHARTS[chart].evaluate(op, Algebra(c, dtype, timed), given)
+    flaw = flaws(c)  # also for the results that do not depend on c
+    kinds = op.arguments.values()
+    given = [x if k == MATRIX else torch.broadcast_tensors(x, c)[0] for x, k in zip(given, kinds)]
+    return CHARTS[chart].evaluate(op, Algebra(c + flaw, dtype, timed), given) + flaw
 
 
 OPERATION = Formula(_operation)

@@ -28,21 +28,24 @@ def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
     >>> hm.convert(torch.tensor([0.5, 0.0]), hm.PoincareBall(), hm.Lorentz())
     tensor([1.6667, 1.3333, 0.0000])
     """
-    check_manifold("convert", "source", source)
-    check_manifold("convert", "target", target)
+    check_manifold("convert", "source", source, many_c=True)
+    check_manifold("convert", "target", target, many_c=True)
     source_c, target_c = source.c.detach(), target.c.detach()
-    same = source_c == target_c
+    same = source_c == target_c if source_c.shape == target_c.shape else torch.tensor(False)
     readable = not is_traced() and same.is_cpu
-    if readable and not same:
+    if readable and not same.all():
+        is_single = source_c.dim() == target_c.dim() == 0
+        got = f", got c={float(source_c)!r} and c={float(target_c)!r}" if is_single else ""
         raise ValueError(
-            f"convert: source and target must have one curvature, got c={float(source_c)!r} and "
-            f"c={float(target_c)!r}; to change c, scale the points by sqrt(old c / new c)"
+            f"convert: source and target must have one curvature{got}; to change c, scale the "
+            "points by sqrt(old c / new c)"
         )
     source._check("convert", {"x": x})
     if source._chart is target._chart and not (source.store_time or target.store_time):
         result = source.proju(x, x)  # a copy, with NaN for what is no point
     else:
-        dtype, c = result_dtype(x), source.c
+        dtype, c = result_dtype(x), source._algebra_at(x, "convert").c
+        x = torch.broadcast_tensors(x, c)[0] if c.dim() else x
         space = source._chart.lift(Algebra(c, dtype, source.store_time), widen(x))
         result = cast(target._chart.lower(Algebra(c, dtype, target.store_time), space), dtype)
         lost = beyond_reach(target, space, dtype)
@@ -50,4 +53,4 @@ def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
             result = result.masked_fill(lost.unsqueeze(-1), torch.nan)
         else:
             require_kept("convert", target, lost, dtype, _REMEDY)
-    return result if readable else result * torch.where(same, 1.0, torch.nan)
+    return result if readable else result * torch.where(same.all(), 1.0, torch.nan)

@@ -1,4 +1,4 @@
-"""The curvature of a manifold, fixed or learned."""
+"""The curvature of a manifold: fixed, learned, or a tensor of the user's."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_compiling
 
-from .._core.checks import check_positive
+from .._core.checks import check_floating, check_positive
 from .._core.dtypes import wide_dtype, widen
 from .._core.elementary import asinh
 from .._core.loading import FLAG, Loadable
-from .._core.modes import is_traced
+from .._core.modes import is_differentiable, is_traced
 from .._core.scalars import with_value
 from .._core.torch_private import in_func_transform, is_exporting, version
 from ._slots import Slots
@@ -41,25 +41,29 @@ class Curved(Loadable):
     The given c is a buffer, as ``torch.func`` and the parallel wrappers see nothing else. It
     follows the module's device and never its dtype, and is saved as extra state. While nothing has
     swapped or written that buffer, c is read from the host, where it suits points on any device.
+    A tensor that is more than one constant is kept as it is, as the parameter or the buffer ``c``.
     """
 
     raw_c: nn.Parameter | None
     store_time: bool
     _bounds: Bounds | None = None  # also for pickles that have none
+    _is_tensor = False
 
     def __init__(self, c: float | Tensor, learnable: bool, *, bounds: Bounds | None = None) -> None:
         super().__init__()
         self._bounds = (
             None if bounds is None else _as_bounds(type(self).__name__, bounds, learnable)
         )
-        self.register_parameter("raw_c", nn.Parameter(torch.zeros(1)) if learnable else None)
+        shape = c.shape if isinstance(c, Tensor) and c.numel() != 1 else (1,)
+        raw = nn.Parameter(torch.zeros(shape)) if learnable else None
+        self.register_parameter("raw_c", raw)
         self._install(_on_host(1.0), _real(torch.empty(0).device))
         self.c = c
 
     @property
     def learnable(self) -> bool:
         """Whether c is trained with the model."""
-        return self.raw_c is not None
+        return self.raw_c is not None or (self._is_tensor and self._tensor().requires_grad)
 
     @property
     def bounds(self) -> Bounds | None:
@@ -68,25 +72,63 @@ class Curved(Loadable):
 
     @property
     def c(self) -> Tensor:
-        """Minus the curvature, as a 0-d float64 tensor. Assign a number to change it."""
+        """Minus the curvature. One number is a 0-d float64 tensor. Assign to it to change it."""
+        given = self._tensor_value() if self._is_tensor else self._given()
         # A module looks for a parameter slowly, and most have none.
         if self._parameters.get("raw_c", self) is None:
-            return self._given()
+            return given
         raw: Any = self.raw_c
-        given = self._given()
         if self._bounds is not None:
             _pull_back(raw, given, self._bounds)
         # Always positive, linear upwards and like 1 / |raw| downwards: no training run can
         # overflow or underflow it, and at raw = 0 it is the given c in every dtype.
         wide = wide_dtype(raw.device)
-        c = given.to(wide) * asinh(raw.to(wide).squeeze(0)).exp()
+        c = given.to(wide) * asinh(raw.to(wide).reshape(given.shape)).exp()
         # A plain clamp has no gradient at a bound, and c would stay there for good.
         return c if self._bounds is None else with_value(c, c.clamp(*self._bounds))
 
     @c.setter
     def c(self, c: float | Tensor) -> None:
-        self._hold(self._checked_c(c), self._extra_state.device)
+        is_tensor = isinstance(c, Tensor) and not _is_constant(c)
+        if isinstance(c, Tensor) and is_tensor:
+            self._check_tensor(c)
+        else:
+            self._require_raw_fits(())
+            self._hold(self._checked_c(c), self._extra_state.device)
+        if self._is_tensor:
+            (self._parameters if "c" in self._parameters else self._buffers).pop("c")
+        self._is_tensor = is_tensor
+        if isinstance(c, nn.Parameter):
+            vars(self).update(_parameters=Slots({**self._parameters, "c": c}))
+        elif isinstance(c, Tensor) and is_tensor:
+            self._buffers["c"] = c
         self.reset_parameters()
+
+    def _tensor(self) -> Tensor:
+        table: Any = self._parameters if "c" in self._parameters else self._buffers
+        return table["c"]
+
+    def _tensor_value(self) -> Tensor:
+        """Layers take one number unchecked, so it is NaN here. Operations see to many."""
+        c = self._tensor()
+        return c if c.numel() != 1 else widen(c.squeeze()) + flaws(c.squeeze())
+
+    def _has_many_c(self) -> bool:
+        return self._is_tensor and self._tensor().numel() != 1
+
+    def _check_tensor(self, c: Tensor) -> None:
+        owner = type(self).__name__
+        check_floating(owner, "c", c, 0)
+        if self.raw_c is not None and c.requires_grad:
+            raise TypeError(f"{owner}: this c has a gradient of its own; leave out learnable=True")
+        self._require_raw_fits(c.shape if c.numel() != 1 else ())
+
+    def _require_raw_fits(self, shape: tuple[int, ...]) -> None:
+        if self.raw_c is not None and self.raw_c.shape != (shape or (1,)):
+            raise ValueError(
+                f"{type(self).__name__}: a learnable c keeps its shape, "
+                f"{tuple(self.raw_c.shape)}; got {tuple(shape)}"
+            )
 
     def _c_or_number(self) -> Tensor | float:
         """A fixed c as a number, with which arithmetic costs no tensor call."""
@@ -130,17 +172,13 @@ class Curved(Loadable):
 
     def extra_repr(self) -> str:
         c = self._held.host if self.c.is_meta else self.c.detach()
+        shown = f"a tensor of shape {tuple(self.c.shape)}" if self.c.dim() else f"{float(c):g}"
         bounds = "" if self._bounds is None else ", bounds=({:g}, {:g})".format(*self._bounds)
-        return f"c={float(c):g}" + (", learnable=True" if self.learnable else "") + bounds
+        return f"c={shown}" + (", learnable=True" if self.learnable else "") + bounds
 
     def _checked_c(self, c: float | Tensor) -> Tensor:
         owner = type(self).__name__
-        if isinstance(c, Tensor):
-            if c.requires_grad:
-                raise TypeError(f"{owner}: c must be a constant; to train it, pass learnable=True")
-            if c.numel() != 1:
-                raise ValueError(f"{owner}: c must be one number, got shape {tuple(c.shape)}")
-            c = c.item()
+        c = c.item() if isinstance(c, Tensor) else c
         value = check_positive(owner, "c (the curvature is -c)", c)
         if self._bounds is not None and not self._bounds[0] <= value <= self._bounds[1]:
             raise ValueError(f"{owner}: c must lie within bounds={self._bounds}, got {value}")
@@ -163,7 +201,7 @@ class Curved(Loadable):
     def _install(self, c: Tensor, device: torch.device) -> None:
         if not is_compiling():
             vars(self).update(_buffers=Slots(self._buffers))
-            if self.raw_c is not None:
+            if self.raw_c is not None or "c" in self._parameters:
                 vars(self).update(_parameters=Slots(self._parameters))
         self.register_buffer(_GIVEN, None, persistent=False)
         self._hold(c, device)
@@ -199,6 +237,8 @@ class Curved(Loadable):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == _GIVEN:  # from_pretrained assigns empty memory, and replicate an equal copy
             self._hold(self._held.value(), value.device)
+        elif name == "c":  # a module would take a parameter for a new attribute
+            object.__setattr__(self, name, value)
         elif name == FLAG:  # it is not kept, so that the next model to load sets it again
             self._hold(self._held.value(), self._extra_state.device)
             self._initialize_unwritten()
@@ -214,10 +254,12 @@ class Curved(Loadable):
         given, raw = self._given_copy(), self.raw_c
         learned = None if raw is None or raw.is_meta else raw.detach().clone()
         device = fn(torch.empty(0, device=_real(self._extra_state.device))).device
-        self._buffers[_GIVEN] = None
+        self._buffers[_GIVEN], many = None, self._buffers.pop("c", None)
         try:
             super()._apply(fn, recurse)
         finally:
+            if many is not None:
+                self._buffers["c"] = fn(many) if many.is_meta else many.to(device)
             self._hold(given, device)
         if self.raw_c is not None:  # after to_empty, it is raw memory
             if learned is None:
@@ -241,6 +283,8 @@ class Curved(Loadable):
         state = super().__getstate__()
         state["_parameters"], state["_buffers"] = dict(self._parameters), dict(self._buffers)
         state["_place"] = torch.empty(0, device=state["_buffers"].pop(_GIVEN).device)
+        if "c" in self._buffers:  # a result's history can be neither copied nor saved
+            state["_buffers"]["c"] = self._tensor().detach()
         del state["_held"]
         return state | {_GIVEN: self._given_copy()}
 
@@ -250,6 +294,15 @@ class Curved(Loadable):
         super().__setstate__(state)
         host = _on_host(torch.nan) if given.is_meta else given.cpu()  # map_location lost its value
         self._install(host, (given if place is None else place).device)
+
+
+def _is_constant(c: Tensor) -> bool:
+    return not (isinstance(c, nn.Parameter) or c.numel() != 1 or is_differentiable(c))
+
+
+def flaws(c: Tensor) -> Tensor:
+    """0 where c is positive and finite, and NaN elsewhere."""
+    return torch.zeros_like(c).masked_fill(~((c > 0) & (c < torch.inf)), torch.nan)
 
 
 def _on_host(c: float) -> Tensor:

@@ -125,7 +125,7 @@ class _HalfSpace(Chart):
         rough = (shares * u).sum(-2, True).detach()  # its rounding would drown the slopes
         shift = (shares * (u - rough)).sum(-2, True)
         spread = (shares * ((u - rough - shift).square().sum(-1, True) + h * h)).sum(-2, True)
-        return torch.cat([rough + shift, spread.sqrt()], -1).squeeze(-2)
+        return torch.cat([rough + shift, spread.sqrt()], -1)
 
     def logmap(self, alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
         """Shift and scale x to the origin, and read the direction from the lift of y."""
@@ -155,7 +155,7 @@ class HalfSpace(Manifold):
     float64, most of them on the hyperboloid.
 
     Args:
-        c: minus the curvature; any positive number.
+        c: minus the curvature: a positive number, or a tensor.
         learnable: whether c is a parameter.
         bounds: the least and the greatest value of a learnable c.
 

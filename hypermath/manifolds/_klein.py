@@ -57,7 +57,7 @@ class Klein(Manifold):
     float64.
 
     Args:
-        c: minus the curvature; any positive number.
+        c: minus the curvature: a positive number, or a tensor.
         learnable: whether c is a parameter.
         bounds: the least and the greatest value of a learnable c.
 

@@ -68,7 +68,7 @@ class Lorentz(Manifold):
     point off the manifold.
 
     Args:
-        c: minus the curvature; any positive number. geoopt's ``k`` is ``1 / c``.
+        c: minus the curvature: a positive number, or a tensor. geoopt's ``k`` is ``1 / c``.
         learnable: whether c is a parameter.
         store_time: whether tensors hold n + 1 numbers, time first, or only the n space coordinates.
         bounds: the least and the greatest value of a learnable c.

@@ -30,7 +30,7 @@ class Manifold(Shared, Model):
     """
 
     def max_radius(self, dtype: torch.dtype = torch.float32) -> Tensor:
-        """The distance from the origin at which results in ``dtype`` stop, as a 0-d tensor.
+        """The distance from the origin at which results in ``dtype`` stop, shaped like c.
 
         >>> ball.max_radius(torch.float32).round()
         tensor(16., dtype=torch.float64)
@@ -247,7 +247,7 @@ class Manifold(Shared, Model):
         tensor([ True, False])
         """
         self._check_shapes("check_point", {"x": x})
-        return self._chart.contains(self._algebra(x.dtype), x.detach())
+        return self._chart.contains(self._algebra_at(x, "check_point"), x.detach())
 
     def check_vector(self, x: Tensor, v: Tensor) -> Tensor:
         """Whether each x is valid and each v finite and tangent there, as a bool tensor.
@@ -256,7 +256,9 @@ class Manifold(Shared, Model):
         tensor(True)
         """
         self._check_shapes("check_vector", {"x": x, "v": v})
-        tangent = self._chart.is_tangent(self._algebra(x.dtype), x.detach(), v.detach())
+        tangent = self._chart.is_tangent(
+            self._algebra_at(x, "check_vector"), x.detach(), v.detach()
+        )
         return self.check_point(x) & tangent
 
     def geodesic(self, t: float | Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -328,7 +330,7 @@ class Manifold(Shared, Model):
         >>> ball.centroid(torch.stack([x, y]))
         tensor([0.2192, 0.2192])
         """
-        self._check("centroid", {"x": x})
+        (self._check_shapes if self._has_many_c() else self._check)("centroid", {"x": x})
         shares, dim = as_weights("centroid", x, weights, dim)
         result = self._run(ops.CENTROID, x.movedim(dim, -2), shares.movedim(dim, -2))
         return result.unsqueeze(dim) if keepdim else result
@@ -463,6 +465,16 @@ class Manifold(Shared, Model):
         tensor([0.5000])
         """
         return self._run(ops.MOBIUS_MATVEC, m, x)
+
+    def givens(self, x: Tensor, angles: Tensor) -> Tensor:
+        """Turn x about the origin, by ``angles[..., i]`` from the space axis 2i towards 2i + 1.
+
+        There are n // 2 angles, so an odd last coordinate stays. The rotation is an isometry.
+
+        >>> ball.givens(x, torch.tensor([torch.pi / 6]))
+        tensor([0.4330, 0.2500])
+        """
+        return self._run(ops.GIVENS, x, angles)
 
     def gyration(self, a: Tensor, b: Tensor, v: Tensor) -> Tensor:
         """gyr[a, b] v = -(a ⊕ b) ⊕ (a ⊕ (b ⊕ v)), a rotation about the origin.

@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.dtypes import result_dtype, wide_dtype
-from .._core.validation import is_validating, require_finite
+from .._core.dtypes import result_dtype, widen
+from .._core.validation import is_validating, require, require_finite
 from .._engine.algebra import Algebra
-from .._engine.op import MATRIX, NUMBER, NUMBERS, POINT, POINTS, Op
-from .._geometry.radial import product
-from ._arguments import as_row_scalar, check_matrix
+from .._engine.op import ANGLES, MATRIX, NUMBER, NUMBERS, POINT, POINTS, Op
+from ._arguments import as_column, as_row_scalar, check_angles, check_matrix
 from ._chart import OPERATION, Chart
-from ._curvature import Curved
+from ._curvature import Curved, flaws
+from ._linear_maps import LINEAR_MAPS
 from ._pairs import AllPairs
 from ._riemannian import Named, RiemannianManifold
 from ._watching import Call, is_watched, run_watched
@@ -40,19 +40,22 @@ class Model(Curved, RiemannianManifold):
     def _compute(self, op: Op, tensors: Sequence[Tensor], keepdim: bool = True) -> Tensor:
         """The result of checked arguments, rounded once to their dtype."""
         dtype = result_dtype(*tensors[: len(op.vectors)])
-        options = op.name, self._chart.name, self.store_time
+        options, c = (op.name, self._chart.name, self.store_time), self.c
+        if c.dim():
+            c = _c_for(op, c, tensors)
+        if op in LINEAR_MAPS:
+            return LINEAR_MAPS[op](options[1:], dtype, *tensors, c)
         if op.row_wise:
-            return OPERATION(options, dtype, (*tensors, self.c), keepdim)
-        if op.around_product is not None:
-            (before, after), (m, x), c = op.around_product, tensors, self.c
-            features = OPERATION((before.name, *options[1:]), wide_dtype(x.device), (x, c))
-            return OPERATION((after.name, *options[1:]), dtype, (product(m, features), c))
+            return OPERATION(options, dtype, (*tensors, c), keepdim)
         if op.pairs_of is not None:
             x, y, *numbers = (*tensors, tensors[0]) if len(tensors) == 1 else tensors
+            if c.dim():
+                x, y, c = (*(torch.broadcast_tensors(z, c)[0] for z in (x, y)), widen(c) + flaws(c))
             pairs = AllPairs(op.pairs_of, *options[1:], dtype, symmetric=len(tensors) == 1)
             numbers = [k.expand(*x.shape[:-1], 1) for k in numbers]
-            return pairs.exact(x, y, numbers, self.c) if op.exact else pairs.rough(x, y, self.c)
-        return OPERATION.plain(options, dtype, (*tensors, self.c))[0]
+            return pairs.exact(x, y, numbers, c) if op.exact else pairs.rough(x, y, c)
+        result = OPERATION.plain(options, dtype, (*tensors, c))[0]
+        return result.squeeze(-2) if POINTS in op.vectors else result
 
     def _watched(self, op: Op, arguments: tuple[Any, ...]) -> Tensor:
         named = dict(zip(op.arguments, arguments))
@@ -84,17 +87,41 @@ class Model(Curved, RiemannianManifold):
         features = [name for name in rows if kinds[name].name == "features"]
         self._check_shapes(op.method, rows, features, max(kinds[name].axes for name in rows))
         if is_validating():
+            self._require_c(op.method)
             for name, x in rows.items():
-                require = self._require_points if kinds[name] in (POINT, POINTS) else require_finite
-                require(op.method, name, x)
+                if kinds[name] in (POINT, POINTS):
+                    self._require_points(op.method, name, x, kinds[name].axes)
+                else:
+                    require_finite(op.method, name, x)
         for name, kind in kinds.items():
             if kind == NUMBER:
                 own = rows if op.pairs_of is None else dict([*rows.items()][:1])
                 named[name] = as_row_scalar(op.method, name, named[name], own)
+            elif kind == ANGLES:
+                x = rows["x"]
+                check_angles(op.method, named[name], x, self._dimension(x.shape[-1]))
             elif kind == MATRIX:
                 x = next(iter(rows.values()))
                 check_matrix(op.method, name, named[name], x, self._dimension(x.shape[-1]))
         return list(named.values())
+
+    def _require_c(self, operation: str) -> None:
+        if self._is_tensor:
+            require(operation, "c", flaws(self.c) == 0, "must be positive and finite")
+
+    def _require_points(self, operation: str, name: str, x: Tensor, axes: int = 1) -> None:
+        if axes == 1 or not self._has_many_c():
+            return super()._require_points(operation, name, x)
+        require_finite(operation, name, x)
+        valid = self._chart.contains(self._algebra_at(x, operation, axes), x.detach())
+        require(operation, name, valid, self._off_manifold())
+
+    def _algebra_at(self, x: Tensor, operation: str, axes: int = 1) -> Algebra:
+        """With c laid out for x, whose last axes make a point or a set of points."""
+        c = self.c
+        if c.dim():
+            c = as_column(operation, widen(c) + flaws(c), {"x": x}, axes)
+        return Algebra(c, x.dtype, self.store_time)
 
     def _algebra(self, dtype: torch.dtype) -> Algebra:
         return Algebra(self.c, dtype, self.store_time)
@@ -115,4 +142,13 @@ class Model(Curved, RiemannianManifold):
         return self._chart.off_manifold
 
 
-_NO_ROWS = NUMBER, NUMBERS, MATRIX
+_NO_ROWS = NUMBER, NUMBERS, MATRIX, ANGLES
+
+
+def _c_for(op: Op, c: Tensor, tensors: Sequence[Tensor]) -> Tensor:
+    """A c for each row, or for each set of points, with the axes that let it broadcast."""
+    if op.uniform and all(c.shape == x.shape[:-1] for x in tensors):
+        return c.unsqueeze(-1)
+    given = zip(op.arguments.items(), tensors)
+    named = {name: x[..., 0] if kind == MATRIX else x for (name, kind), x in given}
+    return as_column(op.method, c, named, 2 if POINTS in op.vectors else 1)

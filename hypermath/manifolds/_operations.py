@@ -11,6 +11,7 @@ from typing import Any
 from torch import Tensor
 
 from .._engine.op import (
+    ANGLES,
     COORDINATES,
     DIRECTIONS,
     FEATURES,
@@ -304,12 +305,8 @@ MOBIUS_SCALAR_MUL = Op(
     hyperboloid=radial.scalar_mul,
     ball=radial.ball_scalar_mul,
 )
-MOBIUS_MATVEC = Op(
-    "mobius_matvec",
-    {"m": MATRIX, "x": POINT},
-    POINT,
-    around_product=(TO_EUCLIDEAN, FROM_EUCLIDEAN),
-)
+MOBIUS_MATVEC = Op("mobius_matvec", {"m": MATRIX, "x": POINT}, POINT)  # see _linear_maps
+GIVENS = Op("givens", {"x": POINT, "angles": ANGLES}, POINT)
 GYRATION = Op(
     "gyration",
     {"a": POINT, "b": POINT, "v": POINT_OR_VECTOR},

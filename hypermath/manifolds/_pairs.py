@@ -107,7 +107,7 @@ class AllPairs(NamedTuple):
     def _broadcast(self, rows: Side, columns: Side, c: Tensor) -> Tensor:
         (x, *numbers), (y,) = rows, columns
         return self._rows(
-            [x.unsqueeze(-2), y.unsqueeze(-3), *(k.unsqueeze(-2) for k in numbers)], c
+            [x.unsqueeze(-2), y.unsqueeze(-3), *(k.unsqueeze(-2) for k in numbers)], _for_pairs(c)
         )
 
     def _entries(self, noise: float | None, rows: Side, columns: Side, c: Tensor) -> Tensor:
@@ -116,7 +116,7 @@ class AllPairs(NamedTuple):
             wide_product(u, v.mT, self.dtype).unsqueeze(-1),
             yy.unsqueeze(-3),
             *(own.unsqueeze(-2) for own in numbers),
-            c,
+            _for_pairs(c),
         )
         return _ENTRY((self.op.name, noise), self.dtype, given, False)
 
@@ -132,13 +132,14 @@ class AllPairs(NamedTuple):
         batch = entries.shape[:-2]
         x, *numbers = (own.expand(*batch, -1, -1)[near[:-1]] for own in (x, *numbers))
         y = y.expand(*batch, -1, -1)[(*near[:-2], near[-1])]
+        c = c.expand(*batch, 1, 1)[near[:-2]][..., 0] if c.dim() else c
         return entries.index_put_(near, self._rows([x, y, *numbers], c))
 
     def _rough_entries(self, rows: Side, columns: Side, c: Tensor) -> Tensor:
         (u, *rows), (v, *columns) = rows, columns
         given = [own.unsqueeze(-2) for own in rows] + [own.unsqueeze(-3) for own in columns]
         return _ROUGH_ENTRY(
-            (self.op.name,), self.dtype, [(u @ v.mT).unsqueeze(-1), *given, c], False
+            (self.op.name,), self.dtype, [(u @ v.mT).unsqueeze(-1), *given, _for_pairs(c)], False
         )
 
 
@@ -147,6 +148,11 @@ def _is_small(x: Tensor, y: Tensor, can_mend: bool) -> bool:
     if min(rows, columns) <= _FEW:
         return True
     return n <= _NARROW and not (can_mend and n > UNROLLED and rows * columns > _MANY)
+
+
+def _for_pairs(c: Tensor) -> Tensor:
+    """One number, or one for each pair of sets."""
+    return c.unsqueeze(-1) if c.dim() else c
 
 
 def _lift(

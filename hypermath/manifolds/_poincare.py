@@ -47,7 +47,7 @@ class PoincareBall(Manifold):
     """The open ball of radius 1/√c, with the metric (2 / (1 - c‖x‖²))² times the Euclidean one.
 
     Args:
-        c: minus the curvature; any positive number.
+        c: minus the curvature: a positive number, or a tensor.
         learnable: whether c is a parameter.
         bounds: the least and the greatest value of a learnable c.
 

@@ -46,6 +46,9 @@ class Product(RiemannianManifold):
         self.dimensions = tuple(check_count("Product", "a dimension", n) for _, n in factors)
         self.widths = tuple(manifold.origin(n).shape[-1] for manifold, n in factors)
 
+    def _has_many_c(self) -> bool:
+        return any(factor._has_many_c() for factor in self.factors)
+
     def split(self, x: Tensor) -> tuple[Tensor, ...]:
         """Each factor's part of points or tangent vectors, as views."""
         self._check_shapes("split", {"x": x})

@@ -148,6 +148,10 @@ class RiemannianManifold(nn.Module, ABC):
         v = self.logmap(x, y)
         return self.expmap(x, cast(as_row_scalar("geodesic", "t", t, {"x": v}) * v, v.dtype))
 
+    def _has_many_c(self) -> bool:
+        """Whether its curvature differs from row to row."""
+        return False
+
     def _dimension(self, width: int) -> int:
         """The size that :meth:`origin` takes for points of ``width`` numbers."""
         for dimension in range(width, 0, -1):

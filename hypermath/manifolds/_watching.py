@@ -71,13 +71,14 @@ def at_last_radius(manifold: Any, radii: Tensor, dtype: torch.dtype) -> Tensor:
 def _warn_if_stopped(call: Call, points: Tensor) -> None:
     if points.is_meta:
         return
+    points = points.movedim(-2, 0) if call.name == "aggregate" else points  # a set has one c
     with torch.no_grad(), validate(False):
         stopped = at_last_radius(call.manifold, call.manifold.dist0(points), points.dtype)
     if count := int(stopped.sum()):
         share = (
             f"all {count:,}" if count == stopped.numel() else f"{count:,} of {stopped.numel():,}"
         )
-        last = float(call.manifold.max_radius(points.dtype))
+        last = float(call.manifold.max_radius(points.dtype).min())
         warn_caller(
             f"{call.name}: {share} points reach the last radius of {points.dtype}, {last:.3g}, "
             "where results stop and keep only their direction; shorten the features, as ExpMap's "

@@ -37,7 +37,7 @@ class ExpMap(nn.Module):
 
     def __init__(self, manifold: Manifold, max_norm: float | None = None, dim: int = -1) -> None:
         super().__init__()
-        check_manifold("ExpMap", "manifold", manifold)
+        check_manifold("ExpMap", "manifold", manifold, many_c=True)
         self.manifold, self.dim = manifold, dim
         self.max_norm = None if max_norm is None else check_positive("ExpMap", "max_norm", max_norm)
 
@@ -63,7 +63,7 @@ class LogMap(nn.Module):
 
     def __init__(self, manifold: Manifold, dim: int = -1) -> None:
         super().__init__()
-        check_manifold("LogMap", "manifold", manifold)
+        check_manifold("LogMap", "manifold", manifold, many_c=True)
         self.manifold, self.dim = manifold, dim
 
     def forward(self, x: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.modules import module as modules
 
 from ..manifolds import Manifold, validate
-from ..manifolds.internal import Call, at_last_radius, watched_by
+from ..manifolds.internal import Call, at_last_radius, check_manifold, watched_by
 from ..nn import Embedding
 from . import _errors
 from ._isolation import Attributes
@@ -106,6 +106,7 @@ class Recorder:
         )
 
     def _watch(self, call: Call) -> Tensor:
+        check_manifold("audit", f"the manifold of {call.name}", call.manifold)
         # Each argument gets an alias, whose gradient is this step's share alone.
         aliases: list[Tensor] = []
 

@@ -91,6 +91,9 @@ def misses(request, seed):
                 trials = {place: trial for place, trial in trials.items() if trial.exists()}
             given = [*trials.values()], device
             routes = {"fixed": results(fixed, *given), "learned": results(learned, *given)}
+            if option("--whole-grid") or (dtype != F64 and not option("--triton")):
+                each = torch.full((len(trials),), c, dtype=F64, device=device, requires_grad=True)
+                routes["a c for each row"] = results(HYPERBOLIC[model](each), *given)
             if name in ALL_PAIRS:
                 with small_is_large():
                     routes["product"] = results(learned, *given)
