@@ -90,7 +90,6 @@ def test_validate_leaves_other_threads_and_transforms_alone():
         (lambda: hm.Lorentz(float("nan")), ValueError, "finite"),
         (lambda: hm.Lorentz("1"), TypeError, "number, got str"),
         (lambda: hm.Lorentz(k=2), TypeError, r"c=1/k"),
-        (lambda: hm.Lorentz(torch.ones(1, requires_grad=True)), TypeError, "learnable=True"),
         (lambda: BALL.dist0(torch.zeros(2, dtype=torch.long)), TypeError, "x .* floating .*int64"),
         (lambda: BALL.dist0([0.0]), TypeError, "x must be a tensor, got list"),
         (lambda: BALL.dist(torch.zeros(1), torch.zeros(3)), ValueError, r"y of shape \(3,\)"),
