@@ -17,6 +17,7 @@ _ARGUMENTS = "str formula, str options, ScalarType dtype, str form, Tensor[] ten
 _library = torch.library.Library("hypermath", "DEF")
 _library.define(f"kernel({_ARGUMENTS}) -> Tensor[]")
 _library.define(f"kernel_backward({_ARGUMENTS}, bool[] needed, Tensor[] grads) -> Tensor[]")
+_outlines: dict[tuple[Any, ...], list[tuple[torch.Size, torch.dtype, torch.device]]] = {}
 
 
 @cache
@@ -57,7 +58,16 @@ def _forward(*arguments: Any) -> list[Tensor]:
 
 
 def _fake_forward(*arguments: Any) -> list[Tensor]:
-    return [_empty(x, arguments[-1]) for x in _plain(arguments[:-1], *arguments[-1])]
+    """The compiler asks many times for each call, and the formula is slow on its tensors."""
+    *names, tensors = arguments
+    if all(type(size) is int for x in tensors for size in x.shape):
+        key = *names, *((x.shape, x.dtype, x.device) for x in tensors)
+        if key not in _outlines:
+            _outlines[key] = [(x.shape, x.dtype, x.device) for x in _plain(names, *tensors)]
+        found = [tensors[0].new_empty(s, dtype=d, device=place) for s, d, place in _outlines[key]]
+    else:
+        found = _plain(names, *tensors)
+    return [_empty(x, tensors) for x in found]
 
 
 def _backward(*arguments: Any) -> list[Tensor]:
