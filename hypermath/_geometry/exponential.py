@@ -15,14 +15,20 @@ def expmap(alg: Algebra, x: Tensor, v: Tensor) -> Tensor:
     """x cosh t + v sinh t / t, for t = ‖v‖. Dividing by cosh t keeps it finite."""
     at = hyperboloid.point(alg, x)
     split = hyperboloid.tangent(alg, at, v)
-    square, excess = hyperboloid.norm_square(alg, at, split)
+    return moved(alg, x, split.along, split.rest, *hyperboloid.norm_square(alg, at, split))
+
+
+def moved(
+    alg: Algebra, x: Tensor, along: Tensor, rest: Tensor, square: Tensor, excess: Tensor
+) -> Tensor:
+    """:func:`expmap` of ``along * x + rest``, from its squared length, and that less along²."""
     ratio, h = tanhc(square), sech(square)
     # On a long step inwards, 1 + ratio * along cancels. It is (1 - tanh t) + ratio (t + along).
     length = at_least(square, 1.0).sqrt()
-    returning = ratio * excess / (length - split.along.clamp_max(-1.0))
+    returning = ratio * excess / (length - along.clamp_max(-1.0))
     returning = returning + h * h / (1 + ratio * length)
-    weight = torch.where(split.along < -1.0, returning, ratio * split.along + 1.0)
-    return hyperboloid.as_point(alg, alg.combine((weight, x), (ratio, split.rest)), h)
+    weight = torch.where(along < -1.0, returning, ratio * along + 1.0)
+    return hyperboloid.as_point(alg, alg.combine((weight, x), (ratio, rest)), h)
 
 
 def ball_expmap(alg: Algebra, x: Tensor, v: Tensor) -> Tensor:

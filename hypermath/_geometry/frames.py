@@ -19,7 +19,11 @@ def gradient(alg: Algebra, x: Tensor, g: Tensor, g_time: Tensor | None = None) -
 
 
 def advance(alg: Algebra, x: Tensor, step: Tensor) -> Tensor:
-    return exponential.expmap(alg, x, hyperboloid.from_origin(alg, x, step))
+    """Carried to x, the step has a known split. No vector x0 times as long has to be formed."""
+    time = hyperboloid.point(alg, x).time()
+    along = alg.dot(x, step) / time
+    rest = alg.less(step, along / (1 + time), x)
+    return exponential.moved(alg, x, along, rest, alg.square(step), alg.square(rest))
 
 
 def transport(alg: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
