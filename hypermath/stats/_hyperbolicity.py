@@ -1,15 +1,19 @@
 """Gromov's delta: how far a metric is from that of a tree."""
 
+from typing import Any
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from .._core.arrays import Data, RandomState, as_generator
+from .._core.arrays import Data, RandomState, as_array, as_generator
 from .._core.checks import check_count
 from .._core.dtypes import working_dtype
 from ._distortion import as_distances
 
 _NAME = "delta_hyperbolicity"
-_TILE = 512
+_BLOCK = 1 << 17  # entries at a time
 
 
 def delta_hyperbolicity(
@@ -27,8 +31,8 @@ def delta_hyperbolicity(
     Args:
         relative: return :math:`2 \delta` over the diameter of the points used, from 0 to 1.
         sample_size: use the base and this many points in all, drawn by ``random_state``. That gives
-            a lower bound. Without it the result is exact, in time that grows with the cube of the
-            points.
+            a lower bound. Without it the result is exact, in time that grows with the square of the
+            points at best, and with their cube at worst.
 
     >>> cycle = [[0, 1, 2, 1], [1, 0, 1, 2], [2, 1, 0, 1], [1, 2, 1, 0]]
     >>> hm.stats.delta_hyperbolicity(cycle)
@@ -56,14 +60,48 @@ def delta_hyperbolicity(
 
 
 def _largest_defect(products: Tensor) -> float:
-    """The largest entry of the max-min square of a symmetric matrix, less the matrix."""
-    delta = 0.0
-    for top in range(0, len(products), _TILE):
-        for left in range(top, len(products), _TILE):
-            rows, columns = products[:, top : top + _TILE], products[:, left : left + _TILE]
-            tile = columns[top : top + _TILE]
-            best, scratch = tile.clone(), torch.empty_like(tile)
-            for row, column in zip(rows.unsqueeze(-1), columns, strict=True):
-                torch.maximum(best, torch.minimum(row, column, out=scratch), out=best)
-            delta = max(delta, float((best - tile).max()))
+    """The largest entry of the max-min square of a symmetric matrix, less the matrix.
+
+    The rows with the highest bounds come first, and a pair whose bound is already met is skipped.
+    """
+    bounds = _defect_bounds(products)
+    highest = bounds.max(1)
+    delta = float((products.amax(1) - products.diagonal()).max())  # for a metric, 0
+    for i in np.argsort(-highest).tolist():
+        if highest[i] <= delta:
+            break
+        if len(rivals := np.flatnonzero(bounds[i] > delta)):
+            ends = torch.from_numpy(rivals).to(products.device)
+            delta = max(delta, _row_defect(products, products[i], ends, delta))
+        bounds[:, i] = 0
     return delta
+
+
+def _row_defect(products: Tensor, row: Tensor, ends: Tensor, known: float) -> float:
+    """The largest min(G_ik, G_kj) - G_ij over the ``ends`` j, if it is more than ``known``.
+
+    It reads the rows of those j or of the k that could pass it, whichever are fewer.
+    """
+    own, step = row[ends], max(1, _BLOCK // len(row))
+    middles = (row - own.min() > known).nonzero()[:, 0]
+    if len(ends) <= len(middles):
+        blocks = (products.index_select(0, j).clamp_max_(row).amax(1) for j in ends.split(step))
+        return float((torch.cat(list(blocks)) - own).max())
+    best = row.clone()
+    for k in middles.split(step) if len(middles) else ():
+        best.clamp_min_(products.index_select(0, k).clamp_max_(row[k, None]).amax(0))
+    return float((best - row).max())
+
+
+def _defect_bounds(products: Tensor) -> NDArray[Any]:
+    """A chain of any length does at least as well as two links, and single linkage finds it."""
+    from scipy.cluster import hierarchy
+    from scipy.spatial.distance import squareform
+
+    if len(products) < 3:
+        return np.zeros(products.shape)
+    gaps = squareform(as_array(products), checks=False).astype(np.float64)
+    np.subtract(gaps.max(), gaps, out=gaps)
+    gaps -= hierarchy.cophenet(hierarchy.linkage(gaps, "single"))
+    bounds: NDArray[Any] = squareform(gaps.astype(as_array(products[:0]).dtype))
+    return bounds

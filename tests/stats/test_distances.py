@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.sparse import coo_array, csgraph
 
+import hypermath as hm
 from hypermath.stats import _hyperbolicity, delta_hyperbolicity, distortion
 
 from ..support import F64
@@ -20,8 +21,25 @@ def test_a_four_cycle_and_a_tree():
     assert delta_hyperbolicity(tree, base=7) == 0
 
 
-def test_tiles_give_the_definition_and_samples_a_lower_bound(monkeypatch):
-    monkeypatch.setattr(_hyperbolicity, "_TILE", 8)
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 9, 70])
+@pytest.mark.parametrize("kind", ["plane", "flat", "ties", "no metric"])
+def test_skipping_pairs_keeps_the_definition(kind, count, monkeypatch):
+    monkeypatch.setattr(_hyperbolicity, "_BLOCK", 200)
+    for _ in range(5):
+        x = torch.randn(count, 2 if kind == "plane" else 9, dtype=F64)
+        noise = torch.rand(count, count, dtype=F64).triu(1)
+        d = {
+            "plane": hm.Lorentz(store_time=False).cdist(9 * x),
+            "flat": hm.Euclidean().cdist(x),
+            "ties": torch.cdist(x.round(), x.round(), 1),
+            "no metric": noise + noise.T,
+        }[kind]
+        g = (d[0] + d[0, :, None] - d) / 2
+        exact = (torch.minimum(g[:, :, None], g).amax(1) - g).max().item()
+        assert delta_hyperbolicity(d) == pytest.approx(exact, rel=1e-12)
+
+
+def test_any_base_gives_the_definition_and_samples_a_lower_bound():
     x = torch.randn(30, 3, dtype=F64)
     d = (x[:, None] - x).norm(dim=-1)
     g = (d[4] + d[4, :, None] - d) / 2
