@@ -50,7 +50,7 @@ class Scaler(nn.Module):
         """Bytes run from 0 to 255, and other images over the range that they are seen to have."""
         if images.dtype != torch.uint8:
             darkest, brightest = images.aminmax()
-            span = brightest - darkest if brightest > darkest else torch.ones(())
+            span = brightest - darkest if brightest > darkest else torch.ones_like(darkest)
             self.statistics, self.shared = torch.stack([darkest, span]), True
 
     @property

@@ -66,7 +66,7 @@ def fit_scaler(scaler: Scaler, items: Items, args: argparse.Namespace) -> None:
     if not items.is_table:
         scaler.fit_pixels(rows)
         return
-    indicators = torch.zeros(rows.shape[1], dtype=torch.bool)
+    indicators = torch.zeros(rows.shape[1], dtype=torch.bool, device="cpu")
     if items.encoding is not None:
         indicators = torch.from_numpy(items.encoding.indicators)
     decide = args.scaling == "auto" and args.recipe == "best"
@@ -147,7 +147,7 @@ def train_best(run: Trainer, model: Autoencoder, items: Items) -> None:
     islands = one_unit and has_islands(neighbours)
 
     def neighbour_of(indices: Tensor) -> Tensor:
-        return neighbours[indices, torch.randint(args.neighbors, indices.shape)]
+        return neighbours[indices, torch.randint(args.neighbors, indices.shape, device="cpu")]
 
     def loss(network: nn.Module, batch: Tensor) -> Tensor:
         partners = batch
@@ -158,7 +158,10 @@ def train_best(run: Trainer, model: Autoencoder, items: Items) -> None:
         if not items.is_table:
             x = targets = _jitter(x)
         elif one_unit:  # a table's jitter: each row moves some way towards a neighbour
-            x = x.lerp(model.prepare(items.inputs[neighbour_of(both)]), torch.rand(len(x), 1).to(x))
+            x = x.lerp(
+                model.prepare(items.inputs[neighbour_of(both)]),
+                torch.rand(len(x), 1, device="cpu").to(x),
+            )
         points, decoded = network(x)
         anchors, positives = points.chunk(2)
         total = _contrast(anchors, positives, model.manifold, temperature, args.geometry)
@@ -202,7 +205,9 @@ def _stretch(points: Tensor, rows: Tensor, model: Autoencoder, args: argparse.Na
 def _jitter(images: Tensor) -> Tensor:
     """Scale, shear, turn and shift each image a little."""
     reach = images.new_tensor([[0.15, 0.2, 0.12], [0.2, 0.15, 0.12]])
-    maps = torch.eye(2, 3).to(images) + reach * (2 * torch.rand(len(images), 2, 3) - 1).to(images)
+    maps = torch.eye(2, 3).to(images) + reach * (
+        2 * torch.rand(len(images), 2, 3, device="cpu") - 1
+    ).to(images)
     grid = functional.affine_grid(maps, list(images.shape), align_corners=False)
     return functional.grid_sample(images, grid, align_corners=False)
 

@@ -41,9 +41,9 @@ def share_a_unit(rows: Tensor) -> bool:
     # Some columns are much narrower: noise, or in another unit. The better neighbours tell which.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)  # the answer is the table's, whatever the seed
-        sample = rows[torch.randperm(len(rows))[:_ROWS]] - rows.mean(0)
+        sample = rows[torch.randperm(len(rows), device="cpu")[:_ROWS]] - rows.mean(0)
         shared, standard = sample / sample.std(), (sample / deviations(rows)).asinh()
-        halves = [torch.randperm(len(ranges)).chunk(2) for _ in range(_SPLITS)]
+        halves = [torch.randperm(len(ranges), device="cpu").chunk(2) for _ in range(_SPLITS)]
         halves += [pair[::-1] for pair in halves]
         return _agreement(shared, standard, halves) > _agreement(standard, standard, halves)
 

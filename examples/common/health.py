@@ -16,7 +16,7 @@ class Health:
         self, model: nn.Module, probe: Callable[[Tensor], Tensor] | None, count: int
     ) -> None:
         self.model, self.probe = model, probe
-        self.items = torch.linspace(0, count - 1, min(count, _PROBED)).long()
+        self.items = torch.linspace(0, count - 1, min(count, _PROBED), device="cpu").long()
         self.least_spread = _COLLAPSED * self._spread()
 
     def fault(self, loss: Tensor) -> str | None:

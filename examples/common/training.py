@@ -87,7 +87,7 @@ class Trainer:
                 # Seeded by epoch, so that a resumed run draws what an unbroken one would.
                 seeds = np.random.SeedSequence([self.args.seed, epoch, *phase.encode()])
                 order_seed, *own_seeds = seeds.generate_state(1 + self.processes).tolist()
-                order = torch.randperm(count, generator=torch.manual_seed(order_seed))
+                order = torch.randperm(count, generator=torch.manual_seed(order_seed), device="cpu")
                 torch.manual_seed(own_seeds[self.rank])
                 total = torch.zeros((), device=self.device)
                 for step, batch in enumerate(order[: steps * size].view(steps, size)):

@@ -10,6 +10,8 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from .dtypes import wide_dtype
+
 Data = Tensor | ArrayLike
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -25,6 +27,24 @@ def as_tensor(operation: str, name: str, x: Data) -> Tensor:
         raise TypeError(f"{operation}: {name} must hold numbers, got {came}")
     # A copy, since torch takes no read-only, reversed or byte-swapped array.
     return torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
+
+
+def as_tensor_beside(operation: str, name: str, x: Data, other: object) -> Tensor:
+    """:func:`as_tensor`. What is no tensor yet goes to the device of ``other``, if that is one."""
+    tensor = as_tensor(operation, name, x)
+    return tensor if isinstance(x, Tensor) else beside(tensor, other)
+
+
+def beside(x: Tensor, other: object) -> Tensor:
+    """On the device of ``other``, if that is a tensor, and narrowed if that lacks float64."""
+    if not isinstance(other, Tensor) or x.device == other.device:
+        return x
+    return x.to(other.device, wide_dtype(other.device) if x.dtype == torch.float64 else x.dtype)
+
+
+def where_float64_is(x: Tensor) -> Tensor:
+    """x, or its copy on the CPU if its device has no float64."""
+    return x if wide_dtype(x.device) == torch.float64 else x.cpu()
 
 
 def as_samples(operation: str, name: str, x: Any, sparse: bool = False) -> Any:
@@ -76,8 +96,8 @@ def negative_rounding(dtype: torch.dtype) -> float:
 
 
 def like(x: Data, result: Tensor) -> Any:
-    """A fitted result as a tensor if x is one, and otherwise as an array."""
-    return result.detach() if isinstance(x, Tensor) else as_array(result)
+    """A fitted result as a tensor beside x if that is one, and otherwise as an array."""
+    return beside(result.detach(), x) if isinstance(x, Tensor) else as_array(result)
 
 
 def as_generator(operation: str, random_state: RandomState) -> np.random.Generator:

@@ -64,14 +64,18 @@ def reference_mode(enabled: bool = True) -> Iterator[None]:
 
 @contextmanager
 def training_mode() -> Iterator[None]:
-    """An estimator takes gradients in its own dtype, whatever mode its caller is in."""
-    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+    """An estimator takes gradients in its own dtype, whatever mode its caller is in.
+
+    What it makes lies on the CPU. A default device slows every call, so it is set only if need be.
+    """
+    on_cpu = nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
+    with (
+        on_cpu,
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+    ):
         yield
-
-
-def cpu_by_default() -> AbstractContextManager[object]:
-    """``torch.device("cpu")``, unless that is so anyway: it slows every call down."""
-    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 
 
 def is_reference() -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, RandomState, as_generator, as_samples, as_tensor, like
+from .._core.arrays import Data, RandomState, as_generator, as_samples, as_tensor, beside, like
 from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype
 from .._core.estimator import Transformer
@@ -127,7 +127,7 @@ class KMeans(Transformer):
         points = as_tensor("KMeans", "x", as_samples("KMeans", "x", x))
         self._check_width(points.shape, self.n_features_in_)
         as_data("KMeans", "x", points, self.manifold_, RiemannianManifold, least=0)
-        return points, as_tensor("KMeans", "centres", self.cluster_centers_).to(points.device)
+        return points, beside(as_tensor("KMeans", "centres", self.cluster_centers_), points)
 
     def _output_names(self) -> list[str]:
         return [f"kmeans{i}" for i in range(len(self.cluster_centers_))]

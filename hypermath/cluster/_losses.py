@@ -76,7 +76,8 @@ def dasgupta_loss(
 
 def _triplet_pairs(triplets: Tensor) -> tuple[Tensor, Tensor]:
     """The ends of each triplet's three pairs."""
-    return triplets[:, [0, 0, 1]], triplets[:, [1, 2, 2]]
+    i, j, k = triplets.unbind(1)  # a list of columns would be copied to the device
+    return torch.stack([i, i, j], 1), torch.stack([j, k, k], 1)
 
 
 def _relative_regret(weights: Tensor, logits: Tensor) -> Tensor:
@@ -84,6 +85,17 @@ def _relative_regret(weights: Tensor, logits: Tensor) -> Tensor:
     best = weights.amax(-1, keepdim=True)
     span = (best - weights.amin(-1, keepdim=True)).sum()
     return ((best - weights) * logits.softmax(-1)).sum() / span.masked_fill(span == 0, 1)
+
+
+def _all_triplets(count: int, device: torch.device) -> Tensor:
+    """Each i < j < k, from its rank C(k, 3) + C(j, 2) + i. ``combinations`` waits for a device."""
+    leaves, ranks = (torch.arange(n, device=device) for n in (count, math.comb(count, 3)))
+    pairs = leaves * (leaves - 1) // 2
+    triples = pairs * (leaves - 2) // 3
+    k = torch.searchsorted(triples, ranks, right=True) - 1
+    ranks = ranks - triples[k]
+    j = torch.searchsorted(pairs, ranks, right=True) - 1
+    return torch.stack([ranks - pairs[j], j, k], 1)
 
 
 def _triplets(
@@ -97,7 +109,7 @@ def _triplets(
             )
         return triplets
     if check_count("dasgupta_loss", "triplets", triplets) >= math.comb(count, 3):
-        return torch.combinations(torch.arange(count, device="cpu"), 3).to(device)
+        return _all_triplets(count, device)
     source = device if generator is None else generator.device
     i, j, k = (
         torch.randint(count - taken, (triplets,), generator=generator, device=source).to(device)

@@ -7,7 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, RandomState, as_generator, as_samples, as_tensor, like
+from .._core.arrays import (
+    Data,
+    RandomState,
+    as_generator,
+    as_samples,
+    as_tensor,
+    like,
+    where_float64_is,
+)
 from .._core.checks import check_count
 from .._core.estimator import Transformer
 from .._core.scalars import asinh_square
@@ -41,7 +49,7 @@ class _Reduction(Transformer):
         count = check_count(name, "n_components", self.n_components)
         generator = as_generator(name, self.random_state)
         points = as_data(name, "x", as_samples(name, "x", x), self.manifold)
-        space = to_unit_space(self.manifold, points).detach()
+        space = to_unit_space(self.manifold, where_float64_is(points)).detach()
         if count > min(space.shape):
             raise ValueError(
                 f"{name}: n_components must be at most the dimension, {space.shape[1]}, and the "
@@ -56,7 +64,7 @@ class _Reduction(Transformer):
         self._mean, self._frame = mean, frame  # at full precision, whatever x had
         self.components_ = like(x, self._frame.to(points.dtype))
         self.mean_ = like(x, from_unit_space(self.manifold, mean, points.dtype))
-        self.explained_variance_ = like(x, (variances / self.manifold.c).to(points.dtype))
+        self.explained_variance_ = like(x, (variances / self.manifold.c.item()).to(points.dtype))
         self._record_columns(x, points.shape[1])
         return self
 
@@ -194,5 +202,5 @@ class BSA(_Reduction):
 
         axes = _principal_axes(UNIT.to_euclidean(x), count + 1)
         frame = search(x, axes, nearness, generator, aimed=True)
-        reduced, lines = onto_hull(x, frame), torch.eye(count).to(x)
+        reduced, lines = onto_hull(x, frame), torch.eye(count, dtype=x.dtype, device=x.device)
         return frame, _variances(reduced, lines, along_geodesics)

@@ -14,7 +14,13 @@ from .._core.modes import is_traced
 from .._core.scalars import sinhc
 from .._core.validation import require
 from ..manifolds import Manifold
-from ..manifolds.internal import check_manifold, check_points, check_shapes, log_at_origin
+from ..manifolds.internal import (
+    check_manifold,
+    check_points,
+    check_shapes,
+    curvature_beside,
+    log_at_origin,
+)
 
 
 class _OnManifold(constraints.Constraint):
@@ -129,5 +135,7 @@ class WrappedNormal(Distribution):
         else:
             white = v / scale
         normal = -(white.square() / 2 + scale.log() + math.log(2 * math.pi) / 2).sum(-1)
-        growth = sinhc(widen(v).square().sum(-1) * manifold.c, stop=math.inf)  # sinh r / r
+        growth = sinhc(
+            widen(v).square().sum(-1) * curvature_beside(manifold, v), stop=math.inf
+        )  # sinh r / r
         return cast(normal - (v.shape[-1] - 1) * growth.log(), dtype)

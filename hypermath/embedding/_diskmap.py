@@ -6,10 +6,19 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, RandomState, as_array, as_generator, as_samples, as_tensor, like
+from .._core.arrays import (
+    Data,
+    RandomState,
+    as_array,
+    as_generator,
+    as_samples,
+    as_tensor,
+    beside,
+    like,
+)
 from .._core.checks import check_count
 from .._core.estimator import Transformer
-from .._core.modes import cpu_by_default, training_mode
+from .._core.modes import training_mode
 from ..manifolds import Euclidean, Manifold, PoincareBall, RiemannianManifold
 from ..manifolds.internal import (
     UNIT,
@@ -82,7 +91,7 @@ class DiskMap(Transformer):
         samples, dtype = _samples(x, source)
         if not samples.shape[0]:
             raise ValueError(f"DiskMap: x has no rows; its shape is {samples.shape}")
-        with training_mode(), cpu_by_default():
+        with training_mode():
             _check_rows(samples, source)
             reduction = fit_reduction(samples, generator) if source is None else None
             rows, repeats = _rows(samples, reduction).unique(dim=0, return_inverse=True)
@@ -119,12 +128,11 @@ class DiskMap(Transformer):
         shares = (distances[:, :1] / distances).double().nan_to_num(1) ** 2
         places = self._space[neighbors]
         together = (-((UNIT.cdist(places) / _REACH) ** 2)).exp() * shares.unsqueeze(1)
-        best = together[torch.arange(len(rows)), together.sum(2).argmax(1)]
+        best = together[torch.arange(len(rows), device="cpu"), together.sum(2).argmax(1)]
         return UNIT.centroid(places, best)
 
     def _as_points(self, space: Tensor, x: Data, dtype: torch.dtype) -> Tensor:
-        space = space.to(x.device) if isinstance(x, Tensor) else space
-        return from_unit_space(self.manifold_, space, dtype).detach()
+        return beside(from_unit_space(self.manifold_, space, dtype).detach(), x)
 
     def _output_names(self) -> list[str]:
         return ["diskmap_time"] * self.manifold_.store_time + ["diskmap0", "diskmap1"]

@@ -10,7 +10,7 @@ from torch.nn.functional import softplus
 
 from .._core.checks import check_count, check_positive
 from ..manifolds import Manifold
-from ..manifolds.internal import check_manifold
+from ..manifolds.internal import check_manifold, curvature_beside
 
 
 def ranking_loss(
@@ -55,12 +55,16 @@ def ranking_loss(
     if ((nodes < 0) | (nodes >= count)).any():
         raise ValueError(f"ranking_loss: nodes must index the {count} rows of links, from 0")
     rows = links.tocsr()[nodes.numpy()]
-    drawn = torch.arange(count) if count <= candidates else torch.randint(count, (candidates,))
+    drawn = (
+        torch.arange(count, device="cpu")
+        if count <= candidates
+        else torch.randint(count, (candidates,), device="cpu")
+    )
     owners, neighbours = (torch.from_numpy(index).long() for index in rows.nonzero())
     related = torch.from_numpy(rows[:, drawn.numpy()].toarray() != 0) | (nodes[:, None] == drawn)
     points = table(torch.cat([nodes, drawn, neighbours]).to(device))
     anchors, others, near = points.split([len(nodes), len(drawn), len(neighbours)])
-    factor = sharpness * manifold.c.sqrt()
+    factor = sharpness * curvature_beside(manifold, points).sqrt()
     closeness = -factor * manifold.cdist(anchors, others)
     closeness = closeness.masked_fill(related.to(device), torch.finfo(closeness.dtype).min)
     crowd = closeness.logsumexp(1) + math.log(count / len(drawn))

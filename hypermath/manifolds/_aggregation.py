@@ -28,7 +28,7 @@ def centroids(manifold: Model, x: Tensor, sums: Sums, spreads: Spreads) -> Tenso
 
     ``spreads(c, means, points)`` weighs the points' distances to each mean.
     """
-    dtype, c, n = result_dtype(x), manifold.c, manifold._dimension(x.shape[-1])
+    dtype, c, n = result_dtype(x), manifold._c_beside(x), manifold._dimension(x.shape[-1])
     model = manifold._chart.name, manifold.store_time
     rows = summands((*model, n + 2), wide_dtype(x.device), (x, c))
     totals, negative = sums(rows)

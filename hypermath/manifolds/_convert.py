@@ -30,7 +30,10 @@ def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
     """
     check_manifold("convert", "source", source, many_c=True)
     check_manifold("convert", "target", target, many_c=True)
-    source_c, target_c = source.c.detach(), target.c.detach()
+    source._check("convert", {"x": x})
+    source_c, target_c = (model._c_beside(x).detach() for model in (source, target))
+    narrower = source_c.dtype if target_c.dtype == torch.float64 else target_c.dtype
+    source_c, target_c = cast(source_c, narrower), cast(target_c, narrower)
     same = source_c == target_c if source_c.shape == target_c.shape else torch.tensor(False)
     readable = not is_traced() and same.is_cpu
     if readable and not same.all():
@@ -40,7 +43,6 @@ def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
             f"convert: source and target must have one curvature{got}; to change c, scale the "
             "points by sqrt(old c / new c)"
         )
-    source._check("convert", {"x": x})
     if source._chart is target._chart and not (source.store_time or target.store_time):
         result = source.proju(x, x)  # a copy, with NaN for what is no point
     else:

@@ -130,6 +130,11 @@ class Curved(Loadable):
                 f"{tuple(self.raw_c.shape)}; got {tuple(shape)}"
             )
 
+    def _c_beside(self, x: Tensor) -> Tensor:
+        """c for the points x. One on the host suits any device, and a learned one follows them."""
+        c = self.c
+        return c if c.is_cpu or c.device == x.device else widen(c.to(x.device))
+
     def _c_or_number(self) -> Tensor | float:
         """A fixed c as a number, with which arithmetic costs no tensor call."""
         c = self.c

@@ -20,13 +20,13 @@ _SHIFT = 0.5  # between a point and its cast
 
 def beyond_reach(manifold: Manifold, space: Tensor, dtype: torch.dtype) -> Tensor:
     """Which points the model cannot hold, by their space coordinates on the hyperboloid."""
-    limit = math.sinh(manifold._chart.last_radius(dtype) + _OVERSHOOT) / manifold.c.detach().sqrt()
-    space = space.detach()
+    limit = math.sinh(manifold._chart.last_radius(dtype) + _OVERSHOOT)
+    space, limit = space.detach(), limit / manifold._c_beside(space).detach().sqrt()
     return (torch.linalg.vector_norm(space, dim=-1) > limit) & space.sum(-1).isfinite()
 
 
 def _space_of(manifold: Manifold, x: Tensor) -> Tensor:
-    return manifold._chart.lift(manifold._algebra(x.dtype), widen(x))
+    return manifold._chart.lift(manifold._algebra(x.dtype, x), widen(x))
 
 
 def require_kept(
@@ -93,6 +93,6 @@ def _lost(manifold: RiemannianManifold, source: Tensor, result: Tensor) -> Tenso
     if not isinstance(manifold, Manifold):
         return source.isfinite().all(-1) & ~result.isfinite().all(-1)
     space = _space_of(manifold, source)
-    shift = manifold.dist(widen(source), widen(result)) * manifold.c.sqrt()
+    shift = manifold.dist(widen(source), widen(result)) * manifold._c_beside(source).sqrt()
     moved = space.isfinite().all(-1) & ~((shift <= _SHIFT) & widen(result).isfinite().all(-1))
     return moved | beyond_reach(manifold, space, result.dtype)

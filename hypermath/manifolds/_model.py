@@ -40,7 +40,7 @@ class Model(Curved, RiemannianManifold):
     def _compute(self, op: Op, tensors: Sequence[Tensor], keepdim: bool = True) -> Tensor:
         """The result of checked arguments, rounded once to their dtype."""
         dtype = result_dtype(*tensors[: len(op.vectors)])
-        options, c = (op.name, self._chart.name, self.store_time), self.c
+        options, c = (op.name, self._chart.name, self.store_time), self._c_beside(tensors[0])
         if c.dim():
             c = _c_for(op, c, tensors)
         if op in LINEAR_MAPS:
@@ -118,13 +118,13 @@ class Model(Curved, RiemannianManifold):
 
     def _algebra_at(self, x: Tensor, operation: str, axes: int = 1) -> Algebra:
         """With c laid out for x, whose last axes make a point or a set of points."""
-        c = self.c
+        c = self._c_beside(x)
         if c.dim():
             c = as_column(operation, widen(c) + flaws(c), {"x": x}, axes)
         return Algebra(c, x.dtype, self.store_time)
 
-    def _algebra(self, dtype: torch.dtype) -> Algebra:
-        return Algebra(self.c, dtype, self.store_time)
+    def _algebra(self, dtype: torch.dtype, x: Tensor) -> Algebra:
+        return Algebra(self._c_beside(x), dtype, self.store_time)
 
     def _dimension(self, width: int) -> int:
         return width - 1 if self.store_time else width

@@ -52,7 +52,7 @@ def from_unit_manifold(manifold: RiemannianManifold, x: Tensor) -> Tensor:
         x, rows = cast(x, result_dtype(x)), x.detach()
         valid = manifold.check_point(rows).unsqueeze(-1)
         return with_value(x, cast(torch.where(valid, rows, manifold.projx(rows)), x.dtype))
-    root_c = manifold.c.sqrt()
+    root_c = manifold._c_beside(x).sqrt()
     scaled = widen(x) / root_c
     return cast(_retimed(scaled, root_c) if manifold.store_time else scaled, result_dtype(x))
 
@@ -82,13 +82,14 @@ def to_unit_manifold(manifold: RiemannianManifold, x: Tensor) -> Tensor:
 def to_unit_space(manifold: Manifold, x: Tensor) -> Tensor:
     """Space coordinates on the hyperboloid of c = 1, in the widest dtype."""
     x = widen(x)
-    alg = manifold._algebra(x.dtype)
+    alg = manifold._algebra(x.dtype, x)
     return manifold._chart.lift(alg, x) * alg.c.sqrt()
 
 
 def from_unit_space(manifold: Manifold, z: Tensor, dtype: torch.dtype) -> Tensor:
     """The inverse of :func:`to_unit_space`, stored as ``dtype``."""
-    alg, z = manifold._algebra(dtype), over(z, manifold._c_or_number() ** 0.5)
+    alg, c = manifold._algebra(dtype, z), manifold._c_or_number()
+    z = over(z, (alg.c if isinstance(c, Tensor) else c) ** 0.5)
     if z.dtype == dtype == working_dtype(dtype) and manifold._chart.name in FROM_SPACE.formulas:
         return manifold._compute(FROM_SPACE, [z])
     return cast(manifold._chart.lower(alg, z), dtype)

@@ -65,7 +65,8 @@ def run_watched(call: Call) -> Tensor:
 
 
 def at_last_radius(manifold: Any, radii: Tensor, dtype: torch.dtype) -> Tensor:
-    return radii >= manifold.max_radius(dtype) - _ROUNDING / manifold.c.detach().sqrt()
+    least = manifold._chart.last_radius(dtype) - _ROUNDING
+    return radii >= least / manifold._c_beside(radii).detach().sqrt()
 
 
 def _warn_if_stopped(call: Call, points: Tensor) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._core.arrays import Data, as_tensor
-from .._core.dtypes import cast, working_dtype
+from .._core.dtypes import cast, wide_dtype, working_dtype
 from .._core.modes import is_traced
 from . import _operations as ops
 from ._aggregation import centroids, edge_spreads
@@ -51,6 +51,7 @@ __all__ = [
     "check_manifold",
     "check_points",
     "check_shapes",
+    "curvature_beside",
     "dimension_of",
     "edge_spreads",
     "from_unit_manifold",
@@ -147,6 +148,11 @@ def as_data(
     return points
 
 
+def curvature_beside(manifold: Manifold, x: Tensor) -> Tensor:
+    """``manifold.c``, on a device and in a dtype that suit x."""
+    return cast(manifold._c_beside(x), wide_dtype(x.device))
+
+
 def dimension_of(manifold: RiemannianManifold, x: Tensor) -> int:
     return manifold._dimension(x.shape[-1])
 
@@ -164,9 +170,9 @@ def log_at_origin(manifold: Manifold, x: Tensor, y: Tensor) -> Tensor:
 def lift(manifold: Manifold, x: Tensor) -> Tensor:
     """The hyperboloid's space coordinates at the same c, in the dtype that x is computed in."""
     x = cast(x, working_dtype(x.dtype))
-    return manifold._chart.lift(manifold._algebra(x.dtype), x)
+    return manifold._chart.lift(manifold._algebra(x.dtype, x), x)
 
 
 def lower(manifold: Manifold, z: Tensor, dtype: torch.dtype) -> Tensor:
     """The inverse of :func:`lift`, stored as ``dtype``."""
-    return cast(manifold._chart.lower(manifold._algebra(dtype), z), dtype)
+    return cast(manifold._chart.lower(manifold._algebra(dtype, z), z), dtype)

@@ -4,11 +4,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, as_tensor
+from .._core.arrays import Data, as_tensor, beside
 from .._core.dtypes import cast, result_dtype, widen, working_dtype
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Manifold, RiemannianManifold
-from ..manifolds.internal import check_manifold, lift, refuse_stopped, require_points
+from ..manifolds.internal import (
+    check_manifold,
+    curvature_beside,
+    lift,
+    refuse_stopped,
+    require_points,
+)
 from ._arguments import as_shaped, as_valid, check_sizes, is_valid
 from ._ranking import POINT_BLOCK, among_candidates
 
@@ -41,7 +47,7 @@ def _ambient(operation: str, x: Data, manifold: Manifold, sign: int) -> Tensor:
     points, blocks = as_valid(operation, "x", x, manifold), []
     for block in points.reshape(-1, points.shape[-1]).split(POINT_BLOCK):
         space = lift(manifold, widen(block))
-        time = time_of(space.square().sum(-1, keepdim=True), manifold.c)
+        time = time_of(space.square().sum(-1, keepdim=True), curvature_beside(manifold, space))
         blocks.append(cast(torch.cat([space, sign * time], -1), working_dtype(points.dtype)))
     return torch.cat(blocks).reshape(*points.shape[:-1], blocks[0].shape[-1])
 
@@ -60,7 +66,7 @@ def rescore(
     >>> hm.neighbors.rescore(points[1], points, hm.PoincareBall(), 2, candidates=[2, -1, 0])
     (tensor([1.0986, 1.8458]), tensor([0, 2]))
     """
-    queries = as_valid("rescore", "queries", queries, manifold)
+    queries = as_valid("rescore", "queries", queries, manifold, points)
     if isinstance(points, np.ndarray) and points.flags.carray and points.dtype in ("f4", "f8"):
         points = torch.from_numpy(points)  # it is only read, and a copy would outlast the rescoring
     points = as_shaped("rescore", "points", points, manifold)
@@ -76,10 +82,10 @@ def rescore(
         require_points("rescore", "points", points, manifold)
     refuse_stopped("rescore", "points", points, manifold)
     distances, rows = among_candidates(
-        queries.reshape(-1, points.shape[1]), points, manifold, k, rows
+        beside(queries, points).reshape(-1, points.shape[1]), points, manifold, k, rows
     )
-    shape = *queries.shape[:-1], k
-    return cast(distances, result_dtype(queries, points)).reshape(shape), rows.reshape(shape)
+    distances, shape = cast(distances, result_dtype(queries, points)), (*queries.shape[:-1], k)
+    return beside(distances, queries).reshape(shape), beside(rows, queries).reshape(shape)
 
 
 def _as_rows(candidates: Data, count: int) -> Tensor:

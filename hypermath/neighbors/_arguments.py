@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from .._core.arrays import Data, as_tensor
+from .._core.arrays import Data, as_tensor_beside
 from .._core.checks import check_count
 from .._core.modes import is_traced
 from ..manifolds import RiemannianManifold
@@ -10,16 +10,20 @@ from ..manifolds.internal import check_manifold, check_shapes, refuse_stopped, r
 from ._ranking import POINT_BLOCK
 
 
-def as_shaped(operation: str, name: str, x: Data, manifold: RiemannianManifold) -> Tensor:
+def as_shaped(
+    operation: str, name: str, x: Data, manifold: RiemannianManifold, other: object = None
+) -> Tensor:
     check_manifold(operation, "manifold", manifold, RiemannianManifold)
-    points = as_tensor(operation, name, x)
+    points = as_tensor_beside(operation, name, x, other)
     check_shapes(operation, manifold, **{name: points})
     return points
 
 
-def as_valid(operation: str, name: str, x: Data, manifold: RiemannianManifold) -> Tensor:
+def as_valid(
+    operation: str, name: str, x: Data, manifold: RiemannianManifold, other: object = None
+) -> Tensor:
     """Checked in blocks, since a check of all at once takes several times their memory."""
-    points = as_shaped(operation, name, x, manifold)
+    points = as_shaped(operation, name, x, manifold, other)
     if not (is_traced() or points.is_meta):
         blocks = points.detach().reshape(-1, points.shape[-1]).split(POINT_BLOCK)
         if not all(is_valid(block, manifold) for block in blocks):

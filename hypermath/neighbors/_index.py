@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data
+from .._core.arrays import Data, beside
 from .._core.dtypes import result_dtype, wide_dtype, widen
 from .._core.memory import joined
 from .._core.modes import is_reference, is_traced, needs_grad
@@ -37,8 +37,8 @@ def knn(queries: Data, points: Data, manifold: RiemannianManifold, k: int) -> tu
     >>> hm.neighbors.knn(torch.tensor([0.71, 0.0]), points, hm.PoincareBall(), k=2)[1]
     tensor([1, 2])
     """
-    queries = as_valid("knn", "queries", queries, manifold)
-    points = as_valid("knn", "points", points, manifold)
+    queries = as_valid("knn", "queries", queries, manifold, points)
+    points = as_valid("knn", "points", points, manifold, queries)
     k, flat = check_sizes("knn", queries, points, k), queries.reshape(-1, queries.shape[-1])
     plain, dtype = is_traced() or is_reference() or not points.is_cpu, result_dtype(queries, points)
     if not plain and isinstance(manifold, Manifold) and _keys_pay(flat, points, k):
@@ -122,14 +122,14 @@ class Index:
         if self._screen is not None and not self._screen.is_current():
             as_valid(name, "c has changed, and points", points, manifold)
             self._screen = self._prepare()
-        queries = as_valid(name, "queries", queries, manifold)
+        queries = as_valid(name, "queries", queries, manifold, points)
         if queries.shape[-1] != points.shape[-1]:
             raise ValueError(
                 f"{name}: queries must have {points.shape[-1]} coordinates on the last axis, as "
                 f"the points do; got shape {tuple(queries.shape)}"
             )
         k, dtype = check_sizes(name, queries, points, k), result_dtype(queries, points)
-        flat = queries.detach().reshape(-1, queries.shape[-1])
+        flat = beside(queries.detach(), points).reshape(-1, queries.shape[-1])
 
         def measure_all(rows: slice) -> Found:
             return among_all(name, widen(flat[rows]), points, manifold, k)
@@ -145,8 +145,11 @@ def _as_result(
     found: Found, queries: Tensor, points: Tensor, manifold: RiemannianManifold
 ) -> Found:
     """With the queries' leading axes, and with a gradient if one is needed."""
-    distances, rows = (part.reshape(*queries.shape[:-1], part.shape[-1]) for part in found)
+    distances, rows = (
+        beside(part, queries).reshape(*queries.shape[:-1], part.shape[-1]) for part in found
+    )
     if needs_grad(queries, points, *manifold.parameters()):
-        smooth = at_any_scale(manifold.dist, manifold, queries.unsqueeze(-2), points[rows])
+        nearest = beside(points[beside(rows, points)], queries)
+        smooth = at_any_scale(manifold.dist, manifold, queries.unsqueeze(-2), nearest)
         distances = with_value(smooth, distances)
     return distances, rows

@@ -71,7 +71,7 @@ class Screen:
             self.keys = memory.empty(keys.T.shape, keys).copy_(keys.T).T
 
     def is_current(self) -> bool:
-        return bool(self.c == self.manifold.c)
+        return bool(self.c.cpu() == self.manifold.c.cpu())
 
     def search(self, queries: Tensor, k: int, dtype: torch.dtype) -> Found:
         step = min(max(_SCORES // len(self.points), _FEWEST_QUERIES), _MOST_QUERIES)

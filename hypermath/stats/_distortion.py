@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, as_tensor, negative_rounding
+from .._core.arrays import Data, as_tensor_beside, negative_rounding
 from .._core.checks import check_floating
 from .._core.dtypes import result_dtype, wide_dtype
 from .._core.validation import require
 
 
-def as_distances(operation: str, name: str, distances: Data) -> Tensor:
-    values = as_tensor(operation, name, distances)
+def as_distances(operation: str, name: str, distances: Data, other: object = None) -> Tensor:
+    values = as_tensor_beside(operation, name, distances, other)
     values = values if values.is_floating_point() else values.to(wide_dtype(values.device))
     check_floating(operation, name, values)
     problem = "is negative, NaN or infinite; distances must be finite, so keep to one component"
@@ -30,8 +30,8 @@ def distortion(d_before: Data, d_after: Data) -> Tensor:
     >>> hm.stats.distortion(torch.tensor([1.0, 2.0]), torch.tensor([1.0, 1.0]))
     tensor(0.2500)
     """
-    before = as_distances("distortion", "d_before", d_before)
-    after = as_distances("distortion", "d_after", d_after)
+    before = as_distances("distortion", "d_before", d_before, d_after)
+    after = as_distances("distortion", "d_after", d_after, d_before)
     if before.shape != after.shape or before.shape[1:] not in ((), before.shape[:1]):
         raise ValueError(
             "distortion: d_before and d_after must be square matrices or vectors of one shape, got "

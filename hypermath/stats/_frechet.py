@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, as_tensor
+from .._core.arrays import Data, as_tensor, beside
 from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype, widen
 from .._core.modes import is_traced, needs_grad
@@ -12,6 +12,7 @@ from ..manifolds.internal import (
     UNIT,
     as_points,
     as_weights,
+    curvature_beside,
     from_unit_space,
     refuse_stopped,
     step,
@@ -68,7 +69,7 @@ def frechet_variance(
     scale: Tensor | float = 1.0
     if isinstance(manifold, Manifold):  # so that the mean is not rounded to the model on the way
         sample = Sample(to_unit_space(manifold, sample.points), sample.weights)
-        manifold, scale = UNIT, manifold.c
+        manifold, scale = UNIT, curvature_beside(manifold, sample.points)
     squares = manifold.dist2(_mean(sample, manifold, max_steps, sample.points.dtype), sample.points)
     return cast((sample.weights.squeeze(-1) * squares).sum(-1) / scale, dtype)
 
@@ -90,7 +91,7 @@ def _sample(
     if not needs_grad(x):  # a training step may pass through such points, as every layer lets it
         refuse_stopped(operation, "x", x, manifold)
     points = widen(x)
-    given = None if weights is None else as_tensor(operation, "weights", weights).to(x.device)
+    given = None if weights is None else beside(as_tensor(operation, "weights", weights), x)
     if is_traced():
         shares, dim = as_weights(operation, points, given, dim)
     else:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data, Floats, Integers, as_array
+from .._core.arrays import Data, Floats, Integers, as_array, where_float64_is
 from .._core.edges import check_edges, distinct_edges
 from .._core.progress import progress
 from .._core.validation import require
@@ -64,7 +64,7 @@ def mean_average_precision(
     >>> hm.stats.mean_average_precision(x, [[0, 1], [0, 3]], hm.PoincareBall(), return_ranks=True)
     (0.833..., array([1, 2]))
     """
-    points = as_data(_NAME, "x", x, manifold, RiemannianManifold)
+    points = where_float64_is(as_data(_NAME, "x", x, manifold, RiemannianManifold))
     owners, neighbours = distinct_edges(check_edges(_NAME, len(points), edges), len(points)).T
     if not len(owners):
         raise ValueError(f"{_NAME}: edges must hold a pair of two different nodes")
@@ -103,7 +103,9 @@ class _Ranking:
                 yield from as_array(torch.mm(self.left[block], self.right.T, out=out[: len(block)]))
             else:
                 distances = self.manifold.cdist(self.points[block], self.points)
-                distances[torch.arange(len(block)), block] = 0  # a node's own is never read
+                distances[torch.arange(len(block), device="cpu"), block] = (
+                    0  # a node's own is never read
+                )
                 name = f"{type(self.manifold).__name__}.dist"
                 require(_NAME, name, ~distances.isnan().any(), "gave NaN")
                 yield from as_array(distances)

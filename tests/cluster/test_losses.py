@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath.cluster import dasgupta_loss, lca_contrastive_loss
+from hypermath.cluster import _losses, dasgupta_loss, lca_contrastive_loss
 
 from ..support import F64, close
 
@@ -73,3 +73,9 @@ def test_its_own_similarities_carry_a_gradient_on_request():
     assert torch.autograd.gradcheck(lambda x: loss(x, detach_similarities=False), x)
     constant = torch.autograd.grad(loss(x, 1 / (1 + ball.cdist(x.detach()))), x)[0]
     close(torch.autograd.grad(loss(x), x)[0], constant)
+
+
+@pytest.mark.parametrize("count", [3, 4, 17])
+def test_few_leaves_give_each_triplet_once(count):
+    found = _losses._triplets(4096, count, None, torch.device("cpu"))
+    assert sorted(found.tolist()) == torch.combinations(torch.arange(count), 3).tolist()
