@@ -29,6 +29,16 @@ def diagnose(
     return step, (heading, *(f"- {remedy}" for remedy in remedies))
 
 
+def about_switches(names: Sequence[str], error: float, tolerance: float) -> tuple[str, ...]:
+    """For a run whose error falls to ``error`` once products keep all of float32's bits."""
+    verdict = "and float32 is enough" if error <= tolerance else "which is still too much"
+    return (
+        "Products or convolutions round their factors to TF32 or bfloat16, as cuDNN's do by "
+        f"default. Without that the error is {error:.1e}, {verdict}. To turn it off:",
+        *(f'- torch.backends.{name}.fp32_precision = "ieee"' for name in names),
+    )
+
+
 def _outside_hypermath(steps: Sequence[Step], tolerance: float) -> str:
     if any(math.isnan(step.error) for step in steps):
         return (

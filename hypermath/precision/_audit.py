@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_positive
-from . import _errors
-from ._advice import diagnose
+from . import _errors, _switches
+from ._advice import about_switches, diagnose
 from ._isolation import isolated
 from ._nested import replaced, tensors_in
 from ._recorder import Record, Recorder
@@ -35,7 +36,7 @@ def audit(model_or_function: Callable[..., Any], *inputs: Any, tolerance: float 
     The code runs in float32 and in float64, with the same inputs and random numbers. The audit
     compares what it returns, the gradients of that by the inputs and the weights, and the result
     of each hypermath operation and layer on the way. Print the :class:`Report` for the verdict, the
-    first step at fault and the remedy.
+    first step at fault and the remedy. If TF32 is to blame, the report names its switch.
 
     The code works on copies of all tensors that it is given or closes over. So the model, its
     gradients, its running statistics and the random state stay as they were.
@@ -62,10 +63,32 @@ def audit(model_or_function: Callable[..., Any], *inputs: Any, tolerance: float 
         raise TypeError(f"audit: model_or_function must be a module or a function, got {came}")
     tolerance = check_positive("audit", "tolerance", tolerance)
     single = _run_in_float32(model_or_function, inputs)
+    report = _judged(model_or_function, inputs, single, tolerance)
+    if report or not _switches.lowered():
+        return report
+    with _switches.full_precision():
+        whole = _run_in_float32(model_or_function, inputs)
+        if _are_equal(single, whole):
+            return report
+        without = _judged(model_or_function, inputs, whole, tolerance)
+    if not without and without.error > report.error / 2:
+        return report
+    advice = (*about_switches(_switches.lowered(), without.error, tolerance), *without.advice)
+    return replace(report, fault=None, advice=advice)
+
+
+def _are_equal(first: _Run, second: _Run) -> bool:
+    left, right = ([*run.outputs, *run.gradients.values()] for run in (first, second))
+    return len(left) == len(right) and not any(map(_errors.between_numbers, left, right))
+
+
+def _judged(
+    code: Callable[..., Any], inputs: tuple[Any, ...], single: _Run, tolerance: float
+) -> Report:
     first = single.recorder
     shadows = Shadows(torch.float64, first.shadows.all_floats, first.shadows.kinks)
     try:
-        double = _run(model_or_function, inputs, shadows, first)
+        double = _run(code, inputs, shadows, first)
     except Exception as error:  # a user's code can refuse a dtype in any way
         raise RuntimeError(
             f"audit: the code runs in float32, but cannot be run in float64: {error}"

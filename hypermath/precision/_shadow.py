@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
+from .._core.arrays import where_float64_is
+from .._core.dtypes import wide_dtype
 from ._convolution import conv2d
 from ._nested import replaced, tensors_in
 
@@ -45,7 +47,8 @@ _REARRANGING = _names(
 class Shadows(TorchFunctionMode):
     """Give float32 tensors the dtype ``dtype``, or with ``all_floats``, all floating tensors.
 
-    Float64 numbers without axes, such as c, promote nothing and are left as they are.
+    Float64 numbers without axes, such as c, promote nothing and are left as they are. What
+    lies on a device without float64 goes to the CPU, in both runs.
     """
 
     def __init__(self, dtype: torch.dtype, all_floats: bool, kinks: Kinks) -> None:
@@ -62,7 +65,7 @@ class Shadows(TorchFunctionMode):
         floating = original.is_floating_point()
         is_constant = original.dtype == torch.float64 and original.dim() == 0 and not is_input
         cast = floating and (is_input or self.all_floats or original.dtype == torch.float32)
-        copy = original.detach().to(
+        copy = where_float64_is(original.detach()).to(
             self.dtype if cast and not is_constant else original.dtype, copy=True
         )
         copy = copy.as_subclass(Tensor) if copy.layout == torch.strided else copy
@@ -75,7 +78,8 @@ class Shadows(TorchFunctionMode):
         if not isinstance(value, Tensor):
             if isinstance(value, torch.Generator):
                 self.generators.setdefault(value, value.get_state())
-            return value
+            lacks = isinstance(value, torch.device) and wide_dtype(value) != torch.float64
+            return torch.device("cpu") if lacks else value
         if value in self.sources:
             return value
         if id(value) in self.copies:
@@ -108,8 +112,10 @@ class Shadows(TorchFunctionMode):
 
     def _promoted(self, value: Any) -> Any:
         """What the code makes in the default dtype is the same constant in both runs."""
-        is_float32 = isinstance(value, Tensor) and value.dtype == torch.float32
-        return value.to(self.dtype) if is_float32 else value
+        if not isinstance(value, Tensor):
+            return value
+        value = where_float64_is(value)
+        return value.to(self.dtype) if value.dtype == torch.float32 else value
 
     def _call(self, name: str, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
         x: Any = args[0] if args else None

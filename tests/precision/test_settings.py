@@ -151,3 +151,21 @@ def test_validate_warns_of_a_layers_points_too():
     x, weight = ball.random_normal(4, 3), 1e3 * torch.eye(3)
     with hm.validate(), pytest.warns(RuntimeWarning, match="poincare_linear: all 4 points"):
         hm.nn.functional.poincare_linear(x, weight, manifold=ball)
+
+
+class SwitchedConvolution(torch.nn.Conv1d):
+    """It keeps 10 bits of its input while cuDNN would."""
+
+    def forward(self, x):
+        if x.dtype == torch.float32 and torch.backends.cudnn.conv.fp32_precision == "tf32":
+            x = x + (x.half() - x).detach()
+        return super().forward(x)
+
+
+@pytest.mark.parametrize("gain", [1, 1000])
+def test_the_audit_names_tf32_only_where_it_is_the_cause(gain):
+    layers = SwitchedConvolution(4, 4, 3), hm.nn.ExpMap(hm.PoincareBall(), dim=1)
+    x = gain * torch.randn(8, 4, 9)
+    report = hm.precision.audit(torch.nn.Sequential(*layers), x, tolerance=2e-5)
+    assert not report and torch.backends.cudnn.conv.fp32_precision == "tf32"
+    assert ("cudnn.conv.fp32_precision" in str(report)) == (gain == 1) == (report.fault is None)
