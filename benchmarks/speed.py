@@ -13,6 +13,7 @@ from typing import Any
 
 import hypermath.benchmarks.compiling as compiling
 import hypermath.benchmarks.costs as costs
+import hypermath.benchmarks.gaps as gaps
 import hypermath.benchmarks.naive as naive
 import hypermath.benchmarks.peers as peers
 import hypermath.benchmarks.workloads as workloads
@@ -297,6 +298,7 @@ PARTS: dict[str, Callable[[Bench], list[Row]]] = {
     "audit": Bench.audit,
     "optimizers": Bench.optimizers,
     "horopca": Bench.horopca,
+    "gaps": lambda bench: gaps.report(bench.shrink, bench.rounds, bench.device),
     "counts": lambda bench: costs.report(),
     "compiling": lambda bench: compiling.report(max(2, 64 // bench.shrink), bench.device),
 }

@@ -99,8 +99,18 @@ def _compiling(results: list[Result]) -> Iterator[Row]:
         yield {"Network": result["name"], "First step": first, "Later steps": f"{later:.2f}"}
 
 
+def _gaps(results: list[Result]) -> Iterator[Row]:
+    """The ten names with the widest gaps, from results that are sorted by them."""
+    worst: dict[str, Result] = {}
+    for result in results:
+        worst.setdefault(result["name"], result)
+    for name, result in [*worst.items()][:10]:
+        row = {"Name": f"``{name}``", "Input": result["input"], "ms": _milliseconds(result)}
+        yield row | {"Against": result["twin"], "Time": show(result["gap"])}
+
+
 def table_of(part: str, results: list[Result]) -> list[Row]:
     layouts = dict.fromkeys(["large", "small", "compiled", "others"], _operations)
-    layouts |= {"sizes": _sizes, "models": _models}
+    layouts |= {"sizes": _sizes, "models": _models, "gaps": _gaps}
     layouts |= {"resnet": _resnet, "counts": _counts, "compiling": _compiling}
     return list(layouts.get(part, _comparisons)(results))

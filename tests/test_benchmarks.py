@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 import torch
 from hypermath.benchmarks.poincare_resnets import poincare_resnets, poincare_steps
+from hypermath.benchmarks.speed_tables import table_of
 
 import hypermath as hm
-from hypermath.benchmarks import device, naive, peers, precision, workloads
+from hypermath.benchmarks import device, gaps, naive, peers, precision, twins, workloads
 
+from .compatibility import snapshot
 from .support import close
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
@@ -134,3 +136,34 @@ def test_the_device_benchmark_passes_right_results_and_fails_wrong_ones(monkeypa
     monkeypatch.setattr(hm.Lorentz, "expmap0", lambda self, v: right(self, v * (1 + 1e-5)))
     with pytest.raises(SystemExit, match="miss the accuracy contract"):
         device.main()
+
+
+def public_names():
+    """Without the prefix. A manifold's method goes by its own name, and other members by none."""
+    for name, _ in snapshot.public_objects():
+        first, *rest = name.split(".")[1:]
+        owner = getattr(hm, first)
+        if first == "plot" or not rest:
+            yield first
+        elif isinstance(owner, type):
+            if issubclass(owner, hm.RiemannianManifold):
+                yield rest[0]
+        else:
+            yield ".".join([first, *rest[: 1 + (rest[0] == "functional")]])
+
+
+def test_each_public_name_is_timed_beside_a_twin():
+    listed = [*twins.ENTRIES, *twins.THROUGH, *twins.UNTIMED]
+    assert sorted(listed) == sorted(set(public_names()))
+    assert set(twins.THROUGH.values()) <= twins.ENTRIES.keys()
+
+
+def test_the_gaps_are_sorted_and_the_table_has_each_names_worst(monkeypatch):
+    names = "dist", "nn.LorentzLinear", "optim.RiemannianSGD", "neighbors.knn"
+    monkeypatch.setattr(gaps, "ENTRIES", {name: twins.ENTRIES[name] for name in names})
+    results = gaps.report(200, 1, "cpu")
+    medians = [result["gap"]["median"] for result in results]
+    assert len(results) == 12 and medians == sorted(medians, reverse=True)
+    table = table_of("gaps", results)
+    assert sorted(row["Name"].strip("`") for row in table) == sorted(names)
+    assert table[0]["Time"].startswith(f"{medians[0]:.2f}")
