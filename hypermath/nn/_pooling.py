@@ -120,7 +120,7 @@ def lorentz_adaptive_avg_pool2d(
     space = space_of("LorentzAdaptiveAvgPool2d", x, manifold, -3, axes=(3, 4))
     sizes = zip(as_pair(output_size), space.shape[-2:])
     counts, dtype = [count or size for count, size in sizes], result_dtype(x)
-    means = nn.functional.adaptive_avg_pool2d(widen(space), counts)
+    means = nn.functional.adaptive_avg_pool2d(widen(space), (counts[0], counts[1]))
     if space.shape[-2] % counts[0] == 0 and space.shape[-1] % counts[1] == 0:
         return _centroids(manifold, dtype, means, space, None)
 
