@@ -8,6 +8,7 @@ from torch import Tensor
 from ._core.checks import check_broadcast, check_floating, describe_shapes
 from ._core.dtypes import result_dtype, wide_dtype, working_dtype
 from ._core.validation import is_validating, require
+from ._engine.formula import Formula
 
 __all__ = ["sherman_morrison_solve"]
 
@@ -45,25 +46,38 @@ def sherman_morrison_solve(
         dtype = result_dtype(u, v, b, *([a] if a.dim() else []))
     diagonal = diagonal or a.dim() == 0
     _check_shapes(a, vectors, diagonal)
-    a, u, v, b = (t.to(wide) for t in (a, u, v, b))
-    solve, apply = (_divide, torch.mul) if diagonal else (_solve, _matvec)
+    tensors = a, u, v, b
+    x = (
+        _SOLUTION((True,), dtype, tensors)
+        if diagonal
+        else _SOLUTION.plain((False,), dtype, tensors)[0]
+    )
+    if is_validating():
+        problem = "is singular, or A is, or an input is NaN; use torch.linalg.lstsq"
+        require(_NAME, "A + u v^T", ~x.isnan().any(-1), problem)
+    return x
 
+
+def _solution(
+    dtype: torch.dtype, diagonal: bool, a: Tensor, u: Tensor, v: Tensor, b: Tensor
+) -> Tensor:
+    solve, apply = (_divide, torch.mul) if diagonal else (_solve, _matvec)
     shift = solve(a, u)
     divisor = 1 + _dot(v, shift)
     # How far one rounding of each input can move the divisor. Within that, its sign is unknown.
     dual = solve(a if diagonal else a.mT, v)
     reach = 1 + _dot(dual.abs(), apply(a.abs(), shift.abs()))
     regular = divisor.abs() > 4 * torch.finfo(working_dtype(dtype)).eps * reach
-    if is_validating():
-        problem = "is singular, or A is, or an input is NaN; use torch.linalg.lstsq"
-        require(_NAME, "A + u v^T", regular.squeeze(-1), problem)
     shift = shift / divisor.masked_fill(~regular, torch.nan)
 
     def solve_updated(right: Tensor) -> Tensor:
         plain = solve(a, right)
         return plain - shift * _dot(v, plain)
 
-    return _refined(solve_updated, lambda x: apply(a, x) + u * _dot(v, x), b).to(dtype)
+    return _refined(solve_updated, lambda x: apply(a, x) + u * _dot(v, x), b)
+
+
+_SOLUTION = Formula(_solution)
 
 
 def _refined(

@@ -58,7 +58,7 @@ def _all_depths(x: Tensor, y: Tensor) -> Tensor:
 
 
 # x, y: points.  v: a vector at x.  w: one at the origin.  e: features.  t: a number a row.
-# m: a rotation.  a: a row of weights for each point.  Capitals are sets for all pairs.
+# m: a rotation.  h: n / 2 angles.  a: weights for each point.  Capitals are sets for all pairs.
 _FLAT: dict[str, tuple[str, Callable[..., Tensor]]] = {
     "dist": ("xy", lambda x, y: _norm(y - x)),
     **dict.fromkeys(["dist2", "lorentzian_dist2"], ("xy", lambda x, y: (y - x).square().sum(-1))),
@@ -68,6 +68,7 @@ _FLAT: dict[str, tuple[str, Callable[..., Tensor]]] = {
     **dict.fromkeys(["logmap", "mobius_add", "boost"], ("xy", torch.mul)),
     **dict.fromkeys(["expmap", "transp0back", "egrad2rgrad", "proju"], ("xv", torch.mul)),
     **dict.fromkeys(["mobius_matvec", "rotate"], ("mx", lambda m, x: x @ m.mT)),
+    "givens": ("xh", lambda x, h: x * torch.cat([h.cos(), h.sin()], -1)),
     "expmap0": ("w", _doubled),
     "transp": ("xyv", torch.addcmul),
     "transp0": ("xw", torch.mul),
@@ -104,6 +105,7 @@ def _arguments(manifold: Any, kinds: str, size: Size) -> tuple[list[Tensor], lis
     plain: dict[str, Callable[[], Tensor]] = {
         "t": lambda: torch.rand(size.rows, 1),
         "m": lambda: torch.linalg.qr(size.features(size.n)).Q,
+        "h": lambda: torch.rand(size.rows, size.n // 2),
         "a": lambda: torch.rand(size.rows, size.rows),
     }
     curved: dict[str, Callable[[], Tensor]] = {
