@@ -28,6 +28,7 @@ class Runner(Protocol):
 BACKENDS: dict[str, type[Launch]] = {"cpu": CpuLaunch, "cuda": GpuLaunch}
 
 _MOST_LAUNCHES = 4096
+_WORTH_FREEING = 1 << 14  # numbers
 _launches: dict[Hashable, Runner | None] = {}
 
 
@@ -124,15 +125,13 @@ class _Kernel(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, launch: Runner, *tensors: Tensor) -> tuple[Tensor, ...]:
         found, count = launch(tensors), len(launch.program.results)
-        ctx.program, ctx.gradient = (
-            launch.program,
-            launch.program.gradient(ctx.needs_input_grad[1:]),
-        )
+        program = ctx.program = launch.program
+        gradient = ctx.gradient = program.gradient(ctx.needs_input_grad[1:])
         if count > 1:  # the zeros of an unused result could meet an infinite slope
             ctx.set_materialize_grads(False)
         saved = [*tensors, *found[count:]]
-        for k in ctx.gradient.unread:
-            if k < len(tensors) and tensors[k].dim():
+        for k in gradient.unread:
+            if k < len(tensors) and tensors[k].numel() > _WORTH_FREEING:
                 saved[k] = tensors[k].new_empty(()).expand(tensors[k].shape)
         ctx.save_for_backward(*saved)
         return tuple(found[:count])
@@ -147,7 +146,7 @@ class _Kernel(torch.autograd.Function):
             gradient = ctx.program.gradient(ctx.needs_input_grad[1:], unused)
             grads = tuple(grad for grad in grads if grad is not None)
         given = ctx.saved_tensors + grads
-        plain = torch_private.dispatch_modes() or any(map(modes.needs_plain_backward, grads))
+        plain = torch_private.dispatch_modes() or modes.needs_plain_backward(*grads)
         found = iter(gradient.replayed(*given) if plain else launched(gradient, given))
         return tuple([next(found) if need else None for need in ctx.needs_input_grad])
 
