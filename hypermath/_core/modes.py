@@ -137,11 +137,11 @@ def is_differentiable(tensor: Tensor) -> bool:
     return tensor.requires_grad or is_transformed(tensor)
 
 
-def needs_plain_backward(grad: Tensor) -> bool:
+def needs_plain_backward(*grads: Tensor) -> bool:
     """Whether this backward pass is itself differentiated or batched."""
-    return (
-        torch.is_grad_enabled() or is_transformed(grad) or torch_private.is_batched_gradient(grad)
-    )
+    if torch.is_grad_enabled() or is_transformed(*grads):
+        return True
+    return any(map(torch_private.is_batched_gradient, grads))
 
 
 def needs_grad(*tensors: Tensor) -> bool:
