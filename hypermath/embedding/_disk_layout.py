@@ -80,7 +80,8 @@ def _surprise(dtype: torch.dtype, x: Tensor, y: Tensor, width2: Tensor) -> Tenso
     return (width2 + ball_dist2(Algebra(x.new_ones(()), dtype), x, y)).log()
 
 
-_BOUNDED, _DISTANCE, _KERNEL, _SURPRISE = map(Formula, (_bounded, _distance, _kernel, _surprise))
+_BOUNDED, _DISTANCE = Formula(_bounded), Formula(_distance)
+_KERNEL, _SURPRISE = Formula(_kernel), Formula(_surprise)
 
 
 class _Forces:

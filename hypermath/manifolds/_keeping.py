@@ -20,8 +20,8 @@ _SHIFT = 0.5  # between a point and its cast
 
 def beyond_reach(manifold: Manifold, space: Tensor, dtype: torch.dtype) -> Tensor:
     """Which points the model cannot hold, by their space coordinates on the hyperboloid."""
-    limit = math.sinh(manifold._chart.last_radius(dtype) + _OVERSHOOT)
-    space, limit = space.detach(), limit / manifold._c_beside(space).detach().sqrt()
+    sinh = math.sinh(manifold._chart.last_radius(dtype) + _OVERSHOOT)
+    space, limit = space.detach(), sinh / manifold._c_beside(space).detach().sqrt()
     return (torch.linalg.vector_norm(space, dim=-1) > limit) & space.sum(-1).isfinite()
 
 

@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast, result_dtype, widen, working_dtype
+from .._core.dtypes import cast, result_dtype, wide_dtype, widen, working_dtype
 from .._core.modes import is_transformed
 from .._core.scalars import over, with_value
 from .._engine.algebra import Algebra
+from .._engine.formula import Formula
 from .._geometry.hyperboloid import time_of
+from ._chart import CHARTS
 from ._euclidean import Euclidean
 from ._halfspace import HalfSpace
 from ._lorentz import Lorentz
@@ -81,9 +83,15 @@ def to_unit_manifold(manifold: RiemannianManifold, x: Tensor) -> Tensor:
 
 def to_unit_space(manifold: Manifold, x: Tensor) -> Tensor:
     """Space coordinates on the hyperboloid of c = 1, in the widest dtype."""
-    x = widen(x)
-    alg = manifold._algebra(x.dtype, x)
-    return manifold._chart.lift(alg, x) * alg.c.sqrt()
+    options = manifold._chart.name, manifold.store_time
+    return _UNIT_SPACE(options, wide_dtype(x.device), (x, manifold._c_beside(x)))
+
+
+def _unit_space(dtype: torch.dtype, chart: str, timed: bool, x: Tensor, c: Tensor) -> Tensor:
+    return CHARTS[chart].lift(Algebra(c, dtype, timed), x) * c.sqrt()
+
+
+_UNIT_SPACE = Formula(_unit_space)
 
 
 def from_unit_space(manifold: Manifold, z: Tensor, dtype: torch.dtype) -> Tensor:

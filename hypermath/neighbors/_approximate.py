@@ -5,15 +5,16 @@ import torch
 from torch import Tensor
 
 from .._core.arrays import Data, as_tensor, beside
-from .._core.dtypes import cast, result_dtype, widen, working_dtype
+from .._core.dtypes import cast, result_dtype, working_dtype
+from .._engine.formula import Formula
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Manifold, RiemannianManifold
 from ..manifolds.internal import (
     check_manifold,
     curvature_beside,
-    lift,
     refuse_stopped,
     require_points,
+    to_unit_space,
 )
 from ._arguments import as_shaped, as_valid, check_sizes, is_valid
 from ._ranking import POINT_BLOCK, among_candidates
@@ -44,12 +45,20 @@ def inner_product_queries(x: Data, manifold: Manifold) -> Tensor:
 @torch.no_grad()
 def _ambient(operation: str, x: Data, manifold: Manifold, sign: int) -> Tensor:
     check_manifold(operation, "manifold", manifold)
-    points, blocks = as_valid(operation, "x", x, manifold), []
-    for block in points.reshape(-1, points.shape[-1]).split(POINT_BLOCK):
-        space = lift(manifold, widen(block))
-        time = time_of(space.square().sum(-1, keepdim=True), curvature_beside(manifold, space))
-        blocks.append(cast(torch.cat([space, sign * time], -1), working_dtype(points.dtype)))
+    points = as_valid(operation, "x", x, manifold)
+    c, dtype = curvature_beside(manifold, points), working_dtype(points.dtype)
+    blocks = [
+        _KEY((sign,), dtype, (to_unit_space(manifold, block), c))
+        for block in points.reshape(-1, points.shape[-1]).split(POINT_BLOCK)
+    ]
     return torch.cat(blocks).reshape(*points.shape[:-1], blocks[0].shape[-1])
+
+
+def _key(dtype: torch.dtype, sign: int, z: Tensor, c: Tensor) -> Tensor:
+    return torch.cat([z, sign * time_of(z.square().sum(-1, keepdim=True))], -1) / c.sqrt()
+
+
+_KEY = Formula(_key)
 
 
 def rescore(
