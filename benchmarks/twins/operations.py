@@ -68,7 +68,7 @@ _FLAT: dict[str, tuple[str, Callable[..., Tensor]]] = {
     **dict.fromkeys(["logmap", "mobius_add", "boost"], ("xy", torch.mul)),
     **dict.fromkeys(["expmap", "transp0back", "egrad2rgrad", "proju"], ("xv", torch.mul)),
     **dict.fromkeys(["mobius_matvec", "rotate"], ("mx", lambda m, x: x @ m.mT)),
-    "givens": ("xh", lambda x, h: x * torch.cat([h.cos(), h.sin()], -1)),
+    "givens": ("xh", lambda x, h: x[:, : 2 * h.shape[1]] * torch.cat([h.cos(), h.sin()], -1)),
     "expmap0": ("w", _doubled),
     "transp": ("xyv", torch.addcmul),
     "transp0": ("xw", torch.mul),
