@@ -93,8 +93,8 @@ def test_an_unchanged_result_is_no_copy_and_its_gradient_joins():
 
 
 def test_an_operand_that_the_gradient_does_not_read_is_let_go():
-    leaf, weight = torch.randn(40, 19, requires_grad=True), torch.randn(19, requires_grad=True)
-    x, time, grad = leaf * 1, torch.randn(40, 1), torch.randn(40, 19)
+    leaf, weight = torch.randn(1000, 19, requires_grad=True), torch.randn(19, requires_grad=True)
+    x, time, grad = leaf * 1, torch.randn(1000, 1) / 30, torch.randn(1000, 19)
     result, storage = (
         shifted((), torch.float32, [x, time, weight]),
         weakref.ref(x.untyped_storage()),
