@@ -77,6 +77,8 @@ def _layer_pairs() -> Iterator[tuple[nn.Module, nn.Module | None, list[Tensor]]]
         (hm.nn.LorentzLayerNorm(512, manifold=lorentz), nn.LayerNorm(512), ROWS),
         (hm.nn.LorentzRMSNorm(512, manifold=lorentz), nn.RMSNorm(512), ROWS),
         (hm.nn.LorentzMLR(512, 100, manifold=lorentz), nn.Linear(512, 100), ROWS),
+        (hm.nn.BusemannMLR(512, 100, manifold=lorentz), nn.Linear(512, 100), ROWS),
+        (hm.nn.LorentzPlaneLinear(512, 512, manifold=lorentz), nn.Linear(512, 512), ROWS),
         (hm.nn.PoincareMLR(512, 100, manifold=ball), nn.Linear(512, 100), ROWS),
         (hm.nn.PoincareLinear(512, 512, manifold=ball), nn.Linear(512, 512), ROWS),
         (hm.nn.PoincareConv2d(64, 64, 3, manifold=ball), nn.Conv2d(64, 64, 3), MAPS),

@@ -122,7 +122,7 @@ def _accuracy(run: Scores) -> Row:
 
 
 def classifiers(train: Train) -> Iterator[Row]:
-    for model, paper in published.CLASSIFIERS.items():
+    for model, paper in (published.CLASSIFIERS | {"hybrid-busemann": ""}).items():
         run = train(f"classification --dataset cifar10 --epochs 6 --model {model}")
         yield {"Model": f"``{model}``", **_accuracy(run), "Paper, ResNet-18": paper}
 

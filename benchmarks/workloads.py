@@ -117,6 +117,9 @@ def layers() -> dict[str, tuple[nn.Module, nn.Module, tuple[int, ...]]]:
     found = {name: (hm.nn.to_lorentz(twin), twin, shape) for name, (twin, shape) in twins.items()}
     head, linear = nn.Linear(512, 100), hm.nn.PoincareLinear(512, 512, manifold=ball)
     found["LorentzMLR"] = hm.nn.to_lorentz(head, head=""), head, rows
+    space = hm.Lorentz(store_time=False)
+    for kind, width in ((hm.nn.BusemannMLR, 100), (hm.nn.LorentzPlaneLinear, 512)):
+        found[kind.__name__] = kind(512, width, manifold=space), nn.Linear(512, width), rows
     found["ExpMap, PoincareLinear"] = (
         nn.Sequential(hm.nn.ExpMap(ball, 2), linear),
         nn.Linear(512, 512),

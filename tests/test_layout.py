@@ -147,6 +147,7 @@ def test_the_formulas_keep_to_what_the_oldest_compiler_traces():
     embedding._diskmap.DiskMap embedding._hierarchy.HierarchyEmbedding embedding._mds.MDS
     cluster._kmeans.KMeans neighbors._index.Index examples.common.encoding.Encoding
     examples.clustering.estimator.HierarchicalAutoencoder examples.clustering.models.Autoencoder
+    nn._busemann.BusemannMLR nn._plane_linear.LorentzPlaneLinear
     decomposition._estimators.BSA optim._parameter.ManifoldParameter""".split(),  # noqa: SIM905
 )
 def test_the_modules_that_pickles_name_stay_in_place(path):

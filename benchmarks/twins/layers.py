@@ -89,6 +89,7 @@ _LAYERS: dict[str, tuple[Any, ...]] = {
         ["LorentzLinear", "LorentzMLR", "PoincareLinear", "PoincareMLR"],
         ("rows", nn.Linear, lambda n: (n, n)),
     ),
+    **dict.fromkeys(["BusemannMLR", "LorentzPlaneLinear"], ("rows", nn.Linear, lambda n: (n, n))),
     **dict.fromkeys(
         ["LorentzConv2d", "PoincareConv2d"], ("images", nn.Conv2d, lambda n: (n, n, 3, 1, 1))
     ),
@@ -196,6 +197,7 @@ ENTRIES: dict[str, Entry] = {
 }
 
 _CALLED_BY = {
+    "busemann_mlr": "BusemannMLR",
     "graph_conv": "GraphConv",
     "lorentz_activation": "LorentzActivation",
     "lorentz_adaptive_avg_pool2d": "LorentzAdaptiveAvgPool2d",
@@ -208,6 +210,7 @@ _CALLED_BY = {
     "lorentz_flatten": "LorentzFlatten",
     "lorentz_linear": "LorentzLinear",
     "lorentz_mlr": "LorentzMLR",
+    "lorentz_plane_linear": "LorentzPlaneLinear",
     "lorentz_unflatten": "LorentzUnflatten",
     "poincare_batch_norm": "PoincareBatchNorm2d",
     "poincare_conv2d": "PoincareConv2d",

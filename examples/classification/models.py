@@ -1,4 +1,4 @@
-"""The classifiers of the CNN paper's Table 1, each made from one Euclidean ResNet."""
+"""The classifiers of the CNN paper's Table 1 and two more, each made from one Euclidean ResNet."""
 
 import math
 
@@ -12,7 +12,16 @@ from .variants import Variant, vary
 
 __all__ = ["MODELS", "SIZES", "STAGES", "Residual", "build", "resnet"]
 
-MODELS = "euclidean", "hybrid-poincare", "hybrid-lorentz", "hecnn", "hcnn", "poincare-resnet"
+_HEADS = {"hybrid-poincare": hm.nn.PoincareMLR, "hybrid-busemann": hm.nn.BusemannMLR}
+MODELS = (
+    "euclidean",
+    "hybrid-poincare",
+    "hybrid-lorentz",
+    "hybrid-busemann",
+    "hecnn",
+    "hcnn",
+    "poincare-resnet",
+)
 
 
 def build(
@@ -41,7 +50,7 @@ def build(
             setattr(network, name, hm.nn.to_lorentz(network.get_submodule(name), lorentz))
     width = embedding or SIZES[size][1][-1]
     manifold = hm.PoincareBall(c) if model == "hybrid-poincare" else lorentz
-    mlr = hm.nn.PoincareMLR if model == "hybrid-poincare" else hm.nn.LorentzMLR
+    mlr = _HEADS.get(model, hm.nn.LorentzMLR)
     network.head = nn.Sequential(
         hm.nn.ExpMap(manifold, max_norm=clip),
         mlr(width, classes, manifold=manifold, scale=math.sqrt(width) / clip),

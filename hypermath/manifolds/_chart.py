@@ -61,6 +61,10 @@ class Chart(ABC):
     def lower_vector(self, alg: Algebra, x: Tensor, w: Tensor) -> Tensor:
         """The inverse of :meth:`lift_vector`. x is again the model's own point."""
 
+    def lift_as_ratio(self, alg: Algebra, x: Tensor) -> tuple[Tensor, Tensor | float]:
+        """:meth:`lift` as z / h, with a stored time left in z. If z is x, it spares a copy."""
+        return self.lift(alg, x), 1.0
+
     def egrad2rgrad(self, alg: Algebra, x: Tensor, g: Tensor) -> Tensor:
         """The inverse of the metric at x, times g."""
         raise NotImplementedError(f"the chart {self.name!r} must define egrad2rgrad")

@@ -27,7 +27,10 @@ class _Klein(Chart):
         return math.atanh(ball.last_norm(dtype))
 
     def lift(self, alg: Algebra, x: Tensor) -> Tensor:
-        return x / ball.gap(alg, x).sqrt()
+        return x / self.lift_as_ratio(alg, x)[1]
+
+    def lift_as_ratio(self, alg: Algebra, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x, ball.gap(alg, x).sqrt()
 
     def lower(self, alg: Algebra, z: Tensor) -> Tensor:
         square = alg.square(z)

@@ -35,6 +35,9 @@ class _Hyperboloid(Chart):
     def lift(self, alg: Algebra, x: Tensor) -> Tensor:
         return x[..., 1:] if alg.timed else x
 
+    def lift_as_ratio(self, alg: Algebra, x: Tensor) -> tuple[Tensor, float]:
+        return x, 1.0
+
     def lower(self, alg: Algebra, z: Tensor) -> Tensor:
         return hyperboloid.as_point(alg, z)
 

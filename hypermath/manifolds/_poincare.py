@@ -28,6 +28,9 @@ class _Ball(Chart):
     def lift(self, alg: Algebra, x: Tensor) -> Tensor:
         return ball.lift(alg, x)
 
+    def lift_as_ratio(self, alg: Algebra, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x, ball.divisor(alg, x)
+
     def lower(self, alg: Algebra, z: Tensor) -> Tensor:
         return ball.as_point(alg, z)
 

@@ -11,6 +11,7 @@ from .._core.modes import is_traced
 from . import _operations as ops
 from ._aggregation import centroids, edge_spreads
 from ._arguments import as_weights, require_weights
+from ._chart import CHARTS
 from ._checks import check_manifold
 from ._far_sums import all_distances
 from ._keeping import cast_points, require_within_reach
@@ -33,6 +34,7 @@ from ._watching import Call, at_last_radius, is_watched, step, watched_by
 from ._zoom import at_any_scale, zoom_for, zoomed
 
 __all__ = [
+    "CHARTS",
     "UNIT",
     "Call",
     "Steps",
@@ -47,6 +49,7 @@ __all__ = [
     "centroids",
     "centroids_of_means",
     "centroids_of_sums",
+    "chart_of",
     "chart_of_steps",
     "check_manifold",
     "check_points",
@@ -155,6 +158,11 @@ def curvature_beside(manifold: Manifold, x: Tensor) -> Tensor:
 
 def dimension_of(manifold: RiemannianManifold, x: Tensor) -> int:
     return manifold._dimension(x.shape[-1])
+
+
+def chart_of(manifold: Manifold) -> str:
+    """Its key in ``CHARTS``, which a formula can take as an option."""
+    return manifold._chart.name
 
 
 def origin_scale(manifold: Manifold) -> float:

@@ -2,6 +2,7 @@
 
 from . import functional
 from ._batchnorm import LorentzBatchNorm1d, LorentzBatchNorm2d, PoincareBatchNorm2d, sync_batch_norm
+from ._busemann import BusemannMLR
 from ._conv import LorentzConv1d, LorentzConv2d, LorentzConvTranspose2d
 from ._embedding import Embedding
 from ._graph import GraphConv
@@ -10,6 +11,7 @@ from ._layer_norms import LorentzLayerNorm, LorentzRMSNorm
 from ._linear import LorentzLinear
 from ._maps import ExpMap, LogMap
 from ._multihead import LorentzMultiheadAttention
+from ._plane_linear import LorentzPlaneLinear
 from ._poincare_conv import PoincareConv2d
 from ._pooling import LorentzAdaptiveAvgPool2d, LorentzAvgPool2d
 from ._residual import LorentzResidual
@@ -18,6 +20,7 @@ from ._to_lorentz import to_lorentz
 from ._transformer import LorentzTransformerEncoderLayer
 
 __all__ = [
+    "BusemannMLR",
     "Embedding",
     "ExpMap",
     "GraphConv",
@@ -35,6 +38,7 @@ __all__ = [
     "LorentzLinear",
     "LorentzMLR",
     "LorentzMultiheadAttention",
+    "LorentzPlaneLinear",
     "LorentzRMSNorm",
     "LorentzResidual",
     "LorentzTransformerEncoderLayer",

@@ -1,6 +1,7 @@
 """Layers made of signed distances to learned hyperplanes: the MLRs, and the ball's linear layer."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -15,13 +16,20 @@ from ._plane_distances import plane_distances, point_at_distances
 from ._sharing import Sharing, shared
 
 
-def _logits(
-    layer: str, x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold, dim: int
+def logits_along(
+    layer: str,
+    function: Callable[[Tensor, Tensor, Tensor | None, Manifold], Tensor],
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    manifold: Manifold,
+    dim: int,
 ) -> Tensor:
+    """From a ``function`` that takes the coordinates last."""
     check_features(layer, x, manifold, dim, weight.shape[-1])
     if dim == -1:
-        return plane_distances(x, weight, bias, manifold, True)
-    logits = plane_distances(x.movedim(dim, -1), weight, bias, manifold, True).movedim(-1, dim)
+        return function(x, weight, bias, manifold)
+    logits = function(x.movedim(dim, -1), weight, bias, manifold).movedim(-1, dim)
     return logits.contiguous() if x.is_contiguous() else logits
 
 
@@ -38,7 +46,7 @@ def lorentz_mlr(
     torch.Size([8, 10])
     """
     check_manifold("LorentzMLR", "manifold", manifold, Lorentz)
-    return _logits("LorentzMLR", x, weight, bias, manifold, dim)
+    return logits_along("LorentzMLR", plane_distances, x, weight, bias, manifold, dim)
 
 
 @step()
@@ -54,7 +62,7 @@ def poincare_mlr(
     torch.Size([8, 10])
     """
     check_manifold("PoincareMLR", "manifold", manifold, PoincareBall)
-    return _logits("PoincareMLR", x, weight, bias, manifold, dim)
+    return logits_along("PoincareMLR", plane_distances, x, weight, bias, manifold, dim)
 
 
 @step(gives=-1)
@@ -71,7 +79,7 @@ def poincare_linear(
     """
     check_manifold("PoincareLinear", "manifold", manifold, PoincareBall)
     check_features("PoincareLinear", x, manifold, -1, weight.shape[-1])
-    distances = plane_distances(x, weight, bias, manifold, False)
+    distances = plane_distances(x, weight, bias, manifold, as_logits=False)
     return point_at_distances(distances, manifold, result_dtype(x))
 
 
@@ -103,10 +111,14 @@ class _Hyperplanes(Sharing):
 
     def reset_parameters(self) -> None:
         # Near the origin the layer then acts as nn.Linear does on from_euclidean's input.
-        bound = 1 / (math.sqrt(self.in_features) * origin_scale(self.manifold))
+        bound = 1 / (math.sqrt(self.in_features) * self._slope())
         nn.init.uniform_(self.weight, -bound, bound)
         if self.bias is not None:
             nn.init.zeros_(self.bias)
+
+    def _slope(self) -> float:
+        """That of the result near the origin, by the distance along a unit row of ``weight``."""
+        return origin_scale(self.manifold)
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, bias={self.bias is not None}"

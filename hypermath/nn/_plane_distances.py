@@ -22,17 +22,21 @@ from ..manifolds.internal import origin_scale
 _FEW = 8  # up to so many points, reading the weights once for each beats making a wide copy
 
 
+def are_few(x: Tensor, *others: Tensor) -> bool:
+    """Whether one kernel should take these points, with no matrix product."""
+    is_direct = kernels.are_used(x, *others) and not modes.needs_grad(x, *others)
+    return is_direct and math.prod(x.shape[:-1]) <= _FEW
+
+
 def plane_distances(
-    x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold, as_logits: bool
+    x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold, as_logits: bool = True
 ) -> Tensor:
     """‖z‖ times the distances: as logits at c, or else at c = 1 and in the widest dtype."""
     dtype, c = result_dtype(x), manifold.c
     model = isinstance(manifold, PoincareBall), manifold.store_time
     plane = origin_scale(manifold), as_logits
     bias = weight.new_zeros(()) if bias is None else bias.unsqueeze(-1)
-    given = x, weight, bias, c
-    few = kernels.are_used(*given) and not modes.needs_grad(*given)
-    if few and math.prod(x.shape[:-1]) <= _FEW:
+    if are_few(x, weight, bias, c):
         points, times = _POINTS.results((*model, True), dtype, (x.unsqueeze(-2), c))
         return _DIRECTLY(plane, dtype, (points, times, weight, bias, c), False)
     wide = not modes.is_autocast(x.device)

@@ -52,6 +52,14 @@ def lorentz_activation(
     return points_of(activation(space), manifold, dim)
 
 
+def check_activation(layer: str, activation: object) -> None:
+    if isinstance(activation, type) or not (activation is None or callable(activation)):
+        raise TypeError(
+            f"{layer}: activation must be a function or a module such as nn.ReLU(), "
+            f"got {activation!r}"
+        )
+
+
 def _is_relu(activation: object) -> bool:
     """Whether it is ReLU, and nothing would miss its call."""
     if type(activation) is nn.ReLU:
@@ -169,11 +177,7 @@ class LorentzActivation(LorentzModule):
         dim: int | None = None,
     ) -> None:
         super().__init__(manifold)
-        if isinstance(activation, type) or not (activation is None or callable(activation)):
-            raise TypeError(
-                "LorentzActivation: activation must be a function or a module such as nn.ReLU(), "
-                f"got {activation!r}"
-            )
+        check_activation("LorentzActivation", activation)
         self.activation, self.dim = nn.ReLU() if activation is None else activation, dim
 
     def forward(self, x: Tensor) -> Tensor:

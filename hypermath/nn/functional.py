@@ -2,15 +2,18 @@
 
 from ._attention import lorentz_attention
 from ._batchnorm import lorentz_batch_norm, poincare_batch_norm
+from ._busemann import busemann_mlr
 from ._conv import lorentz_conv1d, lorentz_conv2d, lorentz_conv_transpose2d
 from ._graph import graph_conv
 from ._hyperplanes import lorentz_mlr, poincare_linear, poincare_mlr
 from ._linear import lorentz_linear
+from ._plane_linear import lorentz_plane_linear
 from ._poincare_conv import poincare_conv2d
 from ._pooling import lorentz_adaptive_avg_pool2d, lorentz_avg_pool2d
 from ._space import lorentz_activation, lorentz_add, lorentz_cat, lorentz_flatten, lorentz_unflatten
 
 __all__ = [
+    "busemann_mlr",
     "graph_conv",
     "lorentz_activation",
     "lorentz_adaptive_avg_pool2d",
@@ -25,6 +28,7 @@ __all__ = [
     "lorentz_flatten",
     "lorentz_linear",
     "lorentz_mlr",
+    "lorentz_plane_linear",
     "lorentz_unflatten",
     "poincare_batch_norm",
     "poincare_conv2d",

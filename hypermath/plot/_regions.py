@@ -9,7 +9,7 @@ from .._core.arrays import as_array
 from .._core.checks import check_count
 from ..manifolds import PoincareBall
 from ..manifolds.internal import from_unit_space, to_unit_space
-from ..nn import LorentzMLR, PoincareMLR
+from ..nn import BusemannMLR, LorentzMLR, PoincareMLR
 from ._canvas import canvas, rim_radius
 from ._labels import class_colors
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def regions(
-    mlr: LorentzMLR | PoincareMLR, ax: "Axes | None" = None, resolution: int = 800
+    mlr: LorentzMLR | PoincareMLR | BusemannMLR, ax: "Axes | None" = None, resolution: int = 800
 ) -> "Axes":
     """Shade the disk by the class that a two-dimensional MLR predicts, and return the axes.
 
@@ -26,9 +26,10 @@ def regions(
 
     >>> ax = hm.plot.regions(hm.nn.PoincareMLR(2, 3, manifold=hm.PoincareBall()), resolution=50)
     """
-    if not isinstance(mlr, LorentzMLR | PoincareMLR):
+    if not isinstance(mlr, LorentzMLR | PoincareMLR | BusemannMLR):
         raise TypeError(
-            f"regions: mlr must be a LorentzMLR or PoincareMLR, got {type(mlr).__name__}"
+            "regions: mlr must be a BusemannMLR, LorentzMLR or PoincareMLR, "
+            f"got {type(mlr).__name__}"
         )
     if mlr.in_features != 2:
         raise ValueError(f"regions: mlr must have 2 input dimensions, got {mlr.in_features}")

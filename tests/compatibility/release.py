@@ -75,6 +75,8 @@ LAYERS = {  # how to build each, and how to call it
         on_lorentz(hm.nn.GraphConv, 4, 2),
         lambda layer: layer(points(layer, 4, 4), RING),
     ),
+    "BusemannMLR": (on_ball(hm.nn.BusemannMLR, 4, 2), of_rows),
+    "LorentzPlaneLinear": (on_lorentz(hm.nn.LorentzPlaneLinear, 4, 2, nn.Tanh()), of_rows),
     "PoincareConv2d": (on_ball(hm.nn.PoincareConv2d, 4, 2, 2), of_maps),
     "PoincareBatchNorm2d": (on_ball(hm.nn.PoincareBatchNorm2d, 4), of_maps),
     "converted": (partial(converted, False), lambda network: network(numbers(2, 4, 3, 3))),

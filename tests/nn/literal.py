@@ -39,6 +39,20 @@ def linear(x, layer, c):
     return point(x[..., 1:] @ layer.weight.T + x[..., :1] * layer.time_weight + layer.bias, c)
 
 
+def plane_linear(x, layer, c):
+    length = layer.weight.norm(dim=1, keepdim=True)
+    theta = c**0.5 * layer.bias[:, None] / length
+    normals = torch.cat([length * theta.sinh(), layer.weight * theta.cosh()], 1)
+    space = minkowski(x.unsqueeze(-2), normals).squeeze(-1)
+    return point(space if layer.activation is None else layer.activation(space), c)
+
+
+def busemann_logits(x, layer, c):
+    alpha = layer.weight.norm(dim=1)
+    along = x[..., 1:] @ (layer.weight / alpha[:, None]).T
+    return -alpha * (c**0.5 * (x[..., :1] - along)).log() / c**0.5 + layer.bias
+
+
 def attention(q, k, v, scale, bias, c):
     squared = -2 / c - 2 * minkowski(q.unsqueeze(-2), k.unsqueeze(-3)).squeeze(-1)
     weights = (bias - scale * squared).softmax(-1)

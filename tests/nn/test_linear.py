@@ -7,7 +7,7 @@ from hypermath.benchmarks.oracle.textbook import exact, mp
 
 import hypermath as hm
 
-from ..support import F64, close, layer_and_input, tensor
+from ..support import F64, HYPERBOLIC, close, layer_and_input, tensor
 from . import literal
 
 
@@ -23,6 +23,38 @@ def test_lorentz_linear_is_the_papers_layer(name, lorentz):
             * torch.nn.functional.normalize(space[:, 1:])
         )
     literal.assert_same(layer(x), literal.point(space, 0.7), [x, *layer.parameters()], lorentz)
+
+
+@pytest.mark.parametrize("name", ["LorentzPlaneLinear", "LorentzPlaneLinear-tanh"])
+def test_the_plane_layer_is_the_papers(name, lorentz):
+    layer, x = layer_and_input(name, lorentz)
+    expected = literal.plane_linear(literal.ambient(x.requires_grad_(), lorentz), layer, 0.7)
+    literal.assert_same(layer(x), expected, [x, *layer.parameters()], lorentz)
+
+
+@pytest.mark.parametrize("bias", [False, True])
+def test_the_plane_layers_coordinates_measure_distances(bias, lorentz):
+    layer = hm.nn.LorentzPlaneLinear(3, 4, manifold=lorentz, bias=bias, dtype=F64)
+    x, length = lorentz.random_normal(5, 3, dtype=F64), layer.weight.norm(dim=1)
+    offsets = layer.bias.data.normal_() / length if bias else None
+    distances = hm.nn.functional.lorentz_mlr(x, layer.weight, offsets, manifold=lorentz) / length
+    close(lorentz.space(layer(x)), length * (0.7**0.5 * distances).sinh() / 0.7**0.5)
+
+
+@pytest.mark.parametrize("activation", [None, torch.abs])
+def test_a_plane_with_a_vanishing_normal_gives_points_and_gradients(activation, lorentz):
+    layer = hm.nn.LorentzPlaneLinear(3, 2, activation, manifold=lorentz)
+    layer.weight.data *= torch.tensor([[0], [1e-6]])
+    layer.bias.data.fill_(0.5)
+    y = layer(lorentz.from_euclidean(15 * torch.eye(3)))
+    assert lorentz.check_point(y).all() and (lorentz.dist0(y) < 25).all()
+    assert all(g.isfinite().all() for g in torch.autograd.grad(y.sum(), [*layer.parameters()]))
+
+
+def test_the_plane_layer_names_a_wrong_activation(lorentz):
+    for wrong in (True, torch.nn.ReLU):
+        with pytest.raises(TypeError, match="LorentzPlaneLinear: activation must be a function"):
+            hm.nn.LorentzPlaneLinear(3, 2, wrong, manifold=lorentz)
 
 
 def test_poincare_layers_are_equations_21_and_22():
@@ -95,9 +127,10 @@ def test_features_without_a_time_are_sent_to_expmap():
 
 
 MLRS = [(hm.PoincareBall, hm.nn.PoincareMLR), (hm.Lorentz, hm.nn.LorentzMLR)]
+BUSEMANN = [(model, hm.nn.BusemannMLR) for model in HYPERBOLIC.values()]
 
 
-@pytest.mark.parametrize(("model", "mlr"), MLRS)
+@pytest.mark.parametrize(("model", "mlr"), [*MLRS, *BUSEMANN])
 def test_an_mlr_classifies_pixels(model, mlr):
     manifold = model(0.7)
     head = mlr(5, 3, manifold=manifold, dim=1)
@@ -114,7 +147,9 @@ def test_an_mlr_classifies_pixels(model, mlr):
     close(logits, head(rows).movedim(-1, 1), 1e-6)
 
 
-@pytest.mark.parametrize(("model", "mlr"), [*MLRS, (hm.PoincareBall, hm.nn.PoincareLinear)])
+@pytest.mark.parametrize(
+    ("model", "mlr"), [*MLRS, *BUSEMANN, (hm.PoincareBall, hm.nn.PoincareLinear)]
+)
 @pytest.mark.parametrize("bias", [False, True])
 def test_a_few_points_without_a_gradient_get_the_results_of_a_batch(model, mlr, bias):
     manifold = model(0.7)

@@ -1,0 +1,101 @@
+"""The Lorentz layer whose coordinates measure the distances to hyperplanes."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from .._core.dtypes import result_dtype
+from .._core.elementary import cosh, sinh
+from .._engine.algebra import Algebra
+from .._engine.formula import Formula
+from .._geometry.hyperboloid import as_point, last_radius
+from ..manifolds import Lorentz
+from ..manifolds.internal import check_manifold, step
+from ._features import check_features
+from ._hyperplanes import _Hyperplanes
+from ._linear import split, with_time_term
+from ._sharing import shared
+from ._space import check_activation
+
+
+@step(gives=-1)
+@shared
+def lorentz_plane_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    activation: Callable[[Tensor], Tensor] | None = None,
+    *,
+    manifold: Lorentz,
+) -> Tensor:
+    """:class:`~hypermath.nn.LorentzPlaneLinear`, with ``weight`` ``(out, in)``.
+
+    >>> lorentz = hm.Lorentz()
+    >>> x, weight = lorentz.random_normal(8, 4), torch.randn(2, 4)
+    >>> hm.nn.functional.lorentz_plane_linear(x, weight, torch.ones(2), manifold=lorentz).shape
+    torch.Size([8, 3])
+    """
+    check_manifold("LorentzPlaneLinear", "manifold", manifold, Lorentz)
+    check_features("LorentzPlaneLinear", x, manifold, -1, weight.shape[-1])
+    dtype, timed, c = result_dtype(x), manifold.store_time, manifold.c
+    bias = weight.new_zeros(()) if bias is None else bias.unsqueeze(-1)
+    normals, time_weight = _tied.results((), weight.dtype, (weight, bias, c))
+    space, squares = split(x, timed)
+    terms = nn.functional.linear(space, normals), squares, time_weight.squeeze(-1), c
+    if activation is None:
+        return with_time_term((timed, True), dtype, terms)
+    return _stopped((timed,), dtype, (activation(with_time_term((False, False), dtype, terms)), c))
+
+
+@Formula
+def _tied(dtype: torch.dtype, u: Tensor, a: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights and time weights of ``LorentzLinear``. A plane stops at the last radius."""
+    square, last = (u * u).sum(-1, True), last_radius(dtype)
+    length = square.masked_fill(square == 0, 1).sqrt()
+    theta = (a * c.sqrt() / length).clamp(-last, last)
+    return u * cosh(theta), -length * sinh(theta)
+
+
+@Formula
+def _stopped(dtype: torch.dtype, timed: bool, space: Tensor, c: Tensor) -> Tensor:
+    return as_point(Algebra(c, dtype, timed), space)
+
+
+class LorentzPlaneLinear(_Hyperplanes):
+    r"""Each new space coordinate is ‖u‖ times the sinh of the signed distance to a hyperplane.
+
+    .. math:: y_k = h\left(\cosh\theta \; u \cdot x_s - \|u\| \sinh\theta \; x_0\right), \qquad
+        \theta = \sqrt c \, a / \|u\|
+
+    This is the layer of FGG-LNN (2026), with u row k of ``weight``, a its ``bias``, and h the
+    ``activation``, if there is one. The plane lies at the distance a / ‖u‖ from the origin, near
+    which the layer gives u·x - a. It is :class:`LorentzLinear` with its weights so tied, and its
+    results can grow exponentially with the bias, where those of that layer grow in proportion.
+
+    >>> lorentz = hm.Lorentz()
+    >>> hm.nn.LorentzPlaneLinear(4, 2, torch.relu, manifold=lorentz)(lorentz.origin(8, 4)).shape
+    torch.Size([8, 3])
+    """
+
+    _model = Lorentz
+    manifold: Lorentz
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        activation: Callable[[Tensor], Tensor] | None = None,
+        *,
+        manifold: Lorentz,
+        bias: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__(in_features, out_features, bias, device, dtype, manifold=manifold)
+        check_activation("LorentzPlaneLinear", activation)
+        self.activation = activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        weights = self.weight, self.bias
+        return lorentz_plane_linear(x, *weights, self.activation, manifold=self.manifold)
