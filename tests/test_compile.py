@@ -172,6 +172,8 @@ def test_a_trained_model_exports(tmp_path):
         (lambda n, m: hm.nn.LorentzBatchNorm2d(n, manifold=m), (2, 3)),
         (lambda n, m: hm.nn.LorentzLinear(n, n + 8, manifold=m), ()),
         (lambda n, m: hm.nn.LorentzMLR(n, n + 8, manifold=m), ()),
+        (lambda n, m: hm.nn.BusemannMLR(n, n + 8, manifold=m), ()),
+        (lambda n, m: hm.nn.LorentzPlaneLinear(n, n + 8, torch.relu, manifold=m), ()),
     ],
 )
 def test_one_dynamic_compilation_serves_all_layers_of_a_kind(make, pixels):

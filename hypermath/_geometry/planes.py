@@ -79,17 +79,17 @@ def busemann(alg: Algebra, direction: Tensor, x: Tensor) -> Tensor:
     return alg.length(torch.where(near, log1p(excess), far))
 
 
-def busemann_of_product(along: Tensor, square: Tensor, noise: float) -> Tensor:
-    """log(x0 - x·q) from x·q, whose rounding is at most ``noise`` ‖x‖, and from ‖x‖².
+def busemann_of_product(along: Tensor, square: Tensor) -> Tensor:
+    """log(x0 - x·q) from x·q and ‖x‖².
 
     Far out x0 rounds to ‖x‖, so their difference exp(-r) is taken out as a factor. What is left
-    is 1 + exp(r) (‖x‖ - x·q). Where the rounding outweighs that 1, it counts as on the ray of q.
+    is 1 + exp(r) (‖x‖ - x·q). If rounding outweighs that 1, x counts as on the ray of q.
     """
     time, near = hyperboloid.time_of(square), square < 0.25
     length = square.masked_fill(near, 1).sqrt()  # which has no slope at the origin
     growth = (time + length).masked_fill(near, 1)
     excess = growth * (torch.where(near, square / (1 + time), length) - along)
-    blur = noise * growth * length
+    blur = 4 * torch.finfo(along.dtype).eps * growth * length
     lost = excess < blur.masked_fill(blur < 0.5, -0.5)
     return log1p(excess.masked_fill(lost, 0)) - growth.log()
 

@@ -4,7 +4,6 @@ The product cancels for a far point near a class's direction, so it is taken in 
 Where values can be read, only the rows that hold such a pair need that.
 """
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -94,10 +93,9 @@ def _logits(x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold) 
     dtype, wide, c = result_dtype(x), wide_dtype(x.device), manifold.c
     model = chart_of(manifold), manifold.store_time, dtype == torch.float64
     bias = weight.new_zeros(()) if bias is None else bias
-    noise = max(4, math.sqrt(weight.shape[-1]) / 2) * torch.finfo(wide).eps
     if are_few(x, weight, bias, c):
         given = *_lifted(x.unsqueeze(-2), c, model, wide)[:3], weight, bias.unsqueeze(-1), c
-        return _directly((noise, manifold.store_time), dtype, given, False)
+        return _directly((manifold.store_time,), dtype, given, False)
     rows = x if x.dim() == 2 else x.reshape(-1, x.shape[-1])
     own = working_dtype(dtype) if x.is_cpu and kernels.are_used(x, weight, c) else wide
     vectors, factors, squares, limits = _lifted(rows, c, model, own)
@@ -105,7 +103,7 @@ def _logits(x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold) 
     with modes.without_autocast(x.device):
         products = wide_linear(vectors, units, dtype)
     offsets = [] if own == wide else _mend_(products, limits, rows, weight, c, model)
-    logits = _entries((noise,), dtype, (products, factors, squares, gains.mT, bias, *offsets))
+    logits = _entries((), dtype, (products, factors, squares, gains.mT, bias, *offsets))
     return logits if x.dim() == 2 else logits.view(*x.shape[:-1], len(weight))
 
 
@@ -169,7 +167,6 @@ def _classes(dtype: torch.dtype, timed: bool, weight: Tensor, c: Tensor) -> tupl
 @Formula
 def _entries(
     dtype: torch.dtype,
-    noise: float,
     product: Tensor,
     factor: Tensor,
     square: Tensor,
@@ -178,12 +175,12 @@ def _entries(
     offset: Tensor | None = None,
 ) -> Tensor:
     along = (product if offset is None else product + offset) * factor
-    return torch.addcmul(bias, gain, planes.busemann_of_product(along, square, noise))
+    return torch.addcmul(bias, gain, planes.busemann_of_product(along, square))
 
 
 @Formula
-def _directly(dtype: torch.dtype, noise: float, timed: bool, *tensors: Tensor) -> Tensor:
+def _directly(dtype: torch.dtype, timed: bool, *tensors: Tensor) -> Tensor:
     vector, factor, square, weight, bias, c = tensors
     unit, gain = _class(timed, weight, c)
     product = (vector * unit).sum(-1, True)
-    return _entries.function(dtype, noise, product, factor, square, gain, bias)  # type: ignore[no-any-return]
+    return _entries.function(dtype, product, factor, square, gain, bias)  # type: ignore[no-any-return]
