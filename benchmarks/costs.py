@@ -83,11 +83,6 @@ def _layer_pairs() -> Iterator[tuple[nn.Module, nn.Module | None, list[Tensor]]]
         (hm.nn.PoincareLinear(512, 512, manifold=ball), nn.Linear(512, 512), ROWS),
         (hm.nn.PoincareConv2d(64, 64, 3, manifold=ball), nn.Conv2d(64, 64, 3), MAPS),
         (hm.nn.PoincareBatchNorm2d(64, manifold=ball), nn.BatchNorm2d(64), MAPS),
-        (
-            hm.nn.LorentzTransformerEncoderLayer(512, 8, batch_first=True, manifold=lorentz),
-            nn.TransformerEncoderLayer(512, 8, batch_first=True),
-            SEQUENCES,
-        ),
         (hm.nn.ExpMap(ball, 2.0), None, ROWS),
         (hm.nn.LogMap(ball), None, ROWS),
     ):
@@ -98,6 +93,12 @@ def _layer_pairs() -> Iterator[tuple[nn.Module, nn.Module | None, list[Tensor]]]
         nn.MultiheadAttention(512, 8, batch_first=True),
         [empty(SEQUENCES) for _ in "qkv"],
     )
+    for kind, count_of_inputs in (("Encoder", 1), ("Decoder", 2)):
+        name, inputs = f"Transformer{kind}", [empty(SEQUENCES) for _ in range(count_of_inputs)]
+        own = getattr(hm.nn, f"Lorentz{name}Layer")(512, 8, batch_first=True, manifold=lorentz)
+        other = getattr(nn, f"{name}Layer")(512, 8, batch_first=True)
+        yield own, other, inputs
+        yield getattr(hm.nn, f"Lorentz{name}")(own, 2), getattr(nn, name)(other, 2), inputs
     yield hm.nn.LorentzResidual(manifold=lorentz), _Add(), [empty(ROWS), empty(ROWS)]
     indices = empty(8192, dtype=torch.long)
     yield hm.nn.Embedding(100_000, 32, manifold=ball), nn.Embedding(100_000, 32), [indices]

@@ -144,6 +144,37 @@ class SelfAttention(hm.nn.LorentzMultiheadAttention):
         return super().forward(x, x, x)[0]
 
 
+class LorentzTransformerDecoderLayer(hm.nn.LorentzTransformerDecoderLayer):
+    def forward(self, x):
+        return super().forward(x, x.roll(1, 0)[:2], tgt_is_causal=True)
+
+
+class LorentzTransformerEncoder(hm.nn.LorentzTransformerEncoder):
+    def __init__(self, *arguments, device=None, manifold, **options):
+        options |= {"device": device, "manifold": manifold}
+        super().__init__(hm.nn.LorentzTransformerEncoderLayer(*arguments, **options), 2)
+
+
+class LorentzTransformerDecoder(hm.nn.LorentzTransformerDecoder):
+    def __init__(self, *arguments, device=None, manifold):
+        shared = {"device": device, "manifold": manifold}
+        layer = hm.nn.LorentzTransformerDecoderLayer(*arguments, **shared)
+        super().__init__(layer, 1, hm.nn.LorentzRMSNorm(arguments[0], **shared))
+
+    def forward(self, x):
+        return super().forward(x, x.roll(1, 0))
+
+
+class LorentzLinearAttention(torch.nn.Module):
+    def __init__(self, device=None, *, manifold):
+        super().__init__()
+        self.manifold = hm.nn.LorentzActivation(manifold=manifold).manifold  # checked as a layer's
+
+    def forward(self, x):
+        attend = partial(hm.nn.functional.lorentz_linear_attention, manifold=self.manifold)
+        return attend(x, attend(x, x, x), x, is_causal=True)
+
+
 class LorentzResidual(hm.nn.LorentzResidual):
     def forward(self, x):
         return super().forward(x, x.roll(1, 0))
@@ -184,6 +215,16 @@ LAYERS = {
         partial(hm.nn.LorentzTransformerEncoderLayer, 4, 2, 5, 0.0, "gelu"),
         (3, 4),
     ),
+    "LorentzTransformerDecoderLayer": (
+        partial(LorentzTransformerDecoderLayer, 4, 2, 5, 0.0, "gelu", norm_first=True),
+        (3, 4),
+    ),
+    "LorentzTransformerEncoder": (
+        partial(LorentzTransformerEncoder, 4, 2, 5, 0.0, "gelu", num_kv_heads=1, rotary=True),
+        (3, 4),
+    ),
+    "LorentzTransformerDecoder": (partial(LorentzTransformerDecoder, 4, 2, 5, 0.0, "gelu"), (3, 4)),
+    "LorentzLinearAttention": (partial(LorentzLinearAttention), (4, 3)),
     "GraphConv": (partial(GraphConv, 3, 2), (4, 3)),
 }
 DEFAULT_LAYERS = LAYERS | {
@@ -194,6 +235,9 @@ DEFAULT_LAYERS = LAYERS | {
         partial(hm.nn.LorentzTransformerEncoderLayer, 8, 2),
         (12, 8),
     ),
+    "LorentzTransformerDecoderLayer": (partial(LorentzTransformerDecoderLayer, 8, 2), (12, 8)),
+    "LorentzTransformerEncoder": (partial(LorentzTransformerEncoder, 8, 2), (12, 8)),
+    "LorentzTransformerDecoder": (partial(LorentzTransformerDecoder, 8, 2), (12, 8)),
 }
 """With no arguments but sizes, so with dropout where that is the default."""
 

@@ -58,7 +58,7 @@ def test_nothing_waits_for_the_device_or_copies_to_it(part, with_kernels):
 
 def test_every_layer_is_counted():
     layers = {name for name in hm.nn.__all__ if isinstance(getattr(hm.nn, name), type)}
-    assert {name for name, _ in costs.layers()} == layers
+    assert {name for name, _ in costs.layers()} == layers - {"KeyValueCache"}
 
 
 @pytest.mark.parametrize("learnable", [False, True])

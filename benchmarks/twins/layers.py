@@ -10,6 +10,7 @@ from torch.nn import functional
 
 import hypermath as hm
 
+from ..decoders import decoding_steps
 from ..timing import Job
 from ..workloads import call
 from .contest import BALL, Contest, Entry, Size
@@ -83,6 +84,14 @@ def _attend(layer: nn.Module, x: Tensor) -> Tensor:
     return layer(x, x, x, need_weights=False)[0]  # type: ignore[no-any-return]
 
 
+def _decode(layer: nn.Module, x: Tensor) -> Tensor:
+    return layer(x, x.flip(0))  # type: ignore[no-any-return]
+
+
+def _transformer(n: int) -> tuple[Any, ...]:
+    return n, 2, 4 * n, 0.0, "relu", 1e-5, True
+
+
 _LAYERS: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(["ExpMap", "LogMap"], ("rows", _Product, lambda n: ())),
     **dict.fromkeys(
@@ -116,8 +125,9 @@ _LAYERS: dict[str, tuple[Any, ...]] = {
     "LorentzTransformerEncoderLayer": (
         "tokens",
         nn.TransformerEncoderLayer,
-        lambda n: (n, 2, 4 * n, 0.0, "relu", 1e-5, True),
+        _transformer,
     ),
+    "LorentzTransformerDecoderLayer": ("tokens", nn.TransformerDecoderLayer, _transformer, _decode),
 }
 
 
@@ -148,6 +158,23 @@ def _attention(size: Size) -> Iterator[Contest]:
     ours = call(partial(hm.nn.functional.lorentz_attention, manifold=_SPACE), inputs, True)
     twin = call(functional.scaled_dot_product_attention, inputs, True)
     yield Contest(" x ".join(map(str, inputs[0].shape)), ours, "torch's attention", twin)
+
+
+def _linear_attention(size: Size) -> Iterator[Contest]:
+    def mean_by_features(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        q, k = ((x.relu() + 1e-6).square() for x in (q, k))
+        return q @ (k.mT @ v) / (q @ k.sum(-2).unsqueeze(-1))
+
+    inputs = [_features("tokens", size) for _ in "qkv"]
+    ours = call(partial(hm.nn.functional.lorentz_linear_attention, manifold=_SPACE), inputs, True)
+    twin = call(mean_by_features, inputs, True)
+    yield Contest(" x ".join(map(str, inputs[0].shape)), ours, "flat linear attention", twin)
+
+
+def _cache(size: Size) -> Iterator[Contest]:
+    size = size.at_most(2048)
+    jobs = decoding_steps(1, size.rows, size.n, heads=2)
+    yield Contest(f"{size}", jobs["hypermath"], "a flat decoding step", jobs["Euclidean"])
 
 
 def _cat(size: Size) -> Iterator[Contest]:
@@ -186,6 +213,8 @@ ENTRIES: dict[str, Entry] = {
     "nn.Embedding": _embedding,
     "nn.GraphConv": _graph,
     "nn.functional.lorentz_attention": _attention,
+    "nn.functional.lorentz_linear_attention": _linear_attention,
+    "nn.KeyValueCache": _cache,
     "nn.functional.lorentz_cat": _cat,
     "optim.RiemannianAdam": _optimizer("Adam"),
     "optim.RiemannianSGD": _optimizer("SGD", momentum=0.9),
@@ -219,5 +248,7 @@ _CALLED_BY = {
 }
 THROUGH = {
     **{f"nn.functional.{function}": f"nn.{layer}" for function, layer in _CALLED_BY.items()},
+    "nn.LorentzTransformerEncoder": "nn.LorentzTransformerEncoderLayer",
+    "nn.LorentzTransformerDecoder": "nn.LorentzTransformerDecoderLayer",
     **dict.fromkeys(["ManifoldParameter", "optim.ManifoldParameter"], "optim.RiemannianAdam"),
 }

@@ -72,7 +72,8 @@ def at_last_radius(manifold: Any, radii: Tensor, dtype: torch.dtype) -> Tensor:
 def _warn_if_stopped(call: Call, points: Tensor) -> None:
     if points.is_meta:
         return
-    points = points.movedim(-2, 0) if call.name == "aggregate" else points  # a set has one c
+    if call.name in ("aggregate", "lorentz_attention"):  # a set has one c
+        points = points.movedim(-2, 0)
     with torch.no_grad(), validate(False):
         stopped = at_last_radius(call.manifold, call.manifold.dist0(points), points.dtype)
     if count := int(stopped.sum()):

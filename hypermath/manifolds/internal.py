@@ -13,8 +13,10 @@ from ._aggregation import centroids, edge_spreads
 from ._arguments import as_weights, require_weights
 from ._chart import CHARTS
 from ._checks import check_manifold
+from ._curvature import flaws
 from ._far_sums import all_distances
 from ._keeping import cast_points, require_within_reach
+from ._linear_maps import turned
 from ._lorentz import Lorentz
 from ._manifold import Manifold
 from ._poincare import PoincareBall
@@ -57,6 +59,7 @@ __all__ = [
     "curvature_beside",
     "dimension_of",
     "edge_spreads",
+    "flaws",
     "from_unit_manifold",
     "from_unit_space",
     "is_watched",
@@ -67,6 +70,7 @@ __all__ = [
     "model_for_points",
     "origin_scale",
     "refuse_stopped",
+    "require_c",
     "require_points",
     "require_weights",
     "require_within_reach",
@@ -76,6 +80,7 @@ __all__ = [
     "summands",
     "to_unit_manifold",
     "to_unit_space",
+    "turned",
     "unit_manifold",
     "watched_by",
     "zoom_for",
@@ -100,6 +105,11 @@ def check_shapes(operation: str, manifold: RiemannianManifold, **points: Tensor)
 def check_points(operation: str, manifold: RiemannianManifold, **points: Tensor) -> None:
     """Check shapes, and values too inside ``validate``."""
     manifold._check(operation, points)
+
+
+def require_c(operation: str, manifold: Manifold) -> None:
+    """Raise a ``ValueError`` for an entry of a tensor c that is not positive and finite."""
+    manifold._require_c(operation)
 
 
 def require_points(operation: str, name: str, x: Tensor, manifold: RiemannianManifold) -> None:

@@ -3,6 +3,7 @@
 from . import functional
 from ._batchnorm import LorentzBatchNorm1d, LorentzBatchNorm2d, PoincareBatchNorm2d, sync_batch_norm
 from ._busemann import BusemannMLR
+from ._cache import KeyValueCache
 from ._conv import LorentzConv1d, LorentzConv2d, LorentzConvTranspose2d
 from ._embedding import Embedding
 from ._graph import GraphConv
@@ -16,14 +17,16 @@ from ._poincare_conv import PoincareConv2d
 from ._pooling import LorentzAdaptiveAvgPool2d, LorentzAvgPool2d
 from ._residual import LorentzResidual
 from ._space import LorentzActivation, LorentzFlatten, LorentzUnflatten
+from ._stacks import LorentzTransformerDecoder, LorentzTransformerEncoder
 from ._to_lorentz import to_lorentz
-from ._transformer import LorentzTransformerEncoderLayer
+from ._transformer import LorentzTransformerDecoderLayer, LorentzTransformerEncoderLayer
 
 __all__ = [
     "BusemannMLR",
     "Embedding",
     "ExpMap",
     "GraphConv",
+    "KeyValueCache",
     "LogMap",
     "LorentzActivation",
     "LorentzAdaptiveAvgPool2d",
@@ -41,6 +44,9 @@ __all__ = [
     "LorentzPlaneLinear",
     "LorentzRMSNorm",
     "LorentzResidual",
+    "LorentzTransformerDecoder",
+    "LorentzTransformerDecoderLayer",
+    "LorentzTransformerEncoder",
     "LorentzTransformerEncoderLayer",
     "LorentzUnflatten",
     "PoincareBatchNorm2d",

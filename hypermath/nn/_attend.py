@@ -31,38 +31,60 @@ def by_products(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The centroids, and the weights and logits, which take quadratic memory."""
     sums, weights, logits = _sums(options, bias, *_with_times(options, q, k, v))
-    return _centroids(options, sums, v), weights, logits
+    return centroids_like(options, sums, v), weights, logits
 
 
 def fused(options: Options, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
     """The centroids alone. The kernels have no rule for forward mode or ``torch.func``."""
+    if any(isinstance(x, Tensor) and x.dim() for x in (options.scale, options.c)):
+        return _fused(options, q, k, v, mask)
     return _in_parts(partial(_fused, options), q, k, v, mask)
 
 
-def _with_times(options: Options, q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
-    """Of one width, as the fused kernels want, which on a GPU is a multiple of 8."""
-    c, timed, dtype = options.c, options.timed, product_dtype(q.dtype, q.device)
+def width_for(q: Tensor, v: Tensor, timed: bool) -> int:
+    """One for all three factors, as the fused kernels want. On a GPU it is a multiple of 8."""
     width = max(q.shape[-1] + 1, v.shape[-1] + 2) - int(timed)
-    width = int(width + (0 if q.is_cpu else -width % 8))
+    return int(width + (0 if q.is_cpu else -width % 8))
+
+
+def _with_times(options: Options, q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
+    c, timed, dtype = options.c, options.timed, product_dtype(q.dtype, q.device)
+    width = width_for(q, v, timed)
     return [
-        _factor((timed, width, True), dtype, (q, c)),
+        queries(options, q, width, dtype),
         _factor((timed, width, False), dtype, (k, c)),
         summands(("hyperboloid", timed, width), dtype, (v, c)),
     ]
 
 
+def queries(options: Options, q: Tensor, width: int, dtype: torch.dtype) -> Tensor:
+    """Their factor of the logits. It takes in a tensor scale, which torch's kernels refuse."""
+    scales = [options.scale] if isinstance(options.scale, Tensor) else []
+    return _factor((options.timed, width, True), dtype, [q, options.c, *scales])
+
+
+def _scale_left(options: Options) -> float:
+    return 2.0 if isinstance(options.scale, Tensor) else 2 * options.scale
+
+
 @Formula
 def _factor(
-    dtype: torch.dtype, timed: bool, width: int, is_query: bool, x: Tensor, c: Tensor
+    dtype: torch.dtype,
+    timed: bool,
+    width: int,
+    is_query: bool,
+    x: Tensor,
+    c: Tensor,
+    scale: Tensor | None = None,
 ) -> Tensor:
     """A key's time is less the origin's. The softmax ignores that, and it saves digits."""
     space = x[..., 1:] if timed else x
     square = (space * space).sum(-1, True)
     row = torch.cat([space, -time_of(square, c) if is_query else time_excess(square, c)], -1)
-    return nn.functional.pad(row, (0, width - row.shape[-1]))
+    return nn.functional.pad(row if scale is None else row * scale, (0, width - row.shape[-1]))
 
 
-def _centroids(options: Options, sums: Tensor, v: Tensor) -> Tensor:
+def centroids_like(options: Options, sums: Tensor, v: Tensor) -> Tensor:
     least = torch.finfo(sums.dtype).tiny ** 0.5  # dropout may leave less, whose slope overflows
     own = "hyperboloid", options.timed, int(v.shape[-1]) - options.timed, least
     return centroids_of_sums(own, v.dtype, (sums, options.c))
@@ -71,7 +93,7 @@ def _centroids(options: Options, sums: Tensor, v: Tensor) -> Tensor:
 def _sums(
     options: Options, bias: Tensor, query: Tensor, key: Tensor, value: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    logits = wide_product(query, key.mT, options.dtype) * (2 * options.scale)
+    logits = wide_product(query, key.mT, options.dtype) * _scale_left(options)
     weights, p = weights_of(logits, bias), options.dropout_p
     weights = nn.functional.dropout(weights, p) if p else weights
     return wide_product(cast(weights, value.dtype), value, options.dtype), weights, logits
@@ -80,21 +102,27 @@ def _sums(
 def _fused(options: Options, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
     extra = (1,) * (4 - q.dim()) if q.dim() == k.dim() == v.dim() else ()  # they want four axes
     inputs = [x.view(*extra, *x.shape) if extra else x for x in _with_times(options, q, k, v)]
-    query, key, value = inputs
+    sums = fused_sums(options, *inputs, mask=mask)
+    return centroids_like(options, sums.view(sums.shape[len(extra) :]) if extra else sums, v)
+
+
+def fused_sums(options: Options, *factors: Tensor, mask: Tensor | None) -> Tensor:
+    """The weighted sums, from the queries, keys and values with their times."""
+    query, key, value = factors
     is_causal, dropout_p = options.is_causal, options.dropout_p
     if mask is not None:
         mask = mask[(None,) * (query.dim() - mask.dim())]
     sums = nn.functional.scaled_dot_product_attention(
-        query, key, value, mask, dropout_p, is_causal, scale=2 * options.scale
+        query, key, value, mask, dropout_p, is_causal, scale=_scale_left(options)
     )
     repeatable = not dropout_p and (mask is None or not mask.requires_grad)
     if repeatable and modes.allows_custom_backward(sums) and modes.needs_grad(sums):
         sums = _TwiceDifferentiable.apply(
             lambda q, k, v: _sums(options, bias_of(mask, is_causal, q, k), q, k, v)[0],
             sums,
-            *inputs,
+            *factors,
         )
-    return _centroids(options, sums.view(sums.shape[len(extra) :]) if extra else sums, v)
+    return sums
 
 
 class _TwiceDifferentiable(torch.autograd.Function):

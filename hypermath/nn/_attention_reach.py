@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from .._core import modes, torch_private
+from .._core import torch_private
 from .._core.dtypes import cast, wide_dtype, widen
 from .._core.products import wide_product
 from .._core.reading import largest
 from .._engine.formula import Formula
 from ..manifolds.internal import all_distances, centroids_of_means
 from ._attend import by_products, fused
-from ._attention_weights import Options, bias_of, space, weights_of
+from ._attention_weights import Options, allows_custom_backward, bias_of, space, weights_of
 
 Form = Callable[[Options, Tensor, Tensor, Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
 
@@ -29,19 +29,29 @@ _LIMITS = {
 _BLOCK_PAIRS = 1 << 20
 
 
-def magnification(options: Options, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    """Two bounds on how far products magnify their rounding: the logits' range, and cosh² r."""
-    norms = [torch.linalg.vector_norm(space(options, x.detach()), dim=-1) for x in (q, k, v)]
-    longest = torch.stack([largest(own) for own in norms])
-    ranges = _ranges((), wide_dtype(q.device), (longest, options.c.detach()))
-    return torch.stack([ranges[0] * (2 * abs(options.scale)), ranges[1]])
+def longest(options: Options, *points: Tensor) -> Tensor:
+    """For each tensor, the greatest norm of its space coordinates."""
+    norms = [torch.linalg.vector_norm(space(options, x.detach()), dim=-1) for x in points]
+    return torch.stack([largest(own) for own in norms])
+
+
+def magnification(options: Options, lengths: Tensor) -> Tensor:
+    """Two bounds on how far products magnify their rounding: the logits' range, and cosh² r.
+
+    They follow from the :func:`longest` query, key and value.
+    """
+    c, scale = options.c.detach(), options.scale
+    scale = scale.detach() if isinstance(scale, Tensor) else torch.full_like(c, scale)
+    ranges = _ranges((), wide_dtype(lengths.device), (lengths, c, scale))
+    return ranges if ranges.dim() == 1 else torch.stack([largest(x) for x in ranges.unbind(-1)])
 
 
 @Formula
-def _ranges(dtype: torch.dtype, longest: Tensor, c: Tensor) -> Tensor:
-    q, k, v = longest.split(1, -1)
+def _ranges(dtype: torch.dtype, lengths: Tensor, c: Tensor, scale: Tensor) -> Tensor:
+    q, k, v = lengths.split(1, -1)
     q_cosh, k_cosh = (1 + c * q * q).sqrt(), (1 + c * k * k).sqrt()
-    return torch.cat([k * (2 * q + k * q_cosh / (1 + k_cosh)), 1 + c * v * v], -1)
+    logits = 2 * scale.abs() * k * (2 * q + k * q_cosh / (1 + k_cosh))
+    return torch.cat(torch.broadcast_tensors(logits, 1 + c * v * v), -1)
 
 
 def limit(points: torch.dtype, products: torch.dtype) -> float:
@@ -91,7 +101,7 @@ def far(
 ) -> Tensor:
     """The centroids by a form in the widest dtype. In eager mode its memory is linear."""
     dtype, (q, k, v) = q.dtype, (widen(x) for x in (q, k, v))
-    if not modes.allows_custom_backward(q, k, v, options.c, *([] if mask is None else [mask])):
+    if not allows_custom_backward(options, q, k, v, mask):
         return cast(_block(form, options, q, k, v, mask, 0), dtype)
     if form is by_products and q.is_cpu:  # no other device has fused kernels in float64
         mask = widen(mask) if mask is not None and mask.is_floating_point() else mask

@@ -9,9 +9,16 @@ from .._core import modes
 from .._core.dtypes import cast, result_dtype, widen, working_dtype
 from .._core.reading import read_bounds
 from ._attend import by_products, fused
-from ._attention_reach import far, far_form, limit, magnification, rounds_products
+from ._attention_reach import far, far_form, limit, longest, magnification, rounds_products
 from ._attention_traced import can_branch, compiled
-from ._attention_weights import Options, bias_of, draw_dropped, weights_of, without
+from ._attention_weights import (
+    Options,
+    allows_custom_backward,
+    bias_of,
+    draw_dropped,
+    weights_of,
+    without,
+)
 
 _WITHOUT_FUSED_DROPOUT = ("cpu",)
 _SAFE_RANGE = 40.0  # of the logits. Within it, no weight that dropout leaves can underflow
@@ -24,7 +31,7 @@ def attend(
     mask: Tensor | None,
     dropout_p: float,
     is_causal: bool,
-    scale: float | None,
+    scale: float | Tensor | None,
     c: Tensor,
     timed: bool,
     exact: bool,
@@ -43,13 +50,13 @@ def attend(
         with modes.without_autocast(q.device):
             return _exactly(options, q, k, v, mask, dropout_p, need_weights)
     options = options._replace(dropout_p=dropout_p)
-    if not (need_weights or _is_plain(q, k, v, c)):
+    if not (need_weights or _is_plain(options, q, k, v)):
         return fused(options, q, k, v, mask), None
     return by_products(options, q, k, v, bias_of(mask, is_causal, q, k))[:2]
 
 
-def _is_plain(q: Tensor, k: Tensor, v: Tensor, c: Tensor) -> bool:
-    return not (torch.compiler.is_compiling() or modes.allows_custom_backward(q, k, v, c))
+def _is_plain(options: Options, *points: Tensor) -> bool:
+    return not (torch.compiler.is_compiling() or allows_custom_backward(options, *points))
 
 
 def _exactly(
@@ -61,9 +68,10 @@ def _exactly(
     dropout_p: float,
     need_weights: bool,
 ) -> tuple[Tensor, Tensor | None]:
-    in_graph = can_branch()
-    bounds = [math.inf] if in_graph else read_bounds(magnification(options, q, k, v))
-    explicit = not in_graph and (need_weights or _is_plain(q, k, v, options.c))
+    in_graph, bounds = can_branch(), [math.inf]
+    if not in_graph:
+        bounds = read_bounds(magnification(options, longest(options, q, k, v)))
+    explicit = not in_graph and (need_weights or _is_plain(options, q, k, v))
     rounds, worst = rounds_products(q, k, v, given, not explicit), max(bounds)
     is_near = worst <= limit(q.dtype, q.dtype) and not rounds
 

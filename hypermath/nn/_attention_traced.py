@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .._core import modes, torch_private
 from ._attend import fused
-from ._attention_reach import by_differences, far, far_form, limit, magnification
+from ._attention_reach import by_differences, far, far_form, limit, longest, magnification
 from ._attention_weights import Options
 
 
@@ -25,11 +25,12 @@ def compiled(
     options: Options, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, rounds: bool
 ) -> Tensor:
     """If a setting ``rounds`` float32 products, no points are near."""
-    worst = magnification(options, q, k, v).max()
+    worst = magnification(options, longest(options, q, k, v)).max()
     is_far = ~(worst <= (-1 if rounds else limit(q.dtype, q.dtype)))
     is_causal, scale, c, timed = options.is_causal, options.scale, options.c, options.timed
+    scale = scale if isinstance(scale, Tensor) else torch.full_like(c, scale)
     if modes.is_exported():  # another runtime would not know our operator
-        result = _exported(options, is_far, q, k, v, mask)
+        result = _exported(options, is_far, scale, c, q, k, v, mask)
     else:
         result = _far(is_far, worst, is_causal, timed, scale, c, q, k, v, mask)
     if rounds:
@@ -43,23 +44,19 @@ def _zeros(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return q.new_zeros(*batch, q.shape[-2], v.shape[-1])
 
 
-def _exported(
-    options: Options, is_far: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
-) -> Tensor:
+def _exported(options: Options, is_far: Tensor, *tensors: Tensor | None) -> Tensor:
     """``torch.cond`` wants operands that share no memory, and branches of one layout."""
-    is_causal, scale, c, timed, dtype, _ = options
-    operands = [
-        x.clone(memory_format=torch.contiguous_format) for x in (c, q, k, v, mask) if x is not None
-    ]
+    is_causal, timed, dtype = options.is_causal, options.timed, options.dtype
+    operands = [x.clone(memory_format=torch.contiguous_format) for x in tensors if x is not None]
 
-    def branch(c: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
+    def branch(scale: Tensor, c: Tensor, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor) -> Tensor:
         own = Options(is_causal, scale, c, timed, dtype)
-        return far(by_differences, own, q, k, v, mask).flatten()
+        return far(by_differences, own, q, k, v, mask[0] if mask else None).flatten()
 
-    def nothing(c: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
+    def nothing(scale: Tensor, c: Tensor, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor) -> Tensor:
         return _zeros(q, k, v).flatten()
 
-    return torch.cond(is_far, branch, nothing, tuple(operands)).view_as(_zeros(q, k, v))
+    return torch.cond(is_far, branch, nothing, tuple(operands)).view_as(_zeros(*operands[2:5]))
 
 
 # CUDA graphs must leave these two out, as they read on the host.
@@ -72,7 +69,7 @@ def _far(
     worst: Tensor,
     is_causal: bool,
     timed: bool,
-    scale: float,
+    scale: Tensor,
     c: Tensor,
     q: Tensor,
     k: Tensor,
@@ -86,7 +83,7 @@ def _far(
 
 
 def _run(
-    worst: Tensor, is_causal: bool, timed: bool, scale: float, c: Tensor, q: Tensor, *rest: Any
+    worst: Tensor, is_causal: bool, timed: bool, scale: Tensor, c: Tensor, q: Tensor, *rest: Any
 ) -> Tensor:
     with modes.without_autocast(q.device):
         return far(
@@ -101,18 +98,17 @@ def _far_backward(
     worst: Tensor,
     is_causal: bool,
     timed: bool,
-    scale: float,
     inputs: list[Tensor | None],
     needed: list[bool],
 ) -> list[Tensor]:
     if not is_far:
-        return _zero_gradients(grad, is_far, worst, is_causal, timed, scale, inputs, needed)
+        return _zero_gradients(grad, is_far, worst, is_causal, timed, inputs, needed)
     with modes.training_mode():  # autograd is off inside an operator
         leaves: list[Any] = [
             x if x is None else x.detach().requires_grad_(need)
             for x, need in zip(inputs, needed, strict=True)
         ]
-        result = _run(worst, is_causal, timed, scale, *leaves)
+        result = _run(worst, is_causal, timed, *leaves)
         wanted = [x for x, need in zip(leaves, needed, strict=True) if need]
         found = torch.autograd.grad(result, wanted, grad, materialize_grads=True)
     return [x.clone(memory_format=torch.contiguous_format) for x in found]
@@ -124,15 +120,15 @@ def _zero_gradients(*arguments: Any) -> list[Tensor]:
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.numbers = inputs[2:5]
-    ctx.save_for_backward(*inputs[:2], *inputs[5:])
+    ctx.numbers = inputs[2:4]
+    ctx.save_for_backward(*inputs[:2], *inputs[4:])
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     is_far, worst, *inputs = ctx.saved_tensors
-    needed = list(ctx.needs_input_grad[5:])
+    needed = list(ctx.needs_input_grad[4:])
     found = iter(_far_backward(grad, is_far, worst, *ctx.numbers, inputs, needed))
-    return *[None] * 5, *(next(found) if need else None for need in needed)
+    return *[None] * 4, *(next(found) if need else None for need in needed)
 
 
 _far.register_fake(lambda *arguments: _zeros(*arguments[6:9]))

@@ -1,25 +1,54 @@
 """What every form of attention shares: its options, its masks, and the softmax."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from .._core import modes
 
 _VANISHING = -745.0  # the exponential of anything less is 0, even in float64
 
 
 class Options(NamedTuple):
     is_causal: bool
-    scale: float  # of the squared Lorentzian distance
-    c: Tensor
+    scale: float | Tensor  # of the squared Lorentzian distance
+    c: Tensor  # like a tensor scale, it is one number, or has the shape (..., 1, 1)
     timed: bool  # whether the points, and so the results, have a time
     dtype: torch.dtype  # what the results are rounded to in the end
     dropout_p: float = 0.0  # of the weights themselves, as torch's kernels drop them
 
 
+def allows_custom_backward(options: Options, *tensors: Tensor | None) -> bool:
+    """For these tensors, and those among the options."""
+    given = *tensors, options.scale, options.c
+    return modes.allows_custom_backward(*[x for x in given if isinstance(x, Tensor)])
+
+
 def space(options: Options, x: Tensor) -> Tensor:
     return x[..., 1:] if options.timed else x
+
+
+def causal_offset(owner: str, mask: Tensor | None, queries: int, keys: int) -> int | None:
+    """For torch's ``CausalBias``, the place of the first query among the keys.
+
+    It is known by its attributes, since its module imports the whole compiler.
+    """
+    bias: Any = mask
+    if not hasattr(bias, "seq_len_kv"):
+        return None
+    if (bias.seq_len_q, bias.seq_len_kv) != (queries, keys):
+        raise ValueError(
+            f"{owner}: attn_mask is causal for {bias.seq_len_q} queries and {bias.seq_len_kv} "
+            f"keys, and there are {queries} and {keys}"
+        )
+    return keys - queries if bias.variant.name == "LOWER_RIGHT" else 0
+
+
+def for_each_head(x: Tensor, heads: int) -> Tensor:
+    """Grouped keys or values, repeated for the heads of queries that share them."""
+    return x if x.shape[-3] == heads else x.repeat_interleave(heads // x.shape[-3], -3)
 
 
 def bias_of(mask: Tensor | None, is_causal: bool, q: Tensor, k: Tensor, first: int = 0) -> Tensor:

@@ -69,7 +69,8 @@ class Embedding(nn.Embedding, Loadable):
                 f"Embedding: padding_idx must index the {num_embeddings} rows, got {padding_idx}"
             )
         self.std = check_positive("Embedding", "std", std, zero=True)
-        self.manifold, self.padding_idx = manifold, padding_idx
+        self.manifold = manifold
+        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.max_norm, self.norm_type = None, 2.0
         self.sparse, self.scale_grad_by_freq = sparse, scale_grad_by_freq
         unit = unit_manifold(manifold)

@@ -11,10 +11,13 @@ from .._core.checks import check_count
 from .._core.dtypes import cast
 from .._core.loading import Loadable
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, step
+from ..manifolds.internal import check_manifold, is_watched, step
 from ._attention_routes import attend
+from ._attention_weights import bias_of, causal_offset, for_each_head
+from ._cache import Kept, KeyValueCache, kept_for
 from ._features import check_features, points_of, space_of
 from ._linear import LorentzLinear, are_bare, finish, split
+from ._rotary import with_positions
 
 _LAYER = "LorentzMultiheadAttention"
 
@@ -39,6 +42,15 @@ class LorentzMultiheadAttention(Loadable):
     concatenated. For a query that may look nowhere they are the origin, and the result is
     ``out_proj`` of that.
 
+    Args:
+        num_kv_heads: a divisor of ``num_heads``. Each of so many heads of keys and values then
+            serves a group of neighbouring heads of queries.
+        rotary: whether to turn the space coordinates (2i, 2i + 1) of each head's queries and keys
+            by their position times ``10000 ** (-2i / n)``. A weight then depends on the offset of
+            two tokens, and not on where they stand.
+
+    A call takes a :class:`KeyValueCache` as ``cache``, and then only the new tokens.
+
     >>> lorentz = hm.Lorentz()
     >>> attention = hm.nn.LorentzMultiheadAttention(8, 2, batch_first=True, manifold=lorentz)
     >>> x = lorentz.random_normal(3, 10, 8)
@@ -46,7 +58,8 @@ class LorentzMultiheadAttention(Loadable):
     [torch.Size([3, 10, 9]), torch.Size([3, 10, 10])]
     """
 
-    exact = True  # also for pickles that have none
+    exact, rotary = True, False  # also for pickles that have none
+    _group = 1  # how many heads of queries share their keys
 
     def __init__(
         self,
@@ -64,6 +77,8 @@ class LorentzMultiheadAttention(Loadable):
         *,
         manifold: Lorentz,
         exact: bool = True,
+        num_kv_heads: int | None = None,
+        rotary: bool = False,
     ) -> None:
         super().__init__()
         check_manifold(_LAYER, "manifold", manifold, Lorentz)
@@ -72,17 +87,30 @@ class LorentzMultiheadAttention(Loadable):
             raise ValueError(f"{_LAYER}: num_heads={num_heads} must divide embed_dim={embed_dim}")
         if not 0 <= dropout <= 1:
             raise ValueError(f"{_LAYER}: dropout must lie in [0, 1], got {dropout}")
+        kv_heads = num_heads if num_kv_heads is None else num_kv_heads
+        if num_heads % check_count(_LAYER, "num_kv_heads", kv_heads):
+            raise ValueError(f"{_LAYER}: num_kv_heads={kv_heads} must divide num_heads={num_heads}")
+        if not isinstance(rotary, bool):
+            raise TypeError(f"{_LAYER}: rotary must be True or False, got {rotary!r}")
+        if rotary and add_bias_kv:
+            raise ValueError(f"{_LAYER}: the key of add_bias_kv has no position for rotary=True")
         self.manifold, self.embed_dim, self.num_heads = manifold, embed_dim, num_heads
         self.kdim, self.vdim = (embed_dim if size is None else size for size in (kdim, vdim))
         self.dropout, self.add_zero_attn, self.batch_first = dropout, add_zero_attn, batch_first
-        self.exact = exact
+        self.exact, self.rotary, self._group = exact, rotary, num_heads // kv_heads
         linear = partial(LorentzLinear, bias=bias, device=device, dtype=dtype, manifold=manifold)
-        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (
-            linear(size, embed_dim) for size in (embed_dim, self.kdim, self.vdim, embed_dim)
-        )
-        empty = partial(torch.empty, 1, 1, embed_dim, device=device, dtype=dtype)
+        kv_dim = embed_dim // self._group
+        self.q_proj = linear(embed_dim, embed_dim)
+        self.k_proj, self.v_proj = linear(self.kdim, kv_dim), linear(self.vdim, kv_dim)
+        self.out_proj = linear(embed_dim, embed_dim)
+        empty = partial(torch.empty, 1, 1, kv_dim, device=device, dtype=dtype)
         self.bias_k, self.bias_v = (nn.Parameter(empty()) if add_bias_kv else None for _ in "kv")
         self.reset_parameters()
+
+    @property
+    def num_kv_heads(self) -> int:
+        """The number of heads of keys and values."""
+        return self.num_heads // self._group
 
     def reset_parameters(self) -> None:
         """Draw ``bias_k`` and ``bias_v`` anew. The four projections reset themselves."""
@@ -100,94 +128,161 @@ class LorentzMultiheadAttention(Loadable):
         attn_mask: Tensor | None = None,
         average_attn_weights: bool = True,
         is_causal: bool = False,
+        cache: KeyValueCache | None = None,
     ) -> tuple[Tensor, Tensor | None]:
+        self._check(query, key, value)
+        batched, manifold = query.dim() == 3, self.manifold
+        kept = None if cache is None else kept_for(cache, self, self._batch_first(query), key)
+        past, first = (0, 0) if kept is None else (kept.length, kept.queries)
+        is_known = kept is not None and kept.is_fixed and past > 0
+        projected = self._projected(query) if is_known else self._projected(query, key, value)
+        q, *new = (self._heads(x) for x in projected)
+        if self.rotary:
+            q, *new[:1] = with_positions(first, q, *new[:1])
+        added = new[0].shape[2] if new else 0
+        padding = self._padding(key_padding_mask, q, past, added, kept, batched)
+        bias, is_causal = self._bias(attn_mask, padding, is_causal, q, first, past + added)
+        c, dropout, weights = manifold.c, self.dropout if self.training else 0.0, None
+
+        def by_heads(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+            nonlocal weights
+            k, v, own, causal = self._with_extra_keys(q, k, v, bias, is_causal)
+            k, v = for_each_head(k, self.num_heads), for_each_head(v, self.num_heads)
+            options = dropout, causal, None, c, False, self.exact
+            heads, weights = attend(q, k, v, own, *options, need_weights)
+            return self._joined(cast(heads, q.dtype), batched)
+
+        joined = None
+        if kept is not None:
+            kept.add(q, new, padding, bias, c, self.exact)
+            is_simple = not (need_weights or dropout or self._extra_keys() or is_causal)
+            if past and is_simple and not is_watched():
+                heads = kept.attend(q, bias, c, self.exact)
+                joined = None if heads is None else self._joined(heads, batched)
+            if past and joined is None:
+                new = kept.points(q)
+        if are_bare(self.out_proj):
+            joined, squares = split(by_heads(q, *new) if joined is None else joined, False)
+            result = finish(self.out_proj, joined, squares, manifold.store_time)
+        elif joined is None:
+            result = self.out_proj(lorentz_multihead_attention(by_heads, q, *new, manifold))
+        else:
+            result = self.out_proj(points_of(joined, manifold, -1))
+        if weights is None or not need_weights:
+            return result, None
+        weights = cast(weights.mean(1) if average_attn_weights else weights, result.dtype)
+        return result, weights if batched else weights[0]
+
+    def _check(self, query: Tensor, key: Tensor, value: Tensor) -> None:
         check_features(_LAYER, query, self.manifold, -1, self.embed_dim, (2, 3))
+        if key is query and value is query and self.kdim == self.vdim == self.embed_dim:
+            return
         for x, size in ((key, self.kdim), (value, self.vdim)):
             check_features(_LAYER, x, self.manifold, -1, size, (query.dim(),))
-        batched = query.dim() == 3
-        q, k, v = (self._batch_first(x) for x in self._projected(query, key, value))
+        q, k, v = (self._batch_first(x) for x in (query, key, value))
         if k.shape[:2] != v.shape[:2] or q.shape[0] != k.shape[0]:
             raise ValueError(
                 f"{_LAYER}: key and value must have one length, and all three one batch size; got "
                 f"{tuple(query.shape)}, {tuple(key.shape)} and {tuple(value.shape)} with "
                 f"batch_first={self.batch_first}"
             )
-        bias = self._bias(q, k, attn_mask, key_padding_mask, batched)
-        k, v, bias, is_causal = self._with_extra_keys(q, k, v, bias, is_causal)
-        dropout, weights = self.dropout if self.training else 0.0, None
 
-        def by_heads(*inputs: Tensor) -> Tensor:
-            nonlocal weights
-            q, k, v = (x.unflatten(-1, (self.num_heads, -1)).transpose(1, 2) for x in inputs)
-            options = dropout, is_causal, None, self.manifold.c, False, self.exact
-            heads, weights = attend(q, k, v, bias, *options, need_weights)
-            joined = cast(heads, q.dtype).transpose(1, 2).flatten(2)
-            if not batched:
-                return joined[0]
-            return joined if self.batch_first else joined.transpose(0, 1)
-
-        if are_bare(self.out_proj):
-            joined, squares = split(by_heads(q, k, v), False)
-            result = finish(self.out_proj, joined, squares, self.manifold.store_time)
-        else:
-            result = self.out_proj(lorentz_multihead_attention(by_heads, q, k, v, self.manifold))
-        if weights is None or not need_weights:
-            return result, None
-        weights = cast(weights.mean(1) if average_attn_weights else weights, result.dtype)
-        return result, weights if batched else weights[0]
-
-    def _projected(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
-        """The space coordinates of all three. Equal inputs are split once."""
+    def _projected(self, *inputs: Tensor) -> list[Tensor]:
+        """The space coordinates of the queries, then the keys and values."""
         layers, timed = (self.q_proj, self.k_proj, self.v_proj), self.manifold.store_time
         if not are_bare(*layers):
-            points = [layer(x) for layer, x in zip(layers, (query, key, value))]
+            points = [layer(x) for layer, x in zip(layers, inputs)]
             return [space_of(_LAYER, x, self.manifold, -1) for x in points]
-        q = split(query, timed)
-        k = q if key is query else split(key, timed)
-        v = k if value is key else split(value, timed)
-        return [finish(layer, x, squares, False) for layer, (x, squares) in zip(layers, (q, k, v))]
+        parts: list[Sequence[Tensor]] = []
+        for place, x in enumerate(inputs):  # equal inputs are split once
+            parts.append(parts[-1] if place and x is inputs[place - 1] else split(x, timed))
+        return [finish(layer, x, squares, False) for layer, (x, squares) in zip(layers, parts)]
 
     def _batch_first(self, x: Tensor) -> Tensor:
         return x[None] if x.dim() == 2 else x if self.batch_first else x.transpose(0, 1)
 
-    def _bias(
-        self, q: Tensor, k: Tensor, mask: Tensor | None, padding: Tensor | None, batched: bool
+    def _heads(self, x: Tensor) -> Tensor:
+        """``(N, heads, length, n)``."""
+        x, n = self._batch_first(x), self.embed_dim // self.num_heads
+        return x.view(*x.shape[:2], x.shape[2] // n, n).transpose(1, 2)
+
+    def _joined(self, heads: Tensor, batched: bool) -> Tensor:
+        joined = heads.transpose(1, 2).flatten(2)
+        if not batched:
+            return joined[0]
+        return joined if self.batch_first else joined.transpose(0, 1)
+
+    def _padding(
+        self,
+        mask: Tensor | None,
+        q: Tensor,
+        past: int,
+        added: int,
+        kept: Kept | None,
+        batched: bool,
     ) -> Tensor | None:
-        """Both masks as one term of the logits ``(N, heads, L, S)``."""
-        count, length, keys = q.shape[0], q.shape[1], k.shape[1]
-        bias = None
-        if mask is not None:
-            shapes = (length, keys), (count * self.num_heads, length, keys)
-            bias = _as_bias("attn_mask", mask, shapes, q)
-            bias = bias if bias.dim() == 2 else bias.unflatten(0, (count, self.num_heads))
+        """Its term of the logits, ``(N, S)``. A mask for the added keys continues the kept one."""
+        grows = kept is not None and not kept.is_fixed and past > 0
+        before = kept.padding if kept is not None and grows else None
+        if mask is None:
+            return None if before is None else nn.functional.pad(before, (0, added))
+        count, lengths = q.shape[0], [past + added, added] if grows else [past + added]
+        shapes = [(count, keys) if batched else (keys,) for keys in lengths]
+        padding = torch.atleast_2d(_as_bias("key_padding_mask", mask, shapes, q))
+        if padding.shape[1] == past + added:
+            return padding
+        return torch.cat([q.new_zeros(count, past) if before is None else before, padding], 1)
+
+    def _bias(
+        self,
+        mask: Tensor | None,
+        padding: Tensor | None,
+        is_causal: bool,
+        q: Tensor,
+        first: int,
+        keys: int,
+    ) -> tuple[Tensor | None, bool]:
+        """One term of the logits ``(N, heads, L, S)``, and the causality that torch can see to."""
+        count, heads, length = q.shape[:3]
+        bias, offset = None, causal_offset(_LAYER, mask, length, keys)
+        if offset is not None:
+            first, is_causal = min(first, offset) if is_causal else offset, True
+        elif mask is not None:
+            bias = _as_bias("attn_mask", mask, [(length, keys), (count * heads, length, keys)], q)
+            bias = bias if bias.dim() == 2 else bias.unflatten(0, (count, heads))
         if padding is not None:
-            padding = _as_bias(
-                "key_padding_mask", padding, [(count, keys) if batched else (keys,)], q
-            )
-            padding = padding.view(count, 1, 1, keys)
+            padding = padding[:, None, None]
             bias = padding if bias is None else bias + padding
-        return bias
+        if not (is_causal and first):
+            return bias, is_causal
+        if first >= keys - 1:  # as in a step of one token, no key is hidden
+            return bias, False
+        return bias_of(bias, True, q, q.new_empty(keys, 0), first), False
+
+    def _extra_keys(self) -> int:
+        return (self.bias_k is not None) + self.add_zero_attn
 
     def _with_extra_keys(
         self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, is_causal: bool
     ) -> tuple[Tensor, Tensor, Tensor | None, bool]:
         """Append the learned key and the origin, which every query may look at."""
-        added = (self.bias_k is not None) + self.add_zero_attn
+        added = self._extra_keys()
         if not added:
             return k, v, bias, is_causal
         if is_causal:
-            later = q.new_full((q.shape[1], k.shape[1]), -math.inf).triu(1)
-            bias = later if bias is None else bias + later
+            bias = bias_of(bias, True, q, k)
         if self.bias_k is not None and self.bias_v is not None:
             k, v = (
-                torch.cat([x, extra.to(x.dtype).expand(x.shape[0], -1, -1)], 1)
+                torch.cat([x, self._heads(extra.to(x.dtype)).expand(x.shape[0], -1, -1, -1)], 2)
                 for x, extra in ((k, self.bias_k), (v, self.bias_v))
             )
         k, v = (nn.functional.pad(x, (0, 0, 0, int(self.add_zero_attn))) for x in (k, v))
         return k, v, None if bias is None else nn.functional.pad(bias, (0, added)), False
 
     def extra_repr(self) -> str:
-        return f"{self.embed_dim}, num_heads={self.num_heads}, batch_first={self.batch_first}"
+        shown = f"{self.embed_dim}, num_heads={self.num_heads}, batch_first={self.batch_first}"
+        shown += f", num_kv_heads={self.num_kv_heads}" if self._group > 1 else ""
+        return shown + (", rotary=True" if self.rotary else "")
 
 
 def _as_bias(name: str, mask: Tensor, shapes: Sequence[tuple[int, ...]], like: Tensor) -> Tensor:

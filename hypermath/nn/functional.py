@@ -7,6 +7,7 @@ from ._conv import lorentz_conv1d, lorentz_conv2d, lorentz_conv_transpose2d
 from ._graph import graph_conv
 from ._hyperplanes import lorentz_mlr, poincare_linear, poincare_mlr
 from ._linear import lorentz_linear
+from ._linear_attention import lorentz_linear_attention
 from ._plane_linear import lorentz_plane_linear
 from ._poincare_conv import poincare_conv2d
 from ._pooling import lorentz_adaptive_avg_pool2d, lorentz_avg_pool2d
@@ -27,6 +28,7 @@ __all__ = [
     "lorentz_conv_transpose2d",
     "lorentz_flatten",
     "lorentz_linear",
+    "lorentz_linear_attention",
     "lorentz_mlr",
     "lorentz_plane_linear",
     "lorentz_unflatten",

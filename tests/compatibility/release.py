@@ -35,6 +35,16 @@ def on_ball(kind, *arguments):
     return lambda: kind(*arguments, manifold=hm.PoincareBall(0.3, learnable=True))
 
 
+def stack_of(kind):
+    layer = getattr(hm.nn, f"LorentzTransformer{kind}Layer")
+    build = on_lorentz(partial(layer, num_kv_heads=1, rotary=True), 4, 2, 5)
+    return lambda: getattr(hm.nn, f"LorentzTransformer{kind}")(build(), 2)
+
+
+def with_memory(layer):
+    return layer(*points(layer, 7, 4).split(4))
+
+
 def of_rows(layer):
     return layer(points(layer, 4, 4))
 
@@ -63,6 +73,12 @@ LAYERS = {  # how to build each, and how to call it
         on_lorentz(hm.nn.LorentzTransformerEncoderLayer, 4, 2, 5),
         of_rows,
     ),
+    "LorentzTransformerDecoderLayer": (
+        on_lorentz(hm.nn.LorentzTransformerDecoderLayer, 4, 2, 5),
+        with_memory,
+    ),
+    "LorentzTransformerEncoder": (stack_of("Encoder"), of_rows),
+    "LorentzTransformerDecoder": (stack_of("Decoder"), with_memory),
     "LorentzMultiheadAttention": (
         on_lorentz(hm.nn.LorentzMultiheadAttention, 4, 2),
         lambda layer: layer(*[points(layer, 4, 4)] * 3)[0],

@@ -32,6 +32,7 @@ def test_this_version_has_stored_every_layer_with_weights_and_every_estimator():
     first = {type(layer).__name__ for layer in stored.model()}
     first |= {"HoroPCA", "PGA", "TangentPCA", "HypHC"}
     weightless = {"LogMap", "LorentzActivation", "LorentzAvgPool2d", "LorentzAdaptiveAvgPool2d"}
+    weightless |= {"KeyValueCache"}
     for part in (hm.nn, hm.cluster, hm.decomposition, hm.embedding, hm.neighbors):
         classes = {name for name in part.__all__ if isinstance(getattr(part, name), type)}
         assert classes <= names | first | weightless

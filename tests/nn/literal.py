@@ -59,6 +59,22 @@ def attention(q, k, v, scale, bias, c):
     return centroid(weights.unsqueeze(-1) * v.unsqueeze(-3), c)
 
 
+def rotary(space, first=0):
+    """Each pair of coordinates as a complex number, times a phase."""
+    length, n = space.shape[-2:]
+    places, pairs = torch.arange(first, first + length).double(), torch.arange(n // 2).double()
+    phases = (1j * places[:, None] * 10000 ** (-2 * pairs / n)).exp()
+    z = torch.complex(space[..., 0 : n - 1 : 2], space[..., 1::2]) * phases
+    return torch.cat([torch.view_as_real(z).flatten(-2), space[..., n - n % 2 :]], -1)
+
+
+def linear_weights(q, k, is_causal):
+    """Hypformer's, from space coordinates."""
+    q, k = (x.relu() + 1e-6 for x in (q, k))
+    q, k = (e.norm(dim=-1, keepdim=True) * e**2 / (e**2).norm(dim=-1, keepdim=True) for e in (q, k))
+    return (q @ k.mT).tril() if is_causal else q @ k.mT
+
+
 def residual(x, y, layer, c):
     return centroid(torch.stack([x, layer.log_ratio.exp() * y], -2), c)
 

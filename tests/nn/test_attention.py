@@ -136,10 +136,12 @@ def literal_heads(layer, query, key, value, bias):
     k, v = (functional.pad(x, (0, 0, 0, int(layer.add_zero_attn))) for x in (k, v))
     bias = functional.pad(bias, (0, k.shape[1] - key.shape[1]))
     size = layer.embed_dim // layer.num_heads
-    heads = [
-        literal.attention(*(literal.point(x, C) for x in head), size**-0.5, bias, C)[..., 1:]
-        for head in zip(*(x.split(size, -1) for x in (q, k, v)), strict=True)
-    ]
+    heads, (q, k, v) = [], (x.split(size, -1) for x in (q, k, v))
+    for place, own in enumerate(q):
+        group = place * len(k) // len(q)
+        pair = [literal.rotary(x) if layer.rotary else x for x in (own, k[group])]
+        head = (literal.point(x, C) for x in (*pair, v[group]))
+        heads.append(literal.attention(*head, size**-0.5, bias, C)[..., 1:])
     return literal.linear(literal.point(torch.cat(heads, -1), C), layer.out_proj, C)
 
 

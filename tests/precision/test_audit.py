@@ -72,10 +72,13 @@ def test_each_layer_is_one_step_or_a_step_for_each_part(name, model):
     layer, x = layer_and_input(name, HYPERBOLIC[model](0.7, learnable=True), torch.float32)
     report = audit(nn.Sequential(layer), x)
     parts = {"LorentzMultiheadAttention": 5, "LorentzTransformerEncoderLayer": 12}
-    assert len(report.steps) == parts.get(name, 1) and report.error < 1e-4
+    parts |= {"LorentzTransformerDecoderLayer": 19, "LorentzLinearAttention": 2}
+    stacks = {"LorentzTransformerEncoder": 24, "LorentzTransformerDecoder": 20}
+    assert len(report.steps) == (parts | stacks).get(name, 1) and report.error < 1e-4
     own = type(layer).__module__.startswith("hypermath")
     names = [step.name if own else step.name.split(" in ")[-1] for step in report.steps]
-    assert f"{name.split('-')[0]} '0'" in names
+    caller = f"{name}Layer '0.layers.0'" if name in stacks else f"{name.split('-')[0]} '0'"
+    assert caller in names
     for step in report.steps:
         assert 0 < step.radius < 12 and step.stopped == 0
         assert max(step.error, step.gradient_error) < 1e-4

@@ -59,7 +59,11 @@ def test_no_operation_depends_on_the_precision_of_products(name, manifold):
 
 @pytest.mark.parametrize(
     ("name", "model"),
-    [case for case in LAYER_CASES if not re.search("Conv|Linear|MLR|Attention|Encoder", case[0])],
+    [
+        case
+        for case in LAYER_CASES
+        if not re.search("Conv|Linear|MLR|Attention|Transformer", case[0])
+    ],
 )
 def test_nor_does_a_layer_without_a_weight_product(name, model):
     layer, x = layer_and_input(name, HYPERBOLIC[model](0.7), torch.float32)
