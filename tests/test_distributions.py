@@ -70,3 +70,35 @@ def test_bad_arguments(monkeypatch):
             WrappedNormal(loc, scale, ball)
     with pytest.raises(ValueError, match="value is not a point"):
         WrappedNormal(origin, 1.0, ball).log_prob(origin + 1)
+
+
+@SCALES
+def test_in_flat_space_it_is_the_normal_distribution(scale):
+    loc, x = torch.randn(2, dtype=F64), torch.randn(5, 2, dtype=F64)
+    factor = scale if scale.dim() == 2 else scale.diag()
+    reference = torch.distributions.MultivariateNormal(loc, scale_tril=factor)
+    normal = WrappedNormal(loc, scale, hm.Euclidean())
+    close(normal.log_prob(x), reference.log_prob(x))
+    close(normal.sample((20_000,)).T.cov(), reference.covariance_matrix, 0.03)
+
+
+def test_on_a_product_the_factors_densities_multiply_and_a_full_scale_ties_them():
+    inner = hm.Product((hm.Lorentz(0.5), 2), (hm.Euclidean(), 1))
+    product = hm.Product((inner, 3), (hm.PoincareBall(2, learnable=True), 2))
+    loc, scale = product.random_normal(4, 5, dtype=F64), torch.rand(5, dtype=F64) + 0.2
+    normal = WrappedNormal(loc, scale, product)
+    x = normal.rsample((3,))
+    assert x.shape == (3, 4, 6) and x.requires_grad
+    factors, widths = (*inner.factors, product.factors[1]), [3, 1, 2]
+    each = zip(loc.split(widths, -1), scale.split([2, 1, 2]), factors, strict=True)
+    alone = zip(each, x.split(widths, -1), strict=True)
+    close(normal.log_prob(x), sum(WrappedNormal(*own).log_prob(part) for own, part in alone))
+    factor = (torch.eye(5, dtype=F64) + 0.5).tril() / 2
+    tied = WrappedNormal(product.origin(5, dtype=F64), factor, product).sample((20_000,))
+    close(product.to_euclidean(tied).T.cov(), factor @ factor.T, 0.03)
+
+
+@pytest.mark.parametrize("other", [hm.Stereographic(1), hm.Product((hm.Stereographic(), 2))])
+def test_it_names_the_manifolds_that_it_takes(other):
+    with pytest.raises(TypeError, match="Product of those, got Stereographic"):
+        WrappedNormal(torch.zeros(2), 1.0, other)

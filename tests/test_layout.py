@@ -138,6 +138,7 @@ def test_the_formulas_keep_to_what_the_oldest_compiler_traces():
     "path",
     """manifolds._lorentz.Lorentz manifolds._poincare.PoincareBall manifolds._manifold.Manifold
     manifolds._klein.Klein manifolds._halfspace.HalfSpace manifolds._euclidean.Euclidean
+    manifolds._stereographic.Stereographic
     manifolds._product.Product manifolds._riemannian.RiemannianManifold cluster._hyphc.HypHC
     decomposition._estimators.HoroPCA distributions._wrapped_normal.WrappedNormal
     nn._batchnorm.LorentzBatchNorm2d nn._conv.LorentzConv2d nn._embedding.Embedding

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hypermath import Manifold
+from hypermath import Manifold, Stereographic
 
-from .models import GEOMETRIES
+from .models import GEOMETRIES, EitherSign
 from .textbook import NEGLIGIBLE, OPERATIONS, Array, Geometry, Real, exact, length, mp
 
 Case = dict[str, Array]
@@ -37,6 +37,8 @@ VECTORS = {"step": "x", "v": "x", "w": "origin", "ray": "origin"}
 
 
 def geometry_of(manifold: Manifold) -> Geometry:
+    if isinstance(manifold, Stereographic):
+        return EitherSign(-float(manifold.k.detach()))
     return GEOMETRIES[type(manifold).__name__](float(manifold.c.detach()))
 
 

@@ -5,6 +5,7 @@ tangent vectors are measured in the Riemannian norm, and together as the root of
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -122,3 +123,30 @@ class GradientTrial(Trial):
 
     def floors(self) -> Iterator[Real]:
         return (floor + NOISE for floor in super().floors())
+
+
+class CurvatureTrial(GradientTrial):
+    """Its answer is the derivative by the k of a ``Stereographic``, in floors of its own."""
+
+    def evaluate(self, inputs: Sequence[Array]) -> Any:
+        def product(step: Real) -> Real:
+            moved = copy(self.value)
+            moved.geometry = type(self.geometry)(self.geometry.c - step)
+            return np.sum(moved.evaluate(inputs) * self.covector)
+
+        return np.array([(product(STEP) - product(-STEP)) / (2 * STEP)])
+
+    def deviation(self, other: Any) -> Real:
+        return abs(other[0] - self.answer[0])
+
+
+class JointTrial(CurvatureTrial):
+    """The gradient by the inputs and then by k, which counts as one more number among them."""
+
+    def evaluate(self, inputs: Sequence[Array]) -> Any:
+        return np.concatenate([GradientTrial.evaluate(self, inputs), super().evaluate(inputs)])
+
+    def deviation(self, other: Any) -> Real:
+        by_inputs = copy(self)
+        by_inputs.answer = self.answer[:-1]
+        return mp.hypot(GradientTrial.deviation(by_inputs, other[:-1]), other[-1] - self.answer[-1])

@@ -1,4 +1,6 @@
-"""The four models, by their textbook coordinates."""
+"""The models, by their textbook coordinates."""
+
+from typing import Any
 
 import numpy as np
 
@@ -118,6 +120,43 @@ class Ball(Geometry):
     def dist2plane(self, x: Array, p: Array, a: Array) -> Real:
         w = self.mobius_add(-p, x)
         return mp.asinh(self.k * self.factor(w) * dot(w, a) / length(a)) / self.k
+
+
+class EitherSign(Ball):
+    """Möbius arithmetic at a c of any sign. ``k`` is only the unit that cases are drawn in."""
+
+    def __init__(self, c: float) -> None:
+        self.c = mp.mpf(c)
+        self.k = mp.sqrt(abs(self.c)) if abs(c) > 1e-6 else mp.one
+
+    def curved(self, function: Any, size: Real) -> Real:
+        """function(√c size) / √c, which for c < 0 is the circular twin."""
+        root = mp.sqrt(self.c)
+        return (function(root * size) / root).real if self.c else size
+
+    def dist(self, x: Array, y: Array) -> Real:
+        d = 2 * self.curved(mp.atanh, length(self.mobius_add(-x, y)))
+        return d if d > NEGLIGIBLE else mp.zero
+
+    def expmap(self, x: Array, v: Array) -> Array:
+        if not (size := length(v)):
+            return x
+        return self.mobius_add(x, v * (self.curved(mp.tanh, self.factor(x) * size / 2) / size))
+
+    def logmap(self, x: Array, y: Array) -> Array:
+        if (x == y).all():
+            return x * 0
+        w = self.mobius_add(-x, y)
+        return w * (self.dist(x, y) / self.factor(x) / length(w))
+
+    def dist2plane(self, x: Array, p: Array, a: Array) -> Real:
+        w = self.mobius_add(-p, x)
+        return self.curved(mp.asinh, self.factor(w) * dot(w, a) / length(a))
+
+    def centroid(self, points: Array, weights: Array) -> Array:
+        factors = np.array([self.factor(x) for x in points])
+        space, time = (weights * factors) @ points, dot(weights, factors - 1)
+        return space / (time + mp.sqrt(time**2 - self.c * dot(space, space)))
 
 
 GEOMETRIES: dict[str, type[Geometry]] = {

@@ -13,12 +13,13 @@ from .._core.dtypes import cast, result_dtype, widen, working_dtype
 from .._core.modes import is_traced
 from .._core.scalars import sinhc
 from .._core.validation import require
-from ..manifolds import Manifold
+from ..manifolds import Euclidean, Manifold, Product, RiemannianManifold
 from ..manifolds.internal import (
     check_manifold,
     check_points,
     check_shapes,
     curvature_beside,
+    dimension_of,
     log_at_origin,
 )
 
@@ -26,7 +27,7 @@ from ..manifolds.internal import (
 class _OnManifold(constraints.Constraint):
     event_dim = 1
 
-    def __init__(self, manifold: Manifold) -> None:
+    def __init__(self, manifold: RiemannianManifold) -> None:
         self.manifold = manifold
 
     def check(self, value: Tensor) -> Tensor:
@@ -43,6 +44,9 @@ class WrappedNormal(Distribution):
     (Nagano et al., 2019)
 
     .. math:: \log p(x) = \log \mathcal N(v; 0, \Sigma) - (n - 1) \log \frac{\sinh r}{r}
+
+    ``manifold`` may also be :class:`~hypermath.Euclidean`, which has no last term, or a
+    :class:`~hypermath.Product` of these, in which each hyperbolic factor has its own.
 
     Args:
         loc: points ``(..., n)``, with their time if it is stored.
@@ -62,15 +66,15 @@ class WrappedNormal(Distribution):
         self,
         loc: Tensor,
         scale: float | Tensor,
-        manifold: Manifold,
+        manifold: RiemannianManifold,
         validate_args: bool | None = None,
     ) -> None:
-        check_manifold("WrappedNormal", "manifold", manifold)
+        _check_wraps(manifold)
         check_shapes("WrappedNormal", manifold, loc=loc)
         if isinstance(scale, int | float):
             scale = loc.new_full((), scale)
         check_floating("WrappedNormal", "scale", scale, 0)
-        n = loc.shape[-1] - manifold.store_time
+        n = dimension_of(manifold, loc)
         self._full = scale.dim() == loc.dim() + 1 and scale.shape[-2:] == (n, n)
         event = (n, n) if self._full else (n,)
         try:
@@ -115,8 +119,7 @@ class WrappedNormal(Distribution):
         shape = *sample_shape, *self.batch_shape, self.scale.shape[-1]
         noise = torch.randn(shape, dtype=working_dtype(dtype), device=self.loc.device)
         v = (self.scale * noise.unsqueeze(-2)).sum(-1) if self._full else self.scale * noise
-        manifold = self.manifold
-        return manifold.mobius_add(self.loc, manifold.from_euclidean(cast(v, dtype)))
+        return _wrapped(self.manifold, self.loc, cast(v, dtype))
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The log density with respect to the Riemannian volume, one number a point."""
@@ -127,7 +130,7 @@ class WrappedNormal(Distribution):
             require("WrappedNormal.log_prob", "value", valid, f"is not a point of {manifold!r}")
         dtype = result_dtype(value, self.loc, self.scale)
         work = working_dtype(dtype)
-        v = log_at_origin(manifold, cast(self.loc, work), cast(value, work))
+        v, stretch = _unwrapped(manifold, cast(self.loc, work), cast(value, work))
         scale = cast(self.scale, work)
         if self._full:
             white = torch.linalg.solve_triangular(scale, v.unsqueeze(-1), upper=False).squeeze(-1)
@@ -135,7 +138,39 @@ class WrappedNormal(Distribution):
         else:
             white = v / scale
         normal = -(white.square() / 2 + scale.log() + math.log(2 * math.pi) / 2).sum(-1)
-        growth = sinhc(
-            widen(v).square().sum(-1) * curvature_beside(manifold, v), stop=math.inf
-        )  # sinh r / r
-        return cast(normal - (v.shape[-1] - 1) * growth.log(), dtype)
+        return cast(normal - stretch, dtype)
+
+
+def _check_wraps(manifold: object) -> None:
+    """On a sphere, many vectors reach one point, and the density has no closed form."""
+    if isinstance(manifold, Product):
+        for factor in manifold.factors:
+            _check_wraps(factor)
+    elif isinstance(manifold, Manifold):
+        check_manifold("WrappedNormal", "manifold", manifold)
+    elif not isinstance(manifold, Euclidean):
+        raise TypeError(
+            "WrappedNormal: manifold must be a hyperbolic Manifold, Euclidean, or a Product of "
+            f"those, got {type(manifold).__name__}"
+        )
+
+
+def _wrapped(manifold: RiemannianManifold, loc: Tensor, v: Tensor) -> Tensor:
+    if isinstance(manifold, Product):
+        vectors = v.split_with_sizes(manifold.dimensions, -1)
+        return manifold.join(*map(_wrapped, manifold.factors, manifold.split(loc), vectors))
+    if isinstance(manifold, Manifold):
+        return manifold.mobius_add(loc, manifold.from_euclidean(v))
+    return manifold.expmap(loc, v)
+
+
+def _unwrapped(manifold: RiemannianManifold, loc: Tensor, x: Tensor) -> tuple[Tensor, Tensor | int]:
+    """The v that :func:`_wrapped` takes to x, and the log of how far that stretches volumes."""
+    if isinstance(manifold, Product):
+        parts = list(map(_unwrapped, manifold.factors, manifold.split(loc), manifold.split(x)))
+        return torch.cat([v for v, _ in parts], -1), sum(stretch for _, stretch in parts)
+    if not isinstance(manifold, Manifold):
+        return manifold.logmap(loc, x), 0
+    v = log_at_origin(manifold, loc, x)
+    r_square = widen(v).square().sum(-1) * curvature_beside(manifold, v)
+    return v, (v.shape[-1] - 1) * sinhc(r_square, stop=math.inf).log()

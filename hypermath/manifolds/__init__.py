@@ -1,4 +1,4 @@
-"""The manifolds: four models of hyperbolic space, flat space, products, and the base for more."""
+"""The manifolds: hyperbolic space in four models, any constant curvature, products, and a base."""
 
 from .._core.validation import validate
 from ._convert import convert
@@ -11,6 +11,7 @@ from ._manifold import Manifold
 from ._poincare import PoincareBall
 from ._product import Product
 from ._riemannian import RiemannianManifold
+from ._stereographic import Stereographic
 
 __all__ = [
     "Euclidean",
@@ -21,6 +22,7 @@ __all__ = [
     "PoincareBall",
     "Product",
     "RiemannianManifold",
+    "Stereographic",
     "convert",
     "fuse",
     "validate",

@@ -38,15 +38,17 @@ def check_angles(operation: str, angles: Tensor, x: Tensor, dimension: int) -> N
         require_finite(operation, "angles", angles)
 
 
-def as_column(operation: str, c: Tensor, tensors: dict[str, Tensor], axes: int) -> Tensor:
+def as_column(
+    operation: str, c: Tensor, tensors: dict[str, Tensor], axes: int, name: str = "c"
+) -> Tensor:
     """c with a 1 for each of the last ``axes`` of the tensors. It broadcasts against the others."""
     try:
         broadcast(c.shape, *[x.shape[:-axes] for x in tensors.values()])
     except RuntimeError:
         last = "the last axis" if axes == 1 else "the last two axes"
         raise ValueError(
-            f"{operation}: c of shape {tuple(c.shape)} must broadcast against all but {last} of "
-            f"{describe_shapes(tensors)}"
+            f"{operation}: {name} of shape {tuple(c.shape)} must broadcast against all but {last} "
+            f"of {describe_shapes(tensors)}"
         ) from None
     return c.unsqueeze(-1) if axes == 1 else c[..., None, None]
 

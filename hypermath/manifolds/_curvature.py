@@ -1,7 +1,8 @@
 """The curvature of a manifold: fixed, learned, or a tensor of the user's."""
 
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -36,114 +37,117 @@ class _Held(NamedTuple):
 
 
 class Curved(Loadable):
-    """A module with a curvature ``-c``.
+    """A module with one number, here called c, that sets its curvature.
 
     The given c is a buffer, as ``torch.func`` and the parallel wrappers see nothing else. It
     follows the module's device and never its dtype, and is saved as extra state. While nothing has
     swapped or written that buffer, c is read from the host, where it suits points on any device.
-    A tensor that is more than one constant is kept as it is, as the parameter or the buffer ``c``.
+    A tensor that is more than one constant is kept as it is, as a parameter or a buffer.
     """
 
-    raw_c: nn.Parameter | None
     store_time: bool
-    _bounds: Bounds | None = None  # also for pickles that have none
+    _symbol: ClassVar[str]  # the name of the number, and of a tensor in its place
+    _raw_name: ClassVar[str]  # that of the parameter which moves a learnable one
     _is_tensor = False
 
-    def __init__(self, c: float | Tensor, learnable: bool, *, bounds: Bounds | None = None) -> None:
+    def __init__(self, c: float | Tensor, learnable: bool) -> None:
         super().__init__()
-        self._bounds = (
-            None if bounds is None else _as_bounds(type(self).__name__, bounds, learnable)
-        )
         shape = c.shape if isinstance(c, Tensor) and c.numel() != 1 else (1,)
         raw = nn.Parameter(torch.zeros(shape)) if learnable else None
-        self.register_parameter("raw_c", raw)
+        self.register_parameter(self._raw_name, raw)
         self._install(_on_host(1.0), _real(torch.empty(0).device))
-        self.c = c
+        setattr(self, self._symbol, c)
+
+    @abstractmethod
+    def _learned(self, given: Tensor, raw: Tensor) -> Tensor:
+        """The number for this value of its parameter. At raw = 0 it is the given one."""
+
+    @abstractmethod
+    def _flaws(self, c: Tensor) -> Tensor:
+        """0 where c is valid, and NaN elsewhere."""
+
+    @abstractmethod
+    def _as_number(self, c: object) -> float:
+        """A valid number, or an error."""
+
+    @abstractmethod
+    def _model_class(self) -> type:
+        """The library's class, of which this may be a user's subclass."""
 
     @property
     def learnable(self) -> bool:
-        """Whether c is trained with the model."""
-        return self.raw_c is not None or (self._is_tensor and self._tensor().requires_grad)
+        """Whether the curvature is trained with the model."""
+        return self._raw() is not None or (self._is_tensor and self._tensor().requires_grad)
 
-    @property
-    def bounds(self) -> Bounds | None:
-        """The least and the greatest value of a learnable c, if it has any."""
-        return self._bounds
-
-    @property
-    def c(self) -> Tensor:
-        """Minus the curvature. One number is a 0-d float64 tensor. Assign to it to change it."""
-        given = self._tensor_value() if self._is_tensor else self._given()
+    def _raw(self) -> Any:
         # A module looks for a parameter slowly, and most have none.
-        if self._parameters.get("raw_c", self) is None:
-            return given
-        raw: Any = self.raw_c
-        if self._bounds is not None:
-            _pull_back(raw, given, self._bounds)
-        # Always positive, linear upwards and like 1 / |raw| downwards: no training run can
-        # overflow or underflow it, and at raw = 0 it is the given c in every dtype.
-        wide = wide_dtype(raw.device)
-        c = given.to(wide) * asinh(raw.to(wide).reshape(given.shape)).exp()
-        # A plain clamp has no gradient at a bound, and c would stay there for good.
-        return c if self._bounds is None else with_value(c, c.clamp(*self._bounds))
+        absent = self._parameters.get(self._raw_name, self) is None
+        return None if absent else getattr(self, self._raw_name)
 
-    @c.setter
-    def c(self, c: float | Tensor) -> None:
-        is_tensor = isinstance(c, Tensor) and not _is_constant(c)
+    def _value(self) -> Tensor:
+        given = self._tensor_value() if self._is_tensor else self._given()
+        if (raw := self._raw()) is None:
+            return given
+        self._restrain(raw, given)
+        wide = wide_dtype(raw.device)
+        return self._learned(given.to(wide), raw.to(wide).reshape(given.shape))
+
+    def _c_beside(self, x: Tensor) -> Tensor:
+        """c for the points x. One on the host suits any device, and a learned one follows them."""
+        c = getattr(self, self._symbol)
+        return c if c.is_cpu or c.device == x.device else widen(c.to(x.device))
+
+    def _restrain(self, raw: Tensor, given: Tensor) -> None:
+        """Undo any steps that the parameter should not have taken."""
+
+    def _assign(self, c: float | Tensor) -> None:
+        is_tensor, name = isinstance(c, Tensor) and not _is_constant(c), self._symbol
         if isinstance(c, Tensor) and is_tensor:
             self._check_tensor(c)
         else:
             self._require_raw_fits(())
             self._hold(self._checked_c(c), self._extra_state.device)
         if self._is_tensor:
-            (self._parameters if "c" in self._parameters else self._buffers).pop("c")
+            (self._parameters if name in self._parameters else self._buffers).pop(name)
         self._is_tensor = is_tensor
         if isinstance(c, nn.Parameter):
-            vars(self).update(_parameters=Slots({**self._parameters, "c": c}))
+            vars(self).update(_parameters=Slots({**self._parameters, name: c}))
         elif isinstance(c, Tensor) and is_tensor:
-            self._buffers["c"] = c
+            self._buffers[name] = c
         self.reset_parameters()
 
     def _tensor(self) -> Tensor:
-        table: Any = self._parameters if "c" in self._parameters else self._buffers
-        return table["c"]
+        table: Any = self._parameters if self._symbol in self._parameters else self._buffers
+        return table[self._symbol]
 
     def _tensor_value(self) -> Tensor:
         """Layers take one number unchecked, so it is NaN here. Operations see to many."""
         c = self._tensor()
-        return c if c.numel() != 1 else widen(c.squeeze()) + flaws(c.squeeze())
+        return c if c.numel() != 1 else widen(c.squeeze()) + self._flaws(c.squeeze())
 
     def _has_many_c(self) -> bool:
         return self._is_tensor and self._tensor().numel() != 1
 
     def _check_tensor(self, c: Tensor) -> None:
-        owner = type(self).__name__
-        check_floating(owner, "c", c, 0)
-        if self.raw_c is not None and c.requires_grad:
-            raise TypeError(f"{owner}: this c has a gradient of its own; leave out learnable=True")
+        owner, name = type(self).__name__, self._symbol
+        check_floating(owner, name, c, 0)
+        if self._raw() is not None and c.requires_grad:
+            raise TypeError(
+                f"{owner}: this {name} has a gradient of its own; leave out learnable=True"
+            )
         self._require_raw_fits(c.shape if c.numel() != 1 else ())
 
     def _require_raw_fits(self, shape: tuple[int, ...]) -> None:
-        if self.raw_c is not None and self.raw_c.shape != (shape or (1,)):
+        if (raw := self._raw()) is not None and raw.shape != (shape or (1,)):
             raise ValueError(
-                f"{type(self).__name__}: a learnable c keeps its shape, "
-                f"{tuple(self.raw_c.shape)}; got {tuple(shape)}"
+                f"{type(self).__name__}: a learnable {self._symbol} keeps its shape, "
+                f"{tuple(raw.shape)}; got {tuple(shape)}"
             )
 
-    def _c_beside(self, x: Tensor) -> Tensor:
-        """c for the points x. One on the host suits any device, and a learned one follows them."""
-        c = self.c
-        return c if c.is_cpu or c.device == x.device else widen(c.to(x.device))
-
-    def _c_or_number(self) -> Tensor | float:
-        """A fixed c as a number, with which arithmetic costs no tensor call."""
-        c = self.c
-        return c.tolist() if not is_traced() and c is self._held.host else c  # type: ignore[return-value]
-
     def reset_parameters(self) -> None:
-        """Put a learnable c back to the value that it was given."""
-        if self.raw_c is not None:
-            nn.init.zeros_(self.raw_c)
+        """Put a learnable curvature back to the value that it was given."""
+        if (raw := self._raw()) is not None:
+            nn.init.zeros_(raw)
 
     def get_extra_state(self) -> Tensor:
         """The given c, ``store_time``, and the bytes of the model's name. Format 1 has c alone."""
@@ -171,23 +175,14 @@ class Curved(Loadable):
                 "its points to another manifold with hm.convert"
             )
 
-    def _model_class(self) -> type:
-        """The model of hyperbolic space, of which this may be a user's subclass."""
-        return next(model for model in type(self).__mro__ if "_chart" in vars(model))
-
     def extra_repr(self) -> str:
-        c = self._held.host if self.c.is_meta else self.c.detach()
-        shown = f"a tensor of shape {tuple(self.c.shape)}" if self.c.dim() else f"{float(c):g}"
-        bounds = "" if self._bounds is None else ", bounds=({:g}, {:g})".format(*self._bounds)
-        return f"c={shown}" + (", learnable=True" if self.learnable else "") + bounds
+        c = getattr(self, self._symbol).detach()
+        number = self._held.host if c.is_meta else c
+        shown = f"a tensor of shape {tuple(c.shape)}" if c.dim() else f"{float(number):g}"
+        return f"{self._symbol}={shown}" + (", learnable=True" if self.learnable else "")
 
     def _checked_c(self, c: float | Tensor) -> Tensor:
-        owner = type(self).__name__
-        c = c.item() if isinstance(c, Tensor) else c
-        value = check_positive(owner, "c (the curvature is -c)", c)
-        if self._bounds is not None and not self._bounds[0] <= value <= self._bounds[1]:
-            raise ValueError(f"{owner}: c must lie within bounds={self._bounds}, got {value}")
-        return _on_host(value)
+        return _on_host(self._as_number(c.item() if isinstance(c, Tensor) else c))
 
     # The buffer, and its value on the host.
 
@@ -206,7 +201,7 @@ class Curved(Loadable):
     def _install(self, c: Tensor, device: torch.device) -> None:
         if not is_compiling():
             vars(self).update(_buffers=Slots(self._buffers))
-            if self.raw_c is not None or "c" in self._parameters:
+            if self._raw() is not None or self._symbol in self._parameters:
                 vars(self).update(_parameters=Slots(self._parameters))
         self.register_buffer(_GIVEN, None, persistent=False)
         self._hold(c, device)
@@ -242,7 +237,7 @@ class Curved(Loadable):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == _GIVEN:  # from_pretrained assigns empty memory, and replicate an equal copy
             self._hold(self._held.value(), value.device)
-        elif name == "c":  # a module would take a parameter for a new attribute
+        elif name == self._symbol:  # a module would take a parameter for a new attribute
             object.__setattr__(self, name, value)
         elif name == FLAG:  # it is not kept, so that the next model to load sets it again
             self._hold(self._held.value(), self._extra_state.device)
@@ -253,33 +248,33 @@ class Curved(Loadable):
                 self._settle()
 
     def _may_be_raw(self, name: str) -> bool:
-        return name == "raw_c"  # a manifold may have been made outside the meta device
+        return name == self._raw_name  # a manifold may have been made outside the meta device
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        given, raw = self._given_copy(), self.raw_c
+        given, raw = self._given_copy(), self._raw()
         learned = None if raw is None or raw.is_meta else raw.detach().clone()
         device = fn(torch.empty(0, device=_real(self._extra_state.device))).device
-        self._buffers[_GIVEN], many = None, self._buffers.pop("c", None)
+        self._buffers[_GIVEN], many = None, self._buffers.pop(self._symbol, None)
         try:
             super()._apply(fn, recurse)
         finally:
             if many is not None:
-                self._buffers["c"] = fn(many) if many.is_meta else many.to(device)
+                self._buffers[self._symbol] = fn(many) if many.is_meta else many.to(device)
             self._hold(given, device)
-        if self.raw_c is not None:  # after to_empty, it is raw memory
+        if self._raw() is not None:  # after to_empty, it is raw memory
             if learned is None:
-                self.raw_c.data.zero_()
+                self._raw().data.zero_()
             else:
-                self.raw_c.data.copy_(learned)
+                self._raw().data.copy_(learned)
         return self
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        """safetensors refuses shared memory, so each key of ``raw_c`` but the first gets a copy."""
+        """safetensors refuses shared memory, so the parameter's later keys get copies."""
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        own = prefix + "raw_c"
+        own, name = prefix + self._raw_name, self._raw_name
         raw = destination.get(own)
         if type(raw) is Tensor and not (keep_vars or raw.is_meta):
-            others = (t for key, t in destination.items() if key.endswith("raw_c") and key != own)
+            others = (t for key, t in destination.items() if key.endswith(name) and key != own)
             if any(type(t) is Tensor and t.data_ptr() == raw.data_ptr() for t in others):
                 destination[own] = raw.clone()
 
@@ -288,8 +283,8 @@ class Curved(Loadable):
         state = super().__getstate__()
         state["_parameters"], state["_buffers"] = dict(self._parameters), dict(self._buffers)
         state["_place"] = torch.empty(0, device=state["_buffers"].pop(_GIVEN).device)
-        if "c" in self._buffers:  # a result's history can be neither copied nor saved
-            state["_buffers"]["c"] = self._tensor().detach()
+        if self._symbol in self._buffers:  # a result's history can be neither copied nor saved
+            state["_buffers"][self._symbol] = self._tensor().detach()
         del state["_held"]
         return state | {_GIVEN: self._given_copy()}
 
@@ -299,6 +294,66 @@ class Curved(Loadable):
         super().__setstate__(state)
         host = _on_host(torch.nan) if given.is_meta else given.cpu()  # map_location lost its value
         self._install(host, (given if place is None else place).device)
+
+
+class NegativelyCurved(Curved):
+    """Its curvature is ``-c``, and c stays positive."""
+
+    raw_c: nn.Parameter | None
+    _symbol, _raw_name = "c", "raw_c"
+    _bounds: Bounds | None = None  # also for pickles that have none
+
+    def __init__(self, c: float | Tensor, learnable: bool, *, bounds: Bounds | None = None) -> None:
+        if bounds is not None:
+            self._bounds = _as_bounds(type(self).__name__, bounds, learnable)
+        super().__init__(c, learnable)
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """The least and the greatest value of a learnable c, if it has any."""
+        return self._bounds
+
+    @property
+    def c(self) -> Tensor:
+        """Minus the curvature. One number is a 0-d float64 tensor. Assign to it to change it."""
+        return self._value()
+
+    @c.setter
+    def c(self, c: float | Tensor) -> None:
+        self._assign(c)
+
+    def _c_or_number(self) -> Tensor | float:
+        """A fixed c as a number, with which arithmetic costs no tensor call."""
+        c = self.c
+        return c.tolist() if not is_traced() and c is self._held.host else c  # type: ignore[return-value]
+
+    def _restrain(self, raw: Tensor, given: Tensor) -> None:
+        if self._bounds is not None:
+            _pull_back(raw, given, self._bounds)
+
+    def _learned(self, given: Tensor, raw: Tensor) -> Tensor:
+        # Always positive, linear upwards and like 1 / |raw| downwards: no training run can
+        # overflow or underflow it, and at raw = 0 it is the given c in every dtype.
+        c = given * asinh(raw).exp()
+        # A plain clamp has no gradient at a bound, and c would stay there for good.
+        return c if self._bounds is None else with_value(c, c.clamp(*self._bounds))
+
+    def _flaws(self, c: Tensor) -> Tensor:
+        return flaws(c)
+
+    def _as_number(self, c: object) -> float:
+        owner = type(self).__name__
+        value = check_positive(owner, "c (the curvature is -c)", c)
+        if self._bounds is not None and not self._bounds[0] <= value <= self._bounds[1]:
+            raise ValueError(f"{owner}: c must lie within bounds={self._bounds}, got {value}")
+        return value
+
+    def _model_class(self) -> type:
+        return next(model for model in type(self).__mro__ if "_chart" in vars(model))
+
+    def extra_repr(self) -> str:
+        bounds = "" if self._bounds is None else ", bounds=({:g}, {:g})".format(*self._bounds)
+        return super().extra_repr() + bounds
 
 
 def _is_constant(c: Tensor) -> bool:

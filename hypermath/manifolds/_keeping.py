@@ -8,9 +8,11 @@ from torch import Tensor
 from .._core.dtypes import widen
 from .._core.validation import validate
 from ._manifold import Manifold
+from ._poincare import PoincareBall
 from ._product import Product
 from ._rescaling import from_unit_space, to_unit_space
 from ._riemannian import RiemannianManifold
+from ._stereographic import Stereographic
 from ._watching import watched_by
 
 # Both are distances at c = 1. They let through what rounding does at the ball's last radius.
@@ -27,6 +29,13 @@ def beyond_reach(manifold: Manifold, space: Tensor, dtype: torch.dtype) -> Tenso
 
 def _space_of(manifold: Manifold, x: Tensor) -> Tensor:
     return manifold._chart.lift(manifold._algebra(x.dtype, x), widen(x))
+
+
+def _as_ball(manifold: RiemannianManifold) -> RiemannianManifold:
+    """Where a :class:`Stereographic` has a rim, the ball with the same points."""
+    if isinstance(manifold, Stereographic) and manifold.k < 0:
+        return PoincareBall(-manifold.k.detach())
+    return manifold
 
 
 def require_kept(
@@ -50,8 +59,8 @@ def require_within_reach(operation: str, manifold: RiemannianManifold, x: Tensor
     if isinstance(manifold, Product):
         for factor, part in zip(manifold.factors, manifold.split(x), strict=True):
             require_within_reach(operation, factor, part)
-    elif isinstance(manifold, Manifold):
-        lost = beyond_reach(manifold, _space_of(manifold, x), x.dtype)
+    elif isinstance(model := _as_ball(manifold), Manifold):
+        lost = beyond_reach(model, _space_of(model, x), x.dtype)
         require_kept(operation, manifold, lost, x.dtype, "pass them in a wider dtype")
 
 
@@ -69,10 +78,10 @@ def cast_points(
         exact = (rounded.to(x.dtype) == x).all(-1) & manifold.check_point(rounded)
         if exact.all():
             return rounded
-        untouched = exact | ~manifold.check_point(x)
-        result = torch.where(untouched.unsqueeze(-1), rounded, _mended(manifold, rounded, x))
+        untouched, model = exact | ~manifold.check_point(x), _as_ball(manifold)
+        result = torch.where(untouched.unsqueeze(-1), rounded, _mended(model, rounded, x))
         remedy = f"keep the points in {x.dtype}, and use torch.autocast for speed"
-        require_kept(operation, manifold, _lost(manifold, x, result) & ~exact, dtype, remedy)
+        require_kept(operation, manifold, _lost(model, x, result) & ~exact, dtype, remedy)
     return result
 
 

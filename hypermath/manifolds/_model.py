@@ -13,14 +13,14 @@ from .._engine.algebra import Algebra
 from .._engine.op import ANGLES, MATRIX, NUMBER, NUMBERS, POINT, POINTS, Op
 from ._arguments import as_column, as_row_scalar, check_angles, check_matrix
 from ._chart import OPERATION, Chart
-from ._curvature import Curved, flaws
+from ._curvature import NegativelyCurved, flaws
 from ._linear_maps import LINEAR_MAPS
 from ._pairs import AllPairs
 from ._riemannian import Named, RiemannianManifold
 from ._watching import Call, is_watched, run_watched
 
 
-class Model(Curved, RiemannianManifold):
+class Model(NegativelyCurved, RiemannianManifold):
     """The private half of :class:`Manifold`. A model supplies its ``_chart``."""
 
     store_time: bool = False

@@ -1,4 +1,7 @@
-"""Points that are kept at c = 1, so that they stay valid while c is learned."""
+"""Points that are kept at c = 1, so that they stay valid while c is learned.
+
+A curvature that may pass through 0 has no such scale, so its points are kept as their features.
+"""
 
 import torch
 from torch import Tensor
@@ -17,12 +20,15 @@ from ._manifold import Manifold
 from ._operations import FROM_SPACE
 from ._product import Product
 from ._riemannian import RiemannianManifold
+from ._stereographic import Stereographic
 
 
 def keeps_points_valid(manifold: RiemannianManifold) -> bool:
     """Whether stored points stay on the manifold while its c is learned."""
     if isinstance(manifold, Product):
         return all(map(keeps_points_valid, manifold.factors))
+    if isinstance(manifold, Stereographic):
+        return not manifold.learnable
     if not isinstance(manifold, Manifold) or not manifold.learnable:
         return True
     return (
@@ -38,7 +44,7 @@ def unit_manifold(manifold: RiemannianManifold) -> RiemannianManifold:
         units = map(unit_manifold, manifold.factors)
         return Product(*zip(units, manifold.dimensions, strict=True))
     if not isinstance(manifold, Manifold):
-        return manifold
+        return Euclidean() if isinstance(manifold, Stereographic) else manifold
     unit: Manifold = manifold._model_class()()  # a user's subclass may take other arguments
     unit.store_time = manifold.store_time
     return unit
@@ -48,6 +54,8 @@ def from_unit_manifold(manifold: RiemannianManifold, x: Tensor) -> Tensor:
     """The points of ``manifold`` that the points x of its :func:`unit_manifold` stand for."""
     if isinstance(manifold, Product):
         return manifold.join(*map(from_unit_manifold, manifold.factors, manifold.split(x)))
+    if isinstance(manifold, Stereographic):
+        return manifold.from_euclidean(x)
     if isinstance(manifold, Euclidean):
         return cast(x, result_dtype(x))
     if not isinstance(manifold, Manifold):  # a weight average leaves its rows off the manifold
@@ -75,7 +83,7 @@ def to_unit_manifold(manifold: RiemannianManifold, x: Tensor) -> Tensor:
     if isinstance(manifold, Product):
         return manifold.join(*map(to_unit_manifold, manifold.factors, manifold.split(x)))
     if not isinstance(manifold, Manifold):
-        return x
+        return manifold.to_euclidean(x) if isinstance(manifold, Stereographic) else x
     space = to_unit_space(manifold, x)
     alg = Algebra(space.new_ones(()), x.dtype, manifold.store_time)
     return cast(manifold._chart.lower(alg, space), x.dtype)

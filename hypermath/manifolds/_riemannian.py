@@ -114,19 +114,8 @@ class RiemannianManifold(nn.Module, ABC):
 
         ``exact=False`` allows a faster form that rounds more, where a manifold has one.
         """
-        others = x if y is None else y
-        self._check("cdist", {"x": x, "y": others}, trailing=2)
-        batch = math.prod(torch.broadcast_shapes(x.shape[:-2], others.shape[:-2]))
-        step = max(1, _BLOCK_ELEMENTS // max(1, batch * others.shape[-2] * x.shape[-1]))
-        dist: Callable[..., Tensor] = self.dist
-        tensors = x, others, *self.parameters()
-        if step < x.shape[-2] and needs_grad(*tensors) and allows_custom_backward(*tensors):
-            dist = partial(checkpoint, dist, use_reentrant=False)  # or it keeps p x q x n numbers
-        blocks = [dist(rows.unsqueeze(-2), others.unsqueeze(-3)) for rows in x.split(step, -2)]
-        result = torch.cat(blocks, -2)
-        if y is None:
-            result.diagonal(dim1=-2, dim2=-1).mul_(0)  # a NaN row stays NaN
-        return result
+        self._check("cdist", {"x": x, "y": x if y is None else y}, trailing=2)
+        return distances_in_blocks(self.dist, x, y, *self.parameters())
 
     def norm(self, x: Tensor, v: Tensor, keepdim: bool = False) -> Tensor:
         """The Riemannian length of v at x."""
@@ -207,3 +196,20 @@ class RiemannianManifold(nn.Module, ABC):
 
 def kept(numbers: Tensor, keepdim: bool) -> Tensor:
     return numbers.unsqueeze(-1) if keepdim else numbers
+
+
+def distances_in_blocks(
+    dist: Callable[..., Tensor], x: Tensor, y: Tensor | None, *parameters: Tensor
+) -> Tensor:
+    """All pairs by a row-wise ``dist``, which reads the ``parameters`` too."""
+    others = x if y is None else y
+    batch = math.prod(torch.broadcast_shapes(x.shape[:-2], others.shape[:-2]))
+    step = max(1, _BLOCK_ELEMENTS // max(1, batch * others.shape[-2] * x.shape[-1]))
+    tensors = x, others, *parameters
+    if step < x.shape[-2] and needs_grad(*tensors) and allows_custom_backward(*tensors):
+        dist = partial(checkpoint, dist, use_reentrant=False)  # or it keeps p x q x n numbers
+    blocks = [dist(rows.unsqueeze(-2), others.unsqueeze(-3)) for rows in x.split(step, -2)]
+    result = torch.cat(blocks, -2)
+    if y is None:
+        result.diagonal(dim1=-2, dim2=-1).mul_(0)  # a NaN row stays NaN
+    return result

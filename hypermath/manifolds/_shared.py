@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
@@ -12,6 +12,8 @@ from .._core.warning import warn_caller
 
 class Shared(nn.Module):
     """Torch tells a module neither why it is copied nor who holds it, so this asks its callers."""
+
+    _raw_name: ClassVar[str]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """``nn.TransformerEncoder`` clones its layer, and those clones belong to one model."""
@@ -36,7 +38,7 @@ class Shared(nn.Module):
         groups: dict[str, list[str]] = {}
         first: dict[str, Any] = {}  # it stands in for a key that was left out as a duplicate
         for name in sorted(self._places(model), key=lambda name: name.count(".")):
-            stored = {key: state.get(f"{name}.{key}") for key in ("_extra_state", "raw_c")}
+            stored = {key: state.get(f"{name}.{key}") for key in ("_extra_state", self._raw_name)}
             own = {
                 key: x.tolist() for key, x in stored.items() if type(x) is Tensor and not x.is_meta
             }

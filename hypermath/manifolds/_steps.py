@@ -1,38 +1,54 @@
 """What an optimizer does on a manifold. Its vectors are in whichever form suits that manifold."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._engine.algebra import Algebra
+from .._geometry.stereographic import SignedAlgebra
 from . import _operations as ops
-from ._chart import CHARTS, Chart
+from ._chart import CHARTS
 from ._manifold import Manifold
 from ._product import Product
 from ._riemannian import RiemannianManifold
+from ._stereographic import FORMULAS, Stereographic, storable_radius
 from ._watching import is_watched
+
+_EITHER_SIGN = "stereographic"  # in the place of a chart's name
 
 
 def steps_on(manifold: RiemannianManifold) -> "Steps":
     """By one call of an operation after another."""
     if isinstance(manifold, Manifold):
-        return _FrameSteps(manifold._run, manifold._chart, manifold.store_time, manifold.c)
+        return _FrameSteps(manifold._run, manifold.store_time, manifold.max_radius)
+    if isinstance(manifold, Stereographic):
+        return _FrameSteps(manifold._run, False, partial(storable_radius, manifold.k))
     return _ProductSteps(manifold) if isinstance(manifold, Product) else Steps(manifold)
 
 
 def chart_of_steps(manifold: RiemannianManifold) -> tuple[str, bool, Tensor] | None:
     """What :func:`steps_in_chart` needs, unless the operations must be called one by one."""
-    if not isinstance(manifold, Manifold) or is_watched():
+    if not isinstance(manifold, Manifold | Stereographic) or is_watched():
         return None
+    if isinstance(manifold, Stereographic):
+        return _EITHER_SIGN, False, -manifold.k
     return manifold._chart.name, manifold.store_time, manifold.c
 
 
 def steps_in_chart(name: str, timed: bool, c: Tensor, dtype: torch.dtype) -> "Steps":
     """For use inside a formula, which rounds nothing between the operations."""
+    if name == _EITHER_SIGN:
+        signed, reach = SignedAlgebra(c, dtype), partial(storable_radius, -c)
+        return _FrameSteps(lambda op, *tensors: FORMULAS[op.name](signed, *tensors), timed, reach)
     chart, alg = CHARTS[name], Algebra(c, dtype, timed)
-    return _FrameSteps(lambda op, *tensors: chart.evaluate(op, alg, tensors), chart, timed, c)
+    return _FrameSteps(
+        lambda op, *tensors: chart.evaluate(op, alg, tensors),
+        timed,
+        lambda stored: chart.last_radius(stored) / c.sqrt(),
+    )
 
 
 class Steps:
@@ -83,10 +99,12 @@ class Steps:
 
 
 class _FrameSteps(Steps):
-    """On hyperbolic space, a vector is n numbers in the frame carried out from the origin."""
+    """At a constant curvature, a vector is n numbers in the frame carried out from the origin."""
 
-    def __init__(self, run: Callable[..., Tensor], chart: Chart, timed: bool, c: Tensor) -> None:
-        self.run, self.chart, self.timed, self.c = run, chart, timed, c
+    def __init__(
+        self, run: Callable[..., Tensor], timed: bool, reach: Callable[[torch.dtype], Tensor]
+    ) -> None:
+        self.run, self.timed, self.reach = run, timed, reach
 
     def width(self, point_width: int) -> int:
         return point_width - self.timed
@@ -114,7 +132,7 @@ class _FrameSteps(Steps):
         return [self.run(ops.MOBIUS_SCALAR_MUL, x, factor), *vectors]
 
     def storable(self, x: Tensor, dtype: torch.dtype) -> Tensor:
-        return self.within(x, self.chart.last_radius(dtype) / self.c.sqrt())
+        return self.within(x, self.reach(dtype))
 
 
 class _ProductSteps(Steps):

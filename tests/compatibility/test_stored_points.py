@@ -48,3 +48,21 @@ def test_a_table_that_format_1_pickled_gains_the_guard():
     with pytest.raises(ValueError, match="saved on HalfSpace"):
         table.load_state_dict(state)
     assert table.weight.equal(before)
+
+
+def test_a_table_whose_k_was_learned_through_zero_opens():
+    saved = torch.load(SECOND / "stereographic.pt", weights_only=False)
+    loaded = hm.nn.Embedding(4, 2, manifold=hm.Stereographic(learnable=True))
+    loaded.load_state_dict(saved["state"])
+    for table in (loaded, saved["table"]):
+        assert table.manifold.k == -0.25
+        close(table(torch.arange(4)), saved["points"], 1e-6)
+        close(table.manifold.cdist(saved["points"]), saved["distances"], 1e-6)
+    with pytest.raises(ValueError, match="saved on Stereographic"):
+        build()[0].load_state_dict(saved["state"])
+
+
+def test_pickles_of_geoopts_classes_open():
+    for x, distance in pickle.loads((SECOND / "geoopt-classes.pickle").read_bytes()):
+        for own in (x, pickle.loads(pickle.dumps(x))):
+            close(own.manifold.dist(own[0], own[1]), distance, 1e-6)

@@ -19,6 +19,9 @@ N = 6
 MANIFOLDS = {name: partial(model, 0.7) for name, model in HYPERBOLIC.items()} | {
     "euclidean": hm.Euclidean,
     "sphere": Sphere,
+    "k = 0": hm.Stereographic,
+    "k > 0": partial(hm.Stereographic, 0.7),
+    "mixed": lambda: hm.Product((hm.Stereographic(2), 3), (hm.Stereographic(-1), 3)),
     "product": lambda: hm.Product((hm.Lorentz(0.7), 2), (hm.Euclidean(), 1), (Sphere(), 3)),
     "nested": lambda: hm.Product(
         (hm.Product((hm.Klein(2), 2), (hm.HalfSpace(0.5), 2)), 4), (hm.PoincareBall(), 2)
@@ -179,7 +182,6 @@ def test_the_descent_says_when_it_has_not_converged():
         lambda x, m: hm.cluster.HypHC(manifold=m).fit(np.ones((3, 3))),
         lambda x, m: hm.decomposition.HoroPCA(2, m).fit(x),
         lambda x, m: hm.decomposition.horospherical_projection(x, x[:1], m),
-        lambda x, m: hm.distributions.WrappedNormal(x, 1.0, m),
         lambda x, m: hm.nn.ExpMap(m),
         lambda x, m: hm.plot.disk(x, m),
     ],
