@@ -132,6 +132,8 @@ class CurvatureTrial(GradientTrial):
         def product(step: Real) -> Real:
             moved = copy(self.value)
             moved.geometry = type(self.geometry)(self.geometry.c - step)
+            if self.geometry.c > 0:  # the last radius is one at c = 1
+                moved.last_radius *= mp.sqrt(self.geometry.c / moved.geometry.c)
             return np.sum(moved.evaluate(inputs) * self.covector)
 
         return np.array([(product(STEP) - product(-STEP)) / (2 * STEP)])

@@ -45,6 +45,13 @@ def tanhc(q: Tensor, stop: float | None = None) -> Tensor:
     return torch.where(circular, tangent / t, torch.where(hyperbolic, far, near))
 
 
+def sinhc(q: Tensor) -> Tensor:
+    """sinh(t) / t, or sin(t) / t. From the half angle it would cancel for a large real t."""
+    half = tanhc(q.masked_fill(q > 1, 0) / 4)
+    far = scalars.sinhc(at_least(q, 1.0), math.inf)
+    return torch.where(q > 1, far, half / (1 - q.masked_fill(q > 1, 0) / 4 * half * half))
+
+
 def asinhc(q: Tensor, cosh: Tensor) -> Tensor:
     """t / sinh t from q = sinh² t and cosh t, or t / sin t from q = -sin² t and cos t.
 

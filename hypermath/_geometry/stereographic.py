@@ -215,18 +215,21 @@ def frame_transport(alg: Algebra, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
 def centroid(alg: Algebra, x: Tensor, weights: Tensor) -> Tensor:
     """The ambient mean of points ``(..., m, n)``, scaled back. Weights may have either sign.
 
-    In a ball its squared norm, time² - ‖space‖², cancels for a tight cluster far out. It is also 1
-    plus the coordinates' spread, with each weight over its gap.
+    Its squared norm, time² - ‖space‖², cancels for a tight cluster. It is also 1 plus the spread of
+    the coordinates, each weighted by 1 / gap, and the centroid is then their mean, shortened.
     """
     shares = weights / weights.sum(-2, True) / ball.divisor(alg, x)
-    total, space = shares.sum(-2, True), (shares * x).sum(-2, True)
-    time, spherical = total - 1, alg.c < 0
-    southern = spherical & (time < 0)
-    at_pole = southern & (alg.square(space) == 0)  # which has no coordinates, so step aside
-    nudge = torch.finfo(x.dtype).eps * (-alg.c.detach()).masked_fill(~spherical, 1).rsqrt()
-    space = space + nudge * at_pole / x.shape[-1]
-    square, spread = alg.square(space), (shares * alg.square(x - space / total)).sum(-2, True)
-    size = torch.where(spherical, time * time - square, 1 + total * spread).sqrt()
-    size = torch.where(time < 0, -size, size)
-    divisor = torch.where(southern, square / (time + size), time + size)
-    return _as_point(alg, space / divisor, 2 * size / divisor)
+    total = shares.sum(-2, True)
+    rough = ((shares * x).sum(-2, True) / total).detach()
+    mean = rough + (shares * (x - rough)).sum(-2, True) / total
+    spread = (shares * alg.square(x - mean)).sum(-2, True)
+    wide, time = (alg.c < 0) & (spread < -0.25), total - 1  # round a sphere, that sum cancels
+    at_pole = wide & (time < 0) & (alg.square(mean) == 0)  # which has no coordinates
+    radius = (-alg.c.detach()).masked_fill(~wide, 1).rsqrt()
+    mean = mean + radius * at_pole * (torch.finfo(x.dtype).eps / x.shape[-1])
+    square = alg.square(mean) * total * total
+    size = torch.where(wide, time * time - square, 1 + total * spread).sqrt()
+    size = torch.where((time < 0) & (wide | (alg.c > 0)), -size, size)
+    of_wide = torch.where(time < 0, square / (time + size), time + size) / total
+    divisor = torch.where(wide, of_wide, 1 + spread / (1 + size.masked_fill(wide, 1)))
+    return _as_point(alg, mean / divisor, 2 * size / (total * divisor))

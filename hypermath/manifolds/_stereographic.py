@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -52,7 +53,8 @@ FORMULAS: dict[str, Callable[..., Tensor]] = {
 }
 """By the names of the operations, whose declarations give the arguments."""
 
-_NEED_SPARE_DIGITS: tuple[str, ...] = ()
+# Near a sphere's pole, their gradients are small differences of powers of the long coordinates.
+_NEED_SPARE_DIGITS = "dist", "dist2", "dist0", "dist2plane", "logmap", "geodesic", "mobius_add"
 
 
 @Formula
@@ -76,7 +78,7 @@ class Stereographic(Shared, Curved, RiemannianManifold):
     For k < 0 it is ``PoincareBall(-k)``. At k = 0 it is flat, with the distance 2‖x - y‖. For k > 0
     it is a sphere of radius 1/√k, projected from the pole opposite the origin. Values and gradients
     are smooth in k, so a learned one can pass through 0. The methods mean what those of
-    :class:`Manifold` do, and :doc:`/models` says what happens at an antipode.
+    :class:`Manifold` do, and :doc:`/manifolds` says what happens at an antipode.
 
     Args:
         k: the curvature itself: a finite number, or a tensor.
@@ -240,7 +242,7 @@ class Stereographic(Shared, Curved, RiemannianManifold):
         return operation.plain(("centroid",), result_dtype(x), tensors)[0].squeeze(-2)
 
     def _run(self, op: Op, *arguments: Tensor | float, keepdim: bool = True) -> Tensor:
-        named: dict = dict(zip(op.arguments, arguments))
+        named: dict[str, Any] = dict(zip(op.arguments, arguments))
         rows = {name: x for name, x in named.items() if op.arguments[name] != NUMBER}
         points = [name for name in rows if op.arguments[name].name == "point"]
         k = self._checked_k(op.method, rows, points)

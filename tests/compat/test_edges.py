@@ -157,7 +157,7 @@ PRODUCT, FREE = ours.ProductManifold((BALL, 2), (ours.Lorentz(), 3)), [nn.Parame
     [
         (import_a_sphere, ImportError, "subclass hypermath.RiemannianManifold"),
         (lambda: ours.samplers, ImportError, "WrappedNormal"),
-        (lambda: ours.manifolds.stereographic.math.project, ImportError, r"\(c=-k\).projx"),
+        (lambda: ours.manifolds.stereographic.math.abs_zero_grad, ImportError, "tan_k"),
         (lambda: ours.nonsense, AttributeError, "nonsense"),
         (lambda: ours.PoincareBall(0), ValueError, "Euclidean"),
         (lambda: ours.Lorentz(torch.tensor(-1.0)), ValueError, "k must be finite and positive"),

@@ -67,7 +67,8 @@ OPTIONS = {
 """Each is tried alone, on every method that takes it in geoopt."""
 
 DIFFERENT = {
-    "PoincareBall.inner": lambda m, options: "keepdim" not in options,
+    "Stereographic.inner": lambda m, options: "keepdim" not in options,
+    "Stereographic.weighted_midpoint": lambda m, options: "posweight" in options and m.k > 0,
     "Lorentz.random": lambda m, options: True,
     "ProductManifold.random": lambda m, options: "Lorentz" in m.name,
     "ProductManifold.random_combined": lambda m, options: "Lorentz" in m.name,
@@ -174,7 +175,8 @@ def test_each_member_equals_geoopts_in_value_and_gradient(space):
         if not inspect.ismethod(method := getattr(reference, name)):
             compare(*(flattened(getattr(m, name), leaves) for m, _, leaves in sides))
             continue
-        label = f"{type(reference).__name__.removesuffix('Exact')}.{name}"
+        family = theirs.Stereographic if isinstance(reference, theirs.Stereographic) else None
+        label = f"{(family or type(reference)).__name__}.{name}"
         taken = inspect.signature(method).parameters
         for arguments in calls_of(reference, name):
             for options in [{}, *({key: OPTIONS[key]} for key in taken if key in OPTIONS)]:
@@ -205,7 +207,9 @@ def check_takes_the_same(function, reference):
         assert mine[p.name].default == p.default or unusable, (reference, p.name)
 
 
-@pytest.mark.parametrize("space", ["ball", "exact-2", "lorentz", "flat-0", "product"])
+@pytest.mark.parametrize(
+    "space", ["ball", "exact-2", "either-0.7", "sphere-exact", "lorentz", "flat-0", "product"]
+)
 def test_each_method_takes_geoopts_arguments(space):
     mine, reference = (SPACES[space][0](lib) for lib in (ours, theirs))
     for name in ["__init__", *members(reference)]:
@@ -213,7 +217,7 @@ def test_each_method_takes_geoopts_arguments(space):
             check_takes_the_same(getattr(mine, name), getattr(reference, name))
 
 
-@pytest.mark.parametrize("space", ["ball-0.3", "exact-2", "lorentz-2.5"])
+@pytest.mark.parametrize("space", ["ball-0.3", "sphere-exact", "lorentz-2.5"])
 @pytest.mark.parametrize("dim", [0, 1, -2])
 def test_dim_is_the_same_as_moving_that_axis_last(space, dim):
     """Compared with our own ``dim=-1``, since many of geoopt's formulas overlook their ``dim``."""
@@ -292,8 +296,4 @@ def test_each_class_and_function_is_there_or_names_its_alternative(path):
         try:
             getattr(mine, name)
         except ImportError as error:
-            remedy = str(error).partition(f"has no {name}; ")[2]
-            assert remedy
-            if remedy.startswith("use the method "):
-                owner, method = remedy.split()[-1].split(".")
-                assert hasattr(getattr(ours, owner.partition("(")[0]), method)
+            assert str(error).partition(f"has no {name}; ")[2]

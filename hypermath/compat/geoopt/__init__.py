@@ -14,6 +14,10 @@ from .manifolds import (
     PoincareBall,
     PoincareBallExact,
     ProductManifold,
+    SphereProjection,
+    SphereProjectionExact,
+    Stereographic,
+    StereographicExact,
 )
 from .tensor import ManifoldParameter, ManifoldTensor
 from .utils import ismanifold
@@ -27,6 +31,10 @@ __all__ = [
     "PoincareBall",
     "PoincareBallExact",
     "ProductManifold",
+    "SphereProjection",
+    "SphereProjectionExact",
+    "Stereographic",
+    "StereographicExact",
     "ismanifold",
     "manifolds",
     "optim",

@@ -11,19 +11,14 @@ def each(names: str, remedy: str) -> dict[str, str]:
 OWN_MANIFOLD = "keep geoopt for it, or subclass hypermath.RiemannianManifold"
 
 MANIFOLDS = {
-    **each(
-        "Stereographic StereographicExact",
-        "use PoincareBall(c=-k) or PoincareBallExact(c=-k) for k < 0, and Euclidean(1) for k = 0",
-    ),
     "StereographicProductManifold": (
         "use ProductManifold, and call a ball's own methods on the parts from unpack_tensor"
     ),
     "Scaled": "change the curvature: distances grow s times at c / s**2, or at Lorentz's k * s**2",
     "UpperHalf": f"the hyperbolic half-space is hypermath.HalfSpace; for Siegel's, {OWN_MANIFOLD}",
     **each(
-        "Sphere SphereExact SphereProjection SphereProjectionExact Stiefel EuclideanStiefel "
-        "EuclideanStiefelExact CanonicalStiefel BirkhoffPolytope SymmetricPositiveDefinite "
-        "BoundedDomain",
+        "Sphere SphereExact Stiefel EuclideanStiefel EuclideanStiefelExact CanonicalStiefel "
+        "BirkhoffPolytope SymmetricPositiveDefinite BoundedDomain",
         OWN_MANIFOLD,
     ),
 }
@@ -44,9 +39,3 @@ def explain_missing(module: str, remedies: dict[str, str]) -> Callable[[str], No
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
     return missing
-
-
-def as_methods(manifold: str, names: str, **renamed: str) -> dict[str, str]:
-    """Remedies for functions that are methods of ``manifold``."""
-    methods = {name: name for name in names.split()} | renamed
-    return {name: f"use the method {manifold}.{method}" for name, method in methods.items()}

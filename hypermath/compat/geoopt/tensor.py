@@ -1,15 +1,19 @@
 """Tensors and parameters that know their manifold."""
 
 import copy
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
-if TYPE_CHECKING:
-    from .manifolds import Manifold
-
 __all__ = ["ManifoldParameter", "ManifoldTensor"]
+
+
+class Space(nn.Module):
+    """The base of the manifolds, which make these tensors, and so import this module."""
+
+    flat: ClassVar[type["Space"]]
+    """The class of the manifold of a tensor that is given none."""
 
 
 def _forward(name: str) -> Any:
@@ -31,14 +35,14 @@ class ManifoldTensor(Tensor):
     tensor([0.4621, 0.0000])
     """
 
-    manifold: "Manifold"
+    manifold: Any
 
     __torch_function__ = nn.Parameter.__torch_function__  # which is switched off
 
     def __new__(
         cls,
         *args: Any,
-        manifold: "Manifold | None" = None,
+        manifold: Any = None,
         requires_grad: bool = False,
         device: torch.device | str | None = None,
     ) -> Self:
@@ -96,7 +100,7 @@ class ManifoldParameter(ManifoldTensor, nn.Parameter):
     def __new__(
         cls,
         data: Tensor | None = None,
-        manifold: "Manifold | None" = None,
+        manifold: Any = None,
         requires_grad: bool = True,
     ) -> Self:
         if isinstance(data, ManifoldTensor):
@@ -111,21 +115,19 @@ class ManifoldParameter(ManifoldTensor, nn.Parameter):
         return _make(cls, data.data, manifold, requires_grad)
 
 
-def _make(cls: type, data: Tensor, manifold: "Manifold | None", requires_grad: bool) -> Any:
-    from .manifolds import Euclidean, Manifold  # which make these tensors, so import this module
-
-    manifold = Euclidean() if manifold is None else manifold
-    if not isinstance(manifold, Manifold):
+def _make(cls: type, data: Tensor, manifold: Any, requires_grad: bool) -> Any:
+    manifold = Space.flat() if manifold is None else manifold
+    if not isinstance(manifold, Space):
         came = type(manifold)
         raise TypeError(
             f"{cls.__name__}: manifold must be a Manifold of hypermath.compat.geoopt, got "
             f"{came.__module__}.{came.__name__}; hypermath's own go with hm.ManifoldParameter"
         )
-    manifold.assert_check_point(data)
+    manifold.assert_check_point(data)  # type: ignore[operator]
     return _rebuild(cls, data, manifold, requires_grad)
 
 
-def _rebuild(cls: Any, data: Tensor, manifold: "Manifold", requires_grad: bool) -> Any:
+def _rebuild(cls: Any, data: Tensor, manifold: Any, requires_grad: bool) -> Any:
     """Pickles name this function, so it must stay where it is."""
     tensor = nn.Parameter.__new__(cls, data, requires_grad)  # makes a leaf of any tensor subclass
     tensor.manifold = manifold

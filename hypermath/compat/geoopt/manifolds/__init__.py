@@ -6,7 +6,14 @@ from .base import Manifold
 from .euclidean import Euclidean
 from .lorentz import Lorentz
 from .product import ProductManifold
-from .stereographic import PoincareBall, PoincareBallExact
+from .stereographic import (
+    PoincareBall,
+    PoincareBallExact,
+    SphereProjection,
+    SphereProjectionExact,
+    Stereographic,
+    StereographicExact,
+)
 
 __all__ = [
     "Euclidean",
@@ -15,6 +22,10 @@ __all__ = [
     "PoincareBall",
     "PoincareBallExact",
     "ProductManifold",
+    "SphereProjection",
+    "SphereProjectionExact",
+    "Stereographic",
+    "StereographicExact",
     "base",
     "euclidean",
     "lorentz",

@@ -6,12 +6,12 @@ from itertools import chain
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...._core.scalars import root
 from ....manifolds import RiemannianManifold
 from .._lacking import MANIFOLDS, explain_missing
-from ..tensor import ManifoldTensor
+from ..tensor import ManifoldTensor, Space
 
 __all__ = ["Manifold"]
 
@@ -29,7 +29,7 @@ def verdict(valid: Tensor, problem: str) -> Verdict:
     return FINE if bool(valid.all()) else (False, problem)
 
 
-class Manifold(nn.Module, ABC):
+class Manifold(Space, ABC):
     """The base of these manifolds. A subclass written for geoopt's defines the same methods here.
 
     A point takes up the last ``ndim`` axes. The checks answer once for a whole tensor, and so wait

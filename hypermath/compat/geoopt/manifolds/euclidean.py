@@ -5,6 +5,7 @@ from torch import Tensor
 
 from .... import manifolds as native
 from ...._core.checks import check_count
+from ..tensor import Space
 from .base import FINE, Device, Manifold, Size, Verdict
 
 __all__ = ["Euclidean"]
@@ -110,3 +111,6 @@ class Euclidean(Manifold):
         self, x: Tensor, u: Tensor, *, atol: float = 1e-5, rtol: float = 1e-5
     ) -> Verdict:
         return FINE
+
+
+Space.flat = Euclidean

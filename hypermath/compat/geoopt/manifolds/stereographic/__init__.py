@@ -1,9 +1,22 @@
-"""The Poincaré ball, which is geoopt's stereographic model at a negative curvature."""
+"""The stereographic model, at a curvature of either sign."""
 
-from ..._lacking import MANIFOLDS, explain_missing
 from . import manifold, math
-from .manifold import PoincareBall, PoincareBallExact
+from .manifold import (
+    PoincareBall,
+    PoincareBallExact,
+    SphereProjection,
+    SphereProjectionExact,
+    Stereographic,
+    StereographicExact,
+)
 
-__all__ = ["PoincareBall", "PoincareBallExact", "manifold", "math"]
-
-__getattr__ = explain_missing(__name__, MANIFOLDS)
+__all__ = [
+    "PoincareBall",
+    "PoincareBallExact",
+    "SphereProjection",
+    "SphereProjectionExact",
+    "Stereographic",
+    "StereographicExact",
+    "manifold",
+    "math",
+]
