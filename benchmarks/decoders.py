@@ -212,7 +212,7 @@ def loss_rows(steps: int, seeds: int) -> Iterator[Row]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--text", action="store_true", help="train both on Python's help topics")
-    parser.add_argument("--steps", type=int, default=1000, help="of that training")
+    parser.add_argument("--steps", type=int, default=1500, help="of that training")
     parser.add_argument("--seeds", type=int, default=2, help="of that training")
     flags = parser.parse_args()
     torch.set_num_threads(1)

@@ -12,7 +12,7 @@ from hypermath.benchmarks.poincare_resnets import poincare_resnets, poincare_ste
 from hypermath.benchmarks.speed_tables import table_of
 
 import hypermath as hm
-from hypermath.benchmarks import device, gaps, naive, peers, precision, twins, workloads
+from hypermath.benchmarks import decoders, device, gaps, naive, peers, precision, twins, workloads
 
 from .compatibility import snapshot
 from .support import close
@@ -136,6 +136,15 @@ def test_the_device_benchmark_passes_right_results_and_fails_wrong_ones(monkeypa
     monkeypatch.setattr(hm.Lorentz, "expmap0", lambda self, v: right(self, v * (1 + 1e-5)))
     with pytest.raises(SystemExit, match="miss the accuracy contract"):
         device.main()
+
+
+def test_the_decoders_twin_generates_what_its_whole_pass_gives():
+    twin, x, cache = decoders.FlatStack(8, 2, 2), torch.randn(2, 6, 8), decoders.FlatCache()
+    with torch.no_grad():
+        close(
+            torch.cat([twin(z, True, cache) for z in x.split([4, 1, 1], 1)], 1), twin(x, True), 1e-5
+        )
+    assert decoders.validation_loss("hypermath", 20, 0, width=16, length=9) < 4
 
 
 def public_names():

@@ -23,7 +23,7 @@ from .._geometry.means import time_excess
 from ..manifolds.internal import centroids_of_sums, summands
 from ._attention_weights import Options, bias_of, weights_of
 
-_LARGE, _PARTS = 1 << 18, 8
+_LARGE, _PARTS = 1 << 19, 8
 
 
 def by_products(

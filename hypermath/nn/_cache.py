@@ -13,8 +13,9 @@ from .._core.dtypes import cast, product_dtype, result_dtype, wide_dtype, workin
 from .._core.reading import read_bounds
 from ..manifolds.internal import summands
 from ._attend import centroids_like, fused_sums, queries, width_for
-from ._attention_reach import limit, longest, magnification, rounds_products
+from ._attention_reach import limit, magnification, rounds_products
 from ._attention_weights import Options, allows_custom_backward
+from ._rotary import Upcoming
 
 _LEAST_ROOM = 16
 
@@ -125,11 +126,12 @@ class Kept:
     """
 
     rows: Tensor
-    lengths: Tensor  # of the longest key and the longest value
+    lengths: Tensor  # of the longest key and the longest value among the first ``measured``
 
     def __init__(self, kind: tuple[int, torch.dtype, torch.device], is_fixed: bool) -> None:
         self.kind, self.is_fixed = kind, is_fixed
-        self.length, self.queries = 0, 0
+        self.length, self.queries, self.measured = 0, 0, 0
+        self.upcoming = Upcoming()
         self.padding: Tensor | None = None
         self.memory: Tensor | None = None
         self.version: object = None
@@ -137,6 +139,7 @@ class Kept:
     def forked(self) -> "Kept":
         """It has no spare room, so its first step moves it to rows of its own."""
         twin = copy.copy(self)
+        twin.upcoming = Upcoming()
         if self.length:
             twin.rows = self.rows[..., : self.length, :]
         return twin
@@ -146,7 +149,7 @@ class Kept:
         has_version = not (modes.is_traced() or memory.is_inference())
         version = torch_private.version(memory) if has_version else None
         if memory is not self.memory or version != self.version:
-            self.length, self.memory, self.version = 0, memory, version
+            self.length, self.measured, self.memory, self.version = 0, 0, memory, version
 
     def add(
         self,
@@ -160,14 +163,13 @@ class Kept:
         """Count a call's queries, and keep its ``new`` keys and values, if it has any."""
         self.padding = padding
         if new:
-            dtype = self.kind[1] if exact else product_dtype(self.kind[1], q.device)
-            both = cast(torch.stack(list(new)), self.kind[1])
-            lengths = _longest(both)
-            rows = _rows(both, c, self.rows.dtype if self.length else dtype)
+            both, own = torch.stack(list(new)), self.kind[1]
             if self.length:
-                lengths = torch.maximum(lengths, self.lengths)
-                rows = self._extended(rows, [q] if bias is None else [q, bias])
-            self.rows, self.lengths, self.length = rows, lengths, self.length + both.shape[-2]
+                factors = [q] if bias is None else [q, bias]
+                self.rows = self._extended(_rows(both, c, self.rows.dtype), factors)
+            else:
+                self.rows = _rows(both, c, own if exact else product_dtype(own, q.device))
+            self.length += both.shape[-2]
         self.queries = self.queries + q.shape[-2] if self.is_fixed else self.length
 
     def _extended(self, new: Tensor, factors: list[Tensor]) -> Tensor:
@@ -191,7 +193,7 @@ class Kept:
     def attend(self, q: Tensor, bias: Tensor | None, c: Tensor, exact: bool) -> Tensor | None:
         """The centroids straight from the rows, or None where the fused kernels will not do."""
         options = Options(False, 1 / math.sqrt(q.shape[-1]), c, False, self.kind[1])
-        if not allows_custom_backward(options, q, self.rows, bias):
+        if not (allows_custom_backward(options, q, self.rows, bias) and q.numel()):
             return None
         if exact and not self._are_exact(options, q, bias):
             return None
@@ -210,7 +212,7 @@ class Kept:
 
     def _are_exact(self, options: Options, q: Tensor, bias: Tensor | None) -> bool:
         """Whether products of the rows are exact enough, once they are widened if need be."""
-        lengths = torch.cat([longest(options, cast(q, options.dtype)), self.lengths])
+        lengths = self._longest(q)
         worst, own = max(read_bounds(magnification(options, lengths))), self.rows.dtype
         if own == options.dtype and worst <= limit(own, own):
             rows = self.rows[0]
@@ -222,10 +224,15 @@ class Kept:
             self.rows = _rows(self.rows[..., : self.length, : q.shape[-1]], options.c, wide)
         return True
 
-
-def _longest(both: Tensor) -> Tensor:
-    norms = torch.linalg.vector_norm(both.detach(), dim=-1).flatten(1)
-    return norms.amax(1) if norms.shape[1] else norms.sum(1)
+    def _longest(self, q: Tensor) -> Tensor:
+        """The norms of the longest query, key and value. Each row is measured once."""
+        if self.measured < self.length:
+            new = self.rows.detach()[..., self.measured : self.length, : q.shape[-1]]
+            lengths = torch.linalg.vector_norm(new, dim=-1).amax((1, 2, 3))
+            self.lengths = torch.maximum(lengths, self.lengths) if self.measured else lengths
+            self.measured = self.length
+        norms = torch.linalg.vector_norm(q.detach(), dim=-1, dtype=self.kind[1])
+        return torch.cat([norms.amax().view(1), self.lengths])
 
 
 def _rows(both: Tensor, c: Tensor, dtype: torch.dtype) -> Tensor:

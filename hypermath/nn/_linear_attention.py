@@ -6,14 +6,17 @@ chunk one by one, and the chunks before it as running sums.
 """
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 
 from .._core import modes
-from .._core.dtypes import cast, result_dtype, wide_dtype
+from .._core.dtypes import cast, result_dtype, wide_dtype, widen, working_dtype
 from .._core.products import wide_product
 from .._core.reading import largest, read_bounds
+from .._core.validation import is_validating, validate
 from .._engine.formula import Formula
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
@@ -23,7 +26,7 @@ from ._features import check_features
 
 _NAME = "lorentz_linear_attention"
 _FLOOR = 1e-6  # of the feature map. It gives every key some weight
-_CHUNK = 64
+_CHUNK, _CHUNKS_IN_PART = 64, 8
 _NEAR, _NEAR_WITH_SPARE_DIGITS = 4.2, 10.0  # the radii up to which sums keep a gradient's digits
 
 
@@ -49,36 +52,32 @@ def lorentz_linear_attention(
     check_sequences(_NAME, q, k, v)
     for x in (q, k, v):
         check_features(_NAME, x, manifold, -1)
-    dtype, wide = result_dtype(q, k, v), wide_dtype(q.device)
-    c, timed = manifold.c, manifold.store_time
-    m, length = int(v.shape[-1]) - timed, q.shape[-2]
-    queries, keys = (_features((timed,), wide, [x]) for x in (q, k))
-    rows = summands(("hyperboloid", timed, m + 2), wide, (v, c))
-    is_near = _are_near(rows[..., m], c, dtype != wide)
-    values = rows if is_near else v.to(wide)
-    if is_causal:
-        queries, keys, values = (_in_chunks(x, length) for x in (queries, keys, values))
+    dtype = result_dtype(q, k, v)
     with modes.without_autocast(q.device):
-        if is_near:
-            found = _sums(queries, keys, values, is_causal, dtype)
-        else:
-            found = _far_centroids(queries, keys, values, is_causal, manifold)
-    found = found.flatten(-3, -2).narrow(-2, 0, length) if is_causal else found
-    if not is_near:
-        return cast(found, dtype).contiguous()
-    return centroids_of_sums(("hyperboloid", timed, m, 0.0), dtype, (found, c))
+        if not _are_near(v, manifold, dtype != wide_dtype(q.device)):
+            with validate(False) if is_validating() else nullcontext():  # zeros fill the chunks
+                return cast(_far_centroids(q, k, v, is_causal, manifold), dtype).contiguous()
+        sums = (_causal_sums if is_causal else _sums)(q, k, v, manifold, dtype)
+        own = "hyperboloid", manifold.store_time, int(v.shape[-1]) - manifold.store_time, 0.0
+        parts = [centroids_of_sums(own, dtype, (x, manifold.c)) for x in sums]
+    return torch.cat(parts, -2) if len(parts) > 1 else parts[0]
 
 
-def _are_near(time_excess: Tensor, c: Tensor, has_spare_digits: bool) -> bool:
+def _are_near(v: Tensor, manifold: Lorentz, has_spare_digits: bool) -> bool:
     """A graph cannot look. With digits to spare it takes sums, whose values hold at any radius."""
-    worst = max(read_bounds(largest(time_excess * c.sqrt())))
+    space = cast(v.detach()[..., int(manifold.store_time) :], working_dtype(v.dtype))
+    worst = max(read_bounds(largest(torch.linalg.vector_norm(space, dim=-1) * manifold.c.sqrt())))
     if has_spare_digits:
-        return worst <= math.cosh(_NEAR_WITH_SPARE_DIGITS) - 1 or worst == math.inf
-    return worst <= math.cosh(_NEAR) - 1
+        return worst <= math.sinh(_NEAR_WITH_SPARE_DIGITS) or worst == math.inf
+    return worst <= math.sinh(_NEAR)
+
+
+def _features(x: Tensor, manifold: Lorentz) -> Tensor:
+    return _focused((manifold.store_time,), wide_dtype(x.device), [x])
 
 
 @Formula
-def _features(dtype: torch.dtype, timed: bool, x: Tensor) -> Tensor:
+def _focused(dtype: torch.dtype, timed: bool, x: Tensor) -> Tensor:
     """φ grows in proportion to e, so the length of e is taken out before any fourth power."""
     e = (x[..., 1:] if timed else x).relu() + _FLOOR
     length = (e * e).sum(-1, True).sqrt()
@@ -100,23 +99,57 @@ def _later(x: Tensor, by: int) -> Tensor:
     return nn.functional.pad(x, (0, 0, 0, 0, by, 0)).narrow(-3, 0, x.shape[-3])
 
 
+def _out_of_chunks(x: Tensor, length: int) -> Tensor:
+    return x.flatten(-3, -2).narrow(-2, 0, length)
+
+
+def _parts(x: Tensor) -> Sequence[Tensor]:
+    """On the CPU, stretches that fit its caches. A long sequence would else cost more a token."""
+    return x.split(_CHUNK * _CHUNKS_IN_PART, -2) if x.is_cpu and not modes.is_traced() else [x]
+
+
+def _rows(v: Tensor, manifold: Lorentz) -> Tensor:
+    timed = manifold.store_time
+    own = "hyperboloid", timed, int(v.shape[-1]) - timed + 2
+    return summands(own, wide_dtype(v.device), (v, manifold.c))
+
+
 def _sums(
-    queries: Tensor, keys: Tensor, rows: Tensor, is_causal: bool, dtype: torch.dtype
-) -> Tensor:
-    by_feature = wide_product(keys.mT, rows, dtype)
-    if not is_causal:
-        return wide_product(queries, by_feature, dtype)
-    within = wide_product(wide_product(queries, keys.mT, dtype).tril(), rows, dtype)
-    return within + wide_product(queries, _later(by_feature, 1).cumsum(-3), dtype)
+    q: Tensor, k: Tensor, v: Tensor, manifold: Lorentz, dtype: torch.dtype
+) -> Iterator[Tensor]:
+    """Those of each part of the queries."""
+    first, *others = (
+        wide_product(_features(keys, manifold).mT, _rows(values, manifold), dtype)
+        for keys, values in zip(_parts(k), _parts(v))
+    )
+    by_feature = sum(others, first)
+    for queries in _parts(q):
+        yield wide_product(_features(queries, manifold), by_feature, dtype)
 
 
-def _far_centroids(
-    queries: Tensor, keys: Tensor, v: Tensor, is_causal: bool, manifold: Lorentz
-) -> Tensor:
+def _causal_sums(
+    q: Tensor, k: Tensor, v: Tensor, manifold: Lorentz, dtype: torch.dtype
+) -> Iterator[Tensor]:
+    pairs, before = list(zip(_parts(k), _parts(v))), None
+    for place, part in enumerate(_parts(q)):
+        own_k, own_v = pairs[place] if place < len(pairs) else (k[..., :0, :], v[..., :0, :])
+        factors = _features(part, manifold), _features(own_k, manifold), _rows(own_v, manifold)
+        queries, keys, rows = (_in_chunks(x, part.shape[-2]) for x in factors)
+        by_feature = wide_product(keys.mT, rows, dtype)
+        earlier, total = _later(by_feature, 1).cumsum(-3), by_feature.sum(-3, True)
+        earlier, before = (earlier, total) if before is None else (earlier + before, total + before)
+        within = wide_product(wide_product(queries, keys.mT, dtype).tril(), rows, dtype)
+        yield _out_of_chunks(within + wide_product(queries, earlier, dtype), part.shape[-2])
+
+
+def _far_centroids(q: Tensor, k: Tensor, v: Tensor, is_causal: bool, manifold: Lorentz) -> Tensor:
     """Far out, where sums cancel, each is held as its centroid and its norm."""
-    points, norms = _as_centroids(keys.mT, v, manifold)
+    queries, keys, v = _features(q, manifold), _features(k, manifold), widen(v)
     if not is_causal:
+        points, norms = _as_centroids(keys.mT, v, manifold)
         return manifold.aggregate(queries * norms.mT, points)
+    queries, keys, v = (_in_chunks(x, q.shape[-2]) for x in (queries, keys, v))
+    points, norms = _as_centroids(keys.mT, v, manifold)
     span = 1
     while span < points.shape[-3]:  # running sums, by doubling
         pairs = torch.stack([points, _later(points, span)], -2)
@@ -124,7 +157,8 @@ def _far_centroids(
         points, norms = (x.squeeze(-2) for x in _as_centroids(weights, pairs, manifold))
         span *= 2
     weights = _side_by_side(queries * _later(norms, 1).mT, (queries @ keys.mT).tril())
-    return manifold.aggregate(weights, _side_by_side(_later(points, 1).mT, v.mT).mT)
+    found = manifold.aggregate(weights, _side_by_side(_later(points, 1).mT, v.mT).mT)
+    return _out_of_chunks(found, q.shape[-2])
 
 
 def _side_by_side(a: Tensor, b: Tensor) -> Tensor:

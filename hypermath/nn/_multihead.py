@@ -136,9 +136,11 @@ class LorentzMultiheadAttention(Loadable):
         past, first = (0, 0) if kept is None else (kept.length, kept.queries)
         is_known = kept is not None and kept.is_fixed and past > 0
         projected = self._projected(query) if is_known else self._projected(query, key, value)
-        q, *new = (self._heads(x) for x in projected)
+        by_token = [self._heads(x) for x in projected]
         if self.rotary:
-            q, *new[:1] = with_positions(first, q, *new[:1])
+            upcoming = None if kept is None else kept.upcoming
+            by_token[:2] = with_positions(upcoming, first, *by_token[:2])
+        q, *new = (x.transpose(1, 2) for x in by_token)
         added = new[0].shape[2] if new else 0
         padding = self._padding(key_padding_mask, q, past, added, kept, batched)
         bias, is_causal = self._bias(attn_mask, padding, is_causal, q, first, past + added)
@@ -202,9 +204,9 @@ class LorentzMultiheadAttention(Loadable):
         return x[None] if x.dim() == 2 else x if self.batch_first else x.transpose(0, 1)
 
     def _heads(self, x: Tensor) -> Tensor:
-        """``(N, heads, length, n)``."""
+        """``(N, length, heads, n)``."""
         x, n = self._batch_first(x), self.embed_dim // self.num_heads
-        return x.view(*x.shape[:2], x.shape[2] // n, n).transpose(1, 2)
+        return x.view(*x.shape[:2], x.shape[2] // n, n)
 
     def _joined(self, heads: Tensor, batched: bool) -> Tensor:
         joined = heads.transpose(1, 2).flatten(2)
@@ -272,8 +274,9 @@ class LorentzMultiheadAttention(Loadable):
         if is_causal:
             bias = bias_of(bias, True, q, k)
         if self.bias_k is not None and self.bias_v is not None:
+            n = q.shape[-1]
             k, v = (
-                torch.cat([x, self._heads(extra.to(x.dtype)).expand(x.shape[0], -1, -1, -1)], 2)
+                torch.cat([x, extra.to(x).view(-1, 1, n).expand(x.shape[0], -1, -1, -1)], 2)
                 for x, extra in ((k, self.bias_k), (v, self.bias_v))
             )
         k, v = (nn.functional.pad(x, (0, 0, 0, int(self.add_zero_attn))) for x in (k, v))

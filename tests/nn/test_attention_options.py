@@ -1,14 +1,12 @@
 """Grouped heads, torch's causal masks, a scale and a c for each head, and rotary positions."""
 
-import math
-
 import pytest
 import torch
 from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 
 import hypermath as hm
 from hypermath.nn import _attend
-from hypermath.nn._rotary import with_positions
+from hypermath.nn._rotary import Upcoming, with_positions
 from hypermath.nn.functional import lorentz_attention
 
 from ..support import F64, close
@@ -144,7 +142,7 @@ def test_shifting_all_positions_changes_no_weight(lorentz, shift):
 
 
 def test_far_positions_keep_their_digits():
-    x = torch.randn(1, 1, 4, 8)
-    (found,) = with_positions(10**7, x)
-    close(found.double(), literal.rotary(x.double(), 10**7), 3e-7)
-    assert not math.isclose(found[0, 0, 0, 0], x[0, 0, 0, 0])
+    x, upcoming = torch.randn(1, 40, 1, 8), Upcoming()
+    for first in (10**7, 10**7 + 20, 10**7 + 40, 3):
+        (found,) = with_positions(upcoming, first, x)
+        close(found[0, :, 0].double(), literal.rotary(x[0, :, 0].double(), first), 3e-7)

@@ -102,3 +102,9 @@ def test_a_table_assigned_in_inference_mode_trains():
     table(ROWS).sum().backward()
     hm.optim.RiemannianSGD(table.parameters(), 0.1).step()
     assert (table.manifold.dist0(table(ROWS)) > 0.1).all()
+
+
+def test_a_negative_padding_index_counts_from_the_end_as_in_torch():
+    table = hm.nn.Embedding(4, 2, -1, manifold=hm.PoincareBall())
+    table(torch.arange(4)).sum().backward()
+    assert table.padding_idx == 3 and table.weight.grad.ne(0).all(1).tolist() == [1, 1, 1, 0]

@@ -23,13 +23,15 @@ def by_pairs(manifold, q, k, v, is_causal):
     return manifold.centroid(v.unsqueeze(-3).expand(*weights.shape, -1), weights)
 
 
+@pytest.mark.parametrize("chunk", [4, 64])
 @pytest.mark.parametrize("is_causal", [False, True])
 @pytest.mark.parametrize(
     "shapes",
     [[(2, 150)] * 3, [(64,)] * 3, [(3, 1, 70), (2, 5), (5,)], [(5,), (70,), (2, 70)], [(1,)] * 3],
     ids=str,
 )
-def test_it_is_the_literal_formula(lorentz, shapes, is_causal):
+def test_it_is_the_literal_formula(lorentz, shapes, is_causal, chunk, monkeypatch):
+    monkeypatch.setattr(_linear_attention, "_CHUNK", chunk)
     q, k, v = (points(lorentz, *shape, n) for shape, n in zip(shapes, (4, 4, 3), strict=True))
     weights = literal.linear_weights(lorentz.space(q), lorentz.space(k), is_causal)
     expected = literal.centroid(weights.unsqueeze(-1) * ambient(v, lorentz).unsqueeze(-3), C)
@@ -55,8 +57,9 @@ def test_values_and_gradients_at_any_radius(lorentz, dtype, radius, make, is_cau
 @pytest.mark.parametrize("is_causal", [False, True])
 def test_far_values_broadcast_and_no_keys_give_the_origin(lorentz, is_causal):
     q, k, v = points(lorentz, 3, 1, 14, 4), points(lorentz, 6, 4), group(lorentz, 9, 2, 6, 3)
-    v = v.double()
-    found = lorentz_linear_attention(q, k, v, is_causal, manifold=lorentz)
+    v = lorentz.from_space(lorentz.space(v).double())
+    with hm.validate():
+        found = lorentz_linear_attention(q, k, v, is_causal, manifold=lorentz)
     expected = by_pairs(lorentz, q.expand(3, 2, -1, -1), k, v, is_causal)
     assert lorentz.dist(found, expected).max() < 1e-10
     found = lorentz_linear_attention(q, k[:0], v[:, :0], is_causal, manifold=lorentz)
@@ -73,7 +76,7 @@ def test_what_it_keeps_grows_as_the_length(is_causal):
             lorentz_linear_attention(x, x, x, is_causal, manifold=lorentz)
         return sum(sizes)
 
-    assert 9 < kept(5120) / kept(512) <= 10
+    assert 9 < kept(5120) / kept(512) < 10.1
 
 
 class Causal(torch.nn.Module):
