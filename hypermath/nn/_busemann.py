@@ -183,4 +183,4 @@ def _directly(dtype: torch.dtype, timed: bool, *tensors: Tensor) -> Tensor:
     vector, factor, square, weight, bias, c = tensors
     unit, gain = _class(timed, weight, c)
     product = (vector * unit).sum(-1, True)
-    return _entries.function(dtype, product, factor, square, gain, bias)  # type: ignore[no-any-return]
+    return _entries.function(dtype, product, factor, square, gain, bias)
