@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._core.scalars import nonnegative, variation
 from .._engine.algebra import Algebra
-from . import ball, hyperboloid
+from . import hyperboloid
 
 
 def mean_norm(mean: hyperboloid.Point, mean_sinh2_half: Tensor) -> Tensor:
@@ -70,21 +70,3 @@ def between(alg: Algebra, x: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """
     shrink = (1 + 4 * a * b * hyperboloid.pair(alg, x, y).sinh2_half).rsqrt()
     return alg.combine((a * shrink, x), (b * shrink, y))
-
-
-def centroid(alg: Algebra, x: Tensor, weights: Tensor) -> Tensor:
-    return hyperboloid.as_point(alg, *_centroid(alg, x, weights))
-
-
-def ball_centroid(alg: Algebra, x: Tensor, weights: Tensor) -> Tensor:
-    return ball.as_point(alg, *_centroid(alg, ball.lift(alg, x), weights))
-
-
-def _centroid(alg: Algebra, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """The point ``z / h``, as a set of one, from points ``(..., m, n)`` and their weights."""
-    weights = weights.masked_fill(weights < 0, torch.nan)
-    weights = weights / weights.sum(-2, keepdim=True)
-    mean = (weights * x).sum(-2, keepdim=True)
-    p = hyperboloid.pair(alg, mean, x)
-    h = mean_norm(p.base, (weights * p.sinh2_half).sum(-2, keepdim=True))
-    return mean, h

@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor
 
-from .._core.dtypes import cast, result_dtype, widen
+from .._core.dtypes import cast, result_dtype
 from .._core.modes import is_traced
 from .._engine.algebra import Algebra
+from .._engine.formula import Formula
+from ._chart import CHARTS
 from ._checks import check_manifold
-from ._keeping import beyond_reach, require_kept
+from ._keeping import is_beyond, require_kept
 from ._manifold import Manifold
 from ._watching import step
 
@@ -47,12 +49,19 @@ def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
         result = source.proju(x, x)  # a copy, with NaN for what is no point
     else:
         dtype, c = result_dtype(x), source._algebra_at(x, "convert").c
-        x = torch.broadcast_tensors(x, c)[0] if c.dim() else x
-        space = source._chart.lift(Algebra(c, dtype, source.store_time), widen(x))
-        result = cast(target._chart.lower(Algebra(c, dtype, target.store_time), space), dtype)
-        lost = beyond_reach(target, space, dtype)
-        if is_traced():
-            result = result.masked_fill(lost.unsqueeze(-1), torch.nan)
-        else:
-            require_kept("convert", target, lost, dtype, _REMEDY)
+        models = source._chart.name, source.store_time, target._chart.name, target.store_time
+        result, lost = _converted.results(models, dtype, (x, c))
+        if not is_traced():
+            require_kept("convert", target, lost.squeeze(-1) > 0, dtype, _REMEDY)
     return result if readable else result * torch.where(same.all(), 1.0, torch.nan)
+
+
+@Formula
+def _converted(
+    dtype: torch.dtype, source: str, timed: bool, target: str, gets_time: bool, x: Tensor, c: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The points, and 1 for each that the target cannot hold, which is NaN."""
+    x, alg = torch.broadcast_tensors(x, c)[0], Algebra(c, dtype, gets_time)
+    space = CHARTS[source].lift(Algebra(c, dtype, timed), x)
+    lost = is_beyond(CHARTS[target], alg, space)
+    return CHARTS[target].lower(alg, space).masked_fill(lost, torch.nan), lost.to(x.dtype)

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from .._core.dtypes import widen
 from .._core.validation import validate
+from .._engine.algebra import Algebra
+from ._chart import Chart
 from ._manifold import Manifold
 from ._poincare import PoincareBall
 from ._product import Product
@@ -22,9 +24,13 @@ _SHIFT = 0.5  # between a point and its cast
 
 def beyond_reach(manifold: Manifold, space: Tensor, dtype: torch.dtype) -> Tensor:
     """Which points the model cannot hold, by their space coordinates on the hyperboloid."""
-    sinh = math.sinh(manifold._chart.last_radius(dtype) + _OVERSHOOT)
-    space, limit = space.detach(), sinh / manifold._c_beside(space).detach().sqrt()
-    return (torch.linalg.vector_norm(space, dim=-1) > limit) & space.sum(-1).isfinite()
+    c = manifold._c_beside(space).detach()
+    return is_beyond(manifold._chart, Algebra(c, dtype), space.detach()).squeeze(-1)
+
+
+def is_beyond(chart: Chart, alg: Algebra, space: Tensor) -> Tensor:
+    limit = math.sinh(chart.last_radius(alg.dtype) + _OVERSHOOT)
+    return (alg.square(space) > limit * limit) & space.sum(-1, True).isfinite()
 
 
 def _space_of(manifold: Manifold, x: Tensor) -> Tensor:

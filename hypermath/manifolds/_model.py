@@ -15,8 +15,10 @@ from ._arguments import as_column, as_row_scalar, check_angles, check_matrix
 from ._chart import OPERATION, Chart
 from ._curvature import NegativelyCurved, flaws
 from ._linear_maps import LINEAR_MAPS
+from ._operations import CENTROID
 from ._pairs import AllPairs
 from ._riemannian import Named, RiemannianManifold
+from ._sums import centroid
 from ._watching import Call, is_watched, run_watched
 
 
@@ -43,8 +45,8 @@ class Model(NegativelyCurved, RiemannianManifold):
         options, c = (op.name, self._chart.name, self.store_time), self._c_beside(tensors[0])
         if c.dim():
             c = _c_for(op, c, tensors)
-        if op in LINEAR_MAPS:
-            return LINEAR_MAPS[op](options[1:], dtype, *tensors, c)
+        if op in _COMPOSED:
+            return _COMPOSED[op](options[1:], dtype, *tensors, c)
         if op.row_wise:
             return OPERATION(options, dtype, (*tensors, c), keepdim)
         if op.pairs_of is not None:
@@ -54,8 +56,7 @@ class Model(NegativelyCurved, RiemannianManifold):
             pairs = AllPairs(op.pairs_of, *options[1:], dtype, symmetric=len(tensors) == 1)
             numbers = [k.expand(*x.shape[:-1], 1) for k in numbers]
             return pairs.exact(x, y, numbers, c) if op.exact else pairs.rough(x, y, c)
-        result = OPERATION.plain(options, dtype, (*tensors, c))[0]
-        return result.squeeze(-2) if POINTS in op.vectors else result
+        return OPERATION.plain(options, dtype, (*tensors, c))[0]
 
     def _watched(self, op: Op, arguments: tuple[Any, ...]) -> Tensor:
         named = dict(zip(op.arguments, arguments))
@@ -141,6 +142,9 @@ class Model(NegativelyCurved, RiemannianManifold):
     def _off_manifold(self) -> str:
         return self._chart.off_manifold
 
+
+_COMPOSED = LINEAR_MAPS | {CENTROID: centroid}
+"""The operations that take several kernels."""
 
 _NO_ROWS = NUMBER, NUMBERS, MATRIX, ANGLES
 

@@ -34,7 +34,6 @@ from .._geometry import (
     frames,
     hyperboloid,
     logarithm,
-    means,
     metric,
     planes,
     polar,
@@ -248,13 +247,7 @@ LCA_DEPTH = Op(
     hyperboloid=ancestors.lca_depth,
     ball=ancestors.ball_lca_depth,
 )
-CENTROID = Op(
-    "centroid",
-    {"x": POINTS, "weights": NUMBERS},
-    POINT,
-    hyperboloid=means.centroid,
-    ball=means.ball_centroid,
-)
+CENTROID = Op("centroid", {"x": POINTS, "weights": NUMBERS}, POINT)  # see _sums
 
 # Entailment cones
 

@@ -6,10 +6,12 @@ Their first options are the name of a chart, and whether its points have a time.
 import torch
 from torch import Tensor
 
+from .._core.dtypes import widen
 from .._engine.algebra import Algebra
-from .._engine.formula import Formula
+from .._engine.formula import Formula, Wide
 from .._geometry import hyperboloid, means
-from ._chart import CHARTS
+from ._chart import CHARTS, OPERATION
+from ._curvature import flaws
 
 
 @Formula
@@ -49,3 +51,32 @@ def centroids_of_means(
     alg = Algebra(c, dtype, timed)
     norm = means.mean_norm(hyperboloid.point(alg, mean), spread / 4)
     return CHARTS[chart].lower(alg, mean / norm)
+
+
+def centroid(
+    model: tuple[str, bool], dtype: torch.dtype, x: Tensor, weights: Tensor, c: Tensor
+) -> Tensor:
+    """Of points ``(..., m, n)`` with weights ``(..., m, 1)``, by their distances to the mean."""
+    if hasattr(CHARTS[model[0]], "centroid"):
+        return OPERATION.plain(("centroid", *model), dtype, (x, weights, c))[0].squeeze(-2)
+    c = widen(c) + flaws(c) if c.dim() else c
+    weights = widen(weights).masked_fill(weights < 0, torch.nan)
+    shares = weights / weights.sum(-2, True)
+    space, terms = _weighed.results(model, dtype, (x, shares, c))
+    mean = terms.sum(-2, True)
+    spread = _spread((), dtype, (mean, space, shares, c)).sum(-2, True)
+    return centroids_of_means(model, dtype, (mean, spread, c)).squeeze(-2)
+
+
+@Formula
+def _weighed(
+    dtype: torch.dtype, chart: str, timed: bool, x: Tensor, share: Tensor, c: Tensor
+) -> tuple[Wide, Wide]:
+    x = torch.broadcast_tensors(x, c)[0]
+    space = CHARTS[chart].lift(Algebra(c, dtype, timed), x)
+    return Wide(space), Wide(space * share)
+
+
+@Formula
+def _spread(dtype: torch.dtype, mean: Tensor, x: Tensor, share: Tensor, c: Tensor) -> Wide:
+    return Wide(4 * share * hyperboloid.pair(Algebra(c, dtype), mean, x).sinh2_half)

@@ -17,7 +17,7 @@ from ..manifolds import Lorentz
 from ..manifolds.internal import check_manifold, step
 from ._arguments import refuse
 from ._features import check_features, from_rows, to_rows
-from ._linear import with_squares, with_time_term
+from ._linear import split, with_time_term
 from ._sharing import Sharing, shared
 from ._windows import Size, as_channel, box_sum, transposed_box_sum
 
@@ -39,7 +39,7 @@ def _convolve(
     dim = -pixel_axes - 1
     check_manifold(layer, "manifold", manifold, Lorentz)
     check_features(layer, x, manifold, dim, channels, axes=(pixel_axes + 1, pixel_axes + 2))
-    space, squares = with_squares.results((manifold.store_time,), x.dtype, [to_rows(x, dim)])
+    space, squares = split(to_rows(x, dim), manifold.store_time)
     product = convolution(from_rows(space, dim), weight, bias, groups=groups, **window)
     squares = window_sum(as_channel(squares, dim), weight.shape[2:], **window)
     return _add_time_term(product, squares, time_weight, manifold, dim, result_dtype(x))

@@ -144,7 +144,14 @@ def are_bare(*layers: nn.Module) -> bool:
 
 
 def split(x: Tensor, timed: bool) -> Sequence[Tensor]:
-    return with_squares.results((timed,), x.dtype, [x])
+    if timed or not torch.compiler.is_compiling():
+        return with_squares.results((timed,), x.dtype, [x])
+    return x, _squares((), x.dtype, [x])  # a custom operator could hand x on only as a copy
+
+
+@Formula
+def _squares(dtype: torch.dtype, x: Tensor) -> Wide:
+    return with_squares.function(dtype, False, x)[1]
 
 
 def terms_of(layer: LorentzLinear, space: Tensor, squares: Tensor) -> list[Tensor]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from .._core import torch_private
+from .._core import modes, torch_private
 from .._core.checks import check_broadcast, check_floating
 from .._core.dtypes import result_dtype
 from .._engine.algebra import Algebra
@@ -47,8 +47,10 @@ def lorentz_activation(
     """
     dim = _coordinate_axis("LorentzActivation", x, manifold, dim)
     space = space_of("LorentzActivation", x, manifold, dim)
-    if manifold.store_time and _is_relu(activation):
-        return from_rows(_timed_relu((), result_dtype(x), (to_rows(x, dim), manifold.c)), dim)
+    # On the CPU, the compiler's own ReLU takes longer than a convolution to store its mask.
+    if (manifold.store_time or modes.is_merely_compiled()) and _is_relu(activation):
+        tensors = to_rows(x, dim), manifold.c
+        return from_rows(_relu((manifold.store_time,), result_dtype(x), tensors), dim)
     return points_of(activation(space), manifold, dim)
 
 
@@ -68,8 +70,8 @@ def _is_relu(activation: object) -> bool:
 
 
 @Formula
-def _timed_relu(dtype: torch.dtype, x: Tensor, c: Tensor) -> Tensor:
-    return stored(Algebra(c, dtype, True), x[..., 1:].relu())
+def _relu(dtype: torch.dtype, timed: bool, x: Tensor, c: Tensor) -> Tensor:
+    return stored(Algebra(c, dtype, timed), x[..., int(timed) :].relu())
 
 
 @step(gives="dim")
