@@ -138,8 +138,9 @@ def step_rows() -> Iterator[Row]:
 
 
 def linear_rows() -> Iterator[Row]:
-    def both_passes(x: Tensor, is_causal: bool) -> object:
-        y = hm.nn.functional.lorentz_linear_attention(*x, is_causal=is_causal, manifold=_SPACE)
+    def both_passes(x: list[Tensor], is_causal: bool) -> object:
+        q, k, v = x
+        y = hm.nn.functional.lorentz_linear_attention(q, k, v, is_causal, manifold=_SPACE)
         return torch.autograd.grad(y, x, y)
 
     inputs = {f"{length:,}": torch.randn(3, 4, length, 64) for length in (20_480, 2048)}

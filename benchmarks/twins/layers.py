@@ -85,7 +85,7 @@ def _attend(layer: nn.Module, x: Tensor) -> Tensor:
 
 
 def _decode(layer: nn.Module, x: Tensor) -> Tensor:
-    return layer(x, x.flip(0))  # type: ignore[no-any-return]
+    return layer(x, x.flip(0))
 
 
 def _transformer(n: int) -> tuple[Any, ...]:

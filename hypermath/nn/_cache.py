@@ -41,13 +41,14 @@ class KeyValueCache:
         self._kept: dict[nn.Module, Kept] = {}
         self._stack: nn.Module | None = None
         self._memories: KeyValueCache | None = None
+        self._length_before: int | None = None  # that of a call of the stack which has not ended
         self._is_fixed = False  # whether its keys are a memory, which no call adds to
         self._is_complete = False  # whether all of its layers have been through it
 
     @property
     def length(self) -> int:
         """How many tokens of each sequence it holds, padding included."""
-        return max([kept.length for kept in self._kept.values()], default=0)
+        return max([0, *(kept.length for kept in self._kept.values())])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "KeyValueCache":
         """The copy serves the same layers."""
@@ -77,12 +78,17 @@ def enter_stack(cache: KeyValueCache | None, stack: nn.Module) -> None:
         _check(cache)
         if cache._stack is not stack and cache.length:
             raise _foreign(stack)
-        cache._stack = stack
+        if cache._length_before is not None and cache._length_before != cache.length:
+            raise ValueError(
+                f"{type(stack).__name__}: an earlier call failed when only some layers had kept "
+                "its tokens; make a new KeyValueCache"
+            )
+        cache._stack, cache._length_before = stack, cache.length
 
 
 def leave_stack(cache: KeyValueCache | None) -> None:
     if cache is not None:
-        cache._is_complete = True
+        cache._is_complete, cache._length_before = True, None
 
 
 def for_memory(cache: KeyValueCache | None) -> KeyValueCache | None:

@@ -88,6 +88,8 @@ def _focused(dtype: torch.dtype, timed: bool, x: Tensor) -> Tensor:
 def _in_chunks(x: Tensor, length: int) -> Tensor:
     """Cut, or filled with zeros, to as many chunks as hold ``length`` rows."""
     count = (length + _CHUNK - 1) // _CHUNK
+    if torch.compiler.is_compiling():  # a graph for any length may not have an axis that can be 1
+        count = length // _CHUNK + 2
     missing = count * _CHUNK - x.shape[-2]
     if modes.is_traced() or missing:
         x = nn.functional.pad(x, (0, 0, 0, missing))

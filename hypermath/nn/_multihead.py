@@ -133,6 +133,7 @@ class LorentzMultiheadAttention(Loadable):
         self._check(query, key, value)
         batched, manifold = query.dim() == 3, self.manifold
         kept = None if cache is None else kept_for(cache, self, self._batch_first(query), key)
+        # How many keys the cache holds, and the place of the first query.
         past, first = (0, 0) if kept is None else (kept.length, kept.queries)
         is_known = kept is not None and kept.is_fixed and past > 0
         projected = self._projected(query) if is_known else self._projected(query, key, value)
@@ -154,22 +155,22 @@ class LorentzMultiheadAttention(Loadable):
             heads, weights = attend(q, k, v, own, *options, need_weights)
             return self._joined(cast(heads, q.dtype), batched)
 
-        joined = None
+        heads = None
         if kept is not None:
             kept.add(q, new, padding, bias, c, self.exact)
-            is_simple = not (need_weights or dropout or self._extra_keys() or is_causal)
-            if past and is_simple and not is_watched():
+            needs_more = need_weights or dropout or is_causal or self._extra_keys() or is_watched()
+            if past and not needs_more:
                 heads = kept.attend(q, bias, c, self.exact)
-                joined = None if heads is None else self._joined(heads, batched)
-            if past and joined is None:
+            if past and heads is None:
                 new = kept.points(q)
-        if are_bare(self.out_proj):
-            joined, squares = split(by_heads(q, *new) if joined is None else joined, False)
-            result = finish(self.out_proj, joined, squares, manifold.store_time)
-        elif joined is None:
-            result = self.out_proj(lorentz_multihead_attention(by_heads, q, *new, manifold))
+        if heads is not None:
+            result = self._out(self._joined(heads, batched))
+        elif is_watched():
+            result = self.out_proj(
+                lorentz_multihead_attention(by_heads, q, new[0], new[1], manifold)
+            )
         else:
-            result = self.out_proj(points_of(joined, manifold, -1))
+            result = self._out(by_heads(q, *new))
         if weights is None or not need_weights:
             return result, None
         weights = cast(weights.mean(1) if average_attn_weights else weights, result.dtype)
@@ -199,6 +200,12 @@ class LorentzMultiheadAttention(Loadable):
         for place, x in enumerate(inputs):  # equal inputs are split once
             parts.append(parts[-1] if place and x is inputs[place - 1] else split(x, timed))
         return [finish(layer, x, squares, False) for layer, (x, squares) in zip(layers, parts)]
+
+    def _out(self, joined: Tensor) -> Tensor:
+        if not are_bare(self.out_proj):
+            return self.out_proj(points_of(joined, self.manifold, -1))
+        space, squares = split(joined, False)
+        return finish(self.out_proj, space, squares, self.manifold.store_time)
 
     def _batch_first(self, x: Tensor) -> Tensor:
         return x[None] if x.dim() == 2 else x if self.batch_first else x.transpose(0, 1)

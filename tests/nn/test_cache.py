@@ -288,3 +288,12 @@ def test_a_cache_serves_one_batch_and_one_stack(lorentz):
     with pytest.raises(TypeError, match="must be a KeyValueCache"):
         stack(x, cache={})
     close(stack(x[:, 4:], is_causal=True, cache=cache), stack(x, is_causal=True)[:, 4:])
+
+
+@torch.no_grad()
+def test_a_cache_that_a_failed_call_left_half_filled_is_refused(lorentz):
+    stack, x, cache = stack_of(lorentz, "Decoder"), points(lorentz, 3, 6, 16), KeyValueCache()
+    with pytest.raises(ValueError, match="attn_mask must have the shape"):
+        stack(x, x, memory_mask=torch.zeros(2, 2), cache=cache)
+    with pytest.raises(ValueError, match="an earlier call failed"):
+        stack(x, x, cache=cache)

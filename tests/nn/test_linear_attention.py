@@ -7,7 +7,7 @@ import hypermath as hm
 from hypermath.nn import _linear_attention
 from hypermath.nn.functional import lorentz_linear_attention
 
-from ..support import F64
+from ..support import F64, close
 from . import literal
 from .test_attention import C, ambient, assert_same, points
 from .test_attention_far import F32, TRACES, assert_right, group, scattered
@@ -94,6 +94,14 @@ def test_a_graph_made_on_near_points_serves_far_ones(trace):
     traced = TRACES[trace](Causal(lorentz), group(lorentz, 0, 2, 70, 8))
     x = group(lorentz, 12, 2, 70, 8)
     assert_right(lorentz, traced(x), by_pairs(lorentz, *[x.double()] * 3, True), [x], 12)
+
+
+def test_one_exported_graph_serves_every_length():
+    module, sizes = Causal(hm.Lorentz()), [{1: torch.export.Dim.DYNAMIC}]
+    x = module.manifold.random_normal(2, 200, 4)
+    exported = torch.export.export(module, (x[:, :70].clone(),), dynamic_shapes=sizes).module()
+    for length in (9, 128, 200):
+        close(exported(x[:, :length]), module(x[:, :length]), 1e-6)
 
 
 def test_bad_arguments_are_named():
