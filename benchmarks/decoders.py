@@ -90,7 +90,9 @@ def stacks(width: int, heads: int, layers: int) -> dict[str, nn.Module]:
     return {"hypermath": ours, "Euclidean": FlatStack(width, heads, layers)}
 
 
-def decoding_steps(batch: int, keys: int, width: int, heads: int) -> dict[str, Job]:
+def decoding_steps(
+    batch: int, keys: int, width: int, heads: int, far: bool = False
+) -> dict[str, Job]:
     """One more token after at least ``keys``. The caches grow as the jobs are repeated."""
     prompt, token = torch.randn(batch, keys, width), torch.randn(batch, 1, width)
     caches = {"hypermath": hm.nn.KeyValueCache(), "Euclidean": FlatCache()}
@@ -102,6 +104,9 @@ def decoding_steps(batch: int, keys: int, width: int, heads: int) -> dict[str, J
         return stack(token if cache.length else prompt, is_causal=True, cache=cache)
 
     pair = stacks(width, heads, 2)
+    for name, weight in pair["hypermath"].named_parameters():
+        if far and name.endswith("v_proj.weight"):
+            weight.detach().mul_(3)
     jobs: dict[str, Job] = {key: partial(step, pair[key].eval(), caches[key]) for key in pair}
     for job in [*jobs.values()] * 2:
         job()
@@ -132,6 +137,8 @@ def step_rows() -> Iterator[Row]:
     for batch, width, heads in ((1, 256, 4), (1, 512, 8), (1, 1024, 16), (8, 256, 4), (8, 512, 8)):
         work = f"Decoding over 2,048 keys, batch {batch}, width {width:,}"
         yield _beside_twin(work, decoding_steps(batch, 2048, width, heads), 9)
+    work = "Decoding over 2,048 keys, batch 1, width 512, with values beyond radius 3"
+    yield _beside_twin(work, decoding_steps(1, 2048, 512, 8, far=True), 9)
     for batch, length, width, heads in ((16, 128, 128, 4), (8, 256, 256, 4), (1, 2048, 512, 8)):
         work = f"Training on {batch} x {length:,} tokens, width {width}"
         yield _beside_twin(work, training_steps(batch, length, width, heads), 5)
