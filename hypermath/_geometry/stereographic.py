@@ -92,10 +92,20 @@ def _short_of_the_pole(alg: Algebra, z: Tensor) -> Tensor:
 
 
 def _chord(alg: Algebra, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """The square of the chord 2 sinh(d/2) / √c, and d over that chord."""
-    p = pair(alg, x, y)
-    e, gaps = p.of_ball.difference, p.of_ball.gaps
-    return 4 * _flat_dot(e, e) / gaps, asinhc(p.of_ball.sinh2_half(), p.cosh_half())
+    """The square of the chord 2 sinh(d/2) / √c, and d over that chord.
+
+    Across a sphere, the ball's cosh² cancels near the antipode, and the slope of its sinh² near the
+    pole. There they are the squared difference and sum of the ambient points.
+    """
+    p = ball.pair(alg, x, y)
+    apart, x_height, y_height = p.square < -1, p.x_gap.reciprocal(), p.y_gap.reciprocal()
+    between = alg.combine((y_height, y), (-x_height, x))
+    rise2 = (y_height - x_height).square() / torch.where(apart, -alg.c, 1.0)
+    flat = _flat_dot(p.difference, p.difference) / p.gaps
+    square = torch.where(apart, _flat_dot(between, between) + rise2, flat)
+    across = alg.square(alg.combine((y_height, y), (x_height, x)))
+    cosh2 = torch.where(apart, (x_height + y_height - 1).square() - across, 1 + alg.c * square)
+    return 4 * square, asinhc(alg.c * square, root(cosh2))
 
 
 def dist(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
@@ -109,7 +119,7 @@ def dist2(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
 
 
 def dist0(alg: Algebra, x: Tensor) -> Tensor:
-    return 2 * root(_flat_dot(x, x)) * _log0_ratio(alg, x)
+    return dist(alg, torch.zeros_like(x), x)
 
 
 def inner(alg: Algebra, x: Tensor, u: Tensor, v: Tensor) -> Tensor:
