@@ -235,7 +235,7 @@ def _(x: Tensor, flat: Tensor) -> Jobs:
 def _(x: Tensor, flat: Tensor) -> Jobs:
     def density(kind: Callable[..., Any], loc: Tensor, scale: Tensor) -> Tensor:
         distribution = kind(loc, scale)
-        return distribution.log_prob(distribution.rsample())  # type: ignore[no-any-return]
+        return distribution.log_prob(distribution.rsample())
 
     scale, wrapped = torch.full_like(x, 0.1), partial(hm.distributions.WrappedNormal, manifold=BALL)
     twin = call(partial(density, torch.distributions.Normal), [flat, scale], True)

@@ -81,7 +81,7 @@ class _Copy(nn.Sequential):
 
 
 def _attend(layer: nn.Module, x: Tensor) -> Tensor:
-    return layer(x, x, x, need_weights=False)[0]  # type: ignore[no-any-return]
+    return layer(x, x, x, need_weights=False)[0]
 
 
 def _decode(layer: nn.Module, x: Tensor) -> Tensor:

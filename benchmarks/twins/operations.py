@@ -99,7 +99,7 @@ def _arguments(manifold: Any, kinds: str, size: Size) -> tuple[list[Tensor], lis
     """Ours, and the twin's."""
 
     def point() -> Tensor:
-        return manifold.from_euclidean(size.features())  # type: ignore[no-any-return]
+        return manifold.from_euclidean(size.features())
 
     x = point()
     plain: dict[str, Callable[[], Tensor]] = {
@@ -130,18 +130,19 @@ def _method(name: str, size: Size) -> Iterator[Contest]:
 def _without_gradient(name: str, size: Size) -> Iterator[Contest]:
     for manifold in (BALL, LORENTZ):
         (x, v), (e, _) = _arguments(manifold, "xv", size)
-        arguments, twin = {
+        calls: dict[str, tuple[Any, Any]] = {
             "check_point": ([x], lambda e=e: e.isfinite().all(-1)),
             "check_vector": ([x, v], lambda e=e: (e * e).isfinite().all(-1)),
             "origin": (size, e.clone),
             "random_normal": (size, partial(torch.randn_like, e)),
-        }[name]
+        }
+        arguments, twin = calls[name]
         ours = partial(getattr(manifold, name), *arguments)
         yield Contest(f"{type(manifold).__name__}, {size}", ours, "the flat form", twin)
 
 
 def _chain(manifold: Any, x: Tensor, y: Tensor) -> Tensor:
-    return manifold.dist(manifold.expmap(x, manifold.logmap(x, y) / 2), y)  # type: ignore[no-any-return]
+    return manifold.dist(manifold.expmap(x, manifold.logmap(x, y) / 2), y)
 
 
 def _model(make: Callable[[int], hm.RiemannianManifold], size: Size) -> Iterator[Contest]:
@@ -178,6 +179,7 @@ _MODELS: dict[str, Callable[[int], hm.RiemannianManifold]] = {
     "Lorentz": lambda n: LORENTZ,
     "Klein": lambda n: hm.Klein(),
     "HalfSpace": lambda n: hm.HalfSpace(),
+    "Stereographic": lambda n: hm.Stereographic(0.5),
     "Euclidean": lambda n: hm.Euclidean(),
     "Product": lambda n: hm.Product((BALL, n // 2), (hm.Euclidean(), n - n // 2)),
 }

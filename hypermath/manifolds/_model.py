@@ -1,7 +1,7 @@
 """How a model of hyperbolic space checks an operation's arguments, and runs it."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
@@ -143,7 +143,7 @@ class Model(NegativelyCurved, RiemannianManifold):
         return self._chart.off_manifold
 
 
-_COMPOSED = LINEAR_MAPS | {CENTROID: centroid}
+_COMPOSED: dict[Op, Callable[..., Tensor]] = LINEAR_MAPS | {CENTROID: centroid}
 """The operations that take several kernels."""
 
 _NO_ROWS = NUMBER, NUMBERS, MATRIX, ANGLES
