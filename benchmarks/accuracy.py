@@ -42,8 +42,8 @@ def measure(place: Place, operations: list[str], dimension: int, device: str) ->
     """Each contender's error on each pair, and the floor.
 
     The floor of a gradient or of a long vector is dear, so its tries stop once all contenders are
-    within 4. That can only overstate. Long vectors and half precision have no other
-    contender.
+    within 4, and our float32 within 0.6. That can only overstate. Long vectors and half precision
+    have no other contender.
     """
     torch.set_num_threads(1)
     manifold, dtype = MODELS[place.model](place.c), getattr(torch, place.dtype)
@@ -77,10 +77,11 @@ def measure(place: Place, operations: list[str], dimension: int, device: str) ->
                 if name in known
             }
             size = trial.deviation(trial.answer * 0) if trial.operation.result != "point" else 1
+            enough = max(max(errors.values()) / 4, errors[OURS] / 0.6 * (dtype == torch.float32))
             facts = {
                 "operation": name,
                 "pair": pair,
-                "floor": float(trial.floor(max(errors.values()) / 4 if dear else None)),
+                "floor": float(trial.floor(enough if dear else None)),
                 "size": float(size),
             }
             records.append(

@@ -53,12 +53,15 @@ def keeps_contract(device: str, operations: list[str]) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--device", type=usable_device, default="cuda", help="(%(default)s)")
+    add("--device", type=usable_device, help="the first card by default")
     add("--operations", nargs="+", choices=OPERATIONS, default=OPERATIONS, help="to check")
     add("--minutes", type=float, default=4, help="after which no part is begun (%(default)s)")
     add("--shrink", type=int, default=1, help="divide the large sizes by this, on a small card")
     parser.set_defaults(rounds=3, memory=False, forward=False, dtype="float32")
     args = parser.parse_args()
+    if args.device is None and not torch.cuda.is_available():
+        parser.error("this torch finds no CUDA device; pass --device cpu to try the processor")
+    args.device = args.device or "cuda"
     if args.shrink < 1:
         parser.error("--shrink must be at least 1")
     end = time.monotonic() + 60 * args.minutes

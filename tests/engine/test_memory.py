@@ -43,11 +43,11 @@ def guarded(monkeypatch):
                 buffers[-1].untyped_storage(), MARGIN, shape, strides
             )
 
-        def empty(self, *shape, dtype, device):
+        def empty(self, shape, dtype, device):
             return self.empty_strided(shape, torch.empty(shape).stride(), dtype, device)
 
-        def zeros(self, *shape, dtype, device):
-            return self.empty(*shape, dtype=dtype, device=device).zero_()
+        def zeros(self, shape, dtype, device):
+            return self.empty(shape, dtype=dtype, device=device).zero_()
 
     for launch in (cpu, gpu):
         monkeypatch.setattr(launch, "torch", Guarded())

@@ -104,7 +104,7 @@ class GpuLaunch(Launch):
             elif own.adds:
                 is_fresh = not self.is_empty and self.layout.slots[first + k].fresh
                 new = torch.empty if is_fresh else torch.zeros
-                x = new(own.copies, *own.shape, 1, dtype=torch.float64, device=device)
+                x = new((own.copies, *own.shape, 1), dtype=torch.float64, device=device)
             else:
                 x = torch.empty_strided(own.shape, own.strides, dtype=own.dtype, device=device)
             results.append(x)
