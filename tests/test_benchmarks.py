@@ -1,6 +1,8 @@
 """The benchmarks run, and their contenders do the same work."""
 
+import gzip
 import json
+import re
 import runpy
 import subprocess
 import sys
@@ -176,3 +178,22 @@ def test_the_gaps_are_sorted_and_the_table_has_each_names_worst(monkeypatch):
     table = table_of("gaps", results)
     assert sorted(row["Name"].strip("`") for row in table) == sorted(names)
     assert table[0]["Time"].startswith(f"{medians[0]:.2f}")
+
+
+def test_the_knowledge_benchmark_learns_a_symmetric_relation(tmp_path, monkeypatch, capsys):
+    (tmp_path / "wn18rr").mkdir()
+    forth = [f"a{k}\tlike\tb{k}" for k in range(60)]
+    back = [f"b{k}\tlike\ta{k}" for k in range(60)]
+    for name, lines in {
+        "train": forth + back[:50],
+        "valid": back[50:55],
+        "test": back[55:],
+    }.items():
+        (tmp_path / "wn18rr" / f"{name}.tsv.gz").write_bytes(
+            gzip.compress("\n".join(lines).encode())
+        )
+    flags = "--epochs 60 --batch-size 50 --negatives 10 --dimension 6 --lr 0.05 --data"
+    monkeypatch.setattr(sys, "argv", ["knowledge.py", *flags.split(), str(tmp_path)])
+    knowledge.main()
+    found = re.findall(r"Test MRR: ([\d.]+)", capsys.readouterr().out)
+    assert len(found) == 2 and min(map(float, found)) > 0.6  # chance gives 0.05
