@@ -14,7 +14,17 @@ from hypermath.benchmarks.poincare_resnets import poincare_resnets, poincare_ste
 from hypermath.benchmarks.speed_tables import table_of
 
 import hypermath as hm
-from hypermath.benchmarks import decoders, device, gaps, naive, peers, precision, twins, workloads
+from hypermath.benchmarks import (
+    decoders,
+    device,
+    gaps,
+    knowledge,
+    naive,
+    peers,
+    precision,
+    twins,
+    workloads,
+)
 
 from .compatibility import snapshot
 from .support import close
