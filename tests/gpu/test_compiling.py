@@ -90,3 +90,11 @@ def test_offsets_have_64_bits_and_float64_keeps_its_roundings(compiling):
         offsets = [line for line in kernel.asm["ttir"].splitlines() if "tt.addptr" in line]
         assert offsets and not any("i32" in line for line in offsets)
         assert "mul.rn.f64" in kernel.asm["ptx"] and "fma" not in kernel.asm["ptx"]
+
+
+@pytest.mark.parametrize("name", ["dist", "expmap", "logmap", "mobius_add"])
+def test_either_sign_and_a_c_for_each_row_compile(name, compiling):
+    x, y, c = (torch.empty(shape, device="meta") for shape in ((40, 19), (40, 19), (40,)))
+    for model in (hm.Stereographic, hm.PoincareBall):
+        with_gradients(lambda x, y, c, model=model: getattr(model(c), name)(x, y), [x, y, c])
+    assert len(compiling) == 4 * len(ARCHITECTURES)
