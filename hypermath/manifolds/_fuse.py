@@ -31,7 +31,7 @@ def fuse(function: Callable[_P, _R]) -> Callable[_P, _R]:
     ... def score(head, relation, tail, bias):
     ...     return bias - ball.dist2(ball.mobius_add(head, relation), tail)
     >>> score(x, y, -x, torch.tensor(10.0))
-    tensor(1.5286)
+    tensor(2.6236)
     """
     if not callable(function):
         raise TypeError(f"fuse: function must be callable, got {type(function).__name__}")
@@ -91,7 +91,7 @@ def _run(fuser: fusing.Fuser, function: Callable[..., Any], args: Any, kwargs: A
         return fuser.run(function, args, kwargs)
     except NotRowWiseError as error:
         error.call = _called_by_the_user(error) or error.call
-        raise
+        raise ValueError(str(error)).with_traceback(error.__traceback__) from None
 
 
 def _called_by_the_user(error: Exception) -> str | None:

@@ -144,7 +144,7 @@ class Lorentz(Manifold):
         """The squared Lorentzian distance ⟨x - y, x - y⟩ = 4 sinh²(√c d / 2) / c.
 
         >>> hm.Lorentz(store_time=False).lorentzian_dist2(x, -x)
-        tensor(1.0000)
+        tensor(1.)
         """
         return self._run(ops.LORENTZIAN_DIST2, x, y, keepdim=keepdim)
 
