@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 from operator import getitem
 
 import pytest
@@ -212,3 +213,19 @@ def test_compiled_batch_norm_is_the_eager_one(backend, training, layout):
         second = torch.autograd.grad((gradients[0] * x).sum(), leaves) if twice else ()
         outcomes.append([y, gradients, second, list(own.buffers())])
     torch.testing.assert_close(*outcomes)
+
+
+@pytest.mark.parametrize("window", [{"padding": 1}, {"stride": (2, 1), "groups": 2, "bias": False}])
+def test_the_compiler_leaves_a_convolution_its_layout(window):
+    manifold, backend = hm.Lorentz(store_time=False), AotEagerAndRecordGraphs()
+    layer = hm.nn.LorentzConv2d(4, 6, 3, manifold=manifold, **window)
+    x = torch.randn(2, 4, 3, 5, requires_grad=True)
+
+    def outcome(function):
+        y = function(x)
+        return y, *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])
+
+    with warnings.catch_warnings(action="ignore"):  # torch's recorder warns of itself
+        found = outcome(torch.compile(layer, backend=backend, fullgraph=True))
+    torch.testing.assert_close(found, outcome(layer))
+    assert not any("aten.convolution" in g.code for g in (*backend.fw_graphs, *backend.bw_graphs))

@@ -18,6 +18,7 @@ from ..manifolds.internal import check_manifold, step
 from ._arguments import refuse
 from ._features import check_features, from_rows, to_rows
 from ._linear import split, with_time_term
+from ._opaque_conv import conv2d
 from ._sharing import Sharing, shared
 from ._windows import Size, as_channel, box_sum, transposed_box_sum
 
@@ -111,7 +112,7 @@ def lorentz_conv2d(
     window = {"stride": stride, "padding": padding, "dilation": dilation}
     layer, weights = "LorentzConv2d", (weight, time_weight, bias)
     channels = weight.shape[1] * check_count(layer, "groups", groups)
-    return _convolve(layer, torch.conv2d, box_sum, window, x, *weights, manifold, channels, groups)
+    return _convolve(layer, conv2d, box_sum, window, x, *weights, manifold, channels, groups)
 
 
 @step(gives=-3)
