@@ -99,8 +99,8 @@ class Steps:
             if known:
                 found = known[k].at(given, list(map(Tensor.data_ptr, given)))
             else:
-                met.append(launch_of(program, given))
-                found = launched(program, given)
+                met.append(launch := launch_of(program, given))
+                found = program.replayed(*given) if launch is None else launch(given)
             for place, x in zip(places, found):
                 results[place] = x
             values += found[len(places) :]
