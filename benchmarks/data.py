@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import torch
 from hypermath.examples.clustering.main import build_parser
-from hypermath.examples.clustering.table import read_table
 from hypermath.examples.common import datasets
+from hypermath.examples.readers.table import read_table
 
 Labelled = tuple[Any, Any]  # the rows, and each one's class
 

@@ -14,8 +14,8 @@ from torch.optim.swa_utils import update_bn
 import hypermath as hm
 
 from ..common import cli, datasets
-from ..common.images import Images
 from ..common.run import Run, fingerprint, warm_cosine
+from ..readers.images import Images
 from . import evaluation, models
 from .transformer import HEADS, TRANSFORMERS, VisionTransformer
 from .variants import CHOICES, Variant

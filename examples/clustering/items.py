@@ -11,7 +11,7 @@ from torch import Tensor
 from ..common import datasets
 from ..common.cli import InputError, say
 from ..common.encoding import Encoding
-from .table import read_table
+from ..readers.table import read_table
 
 _VALIDATION_IMAGES = 10_000
 

@@ -8,9 +8,9 @@ import numpy as np
 import pooch
 import torch
 
+from ..readers.gtsrb import find_part, read_gtsrb
+from ..readers.images import Images, read_cifar, read_folder, read_idx_pair
 from .cli import InputError, say
-from .gtsrb import find_part, read_gtsrb
-from .images import Images, read_cifar, read_folder, read_idx_pair
 
 IDX_FILES = [
     f"{split}-{kind}-ubyte"

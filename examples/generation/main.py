@@ -15,9 +15,9 @@ from torch.nn import functional
 import hypermath as hm
 
 from ..common import cli, datasets
-from ..common.images import Images
 from ..common.report import picture
 from ..common.run import Run, fingerprint, remove_output
+from ..readers.images import Images
 from .models import MODELS, VAE
 
 EXAMPLE = "generation"

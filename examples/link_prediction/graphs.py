@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..clustering.table import read_table
 from ..common.cli import InputError, say
-from ..taxonomy.edges import read_graph
+from ..readers.edges import read_graph
+from ..readers.table import read_table
 
 DATASETS = {"airport": "airport", "cora": "cora", "disease": "disease_lp"}
 _VALIDATION, _TEST = 0.05, 0.10

@@ -12,11 +12,11 @@ from torch import Tensor
 import hypermath as hm
 
 from ..common import cli
+from ..common.graph import Graph, adjacency, from_the_top, roots_and_leaves, skeleton
 from ..common.report import picture, write_csv
 from ..common.run import Run, fingerprint
-from . import embedding, recipes
-from .edges import builtin_graph, read_graph
-from .embedding import Graph
+from ..readers.edges import builtin_graph, read_graph
+from . import recipes
 
 EXAMPLE = "taxonomy"
 _FILES = "embeddings.npy", "names.npy", "embeddings.csv", "disk.png", "disk.html"
@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
         graph, args.closure = builtin_graph(), True
     else:
         graph = read_graph(args.edges, args)
-    links = embedding.adjacency(graph, args.closure, args.undirected)
+    links = adjacency(graph, args.closure, args.undirected)
     in_batches = recipes.needs_batches(graph, args, EXAMPLE)
     cli.fill_defaults(args, dim=5 if args.edges else 2, curvature=1.0)
     recipes.fill_defaults(args, links, in_batches)
@@ -77,7 +77,7 @@ def _embed(run: Run, graph: Graph, links: sparse.csr_array, in_batches: bool) ->
 
 
 def _describe_ends(graph: Graph) -> str:
-    roots, leaves = embedding.roots_and_leaves(graph)
+    roots, leaves = roots_and_leaves(graph)
     shown = ", ".join(graph.names[node] for node in roots[:3]) + ", ..." * (len(roots) > 3)
     return f"Roots: {len(roots):,}{f' ({shown})' if shown else ''}. Leaves: {len(leaves):,}."
 
@@ -89,9 +89,9 @@ def _write(out: Path, graph: Graph, points: Tensor, manifold: hm.Manifold) -> No
     rows = ([name, *point] for name, point in zip(graph.names, points.tolist(), strict=True))
     write_csv(out / "embeddings.csv", ["name", *axes], rows)
     # The most general nodes come first, and so keep their names where names would overlap.
-    order = embedding.from_the_top(graph)
+    order = from_the_top(graph)
     names = [graph.names[node] for node in order]
-    edges = order.argsort()[embedding.skeleton(graph)]
+    edges = order.argsort()[skeleton(graph)]
     with picture(out / "disk.png", 8, 8) as ax:
         shown = names[:_NAMED] + [""] * (len(names) - _NAMED)
         hm.plot.graph(points[order], edges, manifold, ax=ax, names=shown)

@@ -15,8 +15,8 @@ import hypermath as hm
 from hypermath.embedding import HierarchyEmbedding
 
 from ..common import cli
+from ..common.graph import Graph, has_cycle
 from ..common.run import CHECKPOINT, Run, load_checkpoint, warm_cosine
-from .embedding import Graph, has_cycle
 
 _SAVE_EVERY = 5  # seconds
 

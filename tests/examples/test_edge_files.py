@@ -5,7 +5,7 @@ import io
 import pandas as pd
 import pytest
 from hypermath.examples.common.cli import InputError
-from hypermath.examples.taxonomy.edges import read_graph
+from hypermath.examples.readers.edges import read_graph
 from hypermath.examples.taxonomy.main import build_parser
 
 FOOD = {("Dairy", "Food"), ("Milk", "Dairy"), ("Blue cheese", "Dairy"), ("Fruit", "Food")}

@@ -5,7 +5,7 @@ import shlex
 import pandas as pd
 import pytest
 from hypermath.examples.common.cli import InputError
-from hypermath.examples.taxonomy.edges import read_graph
+from hypermath.examples.readers.edges import read_graph
 from hypermath.examples.taxonomy.main import build_parser
 
 DIAMOND = "b<a c<a d<b d<c e<b"

@@ -13,11 +13,11 @@ import pytest
 from hypermath.examples.classification.main import build_parser as image_flags
 from hypermath.examples.clustering.main import build_parser as table_flags
 from hypermath.examples.clustering.main import main as cluster
-from hypermath.examples.clustering.table import read_table
 from hypermath.examples.common import datasets
 from hypermath.examples.common.cli import InputError
 from hypermath.examples.common.report import as_text, write_csv
-from hypermath.examples.taxonomy.edges import read_graph
+from hypermath.examples.readers.edges import read_graph
+from hypermath.examples.readers.table import read_table
 from PIL import Image
 
 TABLE = "name,a,b,kind\nsea lion,1.5,-2,NA\nété,2.25,1000.5,x\nc,3,4e-1,x\n"

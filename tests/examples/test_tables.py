@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypermath.examples.clustering.main import build_parser
-from hypermath.examples.clustering.table import read_table
 from hypermath.examples.common.cli import InputError
+from hypermath.examples.readers.table import read_table
 
 FRAME = pd.DataFrame(
     {

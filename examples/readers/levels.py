@@ -7,8 +7,8 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from ..common.cli import InputError, say
-from ..common.sheets import Cells, Sheet
 from .paths import is_gap, pairs_along
+from .sheets import Cells, Sheet
 
 
 def are_nested(levels: Cells) -> bool:

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from ..common.cells import CellError, DateOrderError, as_numbers, as_words, is_gap, kind_of
 from ..common.cli import InputError, say
 from ..common.encoding import Column, Encoding
-from ..common.numerals import with_numbers
-from ..common.sheets import (
+from .header import split_header
+from .numerals import with_numbers
+from .sheets import (
     PARQUET,
     Sheet,
     find_column,
@@ -27,7 +28,6 @@ from ..common.sheets import (
     read_sheet,
     tidy,
 )
-from .header import split_header
 
 
 class Table(NamedTuple):

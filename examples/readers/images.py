@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from .cli import InputError, say
+from ..common.cli import InputError, say
 
 _IMAGE_SUFFIXES = {
     ".bmp",

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from .cli import InputError, say
+from ..common.cli import InputError, say
 from .numerals import gaps_in, readings
 from .sheets import Cells, Sheet, looks_numeric
 

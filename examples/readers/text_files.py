@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .cli import InputError, say
+from ..common.cli import InputError, say
 
 _SEPARATORS = "\t", ";", "|", ",", " "  # where two fit, the earlier is less likely part of a cell
 _COMMENT = r"^[^\S\n]*(?:#+(?: |$)|%+ |//|;;;+ \S|#q2:).*"

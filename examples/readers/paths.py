@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from ..common.cli import InputError, say
-from ..common.sheets import Cells, Sheet, lookalikes, misspelt
-from ..common.text_files import LINEAGE, STEPS
 from .lists import may_be_a_list, parts_of, pattern_of
+from .sheets import Cells, Sheet, lookalikes, misspelt
+from .text_files import LINEAGE, STEPS
 
 NEVER_NAMES = {"", "NULL", "null", "Null", "\\N", "NaN", "nan", "<NA>", "#N/A", "N/A", "n/a"}
 NEVER_NAMES |= {"-", "--", "–", "—"}

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .cells import CellError, is_gap, kind_of
-from .cli import say
+from ..common.cells import CellError, is_gap, kind_of
+from ..common.cli import say
 from .sheets import Cells, Stored, looks_numeric
 
 _SAMPLE = 200

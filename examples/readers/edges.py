@@ -7,7 +7,13 @@ import numpy as np
 
 from ..common.cells import as_words
 from ..common.cli import InputError, say
-from ..common.sheets import (
+from ..common.graph import Graph, has_cycle, roots_and_leaves
+from .headings import settle_direction
+from .layout import Layout, find_layout
+from .levels import pairs_of_levels
+from .pairs import pairs_of_edges
+from .paths import pairs_of_paths, step_of
+from .sheets import (
     PARQUET,
     Sheet,
     lookalikes,
@@ -16,12 +22,6 @@ from ..common.sheets import (
     read_sheet,
     tidy,
 )
-from .embedding import Graph, has_cycle, roots_and_leaves
-from .headings import settle_direction
-from .layout import Layout, find_layout
-from .levels import pairs_of_levels
-from .pairs import pairs_of_edges
-from .paths import pairs_of_paths, step_of
 
 # The built-in hierarchy: each group, and its members.
 _INSTRUMENTS = {

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..common.cli import InputError
-from ..common.numerals import gaps_in, kind_of_text, readings
-from ..common.rows import only_items, spans_columns, without_group_titles
-from ..common.sheets import Cells, Sheet, looks_numeric
+from .numerals import gaps_in, kind_of_text, readings
+from .rows import only_items, spans_columns, without_group_titles
+from .sheets import Cells, Sheet, looks_numeric
 
 _SAMPLE = 50
 _ASK = "pass --header yes if that line names the columns, or else --header no"

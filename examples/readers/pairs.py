@@ -8,12 +8,12 @@ from decimal import Decimal
 import numpy as np
 
 from ..common.cli import InputError, say
-from ..common.sheets import Sheet, likeness, misspelt
 from .headings import KEY, LOWER, MANY_LOWER, UPPER, words_of
 from .layout import Layout
 from .levels import with_merged_parents
 from .lists import one_child_a_row, one_parent_a_row
 from .paths import NEVER_NAMES
+from .sheets import Sheet, likeness, misspelt
 
 _NO_PARENT = NEVER_NAMES | {"None", "none", "NONE", "(none)", "(null)", "nil", "n.a.", "?", "."}
 _WHOLE = re.compile(r"-?\d+(\.0+)?|\d(\.\d+)?[eE]\+\d\d")

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .cli import InputError, say
+from ..common.cli import InputError, say
 from .text_files import Split, split_text
 
 _WORKBOOKS = ".xlsx", ".xlsm", ".xls"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .cli import InputError, say
+from ..common.cli import InputError, say
 from .images import Images, read_folder
 
 _TRAINING = "Final_Training/Images", "Training"  # the final release, and the first competition's

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from ..common.cli import InputError, say
-from ..common.sheets import Sheet
+from .sheets import Sheet
 
 # Each pattern, and its value of --list-separator. The later ones are likelier parts of a name.
 _MARKS = {r"\|": "|", ";": ";", r"\n": "newline", ",(?! )": ",", ", ": ","}

@@ -4,15 +4,6 @@ import re
 from typing import NamedTuple
 
 from ..common.cli import InputError
-from ..common.numerals import kind_of_text
-from ..common.rows import (
-    spans_columns,
-    without_group_titles,
-    without_last_total,
-    without_notes,
-    without_rules,
-)
-from ..common.sheets import Cells, Sheet, find_column, is_index, looks_numeric
 from .headings import (
     HEADINGS,
     KEY,
@@ -33,7 +24,16 @@ from .headings import (
     words_of,
 )
 from .levels import are_nested
+from .numerals import kind_of_text
 from .paths import are_lineages, step_of
+from .rows import (
+    spans_columns,
+    without_group_titles,
+    without_last_total,
+    without_notes,
+    without_rules,
+)
+from .sheets import Cells, Sheet, find_column, is_index, looks_numeric
 
 _ASK = "pass --edge-columns, as in --edge-columns 1,2 for a child's column and its parent's"
 

@@ -1,0 +1,1 @@
+"""All reading of users' files: tables, edges, hierarchies and images."""
