@@ -1,5 +1,7 @@
 """Hyperbolic geometry for PyTorch."""
 
+import sys as _sys
+
 from . import (
     cluster,
     decomposition,
@@ -13,6 +15,7 @@ from . import (
     precision,
     stats,
 )
+from ._core import old_paths as _old_paths
 from ._core.extras import require_extra
 from ._core.modes import reference_mode
 from .manifolds import (
@@ -61,3 +64,6 @@ __all__ = [
     "stats",
     "validate",
 ]
+
+_old_paths.publish(_sys.modules[__name__])
+_sys.meta_path.append(_old_paths.Forwarder())

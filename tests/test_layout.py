@@ -2,9 +2,12 @@
 
 import ast
 import importlib
+import pickle
 from pathlib import Path
 
 import pytest
+
+import hypermath as hm
 
 ROOT = Path(__file__).parent.parent
 SHARED = "_core", "_engine", "_geometry"
@@ -151,6 +154,14 @@ def test_the_formulas_keep_to_what_the_oldest_compiler_traces():
     nn._busemann.BusemannMLR nn._plane_linear.LorentzPlaneLinear
     decomposition._estimators.BSA optim._parameter.ManifoldParameter""".split(),  # noqa: SIM905
 )
-def test_the_modules_that_pickles_name_stay_in_place(path):
+def test_the_paths_that_stored_pickles_name_lead_to_their_classes(path):
     module, name = f"hypermath.{path}".rsplit(".", 1)
     assert isinstance(getattr(importlib.import_module(module), name), type)
+
+
+def test_public_classes_name_their_public_packages():
+    parts = [hm, *(getattr(hm, name) for name in hm.__all__ if name in ORDER)]
+    for part in parts:
+        for own in (getattr(part, name) for name in getattr(part, "__all__", ())):
+            assert not isinstance(own, type) or own.__module__ in (part.__name__, "hypermath")
+    assert b"._" not in pickle.dumps(hm.cluster.KMeans(2))

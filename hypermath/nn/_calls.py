@@ -167,7 +167,7 @@ def _package(function: Any) -> str:
 
 def _is_skipped(function: Any) -> bool:
     home = _home(function)
-    hyperbolic = home.startswith("hypermath.") and not home.startswith("hypermath.examples")
+    hyperbolic = _package(function) == "hypermath" and not home.startswith("hypermath.examples")
     return hyperbolic or _package(function) in _NOT_FOLLOWED
 
 
