@@ -57,6 +57,16 @@ def test_the_matrix_product_gives_the_row_wise_operation(name, model, sets, monk
         assert ((ours - wanted).norm(dim=-1) <= 1e-6 * wanted.norm(dim=-1) + 1e-7).all()
 
 
+@pytest.mark.parametrize("model", ["ball", "lorentz"])
+@pytest.mark.parametrize("n", [64, 300])
+def test_equal_points_are_exact_where_no_value_can_be_read(model, n):
+    manifold = HYPERBOLIC[model](0.7)
+    signs = normalize(torch.randn(100, n).sign(), dim=-1)  # their sums round to one side
+    x = manifold.from_euclidean(torch.linspace(1, 12, 100)[:, None] * signs)
+    for method in (manifold.cdist, manifold.pairwise_cone_energy):
+        assert not torch.vmap(method)(x[None], x[None].clone())[0].diagonal().any()
+
+
 @pytest.mark.parametrize(
     ("points", "n", "products"), [(9, 17, 1), (8, 17, 0), (9, 16, 0), (600, 5, 1), (600, 4, 0)]
 )

@@ -60,9 +60,8 @@ def turned(v: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """The coordinates (2i, 2i + 1) by the i-th angle. Any that are left over stay."""
     count = cos.shape[-1]
     pairs, rest = v.split([2 * count, v.shape[-1] - 2 * count], -1)
-    if (
-        not torch.compiler.is_compiling() and modes.tracing.trace is not None
-    ):  # rows keep their axes
+    is_fused = not torch.compiler.is_compiling() and modes.tracing.trace is not None
+    if is_fused:  # rows keep their axes
         each = zip(pairs.split(2, -1), cos.split(1, -1), sin.split(1, -1))
         parts = [_turned_pair((), v.dtype, own) for own in each]
     else:

@@ -60,8 +60,7 @@ class AllPairs(NamedTuple):
         if can_read:
             entries = partial(self._mended_entries, fused)
         else:  # no value can be read, so near pairs keep the product's rounding
-            noise = max(4, math.sqrt(x.shape[-1]) / 2) * torch.finfo(rows[0].dtype).eps
-            entries = partial(self._entries, noise)
+            entries = partial(self._entries, int(rows[0].shape[-1]))
         # With many coordinates, a tile must be large enough for its product to be efficient.
         size = min(1, 64 / x.shape[-1])
         return self._tiled(entries, [x, *rows, *numbers], [y, *columns], c, size)
@@ -110,7 +109,7 @@ class AllPairs(NamedTuple):
             [x.unsqueeze(-2), y.unsqueeze(-3), *(k.unsqueeze(-2) for k in numbers)], _for_pairs(c)
         )
 
-    def _entries(self, noise: float | None, rows: Side, columns: Side, c: Tensor) -> Tensor:
+    def _entries(self, terms: int | None, rows: Side, columns: Side, c: Tensor) -> Tensor:
         (_, u, *numbers), (_, v, yy) = rows, columns
         given = (
             wide_product(u, v.mT, self.dtype).unsqueeze(-1),
@@ -118,7 +117,7 @@ class AllPairs(NamedTuple):
             *(own.unsqueeze(-2) for own in numbers),
             _for_pairs(c),
         )
-        return _ENTRY((self.op.name, noise), self.dtype, given, False)
+        return _ENTRY((self.op.name, terms), self.dtype, given, False)
 
     def _mended_entries(self, fused: bool, rows: Side, columns: Side, c: Tensor) -> Tensor:
         entries = self._entries(None, rows, columns, c)
@@ -179,15 +178,20 @@ def _within(xy: Tensor, bound: Tensor, noise: float) -> Tensor:
 def _entry(
     dtype: torch.dtype,
     name: str,
-    noise: float | None,
+    terms: int | None,
     xy: Tensor,
     yy: Tensor,
     xx: Tensor,
     *rest: Tensor,
 ) -> Tensor:
-    """Without ``noise``, it is NaN for the pairs that must be done again."""
-    if noise is not None:
-        xy = with_value(xy, _within(xy, root(xx * yy), noise))
+    """Without the number of ``terms`` in a product, it is NaN for pairs that must be done again.
+
+    Points of exactly one norm get the most that a sum can round, so that equal ones are found.
+    """
+    if terms is not None:
+        eps, bound = torch.finfo(xy.dtype).eps, root(xx * yy)
+        usual = _within(xy, bound, max(4, math.sqrt(terms) / 2) * eps)
+        xy = with_value(xy, torch.where(xx == yy, _within(xy, bound, (terms + 4) * eps), usual))
         return _by_products(Gram, name, xx, xy, yy, *rest)
     near = xy * xy > xx * yy * (1 - _NEAR)
     found = _by_products(Apart, name, xx, xy.masked_fill(near, 0), yy, *rest)
