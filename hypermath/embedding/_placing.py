@@ -68,7 +68,7 @@ def highest_level(last_radius: float) -> float:
 def place_in_plane(
     hierarchy: Hierarchy, objective: Objective, plan: Plan, last_radius: float
 ) -> Placed:
-    layout = Sectors(hierarchy, last_radius)
+    layout = Sectors(hierarchy, last_radius, wide=not isinstance(objective, Cones))
     if isinstance(objective, Cones):  # as half-planes they are exact already
         arcs = layout.arcs().detach().numpy()
         return Placed(on_chords(arcs), arcs=arcs)

@@ -3,12 +3,17 @@
 Each subtree owns an arc of the rim, inside its parent's and apart from its siblings'. A node lies
 in the triangle between its parent and the ends of its arc, so its subtree and the edge to it stay
 in a convex sector that nothing else enters. In Klein's model all these lines are straight.
+
+A subtree with most of the nodes needs an arc too wide for a convex sector. The nodes above such
+subtrees form a trunk, which runs from the origin towards the angle pi. Their other children's
+sectors leave it on either side, in the order of their arcs.
 """
 
 import math
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -17,6 +22,7 @@ from ._dag import Hierarchy
 
 _WIDEST_ARC = 0.9 * math.pi  # a sector is convex below pi
 _NARROWEST_GAP = 2e-5  # radians between two ends of arcs, of which float32 keeps two digits
+_ROUNDING = 1e-9  # of a sum of angles
 _MOST_SKEW = 2.0  # a gap grows or shrinks by at most e to this power
 _FARTHEST = 13.0  # for a leaf
 
@@ -24,13 +30,19 @@ _FARTHEST = 13.0  # for a leaf
 class Sectors(nn.Module):
     """Every value of the parameters is such a drawing, so training cannot tangle it."""
 
-    def __init__(self, hierarchy: Hierarchy, last_radius: float) -> None:
+    def __init__(self, hierarchy: Hierarchy, last_radius: float, wide: bool) -> None:
+        """Only with ``wide`` may a subtree other than a lone root's own over half of the rim."""
         super().__init__()
         count, roots = len(hierarchy.order), hierarchy.depth == 0
         self.has_centre = bool(roots.sum() == 1)  # a lone root is the origin
         self.ends = torch.from_numpy(_walk(hierarchy))
-        tops = np.where(hierarchy.depth <= self.has_centre, np.arange(count), 0)
-        self.top = torch.from_numpy(np.maximum.accumulate(tops))
+        trunk = _trunk(hierarchy) & wide | roots & self.has_centre
+        tops = np.flatnonzero(roots | trunk[hierarchy.parent])
+        self.top = torch.from_numpy(tops[tops.searchsorted(np.arange(count), "right") - 1])
+        self.has_trunk = bool(trunk.sum() > self.has_centre)
+        self.in_trunk = torch.from_numpy(trunk)[:, None]
+        steps = torch.from_numpy(trunk.cumsum() - float(self.has_centre))[:, None]
+        self.along_trunk = steps / (steps[-1] + 0.5) * steps.new_tensor([-1, 0])
         self.parent = torch.from_numpy(np.where(roots, count, hierarchy.parent))
         self.is_leaf = torch.from_numpy(hierarchy.size == 1)[:, None]
         self.doublings = int(hierarchy.depth.max()).bit_length()
@@ -43,18 +55,17 @@ class Sectors(nn.Module):
 
     def arcs(self) -> Tensor:
         """``(nodes, 2)``: the angles at which each arc starts and stops."""
-        arcs = (2 * math.pi * self.gaps.softmax(0).cumsum(0))[self.ends]
+        halves = self.gaps.view(1 + self.has_trunk, -1)  # each arc of the trunk must hold pi
+        arcs = (2 * math.pi / len(halves) * halves.softmax(1).ravel().cumsum(0))[self.ends]
         start, stop = arcs[self.top].split(1, 1)
         middle, shrink = (start + stop) / 2, (_WIDEST_ARC / (stop - start)).clamp_max(1)
-        if self.has_centre:
-            shrink = torch.cat([shrink.new_ones(1, 1), shrink[1:]])
-        return middle + (arcs - middle) * shrink
+        return torch.where(self.in_trunk, arcs, middle + (arcs - middle) * shrink)
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        corners, kept = _on_rim(self.arcs()), (-self.advance).sigmoid()[:, None]
-        point = (1 - kept) * corners[:, 0].lerp(corners[:, 1], self.aim.sigmoid()[:, None])
-        if self.has_centre:
-            point = torch.cat([point[:1] * 0, point[1:]])
+        arcs, kept = self.arcs(), (-self.advance).sigmoid()[:, None]
+        corners = _on_rim(arcs)
+        goal = corners[:, 0].lerp(corners[:, 1], self.aim.sigmoid()[:, None])
+        point = (1 - kept) * torch.where(self.in_trunk, self.along_trunk * self._room(arcs), goal)
         # A node is kept * parent + point. Composing these maps doubles the generations they span.
         kept, point = pad(kept, (0, 0, 0, 1)), pad(point, (0, 0, 0, 1))  # the origin comes last
         above = pad(self.parent, (0, 1), value=len(self.parent))
@@ -62,6 +73,12 @@ class Sectors(nn.Module):
             point, kept, above = point + kept * point[above], kept * kept[above], above[above]
         leaves = _toward_rim(point[self.parent], corners[:, 0], self.leaf_radius)
         return _polar(torch.where(self.is_leaf, leaves, point[:-1]))
+
+    def _room(self, arcs: Tensor) -> Tensor:
+        """How far the trunk may run: to the chord of the arc ahead of it, or of the gap there."""
+        ends = arcs[self.top].ravel() - math.pi - _ROUNDING  # an end at pi is on one side for good
+        width = ends.where(ends > 0, math.pi).min() - ends.where(ends <= 0, -math.pi).max()
+        return (width.clamp_max(_WIDEST_ARC) / 2).cos()
 
     def keep_in_bounds(self) -> None:
         """Nothing may come so near the side of a sector that rounding could push it over."""
@@ -111,6 +128,17 @@ def with_far_leaves(
 def _leaf_radius(count: int, last_radius: float) -> float:
     """From 2 log(count) on, evenly spread leaves lie nearer the origin than each other."""
     return min(2 * math.log(count) + 1, _FARTHEST, last_radius - 2)
+
+
+def _trunk(hierarchy: Hierarchy) -> NDArray[np.bool_]:
+    """The nodes above most others, down to the last that forks. A chain has no use for room."""
+    count, below = len(hierarchy.order), hierarchy.depth > 0
+    heavy = 2 * hierarchy.size > count
+    forks = np.bincount(hierarchy.parent[below], minlength=count) > 1
+    trunk: NDArray[np.bool_] = heavy & (
+        hierarchy.depth <= hierarchy.depth[heavy & forks].max(initial=-1)
+    )
+    return trunk
 
 
 def _walk(hierarchy: Hierarchy) -> Integers:

@@ -24,6 +24,9 @@ SHAPES = {
     "deep": random_tree(150, window=4),
     "forest": random_tree(100, roots=9),
     "broom": [(1, 0), (2, 1), *((i, 2) for i in range(3, 40))],
+    "ladder": [(i, (i - 1) // 2 * 2) for i in range(1, 60)],
+    "outgroup": [(1, 0), *((i, i // 2) for i in range(2, 128)), (128, 0), (129, 128)],
+    "lopsided forest": [*random_tree(90), (91, 90), (92, 90)],
 }
 
 
@@ -111,11 +114,19 @@ def test_in_the_plane_no_edges_cross_before_or_after_adding(shape, objective):
         assert np.array_equal(answers(model), truth(pairs))
 
 
+@pytest.mark.parametrize("shape", ["outgroup", "lopsided forest"])
+def test_in_the_plane_a_subtree_with_most_nodes_gets_most_of_the_rim(shape):
+    model = fit(SHAPES[shape], 2, epochs=15)
+    leaves = np.setdiff1d(np.arange(len(model.nodes_) - 3), model.edges_[:, 1])
+    angles = np.sort(np.arctan2(*model.embedding_[leaves].T))
+    assert np.diff(angles, append=angles[0] + 2 * np.pi).max() < np.pi / 3
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_no_value_of_the_parameters_tangles_the_plane(shape):
     pairs = np.array(SHAPES[shape])
     hierarchy = _dag.read_hierarchy("fit", pairs, range(pairs.max() + 1), closure=True)
-    layout, generator = _planar.Sectors(hierarchy, 16), torch.Generator().manual_seed(0)
+    layout, generator = _planar.Sectors(hierarchy, 16, True), torch.Generator().manual_seed(0)
     for parameter in layout.parameters():
         parameter.detach().normal_(0, 30, generator=generator)
     layout.keep_in_bounds()
