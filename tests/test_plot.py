@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from matplotlib.figure import Figure
+from scipy.cluster import hierarchy
 
 import hypermath as hm
 from hypermath.plot._lines import _lca_in_plane
@@ -126,3 +127,93 @@ def test_class_colors_are_those_of_the_pictures():
     ax = hm.plot.disk(torch.eye(3)[:, :2] / 2, hm.PoincareBall(), labels)
     drawn = {tuple(color[:3]) for dots in ax.collections for color in dots.get_facecolor()}
     assert drawn == {tuple(color[:3]) for color in hm.plot.class_colors(labels)}
+
+
+def colors_of(labels, ax):
+    hm.plot.disk(torch.zeros(len(labels), 2), hm.PoincareBall(), labels, ax)
+    return ax.collections[0].get_facecolors()[:, :3]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.linspace(-3, 5, 101),
+        np.append(np.linspace(0, 1, 100), 1e9),
+        np.append(-1000, np.linspace(0, 1, 100)),
+        np.geomspace(1e-12, 1, 101),
+        np.append(1e6 + np.linspace(0, 1e-3, 100), 2e6),
+    ],
+)
+def test_a_quantity_has_a_colour_bar_that_tells_its_values_apart(values, ax):
+    from matplotlib import colormaps
+
+    colors, (bar,) = colors_of(values, ax), ax.child_axes
+    assert np.linalg.norm(np.diff(colors[[0, 25, 50, 75, 100]], axis=0), axis=1).min() > 0.1
+    ticks = [float(text.get_text()) for text in bar.get_yticklabels()]
+    assert len(ticks) >= 4 and (np.diff(ticks) > 0).all()
+    nearest = abs(values[:, None] - ticks).argmin(0)
+    shown = colormaps["viridis"](bar.get_yticks())[:, :3]
+    np.testing.assert_allclose(colors[nearest], shown, atol=0.03)
+
+
+@pytest.mark.parametrize("kind", [torch.tensor, np.array, lambda v: [*v[:-1], None]])
+def test_outliers_and_missing_values_have_colours_of_their_own(kind, ax):
+    colors = colors_of(kind([-np.inf, *np.linspace(0, 1, 20), 1000, np.nan]), ax)
+    assert np.linalg.norm(colors[-3] - colors[-2]) > 0.4
+    assert (colors[0] == colors[1]).all() and np.ptp(colors[-1]) == 0
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["missing"]
+
+
+def test_a_few_whole_floats_are_classes(ax):
+    colors_of([2.0, 0.0, 2.0, np.nan], ax)
+    assert len(ax.get_legend().get_texts()) == 3 and not ax.child_axes
+
+
+def leaf_names(ax):
+    return [text.get_text() for text in ax.get_xticklabels()]
+
+
+@pytest.mark.parametrize(("leaves", "method"), [(2, "ward"), (25, "single"), (25, "centroid")])
+def test_a_small_dendrogram_is_scipys(leaves, method, ax):
+    merges = hierarchy.linkage(np.random.default_rng(0).normal(size=(leaves, 3)), method)
+    assert hm.plot.dendrogram(torch.tensor(merges), ax=ax) is ax
+    theirs = hierarchy.dendrogram(merges, no_plot=True)
+    brackets = np.stack([(np.array(theirs["icoord"]) - 5) / 10, theirs["dcoord"]], -1)
+    ours = np.array(ax.collections[0].get_segments())
+    np.testing.assert_allclose(sorted(ours.tolist()), sorted(brackets.tolist()))
+    assert leaf_names(ax) == theirs["ivl"]
+
+
+def test_a_dendrograms_labels_are_names_or_classes():
+    merges = [[0, 2, 1, 2], [1, 3, 2, 3]]
+    ax = hm.plot.dendrogram(merges, ["a", "$b$", "c"], Figure().add_subplot())
+    assert leaf_names(ax) == [r"\$b\$", "a", "c"] and ax.get_legend() is None
+    ax = hm.plot.dendrogram(merges, torch.tensor([4, 7, 4]), Figure().add_subplot(), names="abc")
+    assert leaf_names(ax) == ["b", "a", "c"] and len(ax.get_legend().get_texts()) == 2
+    assert (ax.collections[1].get_facecolors() == hm.plot.class_colors([4, 7])[[1, 0, 0]]).all()
+
+
+def test_a_large_dendrogram_keeps_its_top_and_counts_every_leaf(ax):
+    rng = np.random.default_rng(0)
+    merges = hierarchy.ward(rng.normal(size=(900, 2)) + 9 * np.arange(900)[:, None] % 45)
+    hm.plot.dendrogram(merges, [f"leaf{i}" for i in range(900)], ax)
+    heights = sorted(bracket[1, 1] for bracket in ax.collections[0].get_segments())
+    assert heights[-4:] == merges[-4:, 2].tolist() and len(heights) < 60
+    assert sum(1 + int(name.partition("+")[2] or 0) for name in leaf_names(ax)) == 900
+
+
+def test_a_deep_chain_shows_its_whole_length(ax):
+    steps = np.arange(1, 20_000)
+    chain = np.column_stack([np.append(0, steps[:-1] + 19_999), steps, steps, steps + 1])
+    brackets, strip = hm.plot.dendrogram(chain, np.arange(20_000) < 5000, ax).collections
+    heights = [bracket[1, 1] for bracket in brackets.get_segments()]
+    assert len(heights) < 200 and np.diff([0, *heights, 20_000]).max() < 400
+    is_true = (strip.get_facecolors() == hm.plot.class_colors([False, True])[1]).all(1)
+    assert is_true.mean() == pytest.approx(0.25, abs=0.02)
+
+
+def test_a_dendrogram_refuses_bad_input(ax):
+    with pytest.raises(ValueError, match="row 1 of linkage is not finite"):
+        hm.plot.dendrogram([[0, 1, 1, 2], [2, 3, np.nan, 3]], ax=ax)
+    with pytest.raises(ValueError, match=r"labels must have the shape \(2,\)"):
+        hm.plot.dendrogram([[0, 1, 1, 2]], "abc", ax)

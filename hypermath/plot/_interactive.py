@@ -2,6 +2,7 @@
 
 import html
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -17,7 +18,8 @@ from .._core.edges import check_edges
 from ..manifolds import HalfSpace, Manifold
 from ..manifolds.internal import as_data, lower
 from ._canvas import in_plane, rim_radius
-from ._labels import as_text, check_annotations, class_colors, classes_of
+from ._colors import coloring_of
+from ._labels import check_annotations
 
 _SCRIPTS = "view.js", "raster.js", "names.js", "disk.js", "search.js", "page.js"
 _MOST = 1_000_000  # points, and edges
@@ -107,13 +109,16 @@ def _counted(count: int, noun: str) -> str:
 
 def _legend(count: int, labels: Data | None) -> dict[str, list[Any]]:
     if labels is None:
-        return {"classes": [], "colors": [_PLAIN_COLOR], "codes": [0] * count}
-    classes, codes = classes_of(labels)
-    colors = (255 * class_colors(classes)[:, :3]).round().astype(np.uint8)
+        return {"classes": [], "colors": [_PLAIN_COLOR], "codes": [0] * count, "ticks": []}
+    coloring = coloring_of(labels)
+    colors = (255 * coloring.palette[:, :3]).round().astype(np.uint8)
+    values = [] if coloring.values is None else coloring.values.tolist()
     return {
-        "classes": [as_text(name) for name in classes],
+        "classes": coloring.classes,
         "colors": [f"#{color.tobytes().hex()}" for color in colors],
-        "codes": codes.tolist(),
+        "codes": coloring.codes.tolist(),
+        "ticks": coloring.ticks,
+        "values": ["missing" if math.isnan(value) else f"{value:.7g}" for value in values],
     }
 
 

@@ -1,4 +1,4 @@
-"""Labels and names: their checks, their text and their colours."""
+"""Labels and names: their checks and their text."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .._core.arrays import Data, as_array
-from .._core.extras import require_extra
 
 
 def check_annotations(
@@ -21,13 +20,13 @@ def check_annotations(
             f"{operation}: labels must have the shape ({count},), got {as_array(labels).shape}"
         )
     names = names.tolist() if isinstance(names, Tensor) else names
-    texts = [] if names is None else ["" if _is_missing(name) else as_text(name) for name in names]
+    texts = [] if names is None else ["" if is_missing(name) else as_text(name) for name in names]
     if names is not None and len(texts) != count:
         raise ValueError(f"{operation}: there are {count} points, but {len(texts)} names")
     return texts
 
 
-def _is_missing(name: object) -> bool:
+def is_missing(name: object) -> bool:
     """pandas turns a None into NaN, NaT or NA, which are known here by their text."""
     return name is None or (not isinstance(name, str) and str(name) in ("nan", "NaT", "<NA>"))
 
@@ -37,6 +36,10 @@ def as_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str(value.tolist() if isinstance(value, Tensor) else value)
+
+
+def literal(text: str) -> str:
+    return text.replace("$", r"\$")  # matplotlib would read two of them as a formula
 
 
 def classes_of(labels: Data) -> tuple[NDArray[Any], NDArray[np.intp]]:
@@ -49,22 +52,3 @@ def classes_of(labels: Data) -> tuple[NDArray[Any], NDArray[np.intp]]:
         if array.dtype != object or (array == array).all():  # a NaN would leave them unsorted
             return np.unique(array, return_inverse=True)
     return np.unique(np.array([str(label) for label in array.flat], object), return_inverse=True)
-
-
-def class_colors(classes: Data) -> NDArray[np.float64]:
-    """The RGBA colours that the pictures give to these distinct labels, in their sorted order.
-
-    The integers 0 to 19 keep their colours in every picture.
-
-    >>> hm.plot.class_colors(["cat", "dog", "eel"]).shape
-    (3, 4)
-    """
-    require_extra("plot", "matplotlib")
-    from matplotlib import colormaps
-
-    classes, _ = classes_of(classes)
-    numbered = classes.dtype.kind in "iu" and bool(((classes >= 0) & (classes < 20)).all())
-    if not numbered and len(classes) > 20:
-        return colormaps["turbo"](np.linspace(0.03, 0.97, len(classes)))
-    numbers = classes if numbered else np.arange(len(classes))
-    return colormaps["tab20"](numbers % 10 * 2 + numbers // 10)  # the ten strong shades first

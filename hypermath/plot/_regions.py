@@ -11,7 +11,7 @@ from ..manifolds import PoincareBall
 from ..manifolds.internal import from_unit_space, to_unit_space
 from ..nn import BusemannMLR, LorentzMLR, PoincareMLR
 from ._canvas import canvas, rim_radius
-from ._labels import class_colors
+from ._colors import class_colors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,12 +12,12 @@ from .._core.checks import check_choice
 from ..manifolds import Manifold
 from ..manifolds.internal import UNIT
 from ._canvas import FILL, canvas, caption, chart, in_plane, rim_radius
-from ._labels import as_text, check_annotations, class_colors, classes_of
+from ._colors import coloring_of, draw_key
+from ._labels import check_annotations, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LEGEND_ENTRIES = 30
 _SIDES = (  # a text's offset from its point, and its alignment
     ((0, 3), "center", "baseline"),
     ((0, -4), "center", "top"),
@@ -44,6 +44,7 @@ def disk(
 
     Args:
         labels: a class for each point, shown by colour, and for up to 30 classes by a legend.
+            Floats are a quantity, and get a colour bar, unless they are up to 30 whole numbers.
         names: a text for each point, or ``None``, NaN or ``""`` for none. A text that finds no
             room beside the earlier ones is left out, and the caption counts those.
         view: ``"poincare"``, where far points crowd the rim; ``"equidistant"``, where the radius
@@ -87,29 +88,20 @@ def draw_points(
     style: dict[str, Any],
     notes: list[str],
 ) -> None:
-    from matplotlib.lines import Line2D
-
     count = len(places)
     size = float(np.clip(250 / np.sqrt(count), 1, 25))
     style = {"s": size, "linewidths": 0, "zorder": 3, "rasterized": count > 2000} | style
     if labels is not None:
-        classes, codes = classes_of(labels)
-        colors = class_colors(classes)
         if "c" in style or "color" in style:
             raise ValueError("disk: labels choose the colours, so pass either them or a color")
-        style["c"] = colors[codes]
-        if legend and len(classes) <= _LEGEND_ENTRIES:
-            handles = [Line2D([], [], marker="o", linestyle="", color=color) for color in colors]
-            entries = [_literal(as_text(name)) for name in classes]
-            ax.legend(handles, entries, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+        coloring = coloring_of(labels)
+        style["c"] = coloring.palette[coloring.codes]
+        if legend:
+            draw_key(ax, coloring)
     ax.scatter(places[:, 0], places[:, 1], **style)
     if hidden := _draw_texts(ax, places, texts):
         notes = [*notes, f"{hidden} of {sum(map(bool, texts))} names left out for lack of room"]
     caption(ax, notes)
-
-
-def _literal(text: str) -> str:
-    return text.replace("$", r"\$")  # two of them would start a formula
 
 
 def _draw_texts(ax: "Axes", places: NDArray[np.float64], texts: list[str]) -> int:
@@ -127,7 +119,7 @@ def _draw_texts(ax: "Axes", places: NDArray[np.float64], texts: list[str]) -> in
         if tries > _MOST_TRIES and any(box.contains(*spot) for box in taken):
             continue
         label = ax.annotate(
-            _literal(text), tuple(place), (0, 0), textcoords="offset points", path_effects=halo
+            literal(text), tuple(place), (0, 0), textcoords="offset points", path_effects=halo
         )
         for offset, across, up in _SIDES[: 1 if tries > _MOST_TRIES else None]:
             label.set(position=offset, ha=across, va=up, fontsize=7, zorder=4)
