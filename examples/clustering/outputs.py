@@ -3,9 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.patches import Patch
-from scipy.cluster import hierarchy
 from torch import Tensor
 
 import hypermath as hm
@@ -19,7 +16,7 @@ FILES = (
     *("clusters.csv", "tree.nwk", "dendrogram.png"),
     *("disk.png", "horopca.png", "disk.html"),
 )
-_BRANCHES, _NAMED = 40, 150
+_NAMED = 150
 
 
 def write_outputs(
@@ -38,8 +35,10 @@ def write_outputs(
     newick = hm.cluster.to_newick(tree, items.names or range(1, items.scored + 1))
     (out / "tree.nwk").write_text(newick + "\n", encoding="utf-8")
     groups = assigned if items.labels is None else items.labels
-    with picture(out / "dendrogram.png", 9, 5.5) as ax:
-        _draw_dendrogram(ax, tree, groups, "cluster" if items.labels is None else "label")
+    names = items.names if len(groups) <= _NAMED else None
+    with picture(out / "dendrogram.png", max(9, len(names or ()) / 7), 5.5) as ax:
+        if legend := hm.plot.dendrogram(tree, groups, ax, names=names).get_legend():
+            legend.set_title("cluster" if items.labels is None else "label")
     _draw_disks(out, points, manifold, groups, items.names)
 
 
@@ -76,42 +75,3 @@ def _draw_disks(
         points = manifold.from_euclidean(points / points.norm(dim=1).max())
     with picture(out / "horopca.png") as ax:
         hm.plot.disk(points, manifold, groups, ax, names=drawn)
-
-
-def _draw_dendrogram(ax: Axes, tree: Array, groups: Array, legend: str) -> None:
-    """The top of the tree, above a bar for each branch that shows what it holds."""
-    branches = min(_BRANCHES, len(groups))
-    drawn = hierarchy.dendrogram(
-        tree,
-        branches,
-        "lastp",
-        ax=ax,
-        no_labels=True,
-        color_threshold=0,
-        above_threshold_color="0.25",
-    )
-    sizes = [
-        1 if node < len(groups) else int(tree[node - len(groups), 3]) for node in drawn["leaves"]
-    ]
-    classes, codes = np.unique(groups, return_inverse=True)
-    members = np.split(codes[hierarchy.leaves_list(tree)], np.cumsum(sizes)[:-1])
-    counts = np.array([np.bincount(member, minlength=len(classes)) for member in members])
-    colors = hm.plot.class_colors(classes)
-    bars = ax.inset_axes((0, -0.36, 1, 0.35), sharex=ax)
-    for branch, row in enumerate(counts):
-        held = np.flatnonzero(row)
-        bars.bar(
-            10 * branch + 5, row[held], 8.5, row[held].cumsum() - row[held], color=colors[held]
-        )
-    bars.invert_yaxis()
-    bars.locator_params("y", integer=True, nbins=3)
-    bars.set(ylabel="items", xticks=[], yticks=bars.get_yticks()[1:-1])
-    bars.spines[["top", "right", "bottom"]].set_visible(False)
-    ax.set(ylabel="merge height", title=f"The top {branches} branches, and what each holds")
-    ax.spines[["top", "right", "bottom"]].set_visible(False)
-    if len(classes) <= 20:
-        handles = [Patch(color=color) for color in colors]
-        entries = [str(name).replace("$", r"\$") for name in classes]
-        ax.legend(
-            handles, entries, title=legend, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
-        )

@@ -110,7 +110,6 @@ def test_a_wild_learning_rate_stops_each_example(program, flags, bars, tmp_path)
     assert not (tmp_path / "checkpoint.pt").exists()
 
 
-@pytest.mark.filterwarnings("ignore:Attempting to set identical")  # a dendrogram of no height
 def test_equal_items_are_no_collapse(tmp_path):
     np.save(tmp_path / "rows.npy", np.ones((12, 3)))
     assert (
