@@ -15,7 +15,7 @@ from hypermath.examples.clustering import HierarchicalAutoencoder
 from scipy import sparse
 
 import hypermath as hm
-from hypermath.embedding import _disk_layout
+from hypermath.embedding._map import layout
 
 from . import pretend
 
@@ -140,7 +140,7 @@ def fault_of(test, *arguments):
 
 def main(names):
     torch.manual_seed(0)
-    _disk_layout._STEPS, device, faults = 2, pretend.install(), {}
+    layout._STEPS, device, faults = 2, pretend.install(), {}
     x = hm.PoincareBall(0.8).random_normal(12, 3, std=0.7)
     for name in names:
         call = CALLS[name]

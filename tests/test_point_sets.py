@@ -6,7 +6,7 @@ import torch
 from scipy.spatial.distance import cdist
 
 import hypermath as hm
-from hypermath.embedding import _disk_layout
+from hypermath.embedding._map import layout
 
 GROUPS = np.arange(30) % 3
 ROWS = 2 * np.eye(3)[GROUPS] + 0.15 * np.random.default_rng(0).normal(size=(30, 3))
@@ -18,7 +18,7 @@ SCALES = pytest.mark.parametrize(("scale", "dtype"), EXTREMES)
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    monkeypatch.setattr(_disk_layout, "_STEPS", 30)
+    monkeypatch.setattr(layout, "_STEPS", 30)
 
 
 def answers(x, manifold):

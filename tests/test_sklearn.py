@@ -22,7 +22,8 @@ from sklearn.utils import estimator_checks
 import hypermath as hm
 from hypermath.cluster import HypHC, KMeans, _placement
 from hypermath.decomposition import TangentPCA, _search
-from hypermath.embedding import DiskMap, _disk_layout
+from hypermath.embedding import DiskMap
+from hypermath.embedding._map import layout
 
 # The checks draw arbitrary matrices, and in this model every row is a valid point.
 SPACE = hm.Lorentz(store_time=False)
@@ -51,7 +52,7 @@ FRAME_CHECKS = [
 def short_search(monkeypatch):
     monkeypatch.setattr(_search, "_STARTS", 1)
     monkeypatch.setattr(_search, "_STEPS", 1)
-    monkeypatch.setattr(_disk_layout, "_STEPS", 2)
+    monkeypatch.setattr(layout, "_STEPS", 2)
 
 
 @pytest.fixture

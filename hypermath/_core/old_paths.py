@@ -6,7 +6,9 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-MOVED: dict[str, str] = {}
+MOVED: dict[str, str] = {
+    "hypermath.embedding._diskmap": "hypermath.embedding",
+}
 """Each module that a stored pickle may name and that is gone, with the one that has its names."""
 
 

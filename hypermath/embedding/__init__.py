@@ -1,8 +1,7 @@
 """Estimators that place things in hyperbolic space."""
 
-from ._diskmap import DiskMap
-from ._hierarchy import HierarchyEmbedding
+from ._hierarchy import HierarchyEmbedding, ranking_loss
+from ._map import DiskMap
 from ._mds import MDS
-from ._ranking import ranking_loss
 
 __all__ = ["MDS", "DiskMap", "HierarchyEmbedding", "ranking_loss"]

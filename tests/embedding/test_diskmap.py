@@ -14,8 +14,9 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import hypermath as hm
-from hypermath.embedding import DiskMap, _disk_layout, _features
-from hypermath.embedding._neighborhoods import Paths
+from hypermath.embedding import DiskMap
+from hypermath.embedding._map import features, layout
+from hypermath.embedding._map.neighborhoods import Paths
 
 from ..sphere import Sphere
 from ..support import F64, close
@@ -25,7 +26,7 @@ BALL = hm.PoincareBall()
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr(_disk_layout, "_STEPS", 30)
+    monkeypatch.setattr(layout, "_STEPS", 30)
 
 
 def blobs(count=60, width=5):
@@ -40,7 +41,7 @@ def agreement(points, labels):
 def test_the_pull_and_the_push_are_those_of_the_kernel():
     x, heads = BALL.random_normal(9, 2, dtype=F64), torch.arange(9)
     links = heads, heads.roll(1), torch.rand(9, dtype=F64)
-    forces = _disk_layout._Forces(links, Paths(heads, BALL.cdist(x)), torch.Generator())
+    forces = layout._Forces(links, Paths(heads, BALL.cdist(x)), torch.Generator())
     found = [force(x, x.new_tensor(0.3)) for force in (forces._pull, forces._push)]
     kernel = 1 / (0.3 + BALL.dist2(x.requires_grad_()[:, None], x.detach()))
     energies = -kernel[links[:2]].log() @ links[2], 9 * kernel.mean().log()
@@ -107,7 +108,7 @@ def test_points_of_a_users_manifold(brief):
 
 @pytest.mark.parametrize("width", [5, 300])
 def test_every_container_gives_one_map(width, brief, monkeypatch):
-    monkeypatch.setattr(_features, "_BLOCK_ELEMENTS", 7 * width)
+    monkeypatch.setattr(features, "_BLOCK_ELEMENTS", 7 * width)
     x, labels = blobs(width=width)
     x, state = x.round(), torch.get_rng_state()
     expected = DiskMap(random_state=0).fit_transform(x)
@@ -122,8 +123,8 @@ def test_every_container_gives_one_map(width, brief, monkeypatch):
 def test_wide_rows_keep_their_distances_far_from_zero():
     rng = np.random.default_rng(0)
     x = 1e6 + rng.normal(size=(80, 40)) @ rng.normal(size=(40, 500))
-    rows = _features.reduced(x, _features.fit_reduction(x, torch.Generator().manual_seed(0)))
-    distances, indices = _features.nearest_rows(rows, rows, 4)
+    rows = features.reduced(x, features.fit_reduction(x, torch.Generator().manual_seed(0)))
+    distances, indices = features.nearest_rows(rows, rows, 4)
     assert rows.shape == (80, 50) and np.array_equal(indices, cdist(x, x).argsort(1)[:, :4])
     np.testing.assert_allclose(distances, np.sort(cdist(x, x), 1)[:, :4], 1e-9)
 
@@ -137,8 +138,8 @@ def test_a_column_of_zeros_and_timestamps_hides_no_neighbour(offset, width, brie
     assert np.array_equal(fitted.embedding_[90:], fitted.embedding_[:30])
     np.testing.assert_allclose(fitted.transform(x[::-1])[::-1], fitted.embedding_, atol=1e-12)
     np.testing.assert_allclose(fitted.transform(x[7:8]), fitted.embedding_[7:8], atol=1e-12)
-    rows = _features.reduced(x[:90], _features.fit_reduction(x, torch.Generator().manual_seed(0)))
-    distances, nearest = _features.nearest_rows(rows, rows, 5)
+    rows = features.reduced(x[:90], features.fit_reduction(x, torch.Generator().manual_seed(0)))
+    distances, nearest = features.nearest_rows(rows, rows, 5)
     np.testing.assert_allclose(distances, np.sort(cdist(rows, rows), 1)[:, :5], 1e-9)
     assert (labels[nearest] == labels[:, None]).all()
 

@@ -6,7 +6,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from hypermath.embedding import HierarchyEmbedding, _dag, _reach
+from hypermath.embedding import HierarchyEmbedding
+from hypermath.embedding._hierarchy import dag
 
 from .hierarchies import answers, truth
 
@@ -25,7 +26,7 @@ def fit(pairs, **options):
 def test_the_pairs_answer_where_they_can_and_the_points_elsewhere(
     pairs, closure, objective, n, monkeypatch
 ):
-    monkeypatch.setattr(_reach, "_BITS", 1)
+    monkeypatch.setattr(dag, "_BITS", 1)
     model, new = fit(pairs, n_components=n, objective=objective, closure=closure), np.max(pairs) + 1
     for more in ([], [(new, 40), (new, 7), (new + 1, new)]):
         names, implied = model.add(more).nodes_, truth(pairs + more)
@@ -38,7 +39,7 @@ def test_the_pairs_answer_where_they_can_and_the_points_elsewhere(
 
 
 def test_the_edges_are_the_same_without_the_closure(monkeypatch):
-    monkeypatch.setattr(_dag, "_BLOCK", 1)
+    monkeypatch.setattr(dag, "_BLOCK", 1)
     assert np.array_equal(fit(DAG, closure=False).edges_, fit(DAG, closure=True).edges_)
     closure = np.argwhere(truth(DAG))
     assert fit(closure, objective="cones").closure_

@@ -10,8 +10,10 @@ import torch
 from scipy import sparse
 
 import hypermath as hm
-from hypermath.embedding import HierarchyEmbedding, _dag, _negatives, _planar
-from hypermath.embedding._objectives import OBJECTIVES, products
+from hypermath.embedding import HierarchyEmbedding
+from hypermath.embedding._hierarchy import dag, planar
+from hypermath.embedding._hierarchy.negatives import Negatives
+from hypermath.embedding._hierarchy.objectives import OBJECTIVES, products
 
 from ..support import F64, close
 from .hierarchies import answers, crossings, f1, random_tree, truth
@@ -65,15 +67,15 @@ def test_the_mammals(data):
 def test_by_default_cones_find_held_out_pairs_that_training_never_saw(monkeypatch):
     implied = [tuple(p) for p in np.argwhere(truth(DAG)).tolist() if tuple(p) not in DAG]
     given, held_out = DAG + implied[::2], implied[1::2]
-    drawn, nearer = set(), _negatives.Negatives.nearer
+    drawn, nearer = set(), Negatives.nearer
 
     def recorded(self, *arguments):
         negatives, order = nearer(self, *arguments), self.hierarchy.order
         drawn.update(zip(order.repeat(negatives.shape[1]), order[negatives.ravel()], strict=True))
         return negatives
 
-    monkeypatch.setattr(_negatives.Negatives, "nearer", recorded)
-    monkeypatch.delattr(_dag, "_close")
+    monkeypatch.setattr(Negatives, "nearer", recorded)
+    monkeypatch.delattr(dag, "_close")
     model = fit(given, objective="cones", epochs=100)
     links = set(map(tuple, model.links_))
     assert not model.closure_ and links == {(u, v) for u, v in given if u != v}
@@ -125,8 +127,8 @@ def test_in_the_plane_a_subtree_with_most_nodes_gets_most_of_the_rim(shape):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_no_value_of_the_parameters_tangles_the_plane(shape):
     pairs = np.array(SHAPES[shape])
-    hierarchy = _dag.read_hierarchy("fit", pairs, range(pairs.max() + 1), closure=True)
-    layout, generator = _planar.Sectors(hierarchy, 16, True), torch.Generator().manual_seed(0)
+    hierarchy = dag.read_hierarchy("fit", pairs, range(pairs.max() + 1), closure=True)
+    layout, generator = planar.Sectors(hierarchy, 16, True), torch.Generator().manual_seed(0)
     for parameter in layout.parameters():
         parameter.detach().normal_(0, 30, generator=generator)
     layout.keep_in_bounds()

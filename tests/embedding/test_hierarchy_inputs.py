@@ -7,7 +7,8 @@ import torch
 from sklearn.base import clone
 
 import hypermath as hm
-from hypermath.embedding import HierarchyEmbedding, _dag
+from hypermath.embedding import HierarchyEmbedding
+from hypermath.embedding._hierarchy import dag
 
 from .hierarchies import random_tree, truth
 
@@ -140,7 +141,7 @@ def test_bad_pairs(pairs, error, message):
 
 
 def test_the_limit_counts_the_ancestors_of_second_parents(monkeypatch):
-    monkeypatch.setattr(_dag, "MOST_LINKS", 50)
+    monkeypatch.setattr(dag, "MOST_LINKS", 50)
     with pytest.raises(ValueError, match="over 50 pairs"):
         fit([(child, parent) for child in range(10, 20) for parent in range(10)])
 

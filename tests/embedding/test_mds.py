@@ -11,7 +11,9 @@ from sklearn.utils import estimator_checks
 
 import hypermath as hm
 from hypermath._core import memory
-from hypermath.embedding import MDS, _mds, _stress
+from hypermath.embedding import MDS
+from hypermath.embedding._mds import estimator
+from hypermath.embedding._mds.stress import Layout, log_stress
 
 from ..support import F64
 
@@ -30,8 +32,8 @@ def stress(fitted, distances):
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr(_mds, "_STEPS", 10)
-    monkeypatch.setattr(_mds, "_ROUNDS", 2)
+    monkeypatch.setattr(estimator, "_STEPS", 10)
+    monkeypatch.setattr(estimator, "_ROUNDS", 2)
 
 
 def test_hyperbolic_points_and_their_scale_are_recovered(manifold):
@@ -60,7 +62,7 @@ def test_distances_on_a_circle_do_not_shrink_the_points_to_nothing():
 
 
 def test_a_tree_fits_from_the_starts_of_a_sample(monkeypatch):
-    monkeypatch.setattr(_mds, "_TRIED_ITEMS", 15)
+    monkeypatch.setattr(estimator, "_TRIED_ITEMS", 15)
     assert MDS(4, random_state=0).fit(tree_distances(40)).stress_ < 0.02
 
 
@@ -99,8 +101,8 @@ def test_the_search_follows_the_gradient_of_the_stress():
     found = SPACE.cdist(radii.sinh() * torch.nn.functional.normalize(directions))
     scale = found.square().sum() / (found * distances).sum()
     expected = ((found / scale - distances).norm() / distances.norm()).log()
-    layout = _stress.Layout(radii.detach().numpy(), directions.detach().numpy())
-    value, gradients = _stress.log_stress(layout, distances.numpy())
+    layout = Layout(radii.detach().numpy(), directions.detach().numpy())
+    value, gradients = log_stress(layout, distances.numpy())
     assert value == pytest.approx(expected.item(), 1e-9)
     for ours, theirs in zip(gradients, torch.autograd.grad(expected, [radii, directions])):
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-12)
@@ -173,7 +175,7 @@ def test_bad_input(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit from")
 def test_check_estimator(brief, monkeypatch):
-    monkeypatch.setattr(_mds, "_DIAMETERS", [1.0])
+    monkeypatch.setattr(estimator, "_DIAMETERS", [1.0])
     results = estimator_checks.check_estimator(MDS(), on_skip=None, on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
     assert sum(r["status"] == "passed" for r in results) > 35

@@ -6,19 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import Floats, RandomState, as_generator
-from .._core.checks import check_count
-from .._core.estimator import Estimator
-from .._core.progress import progress
-from ..manifolds import Manifold
-from ..manifolds.internal import (
+from ..._core.arrays import Floats, RandomState, as_generator
+from ..._core.checks import check_count
+from ..._core.estimator import Estimator
+from ..._core.progress import progress
+from ...manifolds import Manifold
+from ...manifolds.internal import (
     UNIT,
     from_unit_space,
     model_for_points,
     to_unit_space,
 )
-from ._distances import read_distances
-from ._stress import Layout, refine, residuals, spectral_start
+from .._distances import read_distances
+from .stress import Layout, refine, residuals, spectral_start
 
 _REACH = 12.0  # the greatest radius at c = 1. Float32 still places a point there to within 0.01
 _FLAT = 0.005  # within this radius, curvature changes no distance by more than 5e-6 of it

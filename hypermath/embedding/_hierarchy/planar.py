@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from .._core.arrays import Floats, Integers
-from ._dag import Hierarchy
+from ..._core.arrays import Floats, Integers
+from .dag import Hierarchy
 
 _WIDEST_ARC = 0.9 * math.pi  # a sector is convex below pi
 _NARROWEST_GAP = 2e-5  # radians between two ends of arcs, of which float32 keeps two digits

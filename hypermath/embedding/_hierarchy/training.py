@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from .._core.arrays import Integers
-from .._core.progress import progress
-from ._branches import Branches
-from ._dag import Hierarchy
-from ._negatives import KEPT, Negatives
-from ._objectives import Objective
-from ._planar import Sectors
+from ..._core.arrays import Integers
+from ..._core.progress import progress
+from .branches import Branches
+from .dag import Hierarchy
+from .negatives import KEPT, Negatives
+from .objectives import Objective
+from .planar import Sectors
 
 State = dict[str, Any]
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from .._core.arrays import Floats
-from ._dag import Hierarchy
-from ._objectives import Objective
+from ..._core.arrays import Floats
+from .dag import Hierarchy
+from .objectives import Objective
 
 _NARROWING = 0.22  # e-folds from a parent to its only child
 _WIDEST_TURN = 1.2  # radians from a parent to its child

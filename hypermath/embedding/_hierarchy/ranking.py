@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from .._core.checks import check_count, check_positive
-from ..manifolds import Manifold
-from ..manifolds.internal import check_manifold, curvature_beside
+from ..._core.checks import check_count, check_positive
+from ...manifolds import Manifold
+from ...manifolds.internal import check_manifold, curvature_beside
 
 
 def ranking_loss(

@@ -10,12 +10,12 @@ The parameters are columns ``(2, count)``, since torch is slow along a last axis
 import torch
 from torch import Tensor
 
-from .._core.progress import progress
-from .._core.scalars import tanhc
-from .._engine.algebra import Algebra
-from .._engine.formula import Formula
-from .._geometry.distance import ball_dist, ball_dist2
-from ._neighborhoods import Links, Paths
+from ..._core.progress import progress
+from ..._core.scalars import tanhc
+from ..._engine.algebra import Algebra
+from ..._engine.formula import Formula
+from ..._geometry.distance import ball_dist, ball_dist2
+from .neighborhoods import Links, Paths
 
 _STEPS, _RATE = 600, 0.08
 _LAST_RADIUS = 3.0  # 0.905 of the disk's

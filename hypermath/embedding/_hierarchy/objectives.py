@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from .._core.arrays import Floats
-from ._dag import Hierarchy
+from ..._core.arrays import Floats
+from .dag import Hierarchy
 
 CONE_WIDTH = 0.1  # k of Manifold.cone_energy
 _TILT = math.atan(2 * CONE_WIDTH)

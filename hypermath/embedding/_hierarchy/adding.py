@@ -7,16 +7,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._core.arrays import Floats, Integers
-from ..manifolds.internal import UNIT
-from ..neighbors import knn
-from ._dag import Hierarchy, as_matrix
-from ._entailment import fit_bounds
-from ._objectives import Distance, Objective
-from ._placing import Placed, Points, Storage, highest_level, nearest_negatives, place
-from ._planar import fit_into_gaps, on_chords, with_far_leaves
-from ._reach import lies_below
-from ._training import Plan
+from ..._core.arrays import Floats, Integers
+from ...manifolds.internal import UNIT
+from ...neighbors import knn
+from .dag import Hierarchy, as_matrix, lies_below
+from .entailment import fit_bounds
+from .objectives import Distance, Objective
+from .placing import Placed, Points, Storage, highest_level, nearest_negatives, place
+from .planar import fit_into_gaps, on_chords, with_far_leaves
+from .training import Plan
 
 _NEAREST, _ANY = 16, 1000  # old nodes that new ones are trained among
 _LAST_STEP = 0.1  # the least room in levels that keeps a child apart from its parent
@@ -103,18 +102,11 @@ def _surroundings(
     """The nodes that those with new links could be mistaken for, with all their ancestors."""
     children, parents = hierarchy.edges.T
     is_old = ~space[:, 0].isnan().numpy()
-
-    def with_ancestors(chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        chosen = chosen.copy()
-        while (missing := parents[chosen[children] & ~chosen[parents]]).size:
-            chosen[missing] = True
-        return chosen
-
-    chosen = with_ancestors(changed)
+    chosen = hierarchy.with_ancestors(changed)
     landmarks = space[torch.from_numpy(chosen & is_old)]
     inner = np.flatnonzero(is_old & ~hierarchy.is_leaf())
     _, nearest = knn(landmarks, space[torch.from_numpy(inner)], UNIT, min(_NEAREST, len(inner)))
     chosen[inner[nearest.numpy()]] = True
     chosen[children[np.isin(parents, parents[changed[children]])]] = True  # siblings
     chosen[rng.permutation(len(chosen))[:_ANY]] = True
-    return with_ancestors(chosen | (hierarchy.depth == 0))
+    return hierarchy.with_ancestors(chosen | (hierarchy.depth == 0))

@@ -8,21 +8,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._core.arrays import Floats, Integers, RandomState, as_generator
-from .._core.checks import check_choice, check_count, check_positive
-from .._core.edges import distinct_edges
-from .._core.estimator import Estimator
-from .._core.modes import training_mode
-from ..manifolds import Manifold
-from ..manifolds.internal import model_for_points
-from ._adding import check_additions, extend
-from ._dag import Hierarchy, read_hierarchy
-from ._entailment import fit_bounds, fit_cone_threshold, in_chunks, outside_bounds, outside_cone
-from ._names import as_names, look_up, read_pairs
-from ._objectives import CONE_WIDTH, OBJECTIVES
-from ._placing import Points, Storage, nearest_negatives, place, place_in_plane
-from ._reach import lies_below
-from ._training import Plan, State
+from ..._core.arrays import Floats, Integers, RandomState, as_generator
+from ..._core.checks import check_choice, check_count, check_positive
+from ..._core.edges import distinct_edges
+from ..._core.estimator import Estimator
+from ..._core.modes import training_mode
+from ...manifolds import Manifold
+from ...manifolds.internal import model_for_points
+from .adding import check_additions, extend
+from .dag import Hierarchy, lies_below, read_hierarchy
+from .entailment import fit_bounds, fit_cone_threshold, in_chunks, outside_bounds, outside_cone
+from .names import as_names, look_up, read_pairs
+from .objectives import CONE_WIDTH, OBJECTIVES
+from .placing import Points, Storage, nearest_negatives, place, place_in_plane
+from .training import Plan, State
 
 _NAME = "HierarchyEmbedding"
 _HALF_PLANES = 1e9  # a width at which every cone is one

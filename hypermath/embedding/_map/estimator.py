@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from .._core.arrays import (
+from ..._core.arrays import (
     Data,
     RandomState,
     as_array,
@@ -16,11 +16,11 @@ from .._core.arrays import (
     beside,
     like,
 )
-from .._core.checks import check_count
-from .._core.estimator import Transformer
-from .._core.modes import training_mode
-from ..manifolds import Euclidean, Manifold, PoincareBall, RiemannianManifold
-from ..manifolds.internal import (
+from ..._core.checks import check_count
+from ..._core.estimator import Transformer
+from ..._core.modes import training_mode
+from ...manifolds import Euclidean, Manifold, PoincareBall, RiemannianManifold
+from ...manifolds.internal import (
     UNIT,
     as_data,
     check_manifold,
@@ -30,10 +30,10 @@ from ..manifolds.internal import (
     zoom_for,
     zoomed,
 )
-from ..neighbors import knn
-from ._disk_layout import lay_out
-from ._features import Reduction, as_rows, fit_reduction, nearest_rows, reduced, require_finite_rows
-from ._neighborhoods import links_of, paths_from
+from ...neighbors import knn
+from .features import Reduction, as_rows, fit_reduction, nearest_rows, reduced, require_finite_rows
+from .layout import lay_out
+from .neighborhoods import links_of, paths_from
 
 _LEAST_LANDMARKS, _PATHS = 128, 1 << 20  # every point of a small set is a landmark
 _REACH = 0.3  # how near two neighbours must lie on the map to count as one place for a new row

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .._core.arrays import Floats, Integers, as_array
-from ..manifolds import Manifold
-from ..manifolds.internal import UNIT, from_unit_space, to_unit_space
-from ._branches import Branches, Places
-from ._dag import Hierarchy
-from ._negatives import Negatives
-from ._objectives import Cones, Objective
-from ._planar import Sectors, on_chords
-from ._training import Plan, train
+from ..._core.arrays import Floats, Integers, as_array
+from ...manifolds import Manifold
+from ...manifolds.internal import UNIT, from_unit_space, to_unit_space
+from .branches import Branches, Places
+from .dag import Hierarchy
+from .negatives import Negatives
+from .objectives import Cones, Objective
+from .planar import Sectors, on_chords
+from .training import Plan, train
 
 _HIGHEST = 14.5  # the level at which float32 still places a point to a tenth of a unit
 _SPARE = 1.5  # between the highest level and a model's last radius

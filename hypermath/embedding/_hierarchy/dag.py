@@ -1,20 +1,21 @@
 """A hierarchy as arrays: who lies above whom, and a spanning forest to lay it out by."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.arrays import Integers
-from .._core.edges import distinct_edges
-from ._reach import lies_below
+from ..._core.arrays import Integers
+from ..._core.edges import distinct_edges
 
 MOST_LINKS = 20_000_000
 _STRAY = 0.2  # the share of indirect pairs that a list of direct edges may have
 _BLOCK = 1 << 20  # implied pairs that are held at once
 _SHOWN = 12  # names of a cycle
+_BITS = 1 << 27  # that are held at once
 
 
 class Hierarchy(NamedTuple):
@@ -43,6 +44,11 @@ class Hierarchy(NamedTuple):
         part = read_hierarchy("add", pairs[pairs[:, 0] >= 0], range(len(nodes)), self.closed)
         return part._replace(order=nodes[part.order])
 
+    def with_ancestors(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        count = len(self.order)
+        reached = _parents_from_the_top(self.edges, count, np.flatnonzero(chosen).tolist())
+        return np.isin(np.arange(count), list(reached))
+
     def generations(self) -> list[Integers]:
         """The nodes of each depth, from the roots down."""
         return np.split(
@@ -59,9 +65,7 @@ def read_hierarchy(
     """
     count = len(names)
     pairs = distinct_edges(pairs, count)
-    ends = np.bincount(pairs[:, 0], minlength=count).cumsum().tolist()
-    flat = pairs[:, 1].tolist()
-    above = [flat[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    above = _lists_above(pairs, count)
     try:
         downwards = list(TopologicalSorter(dict(enumerate(above))).static_order())
     except CycleError as error:
@@ -73,16 +77,20 @@ def read_hierarchy(
             f"{' -> '.join(cycle)}; remove one of these pairs"
         ) from None
     parent, depth, size, place = _spanning_forest(above, downwards)
-    if not closure:
-        edges, links = _without_shortcuts(pairs, parent, size, place), pairs
+    edges = _without_shortcuts(pairs, parent, size, place)
     if closure is None:
-        closure = not _is_part_of_closure(edges, links, count)
-    if closure:
-        edges, links = _close(operation, above, downwards, parent, depth, size)
+        closure = not _is_part_of_closure(edges, pairs, count)
+    links = _close(operation, edges, downwards, parent, depth, size) if closure else pairs
     order = np.argsort(place)
     edges, links = (distinct_edges(place[part], count) for part in (edges, links))
     parent, depth, size = place[parent[order]], depth[order], size[order]
     return Hierarchy(order, parent, depth, size, edges, links, closure)
+
+
+def _lists_above(pairs: Integers, count: int) -> list[list[int]]:
+    """What the sorted pairs put above each node."""
+    ends, flat = np.bincount(pairs[:, 0], minlength=count).cumsum().tolist(), pairs[:, 1].tolist()
+    return [flat[start:end] for start, end in pairwise([0, *ends])]
 
 
 def _spanning_forest(above: list[list[int]], downwards: list[int]) -> Integers:
@@ -139,29 +147,78 @@ def as_matrix(pairs: Integers, count: int) -> Any:
 
 def _close(
     operation: str,
-    above: list[list[int]],
+    edges: Integers,
     downwards: list[int],
     parent: Integers,
     depth: Integers,
     size: Integers,
-) -> tuple[Integers, Integers]:
-    """The direct edges, and every node with each of its ancestors."""
+) -> Integers:
+    """Every node with each of its ancestors."""
+    above, total = _lists_above(edges, len(parent)), int(depth.sum())
     ancestors: list[list[int]] = [[]] * len(above)
-    edges, total, depths = [], int(depth.sum()), depth.tolist()
     for node in downwards:
         if total > MOST_LINKS:
             raise ValueError(
                 f"{operation}: pairs imply over {MOST_LINKS:,} pairs of a node and an ancestor; "
                 "pass closure=False to train on the given ones alone"
             )
-        found: set[int] = set()
-        for other in sorted(above[node], key=depths.__getitem__, reverse=True):
-            if other not in found:
-                found.update(ancestors[other], (other,))
-                edges.append((node, other))
-        ancestors[node] = sorted(found)
+        found = set(above[node]).union(*(ancestors[other] for other in above[node]))
+        ancestors[node] = list(found)
         if len(above[node]) > 1:  # its subtree inherits what further parents add, so count it now
             total += (len(found) - len(ancestors[parent[node]]) - 1) * int(size[node])
     owners = np.repeat(np.arange(len(above)), [len(row) for row in ancestors])
     others = np.fromiter((other for row in ancestors for other in row), np.int64, len(owners))
-    return np.array(edges, np.int64).reshape(-1, 2), np.stack([owners, others], 1)
+    return np.stack([owners, others], 1)
+
+
+def lies_below(
+    edges: Integers, count: int, lower: Integers, upper: Integers, indirectly: bool = False
+) -> NDArray[np.bool_]:
+    """Whether a path of the sorted edges leads up from each ``lower`` node to its ``upper`` one.
+
+    The two broadcast. ``indirectly`` asks for a path of at least two edges. Each node inherits
+    its parents' ancestors as the bits of one integer, for as many upper nodes at a time as fit.
+    """
+    asked = np.flatnonzero(np.bincount(lower.ravel(), minlength=count))
+    parents = _parents_from_the_top(edges, count, asked.tolist())
+    targets = np.intersect1d(upper, np.fromiter(parents, np.int64))
+    places = np.full(count, -1)
+    places[targets] = np.arange(len(targets))
+    rows, columns = asked.searchsorted(lower), places[upper]
+    found = np.zeros(np.broadcast_shapes(lower.shape, upper.shape), bool)
+    step = max(64, _BITS // max(1, len(parents)))
+    for start in range(0, len(targets), step):
+        bit_of = {node: bit for bit, node in enumerate(targets[start : start + step].tolist())}
+        above: dict[int, int] = {}
+        answers: dict[int, int] = {}
+        for node, its_parents in parents.items():
+            inherited = own = 0
+            for parent in its_parents:
+                inherited |= above[parent]
+                own |= 1 << bit_of[parent] if parent in bit_of else 0
+            above[node] = inherited | own
+            answers[node] = inherited if indirectly else above[node]
+        width = len(bit_of) // 8 + 1
+        packed = b"".join(answers[node].to_bytes(width, "little") for node in asked.tolist())
+        table = np.frombuffer(packed, np.uint8).reshape(len(asked), width)
+        # The bit after the last is never set, and answers for the nodes of other rounds.
+        bits = np.where((start <= columns) & (columns < start + step), columns - start, len(bit_of))
+        found |= (table[rows, bits // 8] & (1 << bits % 8).astype(np.uint8)) > 0
+    return found
+
+
+def _parents_from_the_top(
+    edges: Integers, count: int, nodes: Iterable[int]
+) -> dict[int, list[int]]:
+    """The parents of these nodes and of their ancestors. Each node comes after its own."""
+    starts = np.append(0, np.bincount(edges[:, 0], minlength=count).cumsum())
+    done: dict[int, list[int]] = {}
+    pending = list(nodes)
+    while pending:
+        if (node := pending.pop()) not in done:
+            parents = edges[starts[node] : starts[node + 1], 1].tolist()
+            if waiting := [parent for parent in parents if parent not in done]:
+                pending += [node, *waiting]
+            else:
+                done[node] = parents
+    return done

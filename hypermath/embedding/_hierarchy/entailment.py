@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import Floats, Integers
-from ..manifolds.internal import UNIT
-from ._dag import Hierarchy
-from ._objectives import CONE_WIDTH
+from ..._core.arrays import Floats, Integers
+from ...manifolds.internal import UNIT
+from .dag import Hierarchy
+from .objectives import CONE_WIDTH
 
 _CHUNK = 65536  # pairs
 _SLACK = 1e-6  # so that an ancestor on a bound is inside it, however a product is rounded

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .._core.arrays import Floats
-from .._engine.formula import Formula
-from .._geometry.distance import distance
+from ..._core.arrays import Floats
+from ..._engine.formula import Formula
+from ..._geometry.distance import distance
 
 _JITTER = 0.01  # of a start's directions: items that it cannot tell apart would never part
 _ROUNDING = 1e-7  # no stress is lower, as the distances are rounded to float32

@@ -1,6 +1,7 @@
 """Between the names that users give their nodes, and numbers."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
@@ -9,10 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._core.arrays import Integers
-from ._headings import ancestors_come_first
+from ..._core.arrays import Integers
 
 Numbers = dict[Hashable, int]
+_UPPER = "parents?|ancestors?|hypernyms?|broader|super(?:class(?:es)?|categor(?:y|ies))"
+_LOWER = "child(?:ren)?|descendants?|hyponyms?|narrower|sub(?:class(?:es)?|categor(?:y|ies))"
+_BEFORE = "grand|direct|immediate|has|id|skos"
+_AFTER = "(?:id|uid|uuid|guid|taxid|uri|url|key|code|name|label|title|node|term|concept|index)s?"
 
 
 def read_pairs(operation: str, pairs: Any, known: Numbers) -> tuple[Numbers, Integers]:
@@ -96,7 +100,7 @@ def _as_table(operation: str, pairs: Any) -> NDArray[np.object_]:
         raise TypeError(f"{expected}, got {type(pairs).__name__}")
     if hasattr(pairs, "shape") and tuple(pairs.shape[1:]) == (2,):
         table = _as_objects(pairs)
-        return table[:, ::-1] if ancestors_come_first(operation, pairs, table) else table
+        return table[:, ::-1] if _ancestors_come_first(operation, pairs, table) else table
     if hasattr(pairs, "shape") and len(pairs.shape) != 1:
         raise ValueError(f"{expected}, got shape {tuple(pairs.shape)}")
     rows = [row.tolist() if isinstance(row, np.ndarray | Tensor) else row for row in pairs]
@@ -131,3 +135,50 @@ def _refuse_rounded_ids(operation: str, names: Iterable[Any]) -> None:
 def _is_missing(name: Any) -> bool:
     pandas = sys.modules.get("pandas")  # loaded, if the name is its NA
     return name is None or (pandas is not None and name is pandas.NA) or name != name or name == ""
+
+
+def _ancestors_come_first(operation: str, frame: Any, table: NDArray[Any]) -> bool:
+    """Children come first, unless the headings say otherwise.
+
+    A heading such as "single_parent_family" only hints at that, and the rows must then agree.
+    """
+    headings = [str(heading) for heading in getattr(frame, "columns", ())]
+    if len(headings) != 2:
+        return False
+    first, second = map(_words, headings)
+    (left, left_is_plain), (right, right_is_plain) = _role(first, second), _role(second, first)
+    if left <= right:
+        return False
+    if left_is_plain or right_is_plain or left - right == 2:
+        return True
+    distinct = [len(set(map(str, column))) for column in table.T]
+    if distinct[0] < distinct[1]:  # a hierarchy has fewer parents than children
+        return True
+    raise ValueError(
+        f"{operation}: the headings {headings[0]!r} and {headings[1]!r} suggest that the ancestors "
+        "come first, but the rows do not; name the columns 'child' and 'parent'"
+    )
+
+
+def _words(heading: str) -> list[str]:
+    """In lower case, from snake_case, camelCase or prose. "subClass" stays one word."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", heading).lower()
+    joined = re.sub(r"(?<![a-z])(sub|super)[ _-](?=class|categor)", r"\1", spaced)
+    return re.findall(r"[^\W\d_]+", joined)
+
+
+def _role(words: list[str], others: list[str]) -> tuple[int, bool]:
+    """1 for a heading of ancestors, -1 for one of children, or 0; and whether it says no more.
+
+    Words that the other heading has too, as in "parent_part" and "part", say nothing.
+    """
+    shared = [re.sub(f"^(?:{_UPPER}|{_LOWER})", "", word) for word in others]
+    filler = "|".join([_BEFORE, _AFTER, "is", "of", *filter(None, shared)])
+    upper, lower = (
+        [word for word in words if re.fullmatch(f"(?:{filler})?(?:{role})(?:{filler}){{,2}}", word)]
+        for role in (_UPPER, _LOWER)
+    )
+    role = bool(upper) - bool(lower)
+    is_plain = all(word in upper + lower or re.fullmatch(filler, word) for word in words)
+    names_the_other = bool(role) and words[-1].endswith("of")  # "child_of" lists the parents
+    return -role if names_the_other else role, bool(role) and is_plain

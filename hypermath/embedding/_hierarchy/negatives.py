@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import Floats, Integers
-from ._dag import Hierarchy
-from ._objectives import Objective
+from ..._core.arrays import Floats, Integers
+from .dag import Hierarchy
+from .objectives import Objective
 
 KEPT = 8  # negatives a node
 _BLOCK = 16384  # nodes whose candidates are held at once

@@ -1,0 +1,5 @@
+"""Maps of data in the hyperbolic plane."""
+
+from .estimator import DiskMap
+
+__all__ = ["DiskMap"]

@@ -1,0 +1,5 @@
+"""Points for a matrix of distances."""
+
+from .estimator import MDS
+
+__all__ = ["MDS"]
