@@ -1,4 +1,4 @@
-"""What is embedded and drawn of a graph."""
+"""A graph of named nodes, and what is embedded and drawn of it."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,14 @@ from scipy.sparse import csgraph
 class Graph(NamedTuple):
     names: list[str]
     edges: NDArray[np.int64]  # (count, 2): a node, then its parent, ancestor or neighbour
+
+    @classmethod
+    def of(cls, pairs: list[tuple[str, str]]) -> "Graph":
+        """Sorted, so that the order of the pairs changes nothing. Loops and repeats are dropped."""
+        names = sorted({str(name) for pair in pairs for name in pair})
+        index = {name: i for i, name in enumerate(names)}
+        edges = sorted({(index[a], index[b]) for a, b in pairs if a != b})
+        return cls(names, np.array(edges, dtype=np.int64).reshape(-1, 2))
 
 
 def roots_and_leaves(graph: Graph) -> list[np.ndarray]:

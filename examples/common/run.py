@@ -34,7 +34,7 @@ _SOURCES = "input", "edges", "features"
 _INCIDENTAL = {"out", "overwrite", "device", "compile", "data", "download", "model_file", *_SOURCES}
 _INCIDENTAL |= {"sheet", "features_sheet", "dates", "category_column", "edge_columns"}
 _INCIDENTAL |= {"skip_line", "features_skip_line", "list_separator", "gap", "fill_down"}
-_INCIDENTAL |= {"keep_lookalikes"}
+_INCIDENTAL |= {"keep_lookalikes", "tree", "ignore_lengths", "clip_lengths"}
 
 
 def load_checkpoint(path: Path, example: str) -> dict[str, Any]:

@@ -1,14 +1,14 @@
 """The edges of a hierarchy that has a column for each level."""
 
-import argparse
 from collections import Counter, defaultdict
 from itertools import groupby, pairwise
 
 import numpy as np
 
 from ..common.cli import InputError, say
+from .numerals import Cells
 from .paths import is_gap, pairs_along
-from .sheets import Cells, Sheet
+from .sheets import Sheet
 
 
 def are_nested(levels: Cells) -> bool:
@@ -28,30 +28,27 @@ def are_nested(levels: Cells) -> bool:
     return widening
 
 
-def pairs_of_levels(
-    sheet: Sheet, columns: list[int], args: argparse.Namespace
-) -> list[tuple[str, str]]:
+def pairs_of_levels(sheet: Sheet, columns: list[int]) -> list[tuple[str, str]]:
     """``columns`` go from the top down. A name that repeats the one above pads a short branch."""
-    levels, told = sheet.cells[:, columns], getattr(args, "fill_down", None)
+    levels, told = sheet.cells[:, columns], sheet.flags.fill_down
     outline = _is_outline(levels) if told is None else told == "yes"
     if told is None and (outline is None or (outline and columns[0] > columns[-1])):
         raise _may_be_merged(sheet, levels)
     levels = _filled_down(levels) if outline else levels
-    levels = _completed(sheet, _without_gaps(sheet, levels, getattr(args, "gap", None)))
+    levels = _completed(sheet, _without_gaps(sheet, levels, sheet.flags.gap))
     paths = (tuple(name for name, _ in groupby(row) if name) for row in levels)
-    return pairs_along(paths, sheet, args)
+    return pairs_along(paths, sheet)
 
 
-def with_merged_parents(sheet: Sheet, child: int, parent: int, told: str | None) -> Sheet:
+def with_merged_parents(sheet: Sheet, child: int, parent: int) -> Sheet:
     """An empty parent marks a root, unless the parents come first and each is written just once."""
-    if told is None and parent < child:
-        levels = sheet.cells[:, [parent, child]]
-        if _starts(levels).sum() > 1 and _is_outline(levels):
-            raise _may_be_merged(sheet, levels)
+    told, levels = sheet.flags.fill_down, sheet.cells[:, [parent, child]]
+    if told is None and parent < child and _starts(levels).sum() > 1 and _is_outline(levels):
+        raise _may_be_merged(sheet, levels)
     if told != "yes":
         return sheet
     cells = sheet.cells.copy()
-    cells[:, [parent, child]] = _filled_down(cells[:, [parent, child]])
+    cells[:, [parent, child]] = _filled_down(levels)
     return sheet._replace(cells=cells)
 
 

@@ -46,22 +46,22 @@ def may_be_a_list(sheet: Sheet, cell: str, mark: str) -> InputError:
     )
 
 
-def one_parent_a_row(sheet: Sheet, separator: str | None) -> Sheet:
+def one_parent_a_row(sheet: Sheet) -> Sheet:
     """The columns are the children and their parents. A child's name is never taken apart."""
+    if sheet.flags.list_separator is not None:
+        return _split(sheet, 1)
     children = set(sheet.cells[:, 0])
-    if separator is None:
-        plain = {c: [_OBO_COMMENT.sub(r"\1", c)] for c in _open(sheet, 1) if " ! " in c}
-        sheet = _unbracketed(_spread(sheet, 1, plain), 1)
-        for pattern, mark in (_MARKS | _WEAK_MARKS).items():
-            sheet = _spread(sheet, 1, _evident_lists(sheet, children, pattern, mark))
-        return sheet
-    return _split(sheet, 1, separator)
+    plain = {c: [_OBO_COMMENT.sub(r"\1", c)] for c in _open(sheet, 1) if " ! " in c}
+    sheet = _unbracketed(_spread(sheet, 1, plain), 1)
+    for pattern, mark in (_MARKS | _WEAK_MARKS).items():
+        sheet = _spread(sheet, 1, _evident_lists(sheet, children, pattern, mark))
+    return sheet
 
 
-def one_child_a_row(sheet: Sheet, separator: str | None) -> Sheet:
+def one_child_a_row(sheet: Sheet) -> Sheet:
     """For a column that is headed children. Leaves stand nowhere else, so a comma tells nothing."""
-    if separator is not None:
-        return _split(sheet, 0, separator)
+    if sheet.flags.list_separator is not None:
+        return _split(sheet, 0)
     if (unbracketed := _unbracketed(sheet, 0)) is not sheet:
         return unbracketed
     for pattern, mark in _MARKS.items():
@@ -76,8 +76,9 @@ def _open(sheet: Sheet, column: int) -> list[str]:
     return [cell for cell in dict.fromkeys(sheet.cells[:, column]) if cell not in names]
 
 
-def _split(sheet: Sheet, column: int, separator: str) -> Sheet:
-    found = {cell: parts_of(cell, pattern_of(separator)) for cell in _open(sheet, column)}
+def _split(sheet: Sheet, column: int) -> Sheet:
+    pattern = pattern_of(sheet.flags.list_separator)
+    found = {cell: parts_of(cell, pattern) for cell in _open(sheet, column)}
     return _spread(sheet, column, {c: parts for c, parts in found.items() if parts != [c]})
 
 

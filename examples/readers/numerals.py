@@ -1,17 +1,21 @@
 """Which columns of a sheet hold numbers, and which mark is their decimal one."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.cells import CellError, is_gap, kind_of
+from ..common.cells import GAPS, CellError, is_gap, kind_of
 from ..common.cli import say
-from .sheets import Cells, Stored, looks_numeric
+from .names import Stored
+
+Cells = NDArray[Any]
 
 _SAMPLE = 200
 _FEW = 10  # so many distinct values may be bands, such as <18 and >65
+_NUMBER = re.compile(r"[-+−]?[\d.,]*\d([\d.,]|['’ \u2009\u202f]\d{3})*([eE][-+]?\d+)?")
 _AMOUNT = re.compile(
     r"(?P<sign>[-−]?)(?P<currency>[$€£¥₹]?) ?(?P<number>[-+−]?[\d.,' ]*\d)"
     r"(?P<unit> ?[%$€£¥₹]| ?°[CF]?| [^\W\d]\S{0,5}|[mk]g|[mck]m|m[ls])?"
@@ -19,6 +23,19 @@ _AMOUNT = re.compile(
 # (5), 5- and –5. A year, as in 1995-, starts a span.
 _NEGATIVE = re.compile(r"\(([^()]*\d[^()]*)\)|(?!(?:19|20)\d\d-)([\d.,]*\d)-|–([\d.,]*\d)")
 _NUMERAL = re.compile(r"[^\w#]*\d[\d,\s]*(\.\d+)?\W*")  # a number in any dress, as <5 or ="5"
+
+
+def looks_numeric(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def are_numeric(cells: Cells) -> bool:
+    return all(looks_numeric(cell) for cell in cells.flat if cell)
+
+
+def count_up(values: Cells) -> bool:
+    """Whether these are 0, 1, 2 and so on, or 1, 2, 3."""
+    return len(values) > 1 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def readings(cells: Cells) -> dict[str, NDArray[np.float64]]:
@@ -93,11 +110,12 @@ def _meant_as_numbers(cells: Cells, readable: NDArray[np.bool_]) -> bool:
 
 def kind_of_text(column: Cells) -> str:
     """As ``kind_of``, but amounts and decimal commas are numbers too."""
-    numeric = 2 * sum(map(looks_numeric, column)) > (column != "").sum()
-    return "number" if numeric or unit_of(column) else kind_of(pd.Series(column))
+    filled = [cell for cell in column if cell.lower() not in GAPS]
+    numeric = 2 * sum(map(looks_numeric, filled)) > len(filled)
+    return "number" if numeric or _unit_of(column) else kind_of(pd.Series(column))
 
 
-def unit_of(column: Cells) -> str | None:
+def _unit_of(column: Cells) -> str | None:
     """The unit that most cells have, as in $5 or 3 kg."""
     sample = column[column != ""][:_SAMPLE]
     units = [_unit(amount) for amount in map(_AMOUNT.fullmatch, sample) if amount and _unit(amount)]
@@ -108,7 +126,7 @@ def unit_of(column: Cells) -> str | None:
 def _bare(column: pd.Series) -> Cells:
     """The cells without their unit, and with a minus sign where an accountant means one."""
     cells = np.array([_signed(cell) for cell in column], object)
-    unit = unit_of(cells)
+    unit = _unit_of(cells)
     negative = column[cells != column.to_numpy()]
     if unit:
         say(f"Column {column.name + 1} is taken for amounts in {unit}.")

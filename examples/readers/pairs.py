@@ -1,6 +1,5 @@
 """The edges of a table that has a column of children and one of parents."""
 
-import argparse
 import re
 from collections import Counter
 from decimal import Decimal
@@ -12,18 +11,18 @@ from .headings import KEY, LOWER, MANY_LOWER, UPPER, words_of
 from .layout import Layout
 from .levels import with_merged_parents
 from .lists import one_child_a_row, one_parent_a_row
-from .paths import NEVER_NAMES
-from .sheets import Sheet, likeness, misspelt
+from .names import NEVER_NAMES, likeness, misspelt
+from .sheets import Sheet
 
 _NO_PARENT = NEVER_NAMES | {"None", "none", "NONE", "(none)", "(null)", "nil", "n.a.", "?", "."}
 _WHOLE = re.compile(r"-?\d+(\.0+)?|\d(\.\d+)?[eE]\+\d\d")
 
 
-def pairs_of_edges(layout: Layout, args: argparse.Namespace) -> list[tuple[str, str]]:
+def pairs_of_edges(layout: Layout) -> list[tuple[str, str]]:
     """A root is paired with itself."""
-    sheet, separator = _ends(layout, args), getattr(args, "list_separator", None)
+    sheet, flags = _ends(layout), layout.sheet.flags
     if words_of(layout.heading(0)) & MANY_LOWER:
-        sheet = one_child_a_row(sheet, separator)
+        sheet = one_child_a_row(sheet)
         leaves = sheet.cells[:, 0] == ""
         sheet.cells[leaves, 0] = sheet.cells[leaves, 1]
     missing = sheet.cells[:, 0] == ""
@@ -32,22 +31,21 @@ def pairs_of_edges(layout: Layout, args: argparse.Namespace) -> list[tuple[str, 
     if missing.any():
         place = sheet.place(missing.argmax())
         raise InputError(f"{place}, column {layout.columns[0] + 1}: the name is missing")
-    sheet = one_parent_a_row(sheet, separator)
+    sheet = one_parent_a_row(sheet)
     children, parents = _as_whole_numbers(*sheet.cells.T[:2].tolist())
-    gap = getattr(args, "gap", None)
-    blanks = _blanks(sheet, layout, children, parents) if gap is None else {"", gap}
+    blanks = _blanks(sheet, layout, children, parents) if flags.gap is None else {"", flags.gap}
     for name in sorted(blanks.intersection(parents) - {""}):
         say(f"{sheet.place(parents.index(name))}: the parent {name} is taken to mean none.")
     pairs = [(a, a if b in blanks else b) for a, b in zip(children, parents)]
-    if not getattr(args, "undirected", True) and not args.keep_lookalikes:
+    if not flags.undirected and not flags.keep_lookalikes:
         _refuse_misspelt_roots(sheet, pairs)
     return pairs if layout.titles is None else _renamed(pairs, sheet)
 
 
-def _ends(layout: Layout, args: argparse.Namespace) -> Sheet:
+def _ends(layout: Layout) -> Sheet:
     """The children, the parents and any titles, with the rows again for each further parent."""
     child, parent = layout.columns
-    sheet = with_merged_parents(layout.sheet, child, parent, getattr(args, "fill_down", None))
+    sheet = with_merged_parents(layout.sheet, child, parent)
     titles = [] if layout.titles is None else [layout.titles]
     blocks = [sheet.cells[:, [child, i, *titles]] for i in (parent, *layout.further)]
     return sheet._replace(cells=np.concatenate(blocks), lines=np.tile(sheet.lines, len(blocks)))

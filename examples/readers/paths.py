@@ -1,17 +1,16 @@
 """The edges of a hierarchy that is written as paths from its root down."""
 
-import argparse
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from ..common.cli import InputError, say
 from .lists import may_be_a_list, parts_of, pattern_of
-from .sheets import Cells, Sheet, lookalikes, misspelt
-from .text_files import LINEAGE, STEPS
+from .names import NEVER_NAMES, lookalikes, misspelt
+from .numerals import Cells
+from .sheets import Sheet
+from .text import LINEAGE, STEPS
 
-NEVER_NAMES = {"", "NULL", "null", "Null", "\\N", "NaN", "nan", "<NA>", "#N/A", "N/A", "n/a"}
-NEVER_NAMES |= {"-", "--", "–", "—"}
 _RANKS = r"\s*[;|]\s*"
 
 
@@ -36,35 +35,38 @@ def are_lineages(cells: Cells) -> bool:
     return any(re.match(LINEAGE, cell) for cell in cells[:500])
 
 
-def pairs_of_paths(
-    sheet: Sheet, column: int, header: str | None, args: argparse.Namespace
-) -> list[tuple[str, str]]:
+def path_columns(sheet: Sheet) -> list[int]:
+    """Those with ranks, or a mark such as >. A slash or a semicolon may mean something else."""
+    return [i for i, c in enumerate(sheet.cells.T) if are_lineages(c) or ">" in (step_of(c) or "")]
+
+
+def pairs_of_paths(sheet: Sheet, column: int) -> list[tuple[str, str]]:
     step = step_of(sheet.cells[:, column])
     if step is None:
         raise InputError(
             f"{sheet.place(0)}: there is only one column, and it holds no paths such as "
             "Food > Dairy; see --separator"
         )
-    cells = _one_path_a_cell(sheet, column, step, getattr(args, "list_separator", None))
+    cells = _one_path_a_cell(sheet, column, step)
     numbered = re.compile(r"^\d+ - ")  # as Google's product taxonomy has its ids
     if all(numbered.match(cell) for cell in cells[1:]):
         cells = [numbered.sub("", cell) for cell in cells]
     if ";" in step:  # mothur and others add a confidence to each rank
         cells = [re.sub(r"(?<=\S)\(\d+(\.\d+)?\)(?=\s*(;|$))", "", cell) for cell in cells]
-    gap = getattr(args, "gap", None)
+    gap = sheet.flags.gap
     paths = [tuple(n for n in re.split(step, c) if not is_gap(n) and n != gap) for c in cells]
-    if header is None and sheet.cells.shape[1] == 1:
+    if sheet.flags.header is None and sheet.cells.shape[1] == 1:
         roots = {path[:1] for path in paths if len(path) > 1}
         while roots and len(paths[0]) == 1 and paths[0] not in roots:
             title = paths.pop(0)[0]
             say(f"{sheet.path} starts with a title, {title[:60]!r}; --header no makes it a node.")
-    return pairs_along(paths, sheet, args)
+    return pairs_along(paths, sheet)
 
 
-def _one_path_a_cell(sheet: Sheet, column: int, step: str, separator: str | None) -> list[str]:
+def _one_path_a_cell(sheet: Sheet, column: int, step: str) -> list[str]:
     """Shops list all of a product's categories, as in Men > Shirts, Sale > Summer."""
     cells: list[str] = sheet.cells[:, column].tolist()
-    if separator is not None:
+    if (separator := sheet.flags.list_separator) is not None:
         return [path for cell in cells for path in parts_of(cell, pattern_of(separator))]
     roots = {re.split(step, cell)[0] for cell in cells}
     for mark in "|;,":
@@ -76,16 +78,14 @@ def _one_path_a_cell(sheet: Sheet, column: int, step: str, separator: str | None
     return cells
 
 
-def pairs_along(
-    paths: Iterable[tuple[str, ...]], sheet: Sheet, args: argparse.Namespace
-) -> list[tuple[str, str]]:
+def pairs_along(paths: Iterable[tuple[str, ...]], sheet: Sheet) -> list[tuple[str, str]]:
     """A root is paired with itself. Nodes that share a name go by their whole paths."""
     nodes = dict.fromkeys(path[:depth] for path in paths for depth in range(1, len(path) + 1))
     # Of each node, the children that are no leaves.
     branches: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for node in nodes:
         branches[node[:-2]] += node[-2:-1]
-    for siblings in () if args.keep_lookalikes else branches.values():
+    for siblings in () if sheet.flags.keep_lookalikes else branches.values():
         if pair := lookalikes(siblings):
             raise misspelt(sheet.place_of(pair[0]), *pair)
     uses = Counter(node[-1] for node in nodes)

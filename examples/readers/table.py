@@ -13,21 +13,20 @@ from numpy.typing import NDArray
 from ..common.cells import CellError, DateOrderError, as_numbers, as_words, is_gap, kind_of
 from ..common.cli import InputError, say
 from ..common.encoding import Column, Encoding
-from .header import split_header
-from .numerals import with_numbers
+from .names import lookalikes, misspelt, tidy
+from .numerals import count_up, with_numbers
+from .rows import only_items, totals_numbers
 from .sheets import (
     PARQUET,
     Sheet,
     find_column,
     is_index,
-    lookalikes,
-    misspelt,
-    own_flag,
     place,
     read_parquet,
     read_sheet,
-    tidy,
+    with_defaults,
 )
+from .table_header import split_header
 
 
 class Table(NamedTuple):
@@ -45,12 +44,13 @@ def read_table(
     expected: Collection[str] = (),
 ) -> Table:
     """Fit an encoding, unless one is given. ``expected`` has names that the rows must carry."""
+    args = with_defaults(args)
     header, frame, sheet = _load(path, args, encoding)
     label, name, kept = _roles(args, header, frame, expected)
     if not kept:
         raise InputError(f"{path} leaves no numbers to use: it has no column of features")
     titles, fitted = _titles(header, kept, encoding), encoding is None
-    keys = getattr(args, "category_column", None) or ()
+    keys = args.category_column or ()
     codes = [find_column("--category-column", key, header, frame.shape[1]) for key in keys]
     known = {column.name: column.kind for column in encoding.inputs} if encoding else {}
     kinds = [known.get(title, "category" if i in codes else None) for i, title in zip(kept, titles)]
@@ -63,14 +63,15 @@ def read_table(
         column = kept[titles.index(error.column)] if error.column in titles else error.column
         message = _message(path, header, cast(int, column), error)
         if sheet is not None and not error.remedy and error.row in frame.index[[0, -1]]:
-            message += f"; if the line is no item, pass {own_flag(args, 'skip-line')} {error.row}"
+            message += f"; if the line is no item, pass {args.flag_prefix}skip-line {error.row}"
         raise InputError(message) from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     if not args.keep_lookalikes:
         coded = [i for i, column in zip(kept, encoding.inputs) if fitted and column.categories]
         for i in coded if label is None else [*coded, label]:
-            _refuse_lookalikes(path, as_words(frame[i]))
+            if pair := lookalikes(words := as_words(frame[i])):
+                raise misspelt(place(path, (words == pair[0]).idxmax()), *pair)
     _report(path, encoding, features, fitted)
     _warn_of_empty_rows(path, encoding, features)
     labels = None if label is None else _labels(path, frame[label], not (header or sheet))
@@ -88,10 +89,11 @@ def _load(
     if path.suffix.lower() in PARQUET:
         frame = read_parquet(path)
         return list(frame.columns), frame.set_axis(range(frame.shape[1]), axis=1), None
-    known = [getattr(args, "label_column", None), args.name_column, *args.ignore_column]
+    known = [args.label_column, args.name_column, *args.ignore_column]
     known += [column.name for column in encoding.inputs] if encoding else []
-    header, sheet = split_header(read_sheet(path, args), args.header, set(filter(None, known)))
-    return header, pd.DataFrame(sheet.cells, sheet.lines, dtype=object), sheet
+    sheet = split_header(read_sheet(path, args), set(filter(None, known)))
+    sheet = only_items(sheet, totals_numbers)
+    return sheet.header, pd.DataFrame(sheet.cells, sheet.lines, dtype=object), sheet
 
 
 def _read_array(path: Path) -> NDArray[np.generic]:
@@ -102,8 +104,7 @@ def _read_array(path: Path) -> NDArray[np.generic]:
     if not isinstance(array, np.ndarray) or array.ndim < 2 or array.dtype.kind not in "biuf":
         raise InputError(f"{path} must hold one array of numbers, with a row for each item")
     array = array.reshape(len(array), int(np.prod(array.shape[1:])))
-    if not np.isfinite(array).all():
-        row, column = np.argwhere(~np.isfinite(array))[0]
+    for row, column in np.argwhere(~np.isfinite(array)):
         raise InputError(
             f"{path}, row {row + 1}, column {column + 1}: {array[row, column]} is no finite number"
         )
@@ -119,11 +120,8 @@ def _roles(
     """The places of the labels, the names and the features. Not every program has labels."""
     width = frame.shape[1]
     label, name = (
-        None if key is None else find_column(flag, key, header, width)
-        for flag, key in (
-            ("--label-column", getattr(args, "label_column", None)),
-            ("--name-column", args.name_column),
-        )
+        None if key is None else find_column(f"--{role}-column", key, header, width)
+        for role, key in (("label", args.label_column), ("name", args.name_column))
     )
     ignored = {find_column("--ignore-column", key, header, width) for key in args.ignore_column}
     leading = next((i for i, heading in enumerate(header or []) if not is_index(heading)), 0)
@@ -156,12 +154,11 @@ def _typed(
     if sheet is not None:
         numeric = [None if kind is None else kind == "number" for kind in kinds]
         frame = with_numbers(frame, sheet.separator, numeric, args.decimal)
-    order = getattr(args, "dates", None)
     for i, (kind, dtype) in enumerate(zip(kinds, frame.dtypes)):
         if kind == "category":
             frame.isetitem(i, as_words(frame.iloc[:, i]).astype("category"))
-        elif order and dtype.kind == "O" and (kind or kind_of(frame.iloc[:, i])) == "date":
-            days = as_numbers(frame.iloc[:, i], "date", order == "day-first")
+        elif args.dates and dtype.kind == "O" and (kind or kind_of(frame.iloc[:, i])) == "date":
+            days = as_numbers(frame.iloc[:, i], "date", args.dates == "day-first")
             frame.isetitem(i, pd.to_datetime(np.round(days * 86_400), unit="s"))
     return frame
 
@@ -174,11 +171,6 @@ def _message(path: Path, header: list[str] | None, column: int, error: CellError
     elif error.fault.endswith("is no number"):
         remedy += f" or --category-column {column + 1}"
     return f"{place(path, error.row)}, column {column + 1}{heading}: {error.fault}; {remedy}"
-
-
-def _refuse_lookalikes(path: Path, words: pd.Series) -> None:
-    if pair := lookalikes(words):
-        raise misspelt(place(path, words.index[words == pair[0]][0]), *pair)
 
 
 def _report(path: Path, encoding: Encoding, features: pd.DataFrame, fitted: bool) -> None:
@@ -206,7 +198,7 @@ def _holds_ids(column: pd.Series) -> bool:
     values = as_numbers(column, "number")
     if named:
         return bool(len(values) > 2 and column.is_unique and (values % 1 == 0).all())
-    return bool(len(values) >= 10 and values[0] in (0, 1) and (np.diff(values) == 1).all())
+    return len(values) >= 10 and count_up(values)
 
 
 def _warn_of_empty_rows(path: Path, encoding: Encoding, features: pd.DataFrame) -> None:
@@ -239,7 +231,6 @@ def _labels(path: Path, column: pd.Series, as_stored: bool) -> NDArray[np.generi
     if as_stored:
         return column.to_numpy()
     words = as_words(column)
-    if (words == "").any():
-        line = words.index[words == ""][0]
+    for line in words.index[words == ""]:
         raise InputError(f"{place(path, line)}, column {column.name + 1}: the label is missing")
     return np.array(words.tolist())

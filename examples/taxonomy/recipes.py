@@ -1,4 +1,4 @@
-"""The two ways to train: a hierarchy as a whole, or any graph in batches."""
+"""The ways to train: a hierarchy as a whole, any graph in batches, or a tree by its lengths."""
 
 import argparse
 import math
@@ -17,6 +17,8 @@ from hypermath.embedding import HierarchyEmbedding
 from ..common import cli
 from ..common.graph import Graph, has_cycle
 from ..common.run import CHECKPOINT, Run, load_checkpoint, warm_cosine
+from ..readers.newick import Tree
+from . import phylogeny
 
 _SAVE_EVERY = 5  # seconds
 
@@ -64,6 +66,14 @@ def train_whole(run: Run, links: sparse.csr_array, manifold: hm.Manifold) -> Ten
     pairs = np.stack((links + sparse.eye_array(links.shape[0])).nonzero(), 1)  # lone nodes too
     with run.started(latest):
         return torch.from_numpy(model.fit(pairs, callback=keep, resume=latest.state).embedding_)
+
+
+def fit_lengths(run: Run, tree: Tree, manifold: hm.Manifold) -> Tensor:
+    latest = _Latest()
+    with run.started(latest):
+        latest.state = latest.state or {"points": phylogeny.embed(tree, manifold, run.args)}
+        run.save(latest)
+    return latest.state["points"]
 
 
 class _Latest(nn.Module):

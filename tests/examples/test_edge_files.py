@@ -94,6 +94,8 @@ def test_other_formats(read, tmp_path, name):
         ),
         ("employee,manager,from,to\nb,a,2001,2002\nc,b,2001,2003", "", {("b", "a"), ("c", "b")}),
         (ENDS.to_csv(index_label=False), "--header yes", FOOD),
+        ("0,1\n0,1\n2,1", "--header yes", {("0", "1"), ("2", "1")}),
+        ("0,1\nb,a\n0,1\nc,a", "--header yes", {("b", "a"), ("c", "a")}),
         ("child,parent\n2.0,1\n3.0,2", "", {("2", "1"), ("3", "2")}),
         ("US,NA\nCA,NA\nFR,EU", "", {("US", "NA"), ("CA", "NA"), ("FR", "EU")}),
         ("US,NA\nCA,NA\nNY,US", "", {("US", "NA"), ("CA", "NA"), ("NY", "US")}),

@@ -47,6 +47,7 @@ def test_the_commands_run_on_small_data(bars, blobs, tmp_path, monkeypatch):
     for name in ("animals.csv", "new.csv"):
         Path(name).write_text(blobs.read_text().replace("id,", "name,", 1))
     Path("edges.tsv").write_text("cat\tmammal\ndog\tmammal\nmammal\tanimal\n")
+    Path("animals.nwk").write_text("((cat:1,lynx:2)felines:1,(dog:3,fox:1):2);")
     Path("friends.csv").write_text("".join(f"p{i},p{(i + 1) % 40}\n" for i in range(40)))
     Path("people.csv").write_text("".join(f"p{i},{i % 7},{i % 3}\n" for i in range(40)))
     assert len(COMMANDS) >= 6

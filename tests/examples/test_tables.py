@@ -98,6 +98,8 @@ def test_floats_are_read_to_the_last_bit(read):
         ("n,a,b\nBP,1,2\nShell,0,4\nTotal,1,2", "", [[1, 2], [0, 4], [1, 2]]),
         ("n,a,b\n,-,---\nx,1,2\ny,3,5\n,,\nSource: us,,\n* a note,,", "", [[1, 2], [3, 5]]),
         ("a,b\n1,2\n3,5\n\n7,", "", [[1, 2], [3, 5], [7, 3.5]]),
+        ("a,b\n1,2\na,b\n3,5", "", [[1, 2], [3, 5]]),
+        ("0,1\n0,1\n1,0", "--header yes", [[0, 1], [1, 0]]),
         (",a\n,1\n,2", "", [[1], [2]]),
         (",Size,,Mass\nn,long,wide,dry\nx,1,2,3\ny,3,5,4", "", [[1, 2, 3], [3, 5, 4]]),
         ("Size,Size\nlong,wide\n1,2\n3,5", "--header yes", [[1, 2], [3, 5]]),

@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypermath.examples.common.cli import InputError
 from hypermath.examples.common.run import Run
-from hypermath.examples.readers.edges import builtin_graph
+from hypermath.examples.taxonomy.instruments import builtin_graph
 from hypermath.examples.taxonomy.main import main as embed
 
 import hypermath as hm
