@@ -45,6 +45,31 @@ class Reader:
         self.wait()
         return self.texts("#tip:not([hidden]) > *")
 
+    def names(self):
+        """The middle on the screen of each written name, by its text."""
+        self.wait()
+        return self.frame.evaluate("""() => {
+            const { x, y } = canvas.getBoundingClientRect();
+            const entry = ({ text, box }) => [text, [x + box.x, y + box.y]];
+            return Object.fromEntries(disk.names.written.map(entry));
+        }""")
+
+    def centred(self):
+        """The row of the point that lies exactly at the centre, or -1."""
+        self.wait()
+        return self.frame.evaluate("disk.x.findIndex((x, i) => !x && !disk.y[i])")
+
+    def swipe(self, *pixels):
+        session = self.tab.context.new_cdp_session(self.tab)
+        for kind, fingers in [
+            ("Start", pixels[:1]),
+            *(("Move", [p]) for p in pixels[1:]),
+            ("End", []),
+        ]:
+            touches = [dict(zip("xy", pixel)) for pixel in fingers]
+            event = {"type": f"touch{kind}", "touchPoints": touches}
+            session.send("Input.dispatchTouchEvent", event)
+
     def texts(self, selector):
         """As code points, since a lone surrogate would not survive the way from the browser."""
         codes = "all => all.map(one => [...one.textContent].map(c => c.codePointAt(0)))"
@@ -67,3 +92,22 @@ class Reader:
         colors, z = colors[inside], z[inside]
         found = (z[(colors == np.round(255 * rgba[:3])).all(-1)] for rgba in rgbas)
         return np.array([pixels.mean() if len(pixels) else np.nan for pixels in found])
+
+
+def leaves_that_stray(reader, names, edges, every=1):
+    """Centre each leaf, and double-click its parent's name, then its dot. Yield those that fail."""
+    centre = """async (i) => {
+        visit(i);
+        while (disk.pending) await new Promise(requestAnimationFrame);
+        const { x, y } = canvas.getBoundingClientRect(), parent = family.parentOf(i);
+        const { text, box } = disk.names.nameOf(parent) ?? { box: {} };
+        return [text, [x + box.x, y + box.y], [x + disk.left(parent), y + disk.top(parent)]];
+    }"""
+    arrived = "(i) => disk.view.distanceTo(disk.placeOf(i)) === 0"
+    for leaf, parent in edges[~np.isin(edges[:, 0], edges[:, 1])][::every].tolist():
+        for target in ("name", "dot"):
+            text, *pixels = reader.frame.evaluate(centre, leaf)
+            if text == names[parent]:
+                reader.tab.mouse.dblclick(*pixels[target == "dot"])
+            if not reader.frame.evaluate(arrived, parent):
+                yield names[leaf], target, text

@@ -1,8 +1,10 @@
 """The interactive page, as a reader meets it in Chromium."""
 
 import json
+import os
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from scipy.spatial import KDTree
 
 import hypermath as hm
 
-from .browsing import Reader
+from .browsing import Reader, leaves_that_stray
 from .support import F64, close
 
 BALL, LORENTZ = hm.PoincareBall(), hm.Lorentz(store_time=False)
@@ -231,10 +233,7 @@ def test_a_long_legend_keeps_the_largest_classes(read):
 def test_a_phone_drags_taps_and_turns(browser, read):
     reader = read(animals(), browser.new_page(**PHONE, device_scale_factor=2))
     tab = reader.tab
-    session = tab.context.new_cdp_session(tab)
-    for kind, fingers in (("Start", [Z[1]]), ("Move", [0.3]), ("Move", [-0.2j]), ("End", [])):
-        touches = [dict(zip("xy", reader.pixel(z))) for z in fingers]
-        session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": touches})
+    reader.swipe(*map(reader.pixel, [Z[1], 0.3, -0.2j]))
     moved = reader.places()
     near(moved[1], -0.2j, 1e-6)
     tab.touchscreen.tap(*reader.pixel(moved[2] + 0.08))
@@ -248,6 +247,184 @@ def test_a_phone_drags_taps_and_turns(browser, read):
     near(reader.seen(*COLORS), moved, 1 / 166)
     tab.get_by_text("Reset").tap()  # with its flight, which the desktop's reader has turned off
     near(reader.places(), Z, 1e-12)
+
+
+@pytest.fixture(scope="module")
+def shop():
+    """A taxonomy with a wide branch and a deep one, as its page, its names and its edges."""
+    sizes = {"Tools": 58, "Toys": 3, "Food": 12, "Food 1": 9, "Food 1 1": 2}
+    pairs = [(name, "Shop") for name in ("Tools", "Toys", "Food", "Gift cards")]
+    pairs += [(f"{name} {k + 1}", name) for name, size in sizes.items() for k in range(size)]
+    return page_of(pairs)
+
+
+def page_of(pairs):
+    fitted = hm.embedding.HierarchyEmbedding(2, random_state=0).fit(pairs)
+    names, edges = list(fitted.nodes_), fitted.edges_
+    return (
+        hm.plot.interactive(fitted.embedding_, fitted.manifold_, None, names, edges),
+        names,
+        edges,
+    )
+
+
+def test_a_leaf_names_its_parent_and_leads_there(shop, read):
+    page, names, edges = shop
+    assert not list(leaves_that_stray(read(page), names, edges, every=7))
+
+
+@pytest.mark.skipif("HYPERMATH_DATA" not in os.environ, reason="needs the data sets")
+def test_leaves_of_googles_taxonomy_lead_to_their_parents(read):
+    path = Path(os.environ["HYPERMATH_DATA"], "google-taxonomy", "edges.tsv.gz")
+    page, names, edges = page_of(pd.read_csv(path, sep="\t", header=None).to_numpy())
+    assert not list(leaves_that_stray(read(page), names, edges, every=300))
+
+
+def test_a_parent_is_picked_before_a_nearer_stranger_on_its_pixel(read):
+    x = LORENTZ.from_euclidean(torch.tensor([[0, 0], [9, 0], [7, 0.01], [7, 0.02]], dtype=F64))
+    names = ["leaf", "parent", "stranger", "its child"]
+    reader = read(hm.plot.interactive(x, LORENTZ, None, names, [[0, 1], [2, 1], [3, 2]]))
+    assert set(reader.names()) == {"leaf", "parent"}
+    reader.tab.mouse.dblclick(*reader.pixel(1))
+    assert reader.centred() == 1
+
+
+def test_a_centred_branch_names_its_children_and_each_name_picks_its_point(shop, browser, read):
+    reader = read(
+        shop[0], browser.new_page(**DESKTOP | {"viewport": {"width": 1280, "height": 800}})
+    )
+    reader.search("Tools")
+    written = {text: at for text, at in reader.names().items() if text.startswith("Tools ")}
+    assert len(written) == 58
+    for text in list(written)[::12]:
+        reader.tab.mouse.move(*written[text])
+        assert reader.tip()[0] == text
+        assert {name: reader.names()[name] for name in written} == written  # none moved or hidden
+        box = reader.tab.locator("#tip").bounding_box()
+        inside = np.array([at for name, at in written.items() if name != text]) - [
+            box["x"],
+            box["y"],
+        ]
+        assert not ((inside > 0) & (inside < [box["width"], box["height"]])).all(1).any()
+    reader.tab.mouse.dblclick(*written["Tools 7"])
+    assert shop[1][reader.centred()] == "Tools 7"
+
+
+def test_the_way_to_the_root_is_drawn_and_is_a_trail(shop, read):
+    page, names, _ = shop
+    reader = read(page)
+    reader.search("Food 1 1 2")
+    assert reader.texts("#trail button") == ["Shop", "Food", "Food 1", "Food 1 1", "Food 1 1 2"]
+    reader.tab.locator("#trail").get_by_text("Food", exact=True).click()
+    assert names[reader.centred()] == "Food"
+    assert reader.texts("#children button") == [f"Food {k + 1}" for k in range(12)]
+    root, way = reader.places()[names.index("Shop")], reader.seen(np.array([224, 99, 31]) / 255)[0]
+    assert abs(np.angle(way / root)) < 0.03
+
+
+def test_a_second_parent_a_long_trail_and_a_long_list_can_all_be_reached(read):
+    edges = [[k + 1, k] for k in range(40)] + [[k, 40] for k in range(41, 160)] + [[40, 0]]
+    x = LORENTZ.from_euclidean(torch.linspace(0, 8, 160, dtype=F64)[:, None])
+    reader = read(hm.plot.interactive(x, LORENTZ, edges=edges))
+    reader.search("row 40")
+    assert reader.texts("#trail li")[:3] == ["row 0", "17 more", "row 18"]
+    assert reader.texts("#parents button") == ["row 0"]
+    reader.tab.get_by_role("button", name="19 more").click()
+    reader.tab.get_by_role("button", name="row 159").click()
+    assert reader.centred() == 159
+
+
+def test_keys_follow_the_edges_and_say_where_they_are(shop, read):
+    page, names, _ = shop
+    reader = read(page)
+    for _ in range(3):
+        reader.tab.keyboard.press("Tab")
+    assert reader.tab.evaluate("getComputedStyle(canvas).outlineStyle") == "solid"
+    assert reader.tab.locator("#keys").is_visible()
+    for key, spoken, centred in [
+        ("Enter", "Shop. 4 under it.", "Shop"),
+        ("Shift+ArrowUp", "Nothing lies above it.", "Shop"),
+        ("Shift+ArrowDown", "Food. 1 of 4 under Shop. 12 under it.", "Shop"),
+        ("Shift+ArrowLeft", "Toys. 4 of 4 under Shop. 3 under it.", "Shop"),
+        ("Shift+ArrowDown", "Toys 1. 1 of 3 under Toys.", "Toys"),
+        ("Shift+ArrowRight", "Toys 2. 2 of 3 under Toys.", "Toys"),
+        ("Enter", "Toys 2. 2 of 3 under Toys.", "Toys 2"),
+        ("Shift+ArrowUp", "Toys. 4 of 4 under Shop. 3 under it.", "Toys"),
+    ]:
+        reader.tab.keyboard.press(key)
+        assert (reader.texts("[role=status]"), names[reader.centred()]) == ([spoken], centred)
+
+
+def test_keys_follow_the_edges_of_a_graph_that_is_no_hierarchy(read):
+    reader = read(animals(edges=[[0, 1], [1, 2], [2, 0]]))
+    reader.tab.locator("canvas").focus()
+    for arrow, name in [
+        ("Down", "Sea dog"),
+        ("Down", "Dog"),
+        ("Left", "dogfish"),
+        ("Up", "Sea dog"),
+    ]:
+        reader.tab.keyboard.press(f"Shift+Arrow{arrow}")
+        assert reader.tip()[0] == name
+    assert reader.texts("#children h2") == ["2 linked to Sea dog"]
+
+
+def test_a_phone_reaches_every_match(shop, browser, read):
+    page, names, _ = shop
+    reader = read(page, browser.new_page(**PHONE, reduced_motion="reduce"))
+    tab, field = reader.tab, reader.tab.get_by_role("combobox")
+    field.fill("ools ")
+    matches = reader.texts("[role=option]")
+    again = [lambda: field.press("Enter")] * 2 + [lambda: tab.keyboard.press("Enter")]
+    for match, advance in zip(matches, [*again, tab.get_by_label("Next match").tap]):
+        advance()
+        assert names[reader.centred()] == match
+    field.tap()
+    tab.get_by_role("option").last.scroll_into_view_if_needed()
+    last = tab.get_by_role("option").nth(58)
+    name = last.text_content()
+    last.tap()
+    assert names[reader.centred()] == name
+
+
+def test_a_finger_holds_what_it_would_tap_and_two_taps_centre_a_name(shop, browser, read):
+    reader = read(animals(), browser.new_page(**PHONE, reduced_motion="reduce"))
+    reader.swipe(*map(reader.pixel, [Z[4] + 0.1, 0.5, 0.3j]))
+    near(reader.places()[4], 0.3j, 1e-6)
+    reader = read(shop[0], reader.tab)
+    reader.search("Food 1 1 2")
+    x, y = reader.names()["Food 1 1"]
+    session = reader.tab.context.new_cdp_session(reader.tab)
+    session.send("Input.synthesizeTapGesture", {"x": x, "y": y, "tapCount": 2, "duration": 20})
+    assert shop[1][reader.centred()] == "Food 1 1"
+
+
+def test_a_quantity_has_a_colour_bar_and_shows_its_values(read):
+    values = [0.25, 0.5, 1.0, 1000.0, np.nan]
+    reader = read(hm.plot.interactive(as_points(Z), BALL, values))
+    assert reader.texts("#bar span, #legend p") == ["0.25", "0.5", "1", "1000", " missing"]
+    near(reader.seen(*hm.plot.class_colors(values)[:4]), Z[:4], 1 / 250)
+    for row, text in ((3, "1000"), (4, "missing")):
+        reader.tab.mouse.move(*reader.pixel(Z[row]))
+        assert reader.tip() == [f"row {row}", text]
+
+
+@pytest.mark.parametrize(
+    ("edges", "upwards"),
+    [
+        ([[1, 0], [2, 0]], [[1, 0], [2, 0]]),
+        ([[3, 1], [3, 2]], [[1, 3], [2, 3]]),  # one parent each counts for more than the radii
+        ([[0, 1], [1, 2]], [[1, 0], [2, 1]]),
+        ([[2, 0], [2, 1], [3, 0], [3, 1]], [[2, 0], [2, 1], [3, 0], [3, 1]]),
+        ([[0, 1], [1, 0], [1, 2], [2, 1]], [[1, 0], [1, 0], [2, 1], [2, 1]]),
+        ([[0, 1], [1, 2], [2, 0]], None),
+        ([[0, 1], [0, 3], [2, 1], [2, 3]], None),
+    ],
+)
+def test_parents_are_found_in_either_column(edges, upwards):
+    data = data_of(hm.plot.interactive(torch.arange(4.0)[:, None] / 5, BALL, edges=edges))
+    found = sorted(np.reshape(data["edges"], (-1, 2)).tolist())
+    assert (data["rooted"], found) == (upwards is not None, upwards or edges)
 
 
 def test_a_flight_keeps_to_the_geodesic(read):
@@ -279,7 +456,8 @@ def notebook(*shown):
 @pytest.mark.parametrize("framed", [False, True], ids=["file", "notebook"])
 def test_text_stays_text(framed, read):
     z = 0.6 * np.exp(0.9j * np.arange(len(TEXTS)))
-    page = hm.plot.interactive(as_points(z), BALL, TEXTS, TEXTS, title="".join(TEXTS))
+    star = [[k, 0] for k in range(1, len(TEXTS))]
+    page = hm.plot.interactive(as_points(z), BALL, TEXTS, TEXTS, star, title="".join(TEXTS))
     reader = read(notebook(page) if framed else page)
     if framed:
         reader = Reader(reader, reader.frames[1])
@@ -288,7 +466,8 @@ def test_text_stays_text(framed, read):
         reader.tab.mouse.move(*reader.pixel(place))
         assert reader.tip() == [text, text]
     reader.search("<")
-    assert reader.texts("[role=option]") == TEXTS[:3]
+    assert reader.texts("[role=option]") == TEXTS[:3] and reader.texts("#trail li") == TEXTS[:1]
+    assert sorted(reader.texts("#children li")) == sorted(TEXTS[1:])
     assert reader.frame.evaluate("[window.ran, document.images.length]") == [None, 0]
 
 

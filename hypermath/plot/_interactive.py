@@ -20,8 +20,12 @@ from ..manifolds.internal import as_data, lower
 from ._canvas import in_plane, rim_radius
 from ._colors import coloring_of
 from ._labels import check_annotations
+from ._parents import child_first
 
-_SCRIPTS = "view.js", "raster.js", "names.js", "disk.js", "search.js", "page.js"
+_SCRIPTS = (
+    *("view.js", "raster.js", "family.js", "box.js", "crowd.js", "fan.js", "names.js"),
+    *("lettering.js", "disk.js", "search.js", "panel.js", "legend.js", "keys.js", "page.js"),
+)
 _MOST = 1_000_000  # points, and edges
 _PLAIN_COLOR = "#1f77b4"  # matplotlib's first, as in the other pictures
 
@@ -67,10 +71,12 @@ def interactive(
     points and a million edges.
 
     Args:
-        labels: a class for each point, shown by colour and by a legend.
+        labels: a class for each point, shown by colour and by a legend. Floats get a colour
+            bar, as in :func:`disk`.
         names: a text for each point, which the page shows and searches. A point whose name is
             ``None``, NaN or ``""`` goes by its row number.
-        edges: an ``(E, 2)`` array of indices. Each row is drawn as a geodesic.
+        edges: an ``(E, 2)`` array of indices. Each row is drawn as a geodesic. If they form a
+            hierarchy, with the parents in either column, the page shows the way to the root.
         title: the page's heading.
 
     >>> ball = hm.PoincareBall()
@@ -90,6 +96,8 @@ def interactive(
     space, notes = in_plane("interactive", points, manifold)
     u, h = as_array(lower(HalfSpace(), space, space.dtype)).T  # view.js says why
     summary = ", ".join(_counted(count, kind) for kind, count in counts.items() if count)
+    upwards = child_first(pairs, as_array(space.norm(dim=1)))
+    pairs = pairs if upwards is None else upwards
     return _page(
         u=u.tolist(),
         h=h.tolist(),
@@ -97,6 +105,7 @@ def interactive(
         names=texts,
         # Shuffled, so that the first ones are a fair sample where a moving frame cannot draw all.
         edges=np.random.default_rng(0).permutation(pairs).ravel().tolist(),
+        rooted=upwards is not None,
         title=str(title or ""),
         notes=[summary, *notes],
         **_legend(len(points), labels),

@@ -47,7 +47,7 @@ class Raster {
    * As complex numbers, it leaves a in the direction (b - a) / (1 - conj(a) b). So it is the
    * circular arc that makes the angle -arg(1 - conj(a) b) with its chord.
    */
-  geodesic(ax, ay, bx, by, color, opacity) {
+  geodesic(ax, ay, bx, by, color, opacity, width = 1) {
     const { middle, radius } = this;
     const dx = radius * (bx - ax), dy = radius * (ay - by), chord = Math.sqrt(dx * dx + dy * dy);
     if (chord < 1) return 0; // its dots hide it
@@ -55,7 +55,7 @@ class Raster {
     const bend = Math.atan2(ay * bx - ax * by, 1 - ax * bx - ay * by); // rows count downwards
     const chords = Math.ceil(Math.sqrt((chord * Math.abs(bend)) / (4 * ARC_TOLERANCE)));
     if (chords <= 1) {
-      this.line(column, row, column + dx, row + dy, color, opacity);
+      this.line(column, row, column + dx, row + dy, color, opacity, width);
       return chord;
     }
     const half = bend / chords, share = Math.sin(half) / Math.sin(bend);
@@ -63,7 +63,7 @@ class Raster {
     const cos = Math.cos(2 * half), sin = Math.sin(2 * half);
     let stepX = along * dx - across * dy, stepY = across * dx + along * dy;
     for (let k = 0; k < chords; k++) {
-      this.line(column, row, column + stepX, row + stepY, color, opacity);
+      this.line(column, row, column + stepX, row + stepY, color, opacity, width);
       column += stepX;
       row += stepY;
       const turnedX = cos * stepX + sin * stepY;
@@ -73,8 +73,8 @@ class Raster {
     return chord * share * chords;
   }
 
-  /** Walk along the longer axis, and share each step's ink between the two nearest pixels. */
-  line(x0, y0, x1, y1, color, opacity) {
+  /** Walk along the longer axis, and share each step's ink between the nearest pixels. */
+  line(x0, y0, x1, y1, color, opacity, width) {
     const { pixels, side } = this;
     const steep = Math.abs(y1 - y0) > Math.abs(x1 - x0);
     const from = steep ? y0 : x0, to = steep ? y1 : x1;
@@ -82,11 +82,12 @@ class Raster {
     const stride = steep ? side : 1, crossStride = steep ? 1 : side;
     const ink = Math.min(1, opacity * Math.sqrt(1 + slope * slope));
     const first = Math.ceil(Math.min(from, to)) | 0, end = Math.ceil(Math.max(from, to)) | 0;
-    let across = (steep ? x0 : y0) + slope * (first - from);
+    let across = (steep ? x0 : y0) + slope * (first - from) - (width - 1) / 2;
     for (let i = first; i < end; i++, across += slope) {
       const j = across | 0, at = i * stride + j * crossStride, second = (across - j) * ink;
       blend(pixels, at, color, ink - second);
-      blend(pixels, at + crossStride, color, second);
+      for (let k = 1; k < width; k++) blend(pixels, at + k * crossStride, color, ink);
+      blend(pixels, at + width * crossStride, color, second);
     }
   }
 }

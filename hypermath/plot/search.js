@@ -1,6 +1,6 @@
 // The search field and its list of matches.
 
-const MATCHES_LISTED = 8;
+const MATCHES_LISTED = 50; // at first, and with each request for more
 
 /** A text without case, accents or odd spacing. Upper case makes ß and ss, or σ and ς, alike. */
 function folded(text) {
@@ -17,13 +17,17 @@ function element(tag, text = "") {
 }
 
 class Search {
-  constructor(field, list, names, onChoice) {
-    Object.assign(this, { field, list, names, onChoice, matches: [], current: 0 });
+  constructor(field, list, next, names, onChoice) {
+    Object.assign(this, { field, list, next, names, onChoice, matches: [], current: 0 });
     field.addEventListener("input", () => this.find());
-    field.addEventListener("focus", () => this.find());
+    field.addEventListener("focus", () => this.open(Boolean(field.value.trim())));
     field.addEventListener("blur", () => this.open(false));
     field.addEventListener("keydown", (event) => this.press(event));
     list.addEventListener("mousedown", (event) => event.preventDefault()); // keeps the focus
+    list.addEventListener("scroll", () => {
+      if (list.scrollTop + 2 * list.clientHeight > list.scrollHeight) this.fill(this.listed + 1);
+    });
+    next.addEventListener("click", () => this.advance());
   }
 
   /** Whole names come first, then names that begin with the text, then those that contain it. */
@@ -36,47 +40,66 @@ class Search {
         if (at >= 0) ranks[this.names[i] === typed ? 0 : key === text ? 1 : at ? 3 : 2].push(i);
       });
     }
-    this.matches = ranks.flat();
-    this.current = 0;
-    this.fill();
+    Object.assign(this, { matches: ranks.flat(), listed: 0 });
+    this.list.replaceChildren(element("li", "No match"));
+    this.select(0, false);
     this.open(Boolean(text));
   }
 
-  /** List the group of matches that holds the current one. */
-  fill() {
-    const { matches, current } = this, first = current - (current % MATCHES_LISTED);
-    const items = matches.slice(first, first + MATCHES_LISTED).map((i, k) => {
-      const item = element("li", this.names[i]);
-      item.setAttribute("role", "option");
-      item.setAttribute("aria-selected", first + k === current);
-      item.addEventListener("click", () => this.choose(first + k));
-      return item;
-    });
-    const more = matches.length - first - items.length;
-    if (more) items.push(element("li", `${numeral(more)} more`));
-    this.list.replaceChildren(...(items.length ? items : [element("li", "No match")]));
+  /** List at least so many matches. The last line counts the rest, which scrolling adds. */
+  fill(least) {
+    const { matches, list } = this;
+    if (Math.min(least, matches.length) <= this.listed) return;
+    const end = Math.min(matches.length, Math.max(least, this.listed + MATCHES_LISTED));
+    list.lastChild.remove();
+    for (; this.listed < end; this.listed++) {
+      const position = this.listed, item = element("li", this.names[matches[position]]);
+      Object.assign(item, { id: `match-${position}`, role: "option", ariaSelected: false });
+      item.addEventListener("click", () => this.choose(position));
+      list.append(item);
+    }
+    if (end < matches.length) list.append(element("li", `${numeral(matches.length - end)} more`));
+  }
+
+  select(position, isVisited) {
+    const { matches, list, next } = this;
+    Object.assign(this, { current: position, isVisited });
+    next.hidden = !isVisited || matches.length < 2;
+    next.textContent = `${numeral(position + 1)}/${numeral(matches.length)} ›`;
+    this.fill(position + 1);
+    list.querySelector("[aria-selected=true]")?.setAttribute("aria-selected", false);
+    if (matches.length) list.children[position].ariaSelected = true;
+    this.field.setAttribute("aria-activedescendant", matches.length ? `match-${position}` : "");
   }
 
   open(isOpen) {
-    this.list.hidden = !isOpen;
+    const { list } = this, item = list.children[this.current];
+    list.hidden = !isOpen;
     this.field.setAttribute("aria-expanded", isOpen);
+    if (isOpen && item) list.scrollTop = item.offsetTop - list.clientHeight / 2;
   }
 
-  /** Enter goes to the current match, and when pressed again to the next. */
   press(event) {
-    const count = this.matches.length, step = { ArrowDown: 1, ArrowUp: count - 1 }[event.key];
-    if (!count || event.isComposing) return;
-    if (event.key === "Enter") this.choose((this.current + Number(this.list.hidden)) % count);
-    if (step === undefined) return;
+    const count = this.matches.length, step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!count || event.isComposing || (event.key !== "Enter" && !step)) return;
     event.preventDefault();
-    this.current = (this.current + step) % count;
-    this.fill();
+    if (!step) return this.advance();
+    // Upwards from the first leads to the last that is listed, since there may be a million.
+    this.select(this.current + step < 0 ? this.listed - 1 : (this.current + step) % count, false);
     this.open(true);
   }
 
+  /** Go to the current match, and from there to the next. */
+  advance() {
+    this.choose((this.current + Number(this.isVisited)) % this.matches.length);
+  }
+
   choose(position) {
-    this.current = position;
-    if (matchMedia("(hover: none)").matches) this.field.blur(); // puts a phone's keyboard away
+    this.select(position, true);
+    if (matchMedia("(hover: none)").matches) { // put a phone's keyboard away
+      if (this.next.hidden) this.field.blur();
+      else this.next.focus();
+    }
     this.open(false);
     this.onChoice(this.matches[position]);
   }
