@@ -94,7 +94,7 @@ class Reader:
         return np.array([pixels.mean() if len(pixels) else np.nan for pixels in found])
 
 
-def leaves_that_stray(reader, names, edges, every=1):
+def leaves_that_stray(reader, names, edges, every=1, targets=("name", "dot")):
     """Centre each leaf, and double-click its parent's name, then its dot. Yield those that fail."""
     centre = """async (i) => {
         visit(i);
@@ -105,7 +105,7 @@ def leaves_that_stray(reader, names, edges, every=1):
     }"""
     arrived = "(i) => disk.view.distanceTo(disk.placeOf(i)) === 0"
     for leaf, parent in edges[~np.isin(edges[:, 0], edges[:, 1])][::every].tolist():
-        for target in ("name", "dot"):
+        for target in targets:
             text, *pixels = reader.frame.evaluate(centre, leaf)
             if text == names[parent]:
                 reader.tab.mouse.dblclick(*pixels[target == "dot"])

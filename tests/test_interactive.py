@@ -29,6 +29,9 @@ DESKTOP = {"viewport": {"width": 800, "height": 528}, "reduced_motion": "reduce"
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
 
 
+pytestmark = pytest.mark.slow
+
+
 def as_points(z):
     return torch.view_as_real(torch.tensor(z, dtype=torch.complex128))
 
@@ -306,6 +309,8 @@ def test_a_centred_branch_names_its_children_and_each_name_picks_its_point(shop,
             box["y"],
         ]
         assert not ((inside > 0) & (inside < [box["width"], box["height"]])).all(1).any()
+    reader.tab.mouse.move(0, 0)
+    assert reader.tip()[0] == "Tools"
     reader.tab.mouse.dblclick(*written["Tools 7"])
     assert shop[1][reader.centred()] == "Tools 7"
 
@@ -373,7 +378,7 @@ def test_a_phone_reaches_every_match(shop, browser, read):
     page, names, _ = shop
     reader = read(page, browser.new_page(**PHONE, reduced_motion="reduce"))
     tab, field = reader.tab, reader.tab.get_by_role("combobox")
-    field.fill("ools ")
+    field.fill("ools")
     matches = reader.texts("[role=option]")
     again = [lambda: field.press("Enter")] * 2 + [lambda: tab.keyboard.press("Enter")]
     for match, advance in zip(matches, [*again, tab.get_by_label("Next match").tap]):

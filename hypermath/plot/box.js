@@ -60,7 +60,8 @@ class Box {
   /** The same upright box, pushed into a square canvas. */
   inside(size) {
     const pushed = (at, length) => size / 2 + within(at - size / 2, Math.max(0, size - length) / 2);
-    return new Box(pushed(this.x, this.width), pushed(this.y, this.height), this.width, this.height);
+    const { x, y, width, height } = this;
+    return new Box(pushed(x, width), pushed(y, height), width, height);
   }
 }
 

@@ -8,7 +8,7 @@ class Crowd {
     const columns = Math.ceil(disk.size / CELL) + 1;
     Object.assign(this, { disk, columns, bold: [] }); // the large dots at which edges end
     const dots = (this.dots = new Uint32Array(columns * columns));
-    const ends = (this.ends = new Int32Array(columns * columns).fill(-1)); // the nearest in each cell
+    const ends = (this.ends = new Int32Array(columns * columns).fill(-1)); // a cell's nearest
     for (let i = 0; i < disk.count; i++) {
       if (!disk.shows(i)) continue;
       const cell = this.cellOf(i);
@@ -36,7 +36,7 @@ class Crowd {
   admits(i, box, weight) {
     const { x, y, across, down } = box;
     const { dots, ends, columns, disk } = this, own = this.cellOf(i);
-    if (Math.min(x - across, y - down) < 0 || Math.max(x + across, y + down) > disk.size) return false;
+    if (x < across || y < down || Math.max(x + across, y + down) > disk.size) return false;
     let covered = 0;
     for (let row = Math.round((y - down) / CELL); row < Math.round((y + down) / CELL); row++) {
       const last = row * columns + Math.round((x + across) / CELL);

@@ -33,8 +33,10 @@ class Disk {
     this.x = new Float64Array(this.count);
     this.y = new Float64Array(this.count);
     this.gap = new Float64Array(this.count);
+    this.queue = new Int32Array(data.edges.length / 2);
+    this.edgesQueued = this.edgesDrawn = 0;
     this.endsEdge = new Uint8Array(this.count);
-    this.kinship = new Uint8Array(this.count); // 2 for the subject's parent, 1 for other relatives
+    this.kinship = new Uint8Array(this.count); // 2 for the subject's parents, 1 for other kin
     this.colors = Int32Array.from(data.colors, packed);
     this.hidden = new Uint8Array(data.colors.length);
     this.names = new Names(this);
@@ -56,13 +58,14 @@ class Disk {
   placeOf(i) { return new View(this.points.u[i], 0, this.points.h[i]); }
   dotSize(i) { return this.rimDot + this.growth * Math.sqrt(this.gap[i]); }
 
+  /** The point whose way to the root is shown. */
   get subject() { return this.chosen >= 0 ? this.chosen : this.centred; }
+
   wayUp(i) { return this.family.wayUp(i, MARKED_EDGES); }
 
-  pixelOf({ u, fine, h }) {
-    const x = [0], y = [0];
-    this.view.project({ u: Float64Array.of(u + fine), h: Float64Array.of(h) }, x, y, [0]);
-    return [this.size / 2 + this.radius * x[0], this.size / 2 - this.radius * y[0]];
+  pixelOf(place) {
+    const [x, y] = this.view.spotOf(place);
+    return [this.size / 2 + this.radius * x, this.size / 2 - this.radius * y];
   }
 
   relatives(i) {
@@ -154,20 +157,19 @@ class Disk {
     if (this.stale) {
       this.view.project(this.points, this.x, this.y, this.gap);
       this.chooseSizes();
-      this.edgesDrawn = 0;
     }
     if (this.stale || this.staleNames) {
       this.findRelatives();
       this.names.arrange();
     }
-    this.names.emphasise(this.marked, this.marked < 0 ? null : this.tipSize(this.marked));
+    this.names.emphasise(this.marked);
     this.drawEdges();
     this.drawMarkedEdges();
     this.drawDots();
     this.context.putImageData(this.raster.image, 0, 0);
     paintNames(this);
     this.stale = this.staleNames = false;
-    if (this.flight || 2 * this.edgesDrawn < this.data.edges.length) this.requestFrame();
+    if (this.flight || this.edgesDrawn < this.edgesQueued) this.requestFrame();
     this.onFrame();
   }
 
@@ -179,13 +181,8 @@ class Disk {
   }
 
   findRelatives() {
-    const { gap, family, kinship } = this;
-    let nearest = 0;
-    for (let i = 0, most = 0; i < this.count; i++) {
-      if (gap[i] > most && this.shows(i)) most = gap[(nearest = i)];
-    }
+    const { gap, family, kinship, nearest } = this;
     const isCentred = gap[nearest] > CENTRED[family.rooted ? "rooted" : "other"];
-    this.nearest = nearest;
     this.centred = isCentred && family.edges.length && this.shows(nearest) ? nearest : -1;
     this.hubs = [...new Set([this.chosen, this.centred])].filter((i) => i >= 0);
     kinship.fill(0);
@@ -199,20 +196,37 @@ class Disk {
 
   /** Dots and edges are bold in a sparse view, and fine in a crowded one. */
   chooseSizes() {
-    const { x, y, gap, endsEdge, data: { edges, rooted } } = this;
-    let crowd = 0, length = 0;
-    for (let i = 0; i < this.count; i++) if (this.shows(i)) crowd += gap[i];
+    const { gap } = this, length = this.queueEdges();
+    let crowd = 0;
+    for (let i = 0, most = 0; i < this.count; i++) {
+      if (!this.shows(i)) continue;
+      crowd += gap[i];
+      if (gap[i] > most) most = gap[(this.nearest = i)];
+    }
     const fitting = (count) => this.radius * Math.sqrt(DOTS_SHARE / count);
     this.rimDot = Math.max(RIM_DOT.least, Math.min(RIM_DOT.most, fitting(this.count / 4)));
     this.growth = Math.max(0, Math.min(LARGEST_DOT, fitting(crowd)) - this.rimDot);
-    endsEdge.fill(0);
-    for (let k = 0, seen = rooted ? SEEN_EDGE / this.radius : Infinity; k < edges.length; k += 2) {
-      const a = edges[k], b = edges[k + 1], chord = Math.sqrt((x[a] - x[b]) ** 2 + (y[a] - y[b]) ** 2);
-      length += chord;
-      if (chord > seen) endsEdge[a] = endsEdge[b] = 1;
-    }
     const ink = (0.3 + 0.4 * this.scale) / (1 + length / (0.5 * this.radius)) ** 0.75;
     this.edgeOpacity = Math.max(0.02, Math.min(1, ink)); // any fainter would round to nothing
+  }
+
+  /** Queue the edges that are long enough to show, and return the length of all, in radii. */
+  queueEdges() {
+    const { x, y, endsEdge, queue, data: { edges, rooted } } = this;
+    const least = 1 / (this.radius * this.scale);
+    const seen = rooted ? SEEN_EDGE / this.radius : Infinity;
+    let length = 0, queued = 0;
+    endsEdge.fill(0);
+    for (let k = 0; k < edges.length; k += 2) {
+      const a = edges[k], b = edges[k + 1], dx = x[a] - x[b], dy = y[a] - y[b];
+      const chord = Math.sqrt(dx * dx + dy * dy);
+      length += chord;
+      if (chord < least || !this.shows(a) || !this.shows(b)) continue;
+      queue[queued++] = k;
+      if (chord > seen) endsEdge[a] = endsEdge[b] = 1;
+    }
+    Object.assign(this, { edgesQueued: queued, edgesDrawn: 0 });
+    return length;
   }
 
   /** Add a frame's worth of edges to their layer, and lay that under the dots. */
@@ -220,13 +234,10 @@ class Disk {
     const { x, y, edgeLayer, edgeOpacity, data: { edges } } = this;
     if (!edges.length) return this.raster.pixels.set(this.backdrop.pixels);
     if (this.stale) edgeLayer.pixels.set(this.backdrop.pixels);
-    let k = 2 * this.edgesDrawn;
-    for (let pixels = 0; k < edges.length && pixels < EDGE_PIXELS_A_FRAME; k += 2) {
-      const a = edges[k], b = edges[k + 1];
-      if (!this.shows(a) || !this.shows(b)) continue;
+    for (let pixels = 0; this.edgesDrawn < this.edgesQueued && pixels < EDGE_PIXELS_A_FRAME; ) {
+      const k = this.queue[this.edgesDrawn++], a = edges[k], b = edges[k + 1];
       pixels += edgeLayer.geodesic(x[a], y[a], x[b], y[b], EDGE_COLOR, edgeOpacity);
     }
-    this.edgesDrawn = k / 2;
     this.raster.pixels.set(edgeLayer.pixels);
   }
 

@@ -1,5 +1,5 @@
-// Who is joined to whom. In a hierarchy each edge is a child and then its parent. In any other graph
-// no point has a parent, and all its neighbours count as its children.
+// Who is joined to whom. In a hierarchy each edge is a child and then its parent. In any other
+// graph no point has a parent, and all its neighbours count as its children.
 
 const ALPHABET = new Intl.Collator(undefined, { numeric: true });
 
@@ -23,7 +23,8 @@ class Family {
     if (this.known.has(i)) return this.known.get(i);
     const { edges, weights, u, h } = this, parents = new Set(), children = new Set();
     for (let end = this.first[i]; end >= 0; end = this.next[end]) {
-      if (edges[end ^ 1] !== i) (this.rooted && end % 2 === 0 ? parents : children).add(edges[end ^ 1]);
+      const other = edges[end ^ 1];
+      if (other !== i) (this.rooted && end % 2 === 0 ? parents : children).add(other);
     }
     const away = (j) => ((u[j] - u[i]) ** 2 + (h[j] - h[i]) ** 2) / h[j];
     const relatives = {
@@ -53,7 +54,9 @@ class Family {
   get tops() {
     if (this.allTops) return this.allTops;
     const { edges, rooted } = this, below = new Uint8Array(this.u.length);
-    for (let k = 0; rooted && k < edges.length; k += 2) below[edges[k]] |= edges[k] !== edges[k + 1];
+    for (let k = 0; rooted && k < edges.length; k += 2) {
+      if (edges[k] !== edges[k + 1]) below[edges[k]] = 1;
+    }
     return (this.allTops = [...below.keys()].filter((i) => !below[i]));
   }
 }

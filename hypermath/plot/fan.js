@@ -24,8 +24,10 @@ function fanOf(names, hub, children, most) {
   const longest = Math.max(...spokes.map(({ width }) => width));
   const count = Math.floor((2 * Math.PI * (outer - longest)) / (NAME_HEIGHT - 1));
   const pitch = (2 * Math.PI) / count, first = Math.ceil(unroll(spokes) / pitch);
-  const at = (radius, angle) => [middle + radius * Math.cos(angle), middle + radius * Math.sin(angle)];
-  const boxOf = (width, angle) => new Box(...at(outer - width / 2, angle), width, NAME_HEIGHT - 2, angle);
+  const at = (r, angle) => [middle + r * Math.cos(angle), middle + r * Math.sin(angle)];
+  const boxOf = (width, angle) => {
+    return new Box(...at(outer - width / 2, angle), width, NAME_HEIGHT - 2, angle);
+  };
   const bold = names.crowd.bold.filter((i) => !disk.kinship[i]).map((i) => names.dotBox(i, 7));
   const slots = Array.from({ length: count }, (_, k) => {
     const angle = (first + k) * pitch;
@@ -34,13 +36,15 @@ function fanOf(names, hub, children, most) {
   });
   const gain = ({ i, angle, width }, slot) => {
     const strain = Math.abs(slot.angle - angle) / reach;
-    if (strain > 1 || slot.obstacles.some((box) => box.touches(boxOf(width, slot.angle), 1))) return 0;
+    if (strain > 1) return 0;
+    if (slot.obstacles.some((box) => box.touches(boxOf(width, slot.angle), 1))) return 0;
     return 1 + Math.log(disk.family.weights[i]) / 10 - strain ** 2 / 2;
   };
   return pairedInOrder(spokes, slots, gain).map(([{ i, text, width, angle }, slot]) => {
     const start = disk.radius * Math.hypot(disk.x[i], disk.y[i]);
     const leader = Array.from({ length: 9 }, (_, k) => {
-      return at(start + ((outer - start) * k) / 8, angle + (slot.angle - angle) * Math.min(1, k / 7));
+      const turn = (slot.angle - angle) * Math.min(1, k / 7);
+      return at(start + ((outer - start) * k) / 8, angle + turn);
     });
     return { i, text, role: "child", box: boxOf(width, slot.angle), leader, fanned: true };
   });

@@ -11,7 +11,8 @@ function buildLegend(legend, { classes, codes, colors }, onClick) {
   for (const code of largest.sort((a, b) => a - b)) {
     const button = element("button"), label = classes[code];
     button.title = label;
-    button.append(swatch(colors[code]), element("span", label), element("small", numeral(counts[code])));
+    const count = element("small", numeral(counts[code]));
+    button.append(swatch(colors[code]), element("span", label), count);
     button.setAttribute("aria-pressed", true);
     button.addEventListener("click", () => onClick(code));
     buttons.set(code, legend.appendChild(button));

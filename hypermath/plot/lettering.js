@@ -12,15 +12,18 @@ function paintNames(disk) {
   paintLines(context, shown.map(({ leader }) => leader ?? []), LEADER_COLOR);
   if (tip) {
     const dot = [disk.left(marked), disk.top(marked)];
-    const line = own?.fanned ? own.leader : tip.distanceTo(...dot) > 20 && [dot, tip.nearest(...dot)];
-    if (line) paintLines(context, [line], INK);
+    context.setLineDash([2, 2]); // unlike an edge
+    if (own?.fanned) paintLines(context, [own.leader], INK);
+    else if (tip.distanceTo(...dot) > 20) paintLines(context, [[dot, tip.nearest(...dot)]], INK);
+    context.setLineDash([]);
   }
   for (const { i, role, fanned } of shown) {
     if (fanned || i === marked || disk.dotSize(i) >= NAMED_DOT) continue;
     context.fillStyle = disk.data.colors[disk.data.codes[i]];
     context.strokeStyle = role === "parent" ? STYLES.parent.fillStyle : "#fff";
     context.beginPath();
-    context.arc(disk.left(i), disk.top(i), NAMED_DOT + (role === "parent" ? 1.5 : 0.5), 0, 2 * Math.PI);
+    const size = NAMED_DOT + (role === "parent" ? 1.5 : 0.5);
+    context.arc(disk.left(i), disk.top(i), size, 0, 2 * Math.PI);
     context.fill();
     context.stroke();
   }

@@ -9,7 +9,8 @@ const CHILDREN_TRIED = 150;
 const LEVEL_CHILDREN = 24; // more than these on the rim are fanned out at once
 const WAY_GUARDED = 4; // points
 const LEADERS = { near: [0, 14, 30], far: [0, 14, 30, 50, 75, 105, 140] }; // lengths to try
-const TIP_COSTS = { other: 40, way: 80, child: 1000, parent: 100_000 }; // as a distance in pixels
+// What it costs a tooltip to hide a name, or a dot of a relative: as much as so many pixels away.
+const TIP_COSTS = { other: 40, way: 60, dot: 80, child: 1000, parent: 100_000 };
 const FONT = "12px system-ui, sans-serif";
 const STYLES = {
   parent: { font: `600 ${FONT}`, fillStyle: "#b4400a" },
@@ -25,6 +26,8 @@ class Names {
     this.meanWeight = 1 + disk.data.edges.length / disk.count;
     this.written = []; // of { i, text, role, box, leader }
     this.guarded = []; // the boxes that no name may cover: relatives' dots, and lines
+    this.kin = []; // the relatives' dots alone
+    this.reserved = null; // for the chosen point's tooltip
     this.tip = null;
   }
 
@@ -43,7 +46,7 @@ class Names {
   }
 
   /** Make room for the tooltip, and for the relatives of a point under the pointer. */
-  emphasise(i, tipSize) {
+  emphasise(i) {
     const { written, guarded } = this.arranged, own = this.nameOf(i);
     Object.assign(this, { written: [...written], guarded: [...guarded], tip: null });
     if (i < 0) return;
@@ -56,7 +59,8 @@ class Names {
       const stays = ({ i, box }) => !this.nameOf(i) && !this.obstaclesTo(box, 0).length;
       this.written.push(...rest.filter(yields).filter(stays));
     }
-    this.placeTip(i, ...tipSize);
+    this.tip = i === this.disk.chosen ? this.reserved : this.roomForTip(i);
+    this.written = this.written.filter((name) => name.i === i || !name.box.touches(this.tip));
   }
 
   nameOf(i) { return this.written.find((name) => name.i === i); }
@@ -80,8 +84,9 @@ class Names {
     }
     this.kin = [...this.guarded];
     for (const { parents } of families) for (const i of parents) this.insist(i, "parent");
-    for (const { hub } of families) {
-      if (!families.some(({ children }) => children.includes(hub))) this.insist(hub, "child");
+    for (const hub of hubs) {
+      this.insist(hub, "child");
+      if (hub === disk.chosen) this.guarded.push((this.reserved = this.roomForTip(hub)));
       this.guarded.push(...this.wayBoxes(hub));
     }
     for (const { hub, children } of families) this.nameChildren(hub, children);
@@ -125,10 +130,11 @@ class Names {
 
   /** Write a name on the first free side of its dot. Without a weight it may cover any stranger. */
   place(i, role, leaders, weight) {
-    const { disk } = this, dot = [disk.left(i), disk.top(i)], clear = disk.dotSize(i) + 4;
+    const { disk } = this, dot = [disk.left(i), disk.top(i)];
+    const clear = disk.dotSize(i) + (disk.hubs.includes(i) ? 7 : 4); // a hub may wear a ring
     const { text, width } = this.measure(i, role, role === "parent" ? disk.size - 8 : NAME_WIDTH);
     for (const length of leaders) {
-      for (let box of Box.around(...dot, width, NAME_HEIGHT, clear + length + 3 * disk.hubs.includes(i))) {
+      for (let box of Box.around(...dot, width, NAME_HEIGHT, clear + length)) {
         if (weight === null) box = box.inside(disk.size);
         else if (!this.crowd.admits(i, box, weight)) continue;
         if (this.guarded.some((other) => other.touches(box, 1))) continue;
@@ -145,26 +151,27 @@ class Names {
   }
 
   /** The tooltip takes the place of the point's own name, or the nearest that hides the least. */
-  placeTip(i, width, height) {
+  roomForTip(i) {
     const { disk } = this, x = disk.left(i), y = disk.top(i), own = this.nameOf(i);
+    const [width, height] = disk.tipSize(i);
     const others = this.written.filter((name) => name !== own || own.fanned);
     const { parents, children } = disk.relatives(i);
     const dots = [...parents, ...children].map((j) => this.dotBox(j, 1)), way = this.wayBoxes(i);
     const boxes = own && !own.fanned ? [new Box(own.box.x, own.box.y, width, height)] : [];
-    for (let away = 14; away < disk.radius; away += 8 + away / 6) {
+    for (let away = 14; away < disk.size / 2; away += 8 + away / 6) {
       boxes.push(...Box.around(x, y, width, height, away));
     }
-    let least = Infinity;
+    let least = Infinity, best;
     for (const box of boxes.map((box) => box.inside(disk.size))) {
       let cost = box.distanceTo(x, y);
       if (cost >= least) continue;
       if (cost < 10) cost += 10 * TIP_COSTS.parent;
       for (const name of others) if (name.box.touches(box, 2)) cost += TIP_COSTS[name.role];
-      if (dots.some((dot) => dot.touches(box))) cost += TIP_COSTS.child / 2;
+      if (dots.some((dot) => dot.touches(box))) cost += TIP_COSTS.dot;
       if (way.some((line) => line.touches(box))) cost += TIP_COSTS.way;
-      if (cost < least) [least, this.tip] = [cost, box];
+      if (cost < least) [least, best] = [cost, box];
     }
-    this.written = this.written.filter((name) => name === own || !name.box.touches(this.tip));
+    return best;
   }
 
   obstaclesTo(box, gap) {

@@ -1,6 +1,7 @@
 // The page: its parts, its texts, and what the pointer does.
 
 const TAP_SLIP = { mouse: 2, other: 6 }; // in CSS pixels; a press that moves farther is a drag
+const DOUBLE_TAP_MS = 400;
 const LAST_RADIUS = 0.998; // the rim is infinitely far, so a pointer beyond this counts as here
 
 const byId = (id) => document.getElementById(id);
@@ -9,10 +10,12 @@ const canvas = byId("canvas"), stage = byId("stage"), tip = byId("tip");
 const names = data.u.map((_, i) => data.names[i] || `row ${i}`);
 const labelOf = (i) => data.classes[data.codes[i]] ?? data.values?.[i] ?? "";
 const family = new Family(data, names);
-const disk = new Disk(canvas, data, family, fillTip, describe);
+const disk = new Disk(canvas, data, family, tipSize, describe);
 const search = new Search(byId("search"), byId("matches"), byId("next"), names, visit);
 const panel = new Panel(byId("family"), family, visit);
-const legendButtons = buildLegend(byId("legend"), data, (code) => showClass(code, disk.hidden[code] > 0));
+const legendButtons = buildLegend(byId("legend"), data, (code) => {
+  showClass(code, Boolean(disk.hidden[code]));
+});
 let press = null;
 let tapped = null; // the last press, if it was no drag
 
@@ -22,7 +25,8 @@ function choose(i, hub = i < 0 ? -1 : family.parentOf(i)) {
   if (i < 0) return announce("");
   if (!disk.shows(i)) showClass(data.codes[i], true);
   const count = family.of(i).children.length;
-  const place = hub >= 0 && `${numeral(family.listed(hub).indexOf(i) + 1)} of ${panel.counted(hub)}`;
+  const rank = hub >= 0 && family.listed(hub).indexOf(i) + 1;
+  const place = rank && `${numeral(rank)} of ${panel.counted(hub)}`;
   const own = count && `${numeral(count)} ${family.rooted ? "under" : "linked to"} it`;
   announce(`${[names[i], labelOf(i), place, own].filter(Boolean).join(". ")}.`);
 }
@@ -48,6 +52,10 @@ function fillTip(i) {
   tip.style.maxWidth = `${Math.min(340, 0.6 * disk.size)}px`;
   tip.firstChild.textContent = names[i];
   tip.lastChild.textContent = labelOf(i);
+}
+
+function tipSize(i) {
+  fillTip(i);
   return [tip.offsetWidth, tip.offsetHeight];
 }
 
@@ -57,6 +65,7 @@ function describe() {
   const rounded = distance.toLocaleString("en", { maximumSignificantDigits: 3 });
   tip.hidden = !box;
   if (box) {
+    fillTip(disk.marked);
     const left = canvas.offsetLeft + box.x - box.across, top = canvas.offsetTop + box.y - box.down;
     Object.assign(tip.style, { left: `${left}px`, top: `${top}px` });
   }
@@ -116,15 +125,25 @@ function move(event) {
 
 function release(event) {
   if (event.pointerId !== press?.pointer) return;
-  tapped = event.type === "pointerup" && !press.moved ? press : null;
-  if (press.moved) disk.requestFrame(); // for the panel
+  const before = tapped, { spot, moved } = press;
+  const isMouse = event.pointerType === "mouse", time = event.timeStamp;
+  tapped = event.type === "pointerup" && !moved ? { ...press, isMouse, time } : null;
   press = null;
   canvas.classList.remove("dragging");
+  if (moved) disk.requestFrame(); // the panel waits for the end of a drag
+  if (!tapped || isMouse) return;
+  // Browsers count a mouse's clicks, but not all count taps.
+  const isSecond = before && time - before.time < DOUBLE_TAP_MS
+    && Math.hypot(spot.left - before.spot.left, spot.top - before.spot.top) < FINGER_REACH;
+  if (isSecond) centre(event);
+  else choose(tapped.i);
 }
 
 /** A click moves the names, so the second of a double one keeps what the first has picked. */
 function click(event) {
-  if (tapped && event.detail < 2) choose(tapped.i);
+  if (!tapped?.isMouse) return;
+  if (event.detail === 1) choose(tapped.i);
+  if (event.detail === 2) centre(event);
 }
 
 function centre(event) {
@@ -159,7 +178,6 @@ canvas.addEventListener("pointerup", release);
 canvas.addEventListener("lostpointercapture", release);
 canvas.addEventListener("pointerleave", () => disk.mark(disk.chosen));
 canvas.addEventListener("click", click);
-canvas.addEventListener("dblclick", centre);
 byId("reset").addEventListener("click", reset);
 new ResizeObserver(fit).observe(stage);
 followDensity();

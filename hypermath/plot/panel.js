@@ -17,7 +17,8 @@ class Panel {
     const { parents, children } = family.of(i), way = family.wayUp(i).reverse();
     const steps = way.length > TRAIL_STEPS ? [way[0], ...way.slice(1 - TRAIL_STEPS)] : way;
     const trail = this.section("trail", family.rooted ? "Way from the root" : "Point", steps);
-    if (steps !== way) trail.firstChild.after(element("li", `${numeral(way.length - steps.length)} more`));
+    const skipped = way.length - steps.length;
+    if (skipped) trail.firstChild.after(element("li", `${numeral(skipped)} more`));
     if (parents.length > 1) this.section("parents", "Also under", parents.slice(1));
     const hub = children.length ? i : (parents[0] ?? -1); // a leaf is listed among its siblings
     if (hub >= 0) this.section("children", this.counted(hub), family.listed(hub));

@@ -30,6 +30,14 @@ class View {
     }
   }
 
+  /** Where a place is shown. */
+  spotOf(place) {
+    const u = this.offsetOf(place), radius = Math.tanh(this.distanceTo(place) / 2);
+    const up = u * u + (place.h - this.h) * (place.h + this.h);
+    const angle = this.turn + Math.atan2(up, 2 * u * this.h);
+    return [radius * Math.cos(angle), radius * Math.sin(angle)];
+  }
+
   /** The place that is shown at (x, y). */
   placeAt(x, y) {
     const cos = Math.cos(this.turn), sin = Math.sin(this.turn);
