@@ -268,3 +268,12 @@ def test_half_precision_is_ranked_before_it_is_rounded():
     x = ball.random_normal(300, 8, dtype=torch.bfloat16)
     distances, rows = knn(x[:20], x, ball, 10)
     assert distances.dtype == x.dtype and rows.equal(knn(x[:20].double(), x.double(), ball, 10)[1])
+
+
+@pytest.mark.parametrize("offset", [0, 1e4, 1e9])
+@pytest.mark.parametrize("levels", [2, 6, 10**6])
+def test_a_flat_search_is_exact_among_ties_and_far_from_zero(levels, offset):
+    x, flat = torch.randint(levels, (500, 4)).double() + offset, hm.Euclidean()
+    distances, rows = hm.neighbors.knn(x[:50], x, flat, 7)
+    expected = flat.cdist(x[:50], x).sort(stable=True)
+    assert rows.equal(expected.indices[:, :7]) and distances.equal(expected.values[:, :7])

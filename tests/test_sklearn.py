@@ -68,6 +68,8 @@ def frame():
         *(kind(1, SPACE) for kind in REDUCERS),
         HypHC(steps=1, n_init=1, batch_size=8, refine=False),
         DiskMap(),
+        DiskMap(metric="cosine"),
+        DiskMap(metric="precomputed"),
         KMeans(2, SPACE, n_init=1),
     ],
     ids=lambda estimator: type(estimator).__name__,

@@ -15,6 +15,6 @@ UNTIMED = {
     *("bounds", "c", "k", "learnable", "store_time", "max_radius", "reset_parameters"),
     *("extra_repr", "get_extra_state", "set_extra_state"),
     *("nn.sync_batch_norm", "nn.to_lorentz", "precision.Report", "precision.Step"),
-    *("cluster.check_linkage_fits", "cluster.to_newick", "plot"),
+    *("cluster.check_linkage_fits", "cluster.looks_like_distances", "cluster.to_newick", "plot"),
 }
 """Interfaces, settings, records, text and pictures, which have no arithmetic to compare."""

@@ -5,6 +5,7 @@ from ._kmeans import KMeans
 from ._linkage import check_linkage_fits, linkage
 from ._losses import dasgupta_loss, lca_contrastive_loss
 from ._metrics import dasgupta_cost, dendrogram_purity
+from ._mistakes import looks_like_distances
 from ._newick import to_newick
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "dendrogram_purity",
     "lca_contrastive_loss",
     "linkage",
+    "looks_like_distances",
     "to_newick",
 ]

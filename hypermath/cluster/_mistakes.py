@@ -12,16 +12,28 @@ _SURELY_DISTANCES, _LIKELY_DISTANCES, _SURELY_SIMILARITIES = -5, -1, 2  # transi
 _FILLED = 0.9  # the share of the entries that are not 0, above which a matrix is no sparse graph
 
 
-def refuse_distances_as_points(x: Data) -> None:
-    """Square, symmetric and hollow, with roots that keep the triangle inequality."""
-    points = as_tensor("linkage", "x", x).detach()
-    if points.dim() != 2 or not 2 < len(points) == points.shape[1]:
-        return
-    chosen = _some_of(len(points))
-    matrix = as_array(points[chosen][:, chosen]).astype(np.float64)
+def looks_like_distances(x: Any) -> bool:
+    """Whether x is square, symmetric and hollow, with roots that keep the triangle inequality.
+
+    Such a matrix is a mistake where each row is read as an item's coordinates. Only a sample is
+    tested, and x may be sparse.
+
+    >>> rows = torch.randn(9, 9)
+    >>> [hm.cluster.looks_like_distances(x) for x in (rows, torch.cdist(rows, rows))]
+    [False, True]
+    """
+    if len(x.shape) != 2 or not 2 < x.shape[0] == x.shape[1]:
+        return False
+    chosen = _some_of(x.shape[0])
+    part = x[chosen][:, chosen]
+    matrix = np.asarray(part.toarray() if hasattr(part, "toarray") else as_array(part), np.float64)
     if not _is_hollow(matrix) or np.abs(matrix - matrix.T).max() > _SLACK * matrix.max():
-        return
-    if (sample := _weights(matrix)) is not None and _is_metric(np.sqrt(sample)):
+        return False
+    return (sample := _weights(matrix)) is not None and _is_metric(np.sqrt(sample))
+
+
+def refuse_distances_as_points(x: Data) -> None:
+    if looks_like_distances(as_tensor("linkage", "x", x).detach()):
         raise ValueError(
             "linkage: x looks like a distance matrix, but each row is read as a point. To cluster "
             "distances, use scipy.cluster.hierarchy.linkage(squareform(x), method). If these are "

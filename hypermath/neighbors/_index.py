@@ -10,10 +10,11 @@ from .._core.dtypes import result_dtype, wide_dtype, widen
 from .._core.memory import joined
 from .._core.modes import is_reference, is_traced, needs_grad
 from .._core.scalars import with_value
-from ..manifolds import Manifold, RiemannianManifold
+from ..manifolds import Euclidean, Manifold, RiemannianManifold
 from ..manifolds.internal import at_any_scale
 from . import _ranking
 from ._arguments import as_valid, check_sizes
+from ._flat import flat_search
 from ._ranking import Found, among_all, in_blocks
 from ._screen import Screen
 
@@ -43,6 +44,8 @@ def knn(queries: Data, points: Data, manifold: RiemannianManifold, k: int) -> tu
     plain, dtype = is_traced() or is_reference() or not points.is_cpu, result_dtype(queries, points)
     if not plain and isinstance(manifold, Manifold) and _keys_pay(flat, points, k):
         found = Screen(points.detach(), manifold).search(flat, k, dtype)
+    elif not plain and type(manifold) is Euclidean:
+        found = flat_search(flat.detach(), points.detach(), manifold, k, dtype)
     elif dtype.itemsize < 4 and not is_traced():
 
         def measure(rows: slice) -> Found:  # distances in half precision would tie

@@ -11,17 +11,18 @@ from scipy import sparse, stats
 from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import load_digits
 from sklearn.model_selection import cross_val_score
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
 
 import hypermath as hm
 from hypermath.embedding import DiskMap
 from hypermath.embedding._map import features, layout
-from hypermath.embedding._map.neighborhoods import Paths
+from hypermath.embedding._map.neighborhoods import Links, Paths
 
 from ..sphere import Sphere
 from ..support import F64, close
 
 BALL = hm.PoincareBall()
+GIVEN, LINE = {"metric": "precomputed"}, abs(np.arange(4.0) - np.arange(4.0)[:, None])
 
 
 @pytest.fixture
@@ -40,11 +41,13 @@ def agreement(points, labels):
 
 def test_the_pull_and_the_push_are_those_of_the_kernel():
     x, heads = BALL.random_normal(9, 2, dtype=F64), torch.arange(9)
-    links = heads, heads.roll(1), torch.rand(9, dtype=F64)
+    links = Links(heads, heads.roll(1), *torch.rand(2, 9, dtype=F64))
     forces = layout._Forces(links, Paths(heads, BALL.cdist(x)), torch.Generator())
     found = [force(x, x.new_tensor(0.3)) for force in (forces._pull, forces._push)]
-    kernel = 1 / (0.3 + BALL.dist2(x.requires_grad_()[:, None], x.detach()))
-    energies = -kernel[links[:2]].log() @ links[2], 9 * kernel.mean().log()
+    d = BALL.dist(x.requires_grad_()[:, None], x.detach())
+    kernel = 1 / (0.3 + d * (d + layout._CUSP)) * (1 - torch.eye(9))
+    strains = d[links[:2]] - links.lengths / 3
+    energies = (0.3 + strains**2).log() @ links.weights, 9 * kernel.mean().log()
     for force, energy in zip(found, energies, strict=True):
         close(force, torch.autograd.grad(energy, x, retain_graph=True)[0])
 
@@ -124,7 +127,7 @@ def test_wide_rows_keep_their_distances_far_from_zero():
     rng = np.random.default_rng(0)
     x = 1e6 + rng.normal(size=(80, 40)) @ rng.normal(size=(40, 500))
     rows = features.reduced(x, features.fit_reduction(x, torch.Generator().manual_seed(0)))
-    distances, indices = features.nearest_rows(rows, rows, 4)
+    distances, indices = hm.neighbors.knn(rows, rows, hm.Euclidean(), 4)
     assert rows.shape == (80, 50) and np.array_equal(indices, cdist(x, x).argsort(1)[:, :4])
     np.testing.assert_allclose(distances, np.sort(cdist(x, x), 1)[:, :4], 1e-9)
 
@@ -139,12 +142,13 @@ def test_a_column_of_zeros_and_timestamps_hides_no_neighbour(offset, width, brie
     np.testing.assert_allclose(fitted.transform(x[::-1])[::-1], fitted.embedding_, atol=1e-12)
     np.testing.assert_allclose(fitted.transform(x[7:8]), fitted.embedding_[7:8], atol=1e-12)
     rows = features.reduced(x[:90], features.fit_reduction(x, torch.Generator().manual_seed(0)))
-    distances, nearest = features.nearest_rows(rows, rows, 5)
+    distances, nearest = hm.neighbors.knn(rows, rows, hm.Euclidean(), 5)
     np.testing.assert_allclose(distances, np.sort(cdist(rows, rows), 1)[:, :5], 1e-9)
     assert (labels[nearest] == labels[:, None]).all()
 
 
-def test_a_sparse_matrix_stays_sparse(brief):
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_sparse_matrix_stays_sparse(metric, brief):
     rng, labels = np.random.default_rng(0), np.arange(300) % 3
     words = np.c_[
         rng.integers(20, size=(300, 10)) + 20 * labels[:, None], rng.integers(2**18, size=(300, 5))
@@ -152,7 +156,7 @@ def test_a_sparse_matrix_stays_sparse(brief):
     x = sparse.coo_array((np.ones(4500), (np.arange(300).repeat(15), words.ravel())), (300, 2**18))
     DiskMap().fit(np.eye(3))  # so that no import counts
     tracemalloc.start()
-    fitted = DiskMap(random_state=0).fit(x)
+    fitted = DiskMap(random_state=0, metric=metric).fit(x)
     places, peak = fitted.transform(x), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 30e6 and len(pickle.dumps(fitted)) < 2e6  # dense, it has 630 MB
@@ -168,6 +172,67 @@ def test_equal_rows_share_a_place(distinct, brief):
     assert (pdist(fitted.embedding_[:distinct]) > 0.01).all()
     assert np.isfinite(fitted.transform(x + 0.3)).all()
     assert fitted.transform(x[:0]).shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [np.eye(7), np.eye(60), np.c_[np.tile(np.eye(12), (3, 1)), 9 * np.eye(3).repeat(12, 0)]],
+    ids=["few", "more than the neighbours", "in groups"],
+)
+def test_rows_that_are_equally_far_apart_get_a_place_each(x):
+    gaps = pdist(DiskMap(random_state=0).fit_transform(x))
+    assert gaps.min() > 0.04 * gaps.max() / len(x) ** 0.5
+
+
+@pytest.mark.parametrize("width", [5, 300])
+def test_the_cosine_takes_only_directions(width, brief):
+    x, labels = blobs(width=width)
+    x[:2] = 0
+    lengths = 2.0 ** np.random.default_rng(0).integers(-600, 600, (60, 1))
+    fitted = DiskMap(random_state=0, metric="cosine").fit(x)
+    assert agreement(fitted.embedding_[2:], labels[2:]) == 1
+    assert np.array_equal(*fitted.embedding_[:2])
+    for given in (x * lengths, sparse.csr_array(x * lengths)):
+        other = DiskMap(random_state=0, metric="cosine").fit_transform(given)
+        assert np.array_equal(other, fitted.embedding_)
+        np.testing.assert_allclose(fitted.transform(given), fitted.embedding_, atol=1e-12)
+
+
+def test_wide_rows_keep_their_angles():
+    rng = np.random.default_rng(0)
+    x = (1 + rng.normal(size=(80, 40))) @ rng.normal(size=(40, 500))
+    rows = features.reduced(x, features.fit_reduction(x, torch.Generator(), cosine=True))
+    np.testing.assert_allclose(pdist(rows) ** 2 / 2, pdist(x, "cosine"), 1e-9)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-170, 1e160])
+@pytest.mark.parametrize("graph", [None, 4, 25])
+def test_given_distances_make_a_map_and_place_new_items(graph, scale, brief):
+    x, labels = blobs(90)
+    old, new = x[np.arange(66) % 60], x[60:]
+    if graph is None:
+        given, asked = cdist(old, old), cdist(new, old)
+    else:
+        search = KNeighborsTransformer(n_neighbors=graph, algorithm="kd_tree")
+        given, asked = search.fit_transform(old), search.transform(new)
+    fitted = DiskMap(random_state=0, metric="precomputed").fit(given * scale)
+    assert np.array_equal(fitted.embedding_[60:], fitted.embedding_[:6])
+    np.testing.assert_allclose(fitted.transform(given * scale), fitted.embedding_, atol=1e-12)
+    judge = KNeighborsClassifier(3).fit(fitted.embedding_[:60], labels[:60])
+    assert judge.score(fitted.transform(asked * scale), labels[60:]) == 1
+    assert fitted.transform(asked[:0]).shape == (0, 2)
+    with pytest.raises(ValueError, match=r"distances\[0, \d+\] is -"):
+        fitted.transform(-asked)
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 5])
+def test_a_graph_whose_only_neighbours_are_repeats(distinct, brief):
+    graph = KNeighborsTransformer(n_neighbors=3).fit_transform(np.eye(distinct).repeat(6, 0))
+    fitted = DiskMap(random_state=0, metric="precomputed").fit(graph)
+    assert len(np.unique(fitted.embedding_, axis=0)) == distinct
+    assert (pdist(fitted.embedding_[::6]) > 0.1).all()
+    with pytest.raises(ValueError, match=r"x\[0\] holds no distance"):
+        fitted.transform(sparse.csr_array((1, 6 * distinct)))
 
 
 def test_a_progress_bar_is_shown_on_request(brief, capsys):
@@ -188,6 +253,19 @@ def test_a_progress_bar_is_shown_on_request(brief, capsys):
         ({"input_manifold": "ball"}, np.eye(3), "input_manifold"),
         ({"input_manifold": BALL}, 2 * np.eye(3), "outside the ball"),
         ({"input_manifold": BALL}, sparse.eye_array(3), "must be dense"),
+        ({"metric": "manhattan"}, np.eye(3), "metric"),
+        (
+            {"metric": "cosine", "input_manifold": BALL},
+            np.eye(3) / 2,
+            "clashes with input_manifold",
+        ),
+        ({}, LINE, "Pass metric='precomputed'"),
+        ({"metric": "cosine"}, sparse.csr_array(LINE), "Pass metric='precomputed'"),
+        (GIVEN, LINE[:3], "must be a square matrix"),
+        (GIVEN, np.triu(LINE), "must be symmetric"),
+        (GIVEN, sparse.csr_array(LINE[:3]), "must be square"),
+        (GIVEN, sparse.csr_array(1 / (1 + LINE)), "diagonal must be 0"),
+        (GIVEN, sparse.csr_array(np.where(LINE == 3, np.nan, LINE)), r"distances\[0, 3\] is nan"),
     ],
 )
 def test_bad_input_is_named(settings, x, message):

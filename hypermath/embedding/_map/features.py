@@ -17,7 +17,6 @@ _SPARE_AXES, _ROUNDS = 20, 4  # of the subspace iteration
 _SAMPLE = 1024
 _BLOCK_ELEMENTS = 1 << 22
 _SPARSE = 0.1  # the share of entries under which sparse products are the quicker ones
-_BLUR = 1e-6  # how much of a neighbourhood's squared radius a product's rounding may reach
 
 
 class Reduction(NamedTuple):
@@ -27,6 +26,7 @@ class Reduction(NamedTuple):
     axes: Tensor | None  # the leading principal axes of a wide matrix
     columns: Tensor | None = None  # those that a wide matrix uses
     scale: float = 1.0
+    cosine: bool = False  # whether rows are scaled to length 1, before the product and after it
 
 
 def as_rows(x: Any) -> Any:
@@ -37,7 +37,6 @@ def as_rows(x: Any) -> Any:
         return x
     rows = sparse.csr_array(x, dtype=np.float64, copy=True)
     rows.sum_duplicates()
-    rows.eliminate_zeros()
     return rows
 
 
@@ -47,19 +46,23 @@ def reduced(x: Any, reduction: Reduction) -> Tensor:
         blocks = _centred(x, reduction, keep_sparse=False)
     else:
         blocks = (block @ axes.numpy() for block in _centred(x, reduction, keep_sparse=True))
+    if reduction.cosine:  # a row of zeros gets an axis of its own, at a right angle to all others
+        blocks = (np.column_stack([_directions(block), ~block.any(1)]) for block in blocks)
     return joined(([torch.from_numpy(block)] for block in blocks), x.shape[0])[0]
 
 
-def fit_reduction(x: Any, generator: torch.Generator) -> Reduction:
+def fit_reduction(x: Any, generator: torch.Generator, cosine: bool = False) -> Reduction:
     count, width = x.shape
     sample = x[torch.randperm(count, generator=generator)[:_SAMPLE].numpy()]
     ends = np.stack([_dense(end).ravel() for end in (x.min(0), x.max(0))])
-    scale = zoom_for(Euclidean(), torch.from_numpy(ends))
-    centre = _medians(sample) * scale  # an outlier would move the mean
+    scale, centre = 1.0, torch.zeros(width, dtype=torch.float64)
+    if not cosine:
+        scale = zoom_for(Euclidean(), torch.from_numpy(ends))
+        centre = _medians(sample) * scale  # an outlier would move the mean
     if width <= _WIDEST:
-        return Reduction(centre, None, None, scale)
+        return Reduction(centre, None, None, scale, cosine)
     columns = torch.from_numpy(np.flatnonzero(ends.any(0) | (not ends.any())))
-    reduction = Reduction(centre[columns], None, columns, scale)
+    reduction = Reduction(centre[columns], None, columns, scale, cosine)
     return reduction._replace(axes=_principal_axes(x, reduction, generator))
 
 
@@ -74,9 +77,11 @@ def _medians(x: Any) -> Tensor:
 def _principal_axes(x: Any, reduction: Reduction, generator: torch.Generator) -> Tensor:
     """By QR, which unlike an SVD of the covariance keeps small axes beside a huge one."""
     count, width = x.shape[0], len(reduction.centre)
-    entries = np.count_nonzero(x) if isinstance(x, np.ndarray) else x.nnz
+    entries = np.count_nonzero(x) if isinstance(x, np.ndarray) else x.count_nonzero()
     keep_sparse = entries < _SPARSE * count * width
-    mean = sum(block.sum(0) for block in _centred(x, reduction, keep_sparse)) / count
+    mean = np.zeros(width)  # angles are seen from the origin
+    if not reduction.cosine:
+        mean = sum(block.sum(0) for block in _centred(x, reduction, keep_sparse)) / count
 
     def projections(axes: Any) -> Iterator[tuple[Any, Any]]:
         for block in _centred(x, reduction, keep_sparse):
@@ -113,35 +118,25 @@ def _centred(x: Any, reduction: Reduction, keep_sparse: bool) -> Iterator[Any]:
         rows = rows if columns is None else rows[:, columns]
         if keep_sparse:
             rows = as_rows(sparse.csr_array(_dense(rows)) if isinstance(rows, np.ndarray) else rows)
-            yield rows * reduction.scale - shift[np.zeros(rows.shape[0], int)]
+            rows = rows * reduction.scale - shift[np.zeros(rows.shape[0], int)]
         else:
-            yield _dense(rows) * reduction.scale - centre
+            rows = _dense(rows) * reduction.scale - centre
+        yield _directions(rows) if reduction.cosine else rows
+
+
+def _directions(rows: Any) -> Any:
+    """Rows of length 1. To divide by the greatest entry first keeps any scale within range."""
+
+    def over(rows: Any, sizes: Any) -> Any:
+        sizes = np.where(sizes > 0, sizes, 1)
+        if isinstance(rows, np.ndarray):
+            return rows / sizes[:, None]
+        values = rows.data / sizes.repeat(np.diff(rows.indptr))
+        return type(rows)((values, rows.indices, rows.indptr), rows.shape)
+
+    rows = over(rows, _dense(abs(rows).max(1)).ravel())
+    return over(rows, np.sqrt((rows * rows).sum(1)))
 
 
 def _dense(x: Any) -> Any:
     return np.ascontiguousarray(x if isinstance(x, np.ndarray) else x.toarray(), np.float64)
-
-
-def nearest_rows(queries: Tensor, rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Distances, rising, and indices. One product ranks the rows, and differences measure them.
-
-    Far from the centre the product's rounding would decide, so there differences rank them too.
-    """
-    if (zoom := zoom_for(Euclidean(), queries, rows)) != 1:
-        queries, rows = queries * zoom, rows * zoom
-    bias, step = -rows.square().sum(1) / 2, max(32, _BLOCK_ELEMENTS // len(rows))
-    scores = rows.new_empty(min(step, len(queries)), len(rows))
-    rounding = (rows.shape[1] + 2) * torch.finfo(rows.dtype).eps
-
-    def search(block: Tensor) -> tuple[Tensor, Tensor]:
-        found = torch.addmm(bias, block, rows.mT, out=scores[: len(block)]).topk(count).indices
-        lengths, order = (rows[found] - block.unsqueeze(1)).norm(dim=-1).sort()
-        found, reach = found.gather(1, order), lengths[:, -1]
-        blurred = rounding * (2 * block.norm(dim=1) + reach) ** 2 > _BLUR * reach**2
-        if blurred.any():
-            exact = Euclidean().cdist(block[blurred], rows)
-            lengths[blurred], found[blurred] = exact.topk(count, largest=False)
-        return lengths, found
-
-    distances, indices = joined(map(search, queries.split(step)), len(queries))
-    return distances / zoom, indices

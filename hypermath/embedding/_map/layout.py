@@ -2,7 +2,8 @@
 
 Three forces move a point. Its neighbours draw it and all others push it, as in t-SNE with the
 kernel 1 / (width² + d²), and landmarks hold it at its distance along the data. Left to itself, a
-hyperbolic map drifts to the rim, so its size is held and its radius is bounded.
+hyperbolic map drifts to the rim, so its size is held and its radius is bounded. Neighbours are
+drawn no nearer than 1 / √count, or rows that are all equally far apart would fall on one spot.
 
 The parameters are columns ``(2, count)``, since torch is slow along a last axis of two.
 """
@@ -14,7 +15,7 @@ from ..._core.progress import progress
 from ..._core.scalars import tanhc
 from ..._engine.algebra import Algebra
 from ..._engine.formula import Formula
-from ..._geometry.distance import ball_dist, ball_dist2
+from ..._geometry.distance import ball_dist
 from .neighborhoods import Links, Paths
 
 _STEPS, _RATE = 600, 0.08
@@ -22,6 +23,7 @@ _LAST_RADIUS = 3.0  # 0.905 of the disk's
 _SIZE = 1.8  # the mean radius, before it is bounded
 _FIRST_WIDTH, _LAST_WIDTH = 1.0, 0.15  # a wide kernel sorts the groups, and a narrow one parts them
 _FIRST_PUSH, _LAST_PUSH, _EARLY = 0.15, 0.5, 0.4  # a weak push lets the groups gather first
+_CUSP = 0.05  # so that the push does not fade between two points that meet
 _STIFFEST = 20.0
 _LEAST_DRAWN, _PAIRS_A_STEP = 32, 1 << 16
 
@@ -73,11 +75,12 @@ def _distance(dtype: torch.dtype, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _kernel(dtype: torch.dtype, x: Tensor, height: Tensor, y: Tensor, width2: Tensor) -> Tensor:
-    return height / (width2 + ball_dist2(Algebra(x.new_ones(()), dtype), x, y))
+    distance = _distance(dtype, x, y)
+    return height / (width2 + distance * (distance + _CUSP))
 
 
-def _surprise(dtype: torch.dtype, x: Tensor, y: Tensor, width2: Tensor) -> Tensor:
-    return (width2 + ball_dist2(Algebra(x.new_ones(()), dtype), x, y)).log()
+def _surprise(dtype: torch.dtype, x: Tensor, y: Tensor, rest: Tensor, width2: Tensor) -> Tensor:
+    return (width2 + (_distance(dtype, x, y) - rest).square()).log()
 
 
 _BOUNDED, _DISTANCE = Formula(_bounded), Formula(_distance)
@@ -90,17 +93,28 @@ class _Forces:
     def __init__(self, links: Links, paths: Paths, generator: torch.Generator) -> None:
         self.links, self.paths, self.generator = links, paths, generator
         self.drawn = max(_LEAST_DRAWN, _PAIRS_A_STEP // paths.lengths.shape[1])
+        self.rests = links.lengths.unsqueeze(1) / paths.lengths.shape[1] ** 0.5
         self.mean_kernel: Tensor | None = None
+        self.balance = torch.tensor(_FIRST_PUSH)
 
     def gradient(self, x: Tensor, width: float, push: float) -> Tensor:
-        """Of each point's own energy, with the others held still."""
+        """Of each point's own energy, with the others held still.
+
+        The push is raised until it balances the pull on the map's size. Otherwise data with no
+        groups would gather in one spot, and send a few points to the rim to keep that size.
+        """
         width2 = x.new_tensor(width**2)
-        return self._pull(x, width2) + push * self._push(x, width2) + self._hold(x)
+        pulls, pushes = self._pull(x, width2), self._push(x, width2)
+        outwards = x * (1 - x[:, :1].square() - x[:, 1:].square())
+        balance = -(pulls * outwards).sum() / (pushes * outwards).sum()
+        self.balance = self.balance.lerp(balance.clamp(0, 1).to(self.balance), 0.1)
+        return pulls + self.balance.clamp_min(push) * pushes + self._hold(x)
 
     def _pull(self, x: Tensor, width2: Tensor) -> Tensor:
-        heads, tails, weights = self.links
+        heads, tails, weights, _ = self.links
         ends = [x.mT.gather(1, rows.expand(2, -1)).mT for rows in (heads, tails)]
-        (pulls,) = _SURPRISE.gradients((), x.dtype, [*ends, width2], [weights.unsqueeze(1)])
+        given = *ends, self.rests, width2
+        (pulls,) = _SURPRISE.gradients((), x.dtype, given, [weights.unsqueeze(1)])
         return torch.zeros_like(x.mT).scatter_add_(1, heads.expand(2, -1), pulls.mT).mT
 
     def _push(self, x: Tensor, width2: Tensor) -> Tensor:
@@ -109,8 +123,9 @@ class _Forces:
         shares = x.new_tensor(1 / len(others)).expand(len(others), len(x), 1)
         given = x, torch.ones_like(x[:, :1]), others, width2
         pushes, kernels = _KERNEL.gradients((), x.dtype, given, [shares], count=2)
-        known = self.mean_kernel
-        self.mean_kernel = kernels.mean() if known is None else known.lerp(kernels.mean(), 0.1)
+        own = 1 / (len(x) * width2)  # among few points, that of each with itself would outweigh all
+        known, mean = self.mean_kernel, kernels.mean() - own
+        self.mean_kernel = mean if known is None else known.lerp(mean, 0.1)
         return pushes / self.mean_kernel
 
     def _hold(self, x: Tensor) -> Tensor:

@@ -10,12 +10,21 @@ from torch import Tensor
 _GAP = 3.0  # times the length of a long edge
 
 
+class Items(NamedTuple):
+    """The nearest others of each distinct item. One that has too few ends in infinite distances."""
+
+    distances: Tensor
+    neighbors: Tensor
+    direct: Callable[[Tensor], Tensor]  # the distances from these items to all, to bridge any gaps
+
+
 class Links(NamedTuple):
     """Each pair of neighbours in both directions. A point's weights sum to 1 on average."""
 
     heads: Tensor
     tails: Tensor
     weights: Tensor
+    lengths: Tensor  # as shares of the distance to the farthest neighbour
 
 
 class Paths(NamedTuple):
@@ -25,25 +34,27 @@ class Paths(NamedTuple):
     lengths: Tensor
 
 
-def links_of(distances: Tensor, neighbors: Tensor) -> Links:
+def links_of(items: Items, count: int) -> Links:
     """A point's farthest neighbour weighs 1/e of its nearest, however dense the data is there."""
-    excess = distances.square() - distances[:, :1].square()
-    span = excess[:, -1:]
-    graph = _graph((-excess / span.masked_fill(span == 0, 1)).softmax(1), neighbors)
-    both = ((graph + graph.T) / 2).tocoo()
+    distances, neighbors = items.distances[:, :count], items.neighbors[:, :count]
+    farthest = distances.nan_to_num(posinf=0).amax(1, keepdim=True)
+    shares = distances / farthest.masked_fill(farthest == 0, 1)
+    span = 1 - shares[:, :1].square()
+    excess = (shares.square() - shares[:, :1].square()) / span.masked_fill(span == 0, 1)
+    weights, lengths = _graph((-excess).softmax(1), neighbors), _graph(shares, neighbors)
+    both = ((weights + weights.T) / 2).tocoo()
     heads, tails = (torch.from_numpy(ends).long() for ends in both.coords)
-    return Links(heads, tails, torch.from_numpy(both.data).float())
+    found = lengths.maximum(lengths.T)[both.coords] if both.nnz else both.data
+    return Links(heads, tails, *(torch.from_numpy(part).float() for part in (both.data, found)))
 
 
-def paths_from(
-    landmarks: Tensor, distances: Tensor, neighbors: Tensor, direct: Callable[[Tensor], Tensor]
-) -> Paths:
-    """``direct(indices)`` gives the distances from those points to all, to bridge any gaps."""
+def paths_from(landmarks: Tensor, items: Items) -> Paths:
     from scipy.sparse import csgraph
 
+    distances, neighbors, direct = items
     # SciPy's sums of graphs drop an edge of no length.
     graph = _graph(distances.double().clamp_min(torch.finfo(torch.float64).tiny), neighbors)
-    longest = _GAP * np.quantile(graph.data, 0.95)
+    longest = _GAP * np.quantile(graph.data, 0.95) if graph.nnz else np.inf
     count, parts = csgraph.connected_components(graph, directed=False)
     if count > 1:
         graph = graph + _bridges(parts, landmarks.numpy(), direct(landmarks).double().numpy())
@@ -55,12 +66,12 @@ def paths_from(
 
 
 def _graph(values: Tensor, neighbors: Tensor) -> Any:
+    """Of the finite values."""
     from scipy import sparse
 
-    count, width = neighbors.shape
-    starts = np.arange(count + 1, dtype=np.int32) * width
-    columns = neighbors.flatten().int().numpy()
-    return sparse.csr_array((values.flatten().numpy(), columns, starts), (count, count), copy=True)
+    known = values.isfinite()
+    places = known.nonzero()[:, 0].int().numpy(), neighbors[known].int().numpy()
+    return sparse.csr_array((values[known].numpy(), places), (len(values),) * 2)
 
 
 def _bridges(parts: Any, landmarks: Any, direct: Any) -> Any:
