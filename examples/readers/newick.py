@@ -84,7 +84,8 @@ def _names(nodes: list[Any]) -> tuple[list[str], list[bool]]:
     inner = [label for node, label in labels.items() if label and node.is_internal()]
     if supports := bool(inner) and all(map(_SUPPORT.fullmatch, inner)):
         say(f"The inner nodes' labels, such as {inner[0]}, are taken for support values.")
-    names, labelled, first_leaf = [], [], {}
+    names, labelled = [], []
+    first_leaf: dict[Any, str] = {}
     for node in reversed(nodes):
         label, below = labels[node], [first_leaf[child] for child in node.child_nodes()]
         first_leaf[node] = below[0] if below else label or "unnamed"

@@ -101,8 +101,9 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 def read_sheet(path: Path, flags: argparse.Namespace, paths: bool = False) -> Sheet:
     """Text without a separator is a table only with ``paths``."""
+    marks: list[str] = []
     if path.suffix.lower() in _WORKBOOKS:
-        rows, marks = _split_workbook(path, flags), []
+        rows = _split_workbook(path, flags)
     else:
         rows, marks = split_text(path, flags, paths)
     skipped, tidied = flags.skip_line or (), lru_cache(2**16, typed=True)(tidy)

@@ -87,7 +87,7 @@ def _sets_apart(values: Cells) -> str | None:
     with np.errstate(invalid="ignore"):
         steps, width = np.diff(values), values.shape[1]
     whole, rising = (values == values.round()).all(1), (steps > 0).all(1)
-    ordered = rising | (steps < 0).all(1)
+    ordered = np.asarray(rising | (steps < 0).all(1))
     if width > 2 and _only_the_first((whole & rising & (steps == steps[:, :1]).all(1))[:3]):
         return "rises evenly, as years or column numbers do"
     if values[0].tolist() == [0, 1] and _only_the_first(whole):

@@ -93,7 +93,7 @@ def _fit(lines: list[str], mark: str) -> int:
     try:
         rows = [row for _, row in islice(_rows(lines, mark), _SAMPLE)]
     except csv.Error:  # it may be the separator all the same, and then its message is the one
-        rows = [line.split(mark) for line in lines[:_SAMPLE]]
+        rows = [tuple(line.split(mark)) for line in lines[:_SAMPLE]]
     return max(Counter(len(row) for row in rows if any(row[1:])).values(), default=0)
 
 

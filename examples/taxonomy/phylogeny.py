@@ -22,13 +22,15 @@ _SCORED = 4_000_000  # pairs
 def embed(tree: Tree, manifold: hm.Manifold, args: argparse.Namespace) -> Tensor:
     """Nodes that branches of length 0 join share one point."""
     branches = _branches(tree)
-    spots = csgraph.connected_components(_branches(tree, tree.lengths == 0), directed=False)[1]
+    spots = csgraph.connected_components(_branches(tree, np.asarray(tree.lengths) == 0), False)[1]
     distinct = np.unique(spots, return_index=True)[1]
     chosen = np.random.default_rng(args.seed).permutation(distinct)[:_MOST]
     model = hm.embedding.MDS(args.dim, manifold, args.seed, verbose=True)
-    model.fit(_distances(branches, chosen, chosen).to(getattr(torch, args.dtype)))
-    points = model.embedding_.new_empty(len(spots), model.embedding_.shape[1])
-    points[chosen] = model.embedding_
+    fitted = model.fit_transform(
+        _distances(branches, chosen, chosen).to(getattr(torch, args.dtype))
+    )
+    points: Tensor = fitted.new_empty(len(spots), fitted.shape[1])
+    points[chosen] = fitted
     if len(rest := np.setdiff1d(distinct, chosen)):
         say(f"MDS has placed {len(chosen):,} nodes. The other {len(rest):,} follow those.")
         anchors = chosen[:_ANCHORS]
@@ -74,7 +76,9 @@ def scores(tree: Tree, points: Tensor, manifold: hm.Manifold) -> dict[str, float
 def _branches(tree: Tree, kept: np.ndarray | slice = slice(None)) -> sparse.csr_array:
     """SciPy takes a stored 0 for a branch of that length."""
     count = len(tree.graph.names)
-    return sparse.csr_array((tree.lengths[kept], tuple(tree.graph.edges[kept].T)), (count, count))
+    return sparse.csr_array(
+        (np.asarray(tree.lengths)[kept], tuple(tree.graph.edges[kept].T)), (count, count)
+    )
 
 
 def _distances(branches: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> Tensor:
