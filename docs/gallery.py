@@ -39,6 +39,14 @@ for_regions.set_title("regions")
 hm.plot.geodesic(torch.tensor([0.5, 0.2]), far[:25], ball, for_arcs).set_title("geodesic")
 figure.savefig(IMAGES / "gallery.png", dpi=100)
 
+figure = Figure(figsize=(10.5, 3.8), layout="constrained")
+many, few = figure.subplots(1, 2, width_ratios=(3, 2))
+cloud = ball.from_euclidean(1.5 * directions + 0.4 * torch.randn(3000, 2))
+hm.plot.dendrogram(hm.cluster.linkage(cloud, ball), labels, many)
+items = [f"item {k}" for k in range(24)]
+hm.plot.dendrogram(hm.cluster.linkage(cloud[:24], ball), cloud[:24, 0], few, names=items)
+figure.savefig(IMAGES / "branches.png", dpi=100)
+
 concepts, figure = torch.tensor([[0.3, 0.0], [0.6, 0.03], [0.0, 0.7]]), Figure(figsize=(4, 4))
 ax = hm.plot.cone(concepts, ball, ax=figure.add_axes((0, 0, 1, 1)))
 hm.plot.disk(concepts, ball, ax=ax, names=["animal", "dog", "car"])

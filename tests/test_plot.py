@@ -217,3 +217,20 @@ def test_a_dendrogram_refuses_bad_input(ax):
         hm.plot.dendrogram([[0, 1, 1, 2], [2, 3, np.nan, 3]], ax=ax)
     with pytest.raises(ValueError, match=r"labels must have the shape \(2,\)"):
         hm.plot.dendrogram([[0, 1, 1, 2]], "abc", ax)
+
+
+def test_no_name_stands_at_the_end_of_another_points_edge(ax):
+    lorentz = hm.Lorentz(store_time=False)
+    x = lorentz.from_euclidean(tensor([[0, 0], [9, 0.01], [7, 0], [0, 0.3], [0, 0.45], [-2, 0]]))
+    names = ["root", "grandchild", "child", "near", "", "far"]
+    hm.plot.graph(x, [[2, 0], [1, 2], [3, 0], [4, 5], [5, 0]], lorentz, ax=ax, names=names)
+    boxes = {text.get_text(): text.get_window_extent() for text in ax.texts[:-1] if text.get_text()}
+    assert set(boxes) == {"root", "child", "near", "far"}
+    dots = ax.transData.transform(places(ax))
+    assert not any(box.padded(1).count_contains(dots) for box in boxes.values())
+    assert ax.texts[-1].get_text().startswith("1 of 5 names")
+
+
+def test_a_graph_without_edges_is_named(ax):
+    hm.plot.graph(torch.eye(2) / 2, [], hm.PoincareBall(), ax=ax, names=["a", "\n"])
+    assert ax.texts[0].get_text() == "a"

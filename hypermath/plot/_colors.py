@@ -87,7 +87,7 @@ def _scale(values: Floats) -> tuple[Floats, Floats, list[tuple[float, str]]]:
     places = (steps - steps[0]) / (steps[-1] - steps[0])
     low, high = np.quantile(places, [0.25, 0.75], method="lower")
     if len(steps) == 2 or high - low > 1 / 8:
-        marks = MaxNLocator(5).tick_values(steps[0], steps[-1])
+        marks = np.array(MaxNLocator(5).tick_values(steps[0], steps[-1]))
         marks = marks[(marks >= steps[0]) & (marks <= steps[-1])]
         digits = 12
     else:

@@ -129,7 +129,8 @@ def _draw_strip(
 ) -> None:
     from matplotlib.collections import PolyCollection
 
-    boxes, colors = [], []
+    boxes: list[list[tuple[float, float]]] = []
+    colors: list[Floats] = []
     for line, run in enumerate(runs):
         codes, counts = np.unique(coloring.codes[run], return_counts=True)
         levels = top - height * np.append(0, counts.cumsum()) / len(run)

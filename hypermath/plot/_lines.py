@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.arrays import Data
+from .._core.arrays import Data, Floats
 from .._core.checks import check_choice
 from .._core.edges import check_edges
 from .._core.trees import Tree, read_tree
@@ -27,8 +27,8 @@ _VIEWS = "poincare", "equidistant"  # ranks say nothing of where an arc runs
 
 def _draw_arcs(
     ax: "Axes", starts: Tensor, ends: Tensor, to_page: Chart, style: dict[str, Any]
-) -> None:
-    """Sample each arc evenly on the page. Even steps in distance would bunch at the rim."""
+) -> Floats:
+    """Draw the arcs, and return their ends. Even steps in distance would bunch at the rim."""
     from matplotlib.collections import LineCollection
 
     pairs = torch.stack([starts, ends], 1)
@@ -36,9 +36,11 @@ def _draw_arcs(
     shares = torch.stack([1 + angles.cos(), 1 - angles.cos()], 1)
     arcs = UNIT.centroid(pairs.unsqueeze(1), shares / UNIT.time(pairs).unsqueeze(1))
     width = float(np.clip(8 / math.sqrt(max(1, len(pairs))), 0.3, 1.2))
-    lines = LineCollection(list(to_page(arcs)), color="0.45", linewidth=width, zorder=2)
+    paths = to_page(arcs)
+    lines = LineCollection(list(paths), color="0.45", linewidth=width, zorder=2)
     lines.set(**style)
     ax.add_collection(lines, autolim=False)
+    return paths[:, [0, -1]]
 
 
 def geodesic(
@@ -78,7 +80,8 @@ def graph(
 ) -> "Axes":
     """:func:`disk`, with an arc for each row of ``edges``, an ``(E, 2)`` array of indices.
 
-    ``view`` is ``"poincare"`` or ``"equidistant"``, and ``style`` is that of the arcs.
+    ``view`` is ``"poincare"`` or ``"equidistant"``, and ``style`` is that of the arcs. No name is
+    written at the end of another point's edge: an orange line leads to it, or it is left out.
 
     >>> ball = hm.PoincareBall()
     >>> ax = hm.plot.graph(ball.random_normal(3, 2), [[0, 1], [0, 2]], ball, names="abc")
@@ -90,8 +93,8 @@ def graph(
     pairs = check_edges("graph", len(space), edges)
     ax = canvas(ax, manifold)
     starts, ends = space[torch.tensor(pairs.T)]
-    _draw_arcs(ax, starts, ends, to_page, style)
-    draw_points(ax, to_page(space), labels, texts, legend, {}, notes)
+    arcs = _draw_arcs(ax, starts, ends, to_page, style)
+    draw_points(ax, to_page(space), labels, texts, legend, {}, notes, arcs)
     return ax
 
 
@@ -125,8 +128,8 @@ def tree(
     ax = canvas(ax, manifold)
     places = _node_places(space, nodes)
     parents = places[nodes.leaves :].repeat_interleave(2, 0)
-    _draw_arcs(ax, parents, places[nodes.children.ravel()], to_page, style)
-    draw_points(ax, to_page(space), labels, texts, legend, {}, notes)
+    arcs = _draw_arcs(ax, parents, places[nodes.children.ravel()], to_page, style)
+    draw_points(ax, to_page(space), labels, texts, legend, {}, notes, arcs)
     return ax
 
 

@@ -13,18 +13,11 @@ from ..manifolds import Manifold
 from ..manifolds.internal import UNIT
 from ._canvas import FILL, canvas, caption, chart, in_plane, rim_radius
 from ._colors import coloring_of, draw_key
-from ._labels import check_annotations, literal
+from ._labels import check_annotations
+from ._names import draw_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_SIDES = (  # a text's offset from its point, and its alignment
-    ((0, 3), "center", "baseline"),
-    ((0, -4), "center", "top"),
-    ((4, 0), "left", "center"),
-    ((-4, 0), "right", "center"),
-)
-_MOST_TRIES = 500  # measuring a text is slow, so after so many only the likeliest place is tried
 
 
 def disk(
@@ -87,6 +80,7 @@ def draw_points(
     legend: bool,
     style: dict[str, Any],
     notes: list[str],
+    arcs: NDArray[np.float64] | None = None,
 ) -> None:
     count = len(places)
     size = float(np.clip(250 / np.sqrt(count), 1, 25))
@@ -99,34 +93,6 @@ def draw_points(
         if legend:
             draw_key(ax, coloring)
     ax.scatter(places[:, 0], places[:, 1], **style)
-    if hidden := _draw_texts(ax, places, texts):
+    if hidden := draw_names(ax, places, texts, arcs):
         notes = [*notes, f"{hidden} of {sum(map(bool, texts))} names left out for lack of room"]
     caption(ax, notes)
-
-
-def _draw_texts(ax: "Axes", places: NDArray[np.float64], texts: list[str]) -> int:
-    """Put each text on the first free side of its point, and count those that find none."""
-    from matplotlib.patheffects import withStroke
-    from matplotlib.transforms import Bbox
-
-    ax.apply_aspect()
-    taken: list[Bbox] = []
-    halo, tries = [withStroke(linewidth=2, foreground="white")], 0
-    for place, text in zip(places, texts):
-        if not text:
-            continue
-        spot = ax.transData.transform(place)
-        if tries > _MOST_TRIES and any(box.contains(*spot) for box in taken):
-            continue
-        label = ax.annotate(
-            literal(text), tuple(place), (0, 0), textcoords="offset points", path_effects=halo
-        )
-        for offset, across, up in _SIDES[: 1 if tries > _MOST_TRIES else None]:
-            label.set(position=offset, ha=across, va=up, fontsize=7, zorder=4)
-            box, tries = label.get_window_extent().padded(1), tries + 1
-            if not box.count_overlaps(taken):
-                taken.append(box)
-                break
-        else:
-            label.remove()
-    return sum(map(bool, texts)) - len(taken)
