@@ -64,7 +64,7 @@ def split_text(
     for number, line in enumerate(lines, 1):
         if number not in rows and 0 < line.count(marks[0]) == width - 1 and _COMMENT.match(line):
             say(f"Line {number} of {path} is taken for a comment; if it is data, quote it.")
-    if paths and marks[0] == "\t" and all(sum(map(bool, row)) == 1 for row in rows.values()):
+    if paths and marks[0] == "\t" and all(sum(map(bool, row)) < 2 for row in rows.values()):
         rows = {number: row + ("",) * (width - len(row)) for number, row in rows.items()}  # outline
     return rows, marks
 

@@ -122,6 +122,7 @@ def test_the_titles_of_groups_above_the_header(read, titles, flags):
         ("country,city,shop,opened\na,b,d,2020-01-05\na,b,e,2021-03-04\na,c,,", TREE),
         ("a\n\tb\n\t\td\n\t\te\n\tc", TREE),
         ("a\n\tb x\n\tc y", "b~x<a c~y<a"),
+        ('a\n\tb\n\t\tc\n\t""', "b<a c<b"),
         ("category,subcategory\na,b\n,c\nd,e", "b<a c<a e<d"),
         ("a > b\na > c\n\nSource: our shop", "b<a c<a"),
         ("Kingdom;Phylum;Class\nk__A;p__B;c__C\nk__A;p__B;c__D\nk__A;p__E;c__", RANKS),
