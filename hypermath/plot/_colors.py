@@ -84,7 +84,7 @@ def _scale(values: Floats) -> tuple[Floats, Floats, list[tuple[float, str]]]:
     from matplotlib.ticker import MaxNLocator
 
     steps = np.unique(values[np.isfinite(values)])
-    places = (steps - steps[0]) / (steps[-1] - steps[0])
+    places = (steps / 2 - steps[0] / 2) / (steps[-1] / 2 - steps[0] / 2)  # halves cannot overflow
     low, high = np.quantile(places, [0.25, 0.75], method="lower")
     if len(steps) == 2 or high - low > 1 / 8:
         marks = np.array(MaxNLocator(5).tick_values(steps[0], steps[-1]))
