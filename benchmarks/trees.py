@@ -4,57 +4,63 @@ import argparse
 import os
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from hypermath.benchmarks.data import pixels, single_cells, uci_sets
+from hypermath.benchmarks.data import pixels, uci_sets
 from hypermath.benchmarks.groups import tight_groups
-from hypermath.benchmarks.published import MAPS
+from hypermath.benchmarks.labelled import HELD_OUT, TUNED, Source, labelled_tables
 from hypermath.benchmarks.report import Row, report
 from hypermath.benchmarks.timing import alone, peak_resident_bytes, timed
 from hypermath.examples.clustering import HierarchicalAutoencoder
-from hypermath.examples.clustering.scoring import tree_scores
+from hypermath.examples.clustering.scoring import cut, tree_scores
 from scipy.cluster import hierarchy
-from sklearn.datasets import load_digits
 from sklearn.manifold import TSNE
+from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize, scale
 
 import hypermath as hm
 
 
-def _pair(trees: list[Any], labels: Any) -> str:
+def _scores(trees: list[Any], labels: Any) -> Any:
     scores = [tree_scores(tree, labels, len(set(labels))) for tree in trees]
-    purity, nmi = np.mean([[s["dendrogram_purity"], s["nmi"]] for s in scores], 0)
-    return f"{purity:.3f}, {nmi:.3f}"
+    return np.mean([[s["dendrogram_purity"], s["nmi"]] for s in scores], 0)
 
 
-def _beside_ward(rows: Any, wards: Any, labels: Any, seeds: int) -> Row:
-    models = [HierarchicalAutoencoder(random_state=seed) for seed in range(seeds)]
-    trees, seconds = timed(lambda: [model.fit(rows).linkage_ for model in models])
-    ward = _pair([hierarchy.linkage(wards, "ward")], labels)
-    return {"Ours": _pair(trees, labels), "Seconds": f"{seconds / seeds:.0f}", "Ward": ward}
+def _pair(scores: Any) -> str:
+    return "{:.3f}, {:.3f}".format(*scores)
 
 
-def tables(args: argparse.Namespace) -> Iterator[Row]:
-    for name, rows, labels in uci_sets(args.data):
-        yield {"Table": name, **_beside_ward(rows, scale(rows), labels, args.seeds)}
-
-
-def units(args: argparse.Namespace) -> Iterator[Row]:
-    """Tables whose columns share a unit, which the baselines take as they are."""
-    sets = {name: single_cells(args.data, name) for name in MAPS}
-    sets["scikit-learn's digits"] = load_digits(return_X_y=True)
-    sets["2,000 of MNIST's test images"] = tuple(part[:2000] for part in pixels(args.data))
-    for name, (rows, labels) in sets.items():
-        maps = [TSNE(random_state=s).fit_transform(rows) for s in range(args.seeds)]
+def _beside_baselines(sources: dict[str, Source], args: argparse.Namespace) -> Iterator[Row]:
+    """t-SNE runs once, as it starts from the principal components and hardly heeds its seed."""
+    headings, everything = ("Ours", "t-SNE, then Ward", "Ward"), []
+    for name, rows, labels, one_unit in labelled_tables(sources, args.data):
+        ours = [HierarchicalAutoencoder(2, seed).fit(rows).linkage_ for seed in range(args.seeds)]
+        scaled = rows if one_unit else scale(rows)
+        flat = TSNE(random_state=0).fit_transform(scaled)
+        contenders = ours, [hierarchy.linkage(flat, "ward")], [hierarchy.linkage(scaled, "ward")]
+        everything.append([_scores(trees, labels) for trees in contenders])
+        agreement = [adjusted_rand_score(cut(a, 2), cut(b, 2)) for a, b in combinations(ours, 2)]
         yield {
             "Table": name,
-            **_beside_ward(rows, rows, labels, args.seeds),
-            "t-SNE, then Ward": _pair([hierarchy.linkage(flat, "ward") for flat in maps], labels),
+            "Size": "{:,} x {:,}".format(*rows.shape),
+            **dict(zip(headings, map(_pair, everything[-1]), strict=True)),
+            "Top split": f"{np.mean(agreement):.2f}" if agreement else "",
         }
+    if everything:
+        means = map(_pair, np.mean(everything, 0))
+        yield {"Table": "Mean", **dict(zip(headings, means, strict=True))}
+
+
+def tuned(args: argparse.Namespace) -> Iterator[Row]:
+    return _beside_baselines(TUNED, args)
+
+
+def unseen(args: argparse.Namespace) -> Iterator[Row]:
+    return _beside_baselines(HELD_OUT, args)
 
 
 def hyphc(args: argparse.Namespace) -> Iterator[Row]:
@@ -98,11 +104,11 @@ def umap(args: argparse.Namespace) -> Iterator[Row]:
     labels = pixels(args.data, args.dataset)[1]
     points = [UMAP(n_components=4, random_state=s).fit_transform(rows) for s in range(args.seeds)]
     trees = [hierarchy.linkage(x[-len(labels) :], "ward") for x in points]
-    yield {"Data": args.dataset, "Purity, NMI": _pair(trees, labels)}
+    yield {"Data": args.dataset, "Purity, NMI": _pair(_scores(trees, labels))}
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (tables, units, hyphc, linkage, umap)}
+    parts = {part.__name__: part for part in (tuned, unseen, hyphc, linkage, umap)}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("part", choices=list(parts))
@@ -112,7 +118,7 @@ def main() -> None:
         default=os.environ.get("HYPERMATH_DATA"),
         help="holds the data sets",
     )
-    add("--seeds", type=int, default=3, help="for tables, units and umap (%(default)s)")
+    add("--seeds", type=int, default=3, help="for tuned, unseen and umap (%(default)s)")
     add("--sizes", type=int, nargs="+", default=[7000, 70_000], help="for linkage")
     add("--methods", nargs="+", default=["single", "lca", "lorentz_ward"], help="for linkage")
     add("--dataset", default="kmnist", help="for umap (%(default)s)")

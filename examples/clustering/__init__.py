@@ -1,5 +1,9 @@
 """Deep hierarchical clustering in hyperbolic space."""
 
-from .estimator import HierarchicalAutoencoder
+from hypermath import require_extra
+
+require_extra("examples", "sklearn")
+
+from .estimator import HierarchicalAutoencoder  # noqa: E402
 
 __all__ = ["HierarchicalAutoencoder"]

@@ -8,9 +8,10 @@ import numpy as np
 from ..common.cli import InputError
 from ..common.encoding import Encoding
 from ..common.run import CHECKPOINT, METRICS, load_checkpoint
-from .scoring import Array
+from .columns import Array
+from .settings import UNSTORED
 
-EXAMPLE = "clustering"
+EXAMPLE, ROWS = "clustering", "encoded.npy"
 
 
 class EarlierRun(NamedTuple):
@@ -22,6 +23,7 @@ class EarlierRun(NamedTuple):
     encoding: Encoding | None  # an older checkpoint has none, and its columns are all numbers
     points: Array | None
     tree: Array | None
+    rows: Array | None  # a table's, from which its markers are found
 
 
 def load_run(path: Path) -> EarlierRun:
@@ -30,7 +32,7 @@ def load_run(path: Path) -> EarlierRun:
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     saved = load_checkpoint(path, EXAMPLE)
-    settings, state = saved["settings"], saved.get("encoding")
+    settings, state = UNSTORED | saved["settings"], saved.get("encoding")
     if saved["epochs"].get("clustering", 0) < (settings["epochs"] or 0):
         raise InputError(f"{path} is from an interrupted run; resume that run first")
     files = [path.with_name(name) for name in ("embeddings.npy", "linkage.npy", METRICS)]
@@ -38,9 +40,19 @@ def load_run(path: Path) -> EarlierRun:
     points, tree = _points_and_tree(*files[:2]) if finished else (None, None)
     encoding = Encoding.from_state(state) if state else None
     shape = tuple(saved["shape"])
+    rows = _rows(path.with_name(ROWS), (len(points), *shape)) if points is not None else None
     return EarlierRun(
-        path, settings, saved["model"], shape, saved["columns"], encoding, points, tree
+        path, settings, saved["model"], shape, saved["columns"], encoding, points, tree, rows
     )
+
+
+def _rows(file: Path, shape: tuple[int, ...]) -> Array | None:
+    """They may be gone, as from a run that is shared without its data."""
+    try:
+        rows = np.load(file) if file.is_file() else None
+    except (ValueError, EOFError):
+        raise InputError(f"{file} is damaged; only the markers need it, so delete it") from None
+    return rows if rows is not None and rows.shape == shape else None
 
 
 def _points_and_tree(points_file: Path, tree_file: Path) -> tuple[Array, Array]:

@@ -1,12 +1,12 @@
 """The clustering autoencoder as a scikit-learn estimator."""
 
 import copy
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.base import (
     BaseEstimator,
@@ -14,21 +14,25 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 import hypermath as hm
 
 from ..common.cli import InputError
-from ..common.encoding import Encoding
 from ..common.training import Trainer
 from . import recipes, scoring
-from .arrays import as_inputs, plain, refuse_another_scale
-from .earlier import EarlierRun, load_run
-from .items import Items
-from .models import Autoencoder
-from .scoring import Array
-from .settings import as_parameters, as_settings
+from .arrays import as_inputs, check_metric, encoding_of, plain, refuse_another_scale
+from .columns import Array, Rows
+from .markers import find_markers
+from .models import Autoencoder, Inputs
+from .networks import new_network, stored_network
+from .settings import Settings, as_parameters, as_settings
+
+if TYPE_CHECKING:  # these need packages that an array does not
+    from ..common.encoding import Encoding
+    from .earlier import EarlierRun
 
 LEAST_ITEMS = 8
 
@@ -44,6 +48,7 @@ class HierarchicalAutoencoder(
     X is one of these:
 
     - An array or tensor of finite numbers, ``(rows, columns)``.
+    - A sparse matrix, such as one of tf-idf. It is never made dense.
     - A DataFrame. Its categories, booleans and dates are encoded and its gaps imputed, and columns
       of names or free text are left out. Later frames may have the columns in any order.
     - Images, ``(count, height, width)``, or with an axis of channels before or after those two.
@@ -54,8 +59,12 @@ class HierarchicalAutoencoder(
         manifold: the hyperbolic model of the points, by default the unit Poincaré ball. Training
             works on a copy, and learns its c if that is learnable.
         n_components: the points' dimension.
+        metric: ``"euclidean"``; ``"cosine"``, which takes only each row's direction; or
+            ``"precomputed"``. X is then a square matrix of distances, and new items are given by
+            their distances to the fitted ones.
         scaling: ``"shared"`` keeps a table's columns in proportion, which suits those of one unit.
-            ``"columns"`` standardises each. ``"auto"`` decides from the data.
+            ``"columns"`` standardises each. ``"auto"`` decides from the data, and is
+            ``"shared"`` for sparse rows and for the other metrics.
         linkage: a method of :func:`~hypermath.cluster.linkage`. By default ``"ward"``, or above
             20,000 items ``"lorentz_ward"``.
         n_neighbors: an item's neighbours in the graph: 10, or fewer for under 40 items.
@@ -82,10 +91,14 @@ class HierarchicalAutoencoder(
     tensor([30, 30, 30])
     >>> model.predict(9 * torch.eye(4)[:3]).tolist() == model.labels_[:3].tolist()
     True
+    >>> list(model.markers(1)[model.labels_[2]])
+    [2]
     """
 
     embedding_: Any
     manifold_: Any
+    metric = "euclidean"  # as in a pickle older than these two
+    _rows: Rows = None
 
     def __init__(
         self,
@@ -94,6 +107,7 @@ class HierarchicalAutoencoder(
         *,
         manifold: hm.Manifold | None = None,
         n_components: int = 16,
+        metric: str = "euclidean",
         scaling: str = "auto",
         linkage: str | None = None,
         n_neighbors: int | None = None,
@@ -110,25 +124,25 @@ class HierarchicalAutoencoder(
         self.n_components, self.scaling, self.linkage = n_components, scaling, linkage
         self.n_neighbors, self.walk, self.radius = n_neighbors, walk, radius
         self.temperature, self.epochs, self.batch_size = temperature, epochs, batch_size
-        self.lr, self.device, self.verbose = lr, device, verbose
+        self.metric, self.lr, self.device, self.verbose = metric, lr, device, verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train the network on X, and build and cut the tree of its items. y is ignored."""
         settings, given = as_settings(self.get_params(deep=False)), plain(X)
-        encoding = Encoding.fit(given) if isinstance(given, pd.DataFrame) else None
-        for name in ("network_", "embedding_", "linkage_", "labels_", "n_clusters_"):
+        encoding = None if self.metric == "precomputed" else encoding_of(given)
+        for name in ("network_", "embedding_", "linkage_", "labels_", "n_clusters_", "_rows"):
             self.__dict__.pop(name, None)  # a fit that fails must not leave half of the last one
         inputs = as_inputs(self, given, encoding, reset=True)
-        self._check_count(len(inputs))
-        items = Items(inputs, len(inputs), None, None, encoding=encoding)
+        self._check_count(inputs.shape[0])
+        check_metric(inputs, self.metric, fitting=True)
         trainer = Trainer(settings, self.verbose)
         for line in encoding.describe() if encoding else ():
             trainer.say(f"{line}.")
-        recipes.choose_defaults(settings, items)
+        recipes.choose_defaults(settings, inputs.shape)
         gpus = range(torch.cuda.device_count())
         with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
             torch.manual_seed(settings.seed)
-            self._fit_network(items, trainer)
+            self._fit_network(inputs, encoding, settings, trainer)
         self._fit_tree(inputs)
         self.network_.cpu()
         if isinstance(X, Tensor):
@@ -143,8 +157,53 @@ class HierarchicalAutoencoder(
     def predict(self, X: Any) -> Array:
         """Give each new item the cluster of the nearest fitted one."""
         points = self._embed(X)
-        check_is_fitted(self, "labels_", msg="the run that this %(name)s came from has no tree")
+        self._check_tree()
         return self._clusters_of(points)
+
+    def cut(self, n_clusters: int | None) -> Array:
+        """Cut the tree again, without training, and return the new ``labels_``.
+
+        ``predict``, ``exemplars`` and ``markers`` then use these clusters. ``None`` takes the cut
+        with the best silhouette.
+        """
+        self._check_tree()
+        if n_clusters is not None:
+            check_scalar(n_clusters, "n_clusters", Integral, min_val=1, max_val=len(self.labels_))
+        self._cut(n_clusters)
+        return self.labels_
+
+    def exemplars(self, n: int = 5) -> dict[int, Array]:
+        """For each cluster, the positions in X of its n most central items, the best first."""
+        self._check_tree()
+        check_scalar(n, "n", Integral, min_val=1)
+        points, found = self._points(), {}
+        for cluster in range(self.n_clusters_):
+            members = np.flatnonzero(self.labels_ == cluster)
+            own = points[members].double()
+            distances = self.manifold_.dist(own, hm.stats.frechet_mean(own, self.manifold_))
+            found[cluster] = members[distances.numpy().argsort(kind="stable")[:n]]
+        return found
+
+    def markers(self, n: int = 5) -> dict[int, dict[str | int, float]]:
+        """For each cluster, the n columns in which it differs most from the rest, the best first.
+
+        Columns are a DataFrame's names, such as ``"coat=fur"`` for a category, or else positions.
+        Each comes with its mean in the cluster less its mean elsewhere, in the column's standard
+        deviations, so a negative figure marks a column that is low in the cluster.
+        """
+        self._check_tree()
+        check_scalar(n, "n", Integral, min_val=1)
+        if not self._has_columns():
+            raise ValueError(
+                "images and distances have no columns to mark a cluster; see exemplars"
+            )
+        if self._rows is None:
+            raise ValueError("this model was stored without its rows; fit it again for markers")
+        names = self.encoding_.columns if self.encoding_ else range(self._rows.shape[1])
+        return {
+            cluster: {names[marker.column]: marker.effect for marker in markers}
+            for cluster, markers in enumerate(find_markers(self._rows, self.labels_, n))
+        }
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -153,25 +212,28 @@ class HierarchicalAutoencoder(
         ``labels_`` are the numbers of its ``clusters.csv``, less one. From a ``checkpoint.pt``
         alone, only ``transform`` works.
         """
+        from .earlier import load_run
+
         try:
             return cls._from_run(load_run(Path(path)))
         except InputError as error:
             raise ValueError(str(error)) from None
 
     @classmethod
-    def _from_run(cls, run: EarlierRun) -> Self:
+    def _from_run(cls, run: "EarlierRun") -> Self:
         self = cls(**as_parameters(run.settings))
+        settings = Settings.among(run.settings)
         with torch.random.fork_rng(devices=[]):
-            network = Autoencoder(run.settings, run.shape)
-        network.to(getattr(torch, run.settings["dtype"])).load_state_dict(run.weights)
-        self._adopt(network, run.settings["geometry"], run.encoding)
+            network = stored_network(settings, self._new_manifold(), run.shape, run.weights)
+        self._adopt(network, settings.geometry, run.encoding)
         if len(run.shape) == 1:
             self.n_features_in_ = len(run.encoding.inputs) if run.encoding else run.shape[0]
         if run.columns:
             names = [c.name for c in run.encoding.inputs] if run.encoding else run.columns
             self.feature_names_in_ = np.array(names, dtype=object)
         if run.points is not None and run.tree is not None:
-            self._cut(run.points, run.tree)
+            self.embedding_, self.linkage_, self._rows = run.points, run.tree, run.rows
+            self._cut(self.n_clusters)
         return self
 
     def _check_count(self, count: int) -> None:
@@ -184,33 +246,59 @@ class HierarchicalAutoencoder(
         if self.linkage is not None:
             hm.cluster.check_linkage_fits(count, self.linkage)
 
-    def _fit_network(self, items: Items, trainer: Trainer) -> None:
+    def _check_tree(self) -> None:
+        check_is_fitted(self, "network_")
+        check_is_fitted(self, "labels_", msg="the run that this %(name)s came from has no tree")
+
+    def _new_manifold(self) -> hm.Manifold:
+        return hm.PoincareBall() if self.manifold is None else copy.deepcopy(self.manifold)
+
+    def _fit_network(
+        self,
+        inputs: Inputs,
+        encoding: "Encoding | None",
+        settings: Settings,
+        trainer: Trainer,
+    ) -> None:
         """The command line passes a trainer that keeps checkpoints, and has further settings."""
-        settings = trainer.args
-        manifold = hm.PoincareBall() if self.manifold is None else copy.deepcopy(self.manifold)
-        network = Autoencoder(vars(settings), items.inputs.shape[1:], manifold)
-        recipes.fit_scaler(network.scaler, items, settings)
+        if weights := trainer.resumed_weights:
+            network = stored_network(settings, self._new_manifold(), inputs.shape[1:], weights)
+        else:
+            indicators = encoding.indicators if encoding else None
+            network = new_network(settings, self._new_manifold(), inputs, indicators)
         with trainer.started(network):
             train = recipes.train_paper if settings.recipe == "paper" else recipes.train_best
-            train(trainer, network, items)
-        self._adopt(network, settings.geometry, items.encoding)
+            train(trainer, network, inputs, settings)
+        self._adopt(network, settings.geometry, encoding)
 
-    def _adopt(self, network: Autoencoder, geometry: str, encoding: Encoding | None) -> None:
+    def _adopt(self, network: Autoencoder, geometry: str, encoding: "Encoding | None") -> None:
         self.network_, self.encoding_ = network.eval(), encoding
         self.scaling_ = network.scaler.kind
         space = hm.Euclidean() if geometry == "euclidean" else copy.deepcopy(network.manifold)
         self.manifold_ = space.cpu().requires_grad_(False)
 
-    def _fit_tree(self, inputs: Tensor) -> None:
+    def _fit_tree(self, inputs: Inputs) -> None:
         points = self.network_.embed(inputs).cpu()
         curved = self.manifold_ if isinstance(self.manifold_, hm.Manifold) else None
-        tree, self._method = scoring.build_tree(points, curved, self.linkage)
-        self._cut(points.numpy(), tree)
+        self.linkage_, self._method = scoring.build_tree(points, curved, self.linkage)
+        self.embedding_ = points.numpy()
+        if self._has_columns():
+            self._rows = inputs.numpy() if isinstance(inputs, Tensor) else inputs
+        self._cut(self.n_clusters)
 
-    def _cut(self, points: Array, tree: Array) -> None:
-        self.embedding_, self.linkage_ = points, tree
-        self.n_clusters_ = self.n_clusters or scoring.best_cut(tree, points, self.manifold_)
+    def _cut(self, count: int | None) -> None:
+        tree, points = self.linkage_, self._points().numpy()
+        self.n_clusters_ = int(count or scoring.best_cut(tree, points, self.manifold_))
         self.labels_ = scoring.cut(tree, self.n_clusters_).astype(np.int64) - 1
+
+    def _points(self) -> Tensor:
+        return torch.as_tensor(self.embedding_, device="cpu")
+
+    def _fitted_metric(self) -> str:
+        return getattr(self.network_.scaler, "metric", "euclidean")
+
+    def _has_columns(self) -> bool:
+        return len(self.network_.shape) == 1 and self._fitted_metric() != "precomputed"
 
     def _embed(self, x: Any) -> Tensor:
         check_is_fitted(self, "network_")
@@ -220,14 +308,15 @@ class HierarchicalAutoencoder(
                 f"the fitted items have the shape {self.network_.shape}, but those of X have "
                 f"{tuple(inputs.shape[1:])}"
             )
+        check_metric(inputs, self._fitted_metric(), fitting=False)
         both_are_bytes = inputs.dtype == torch.uint8 and self.network_.scaler.statistics is None
-        if inputs.dim() > 2 and not both_are_bytes:
+        if inputs.ndim > 2 and not both_are_bytes:
             refuse_another_scale(float(self.network_.scaler(inputs.max())))
         return self.network_.embed(inputs).cpu()
 
     def _clusters_of(self, points: Tensor) -> Array:
-        fitted = torch.as_tensor(self.embedding_, device="cpu")
-        return self.labels_[hm.neighbors.knn(points, fitted, self.manifold_, 1)[1].numpy()[:, 0]]
+        nearest = hm.neighbors.knn(points, self._points(), self.manifold_, 1)[1]
+        return self.labels_[nearest.numpy()[:, 0]]
 
     @property
     def _n_features_out(self) -> int:
@@ -239,5 +328,7 @@ class HierarchicalAutoencoder(
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
-        tags.input_tags.three_d_array = True
+        distances = self.metric == "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = distances
+        tags.input_tags.three_d_array = tags.input_tags.sparse = not distances
         return tags

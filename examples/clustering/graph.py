@@ -2,15 +2,12 @@
 
 import math
 
-import numpy as np
 import torch
-from scipy.sparse import csgraph, csr_array
 from torch import Tensor
 from torch.nn import functional
 
 _COMPONENTS = 50
 _BLOCK = 96
-_STRAY_SHARE = 0.03
 
 
 def image_features(images: Tensor) -> Tensor:
@@ -46,18 +43,10 @@ def nearest_neighbours(features: Tensor, count: int, by_angle: bool) -> Tensor:
     return found.cpu()
 
 
-def has_islands(neighbours: Tensor) -> bool:
-    """Whether the graph falls into parts, as it does where groups lie far apart.
+def step_chances(features: Tensor, neighbours: Tensor) -> Tensor:
+    """How likely a walk is to step to each neighbour: a Gaussian as wide as the middle one is far.
 
-    A small group has neighbours outside itself, and is cut off only among the nearer half.
+    The members of a small group have neighbours outside it, and this keeps them from going there.
     """
-    nearer = neighbours[:, : math.ceil(neighbours.shape[1] / 2)]
-    return _share_cut_off(neighbours) > 0 or _share_cut_off(nearer) > _STRAY_SHARE
-
-
-def _share_cut_off(neighbours: Tensor) -> float:
-    """The share of the items that lie outside the graph's largest part."""
-    count, ends = len(neighbours), neighbours.flatten().numpy()
-    starts = np.arange(count).repeat(neighbours.shape[1])
-    links = csr_array((np.ones(len(ends)), (starts, ends)), (count, count))
-    return 1 - int(np.bincount(csgraph.connected_components(links)[1]).max()) / count
+    squares = torch.stack([(features - features[c]).square().sum(1) for c in neighbours.mT], 1)
+    return (-squares / squares.median(1, keepdim=True).values).nan_to_num(0).softmax(1).cpu()

@@ -15,19 +15,24 @@ from ..common import cli
 from ..common.cli import InputError
 from ..common.run import CHECKPOINT, Run, fingerprint
 from . import recipes, scoring
+from .arrays import check_metric
 from .earlier import EXAMPLE, EarlierRun, load_run
 from .estimator import LEAST_ITEMS, HierarchicalAutoencoder
 from .items import Items, load_items
-from .outputs import FILES, write_items, write_outputs
-from .settings import LINKAGES, SCALINGS, as_parameters
+from .outputs import FILES, write_items, write_markers, write_outputs
+from .settings import LINKAGES, METRICS, SCALINGS, Settings, as_parameters
 
 _SHAPING = (
     *("recipe", "manifold", "curvature", "learn_curvature", "dim"),
-    *("radius", "geometry", "dtype", "image_size"),
+    *("radius", "geometry", "dtype", "image_size", "metric"),
 )
 _TRAINING = (
     *("schedule", "epochs", "pretrain_epochs", "batch_size", "lr"),
     *("temperature", "neighbors", "walk", "lca_weight", "scaling"),
+)
+_PAPER_ONLY, _BEST_ONLY = (
+    ("schedule", "pretrain_epochs", "lca_weight"),
+    ("radius", "neighbors", "walk"),
 )
 
 
@@ -40,6 +45,12 @@ def build_parser() -> cli.Parser:
     add("--name-column", help="the rows' names, given likewise")
     add("--ignore-column", action="append", default=[], help="a column to leave out; repeatable")
     add("--decimal", choices=[".", ","], help="the decimal mark; found from the file by default")
+    add(
+        "--metric",
+        choices=METRICS,
+        default="euclidean",
+        help="how rows are compared; precomputed reads a square table of distances (%(default)s)",
+    )
     add(
         "--scaling",
         choices=SCALINGS,
@@ -101,7 +112,8 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
     elif len(items.inputs) < LEAST_ITEMS:
         raise InputError(f"there are only {len(items.inputs)} items; training needs {LEAST_ITEMS}")
     else:
-        recipes.choose_defaults(args, items)
+        _choose_defaults(args, items)
+    _check_metric(args, items, fitting=earlier is None)
     _choose_cut(args, items)
     with _open_run(args, items, earlier, started) as run:
         return run.earlier_result() if run.finished else _cluster(run, items, earlier)
@@ -111,7 +123,7 @@ def _cluster(run: Run, items: Items, earlier: EarlierRun | None) -> dict[str, An
     args, old_clusters = run.args, None
     if earlier is None:
         estimator = HierarchicalAutoencoder(**as_parameters(vars(args)))
-        estimator._fit_network(items, run)
+        estimator._fit_network(items.inputs, items.encoding, Settings.among(vars(args)), run)
     else:
         estimator = HierarchicalAutoencoder._from_run(earlier)
         with run.started(estimator.network_):
@@ -153,6 +165,42 @@ def _aligned(items: Items, earlier: EarlierRun) -> Items:
     return items._replace(columns=expected or own, encoding=earlier.encoding)
 
 
+def _choose_defaults(args: argparse.Namespace, items: Items) -> None:
+    paper, count = args.recipe == "paper", len(items.inputs)
+    unused = [
+        name for name in (_BEST_ONLY if paper else _PAPER_ONLY) if vars(args)[name] is not None
+    ]
+    unused += ["geometry"] * (paper and args.geometry != "rectified")
+    unused += ["metric"] * (paper and args.metric != "euclidean")
+    if unused:
+        raise InputError(
+            f"--{unused[0].replace('_', '-')} has no meaning with --recipe {args.recipe}"
+        )
+    if args.learn_curvature and args.geometry == "euclidean":
+        raise InputError("--learn-curvature has no meaning with --geometry euclidean")
+    if paper:
+        recipes.choose_paper_defaults(args, count)
+        return
+    recipes.choose_defaults(args, items.inputs.shape)
+    if args.neighbors >= count:
+        raise InputError(f"--neighbors must be less than the number of items, {count}")
+
+
+def _check_metric(args: argparse.Namespace, items: Items, fitting: bool) -> None:
+    if args.scaling == "columns" and args.metric != "euclidean":
+        raise InputError(f"--scaling columns has no meaning with --metric {args.metric}")
+    if args.metric == "precomputed" and items.encoding:
+        for column in items.encoding.inputs:
+            if column.gaps or column.kind == "category":
+                raise InputError(f"column {column.name} needs a distance in every row")
+    try:
+        check_metric(items.inputs, args.metric, fitting)
+    except ValueError as error:
+        raise InputError(
+            str(error).replace("metric='precomputed'", "--metric precomputed")
+        ) from None
+
+
 def _choose_cut(args: argparse.Namespace, items: Items) -> None:
     classes = 0 if items.labels is None else len(np.unique(items.labels))
     cli.fill_defaults(args, clusters=min(classes if classes > 1 else 10, items.scored))
@@ -170,7 +218,9 @@ def _open_run(
     weights = [] if earlier is None else [earlier.weights["decoder.1.weight"]]
     data = fingerprint(items.inputs, items.labels, items.names, *weights)
     implied = {"schedule": "paper"} if earlier is None and args.recipe == "paper" else {}
-    run = Run(EXAMPLE, args, data, FILES, started, implied | {"scaling": "auto"})
+    run = Run(
+        EXAMPLE, args, data, FILES, started, implied | {"scaling": "auto", "metric": "euclidean"}
+    )
     run.extras = {
         "shape": list(items.inputs.shape[1:]),
         "columns": items.columns,
@@ -208,6 +258,8 @@ def _report(
         scores |= scoring.paper_scores(points, estimator.manifold_, items.labels, args.clusters)
     curved = None if args.geometry == "euclidean" else estimator.manifold_
     write_outputs(run.out, items, points, curved, tree, args.clusters, old_clusters)
+    if estimator._rows is not None:
+        write_markers(run.out, items, estimator._rows, estimator.labels_)
     facts = {"items": items.scored, "clusters": args.clusters, "linkage": estimator._method}
     curvature = float(estimator.network_.manifold.c.detach())
     return run.finish(scores | facts | {"manifold": args.manifold, "curvature": curvature})

@@ -1,17 +1,20 @@
 """Autoencoders with a hyperbolic latent space."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 import hypermath as hm
 
-from ..common.cli import make_manifold
-from .units import deviations, magnitude
+from .columns import Array, Rows, moments
+from .settings import Settings
+
+Inputs = Any  # a tensor of images or of float64 rows, or a CSR array of such rows
 
 _PAPER_WIDTHS = 512, 256, 64, 16
 _INDICATOR_UNIT = 0.5  # the deviation of a flag that is set in half the rows
@@ -31,20 +34,19 @@ class Scaler(nn.Module):
         super().__init__()
         self.statistics: Tensor | None = None
 
-    def fit(self, rows: Tensor) -> None:
+    def fit(self, rows: Rows) -> None:
         """Standardise each column."""
-        deviation = deviations(rows, correction=0)
-        constant = rows.amax(0) == rows.amin(0)
-        self.statistics = torch.stack([rows.mean(0), deviation.masked_fill(constant, math.inf)])
-        self.shared = False
+        means, deviations = moments(rows)
+        units = np.where(deviations == 0, math.inf, deviations)
+        self.statistics, self.shared = torch.from_numpy(np.stack([means, units])), False
 
-    def fit_shared(self, rows: Tensor, indicators: Tensor) -> None:
+    def fit_shared(self, rows: Rows, indicators: Array) -> None:
         """Divide all columns by one number, apart from the codes of 0 and 1, which have no unit."""
-        size = magnitude(deviations(rows)[~indicators])
-        variances = (rows / size).var(0, correction=0)[~indicators]
-        unit = float(variances.mean().sqrt() * size) if variances.any() else 1.0
-        units = rows.new_full(indicators.shape, unit).masked_fill(indicators, _INDICATOR_UNIT)
-        self.statistics, self.shared = torch.stack([rows.mean(0), units]), True
+        means, deviations = moments(rows)
+        measured = deviations[~indicators]
+        unit = np.hypot.reduce(measured) / math.sqrt(len(measured)) if measured.any() else 1.0
+        units = np.where(indicators, _INDICATOR_UNIT, unit)
+        self.statistics, self.shared = torch.from_numpy(np.stack([means, units])), True
 
     def fit_pixels(self, images: Tensor) -> None:
         """Bytes run from 0 to 255, and other images over the range that they are seen to have."""
@@ -57,7 +59,9 @@ class Scaler(nn.Module):
     def kind(self) -> str:
         return "shared" if self.shared or self.statistics is None else "columns"
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Inputs) -> Tensor:
+        if not isinstance(inputs, Tensor):  # a block of sparse rows
+            inputs = torch.from_numpy(inputs.toarray())
         if self.statistics is None:
             return inputs / 255
         scaled = (inputs - self.statistics[0]) / self.statistics[1]
@@ -74,20 +78,16 @@ class Scaler(nn.Module):
 class Autoencoder(nn.Module):
     """The encoder ends on the manifold, and the decoder is Euclidean.
 
-    ``settings`` are the example's flags, as a checkpoint stores them, and ``shape`` is one input's.
-    A ``manifold`` takes the place of the one that the settings name.
+    ``shape`` is that of one input, as the scaler gives it.
     """
 
     def __init__(
-        self, settings: dict[str, Any], shape: Sequence[int], manifold: hm.Manifold | None = None
+        self, settings: Settings, shape: Sequence[int], manifold: hm.Manifold, scaler: Scaler
     ) -> None:
         super().__init__()
-        c, dimension, size = settings["curvature"], settings["dim"], math.prod(shape)
-        if manifold is None:
-            manifold = make_manifold(settings["manifold"], c, settings["learn_curvature"])
-        self.manifold = manifold
-        self.scaler = Scaler()
-        if settings["recipe"] == "paper":
+        c, dimension, size = settings.curvature, settings.dim, math.prod(shape)
+        self.manifold, self.scaler = manifold, scaler
+        if settings.recipe == "paper":
             self.encoder = nn.Sequential(
                 nn.Flatten(),
                 *_perceptron([size, *_PAPER_WIDTHS]),
@@ -96,7 +96,7 @@ class Autoencoder(nn.Module):
             )
             widths = [dimension, *reversed(_PAPER_WIDTHS), size]
         else:
-            radius = None if settings["geometry"] == "euclidean" else settings["radius"] / c**0.5
+            radius = None if settings.geometry == "euclidean" else settings.radius / c**0.5
             self.encoder = nn.Sequential(
                 *(_convolutions(shape) if len(shape) == 3 else _normalised(size, 256)),
                 *_normalised(256, 128),
@@ -104,10 +104,10 @@ class Autoencoder(nn.Module):
                 nn.Identity() if radius is None else _Bounded(self.manifold, radius),
             )
             widths = [dimension, 128, size]
-        flat = settings["geometry"] == "euclidean"
+        flat = settings.geometry == "euclidean"
         door = nn.Identity() if flat else hm.nn.LogMap(self.manifold)
         self.decoder = nn.Sequential(door, *_perceptron(widths), nn.Unflatten(1, tuple(shape)))
-        if settings["recipe"] == "paper" and settings.get("schedule") != "short":
+        if settings.recipe == "paper" and settings.schedule != "short":
             self._initialise_for_sgd()
         if len(shape) == 3:
             self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -125,10 +125,10 @@ class Autoencoder(nn.Module):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of one input."""
-        return tuple(self.decoder[-1].unflattened_size)  # type: ignore[arg-type]
+        """That of one raw input."""
+        return tuple(getattr(self.scaler, "shape", self.decoder[-1].unflattened_size))  # type: ignore[arg-type]
 
-    def prepare(self, inputs: Tensor) -> Tensor:
+    def prepare(self, inputs: Inputs) -> Tensor:
         """Raw inputs as the encoder takes them."""
         return self.scaler(inputs).to(next(self.decoder.parameters()))
 
@@ -136,9 +136,13 @@ class Autoencoder(nn.Module):
         points = self.encoder(x)
         return points, self.decoder(points)
 
-    def embed(self, inputs: Tensor) -> Tensor:
+    def embed(self, inputs: Inputs) -> Tensor:
         with torch.no_grad():
-            return torch.cat([self.encoder(self.prepare(block)) for block in inputs.split(512)])
+            return torch.cat([self.encoder(self.prepare(block)) for block in blocks(inputs, 512)])
+
+
+def blocks(inputs: Inputs, size: int) -> Iterator[Inputs]:
+    return (inputs[start : start + size] for start in range(0, inputs.shape[0], size))
 
 
 class _Bounded(nn.Module):

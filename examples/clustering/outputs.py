@@ -8,15 +8,19 @@ from torch import Tensor
 import hypermath as hm
 
 from ..common.report import picture, write_csv
+from .columns import Array
+from .earlier import ROWS
 from .items import Items
-from .scoring import Array, cut
+from .markers import find_markers
+from .scoring import cut
 
 FILES = (
     *("embeddings.npy", "labels.npy", "linkage.npy"),
     *("clusters.csv", "tree.nwk", "dendrogram.png"),
     *("disk.png", "horopca.png", "disk.html"),
+    *("markers.csv", ROWS),
 )
-_NAMED = 150
+_NAMED, _MARKERS = 150, 10
 
 
 def write_outputs(
@@ -58,6 +62,18 @@ def write_items(
     }
     present = {title: cells for title, cells in columns.items() if cells is not None}
     write_csv(out / "clusters.csv", list(present), zip(*present.values(), strict=True))
+
+
+def write_markers(out: Path, items: Items, rows: Array, clusters: Array) -> None:
+    """What marks each cluster, and the rows from which the markers of another cut are found."""
+    np.save(out / ROWS, rows)
+    names = items.encoding.columns if items.encoding else range(1, rows.shape[1] + 1)
+    lines = (
+        (cluster, names[marker.column], round(marker.effect, 3), marker.inside, marker.outside)
+        for cluster, markers in enumerate(find_markers(rows, clusters, _MARKERS), 1)
+        for marker in markers
+    )
+    write_csv(out / "markers.csv", ["cluster", "column", "effect", "mean", "mean_elsewhere"], lines)
 
 
 def _draw_disks(

@@ -1,8 +1,8 @@
 """The two ways to train: the paper's, and the one that clusters best."""
 
-import argparse
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,17 +10,15 @@ from torch.nn import functional
 
 import hypermath as hm
 
-from ..common.cli import InputError, fill_defaults
+from ..common.cli import fill_defaults
 from ..common.training import Trainer, warm_cosine
-from .graph import has_islands, image_features, nearest_neighbours
-from .items import Items
-from .models import Autoencoder, Scaler
-from .units import share_a_unit
+from .diffusion import diffusion_coordinates
+from .graph import image_features, nearest_neighbours, step_chances
+from .models import Autoencoder, Inputs, blocks
+from .settings import Settings
 
-_PAPER_ONLY = "schedule", "pretrain_epochs", "lca_weight"
-_STRESS_WEIGHT, _STRESS_SCALE = 10.0, 2.0
-_STRETCH_WEIGHT, _STRETCH_SCALE = 10.0, 1.7
-_BEST_ONLY = "radius", "neighbors", "walk"
+_FAR = 5 / 3  # in radii: the distance that is taught for 1 in the layout
+_TOO_FAR, _TOO_NEAR = 2.0, 0.3  # a group may draw together more freely than it may spread
 _SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
 _LONGEST_GRADIENT = 25.0  # one spike of SGD would shut the Lorentz layer's gate for good
 _SHORT_STEPS = 1600  # of each phase: 12 epochs of MNIST
@@ -30,58 +28,32 @@ _SCALING_NOTES = {
 }
 
 
-def choose_defaults(args: argparse.Namespace, items: Items) -> None:
-    paper = args.recipe == "paper"
-    for name in _BEST_ONLY if paper else _PAPER_ONLY:
-        if getattr(args, name) is not None:
-            raise InputError(
-                f"--{name.replace('_', '-')} has no meaning with --recipe {args.recipe}"
-            )
-    if paper and args.geometry != "rectified":
-        raise InputError("--geometry has no meaning with --recipe paper")
-    if args.learn_curvature and args.geometry == "euclidean":
-        raise InputError("--learn-curvature has no meaning with --geometry euclidean")
-    if paper:
-        fill_defaults(args, schedule="paper", batch_size=512)
-        if args.schedule == "short":
-            epochs = math.ceil(_SHORT_STEPS / max(1, len(items.inputs) // args.batch_size))
-            fill_defaults(args, epochs=epochs, pretrain_epochs=epochs, lr=3e-3)
-        fill_defaults(args, epochs=1200, pretrain_epochs=1000, lr=1e-2)
-        dimension = 6 if args.dataset == "fashion-mnist" else 4
-        fill_defaults(args, dim=dimension, curvature=0.1, temperature=0.01, lca_weight=10.0)
-        return
-    count = len(items.inputs)
+def choose_paper_defaults(args: Any, count: int) -> None:
+    fill_defaults(args, schedule="paper", batch_size=512)
+    if args.schedule == "short":
+        epochs = math.ceil(_SHORT_STEPS / max(1, count // args.batch_size))
+        fill_defaults(args, epochs=epochs, pretrain_epochs=epochs, lr=3e-3)
+    fill_defaults(args, epochs=1200, pretrain_epochs=1000, lr=1e-2)
+    dimension = 6 if args.dataset == "fashion-mnist" else 4
+    fill_defaults(args, dim=dimension, curvature=0.1, temperature=0.01, lca_weight=10.0)
+
+
+def choose_defaults(args: Any, shape: tuple[int, ...]) -> None:
+    """Fill in the settings or the flags that are ``None``, for inputs of this shape."""
+    count, is_table = shape[0], len(shape) == 2
     fill_defaults(args, batch_size=256, lr=3e-3, dim=16, curvature=1.0, radius=3.0, temperature=1.0)
     batches = max(1, count // args.batch_size)
-    steps = 400 if items.is_table else min(max(count // 16, 200), 1090)
+    steps = 400 if is_table else min(max(count // 16, 200), 1090)
     fill_defaults(
         args, epochs=max(math.ceil(steps / batches), 3), neighbors=min(10, count // 4), walk=3
     )
-    if args.neighbors >= count:
-        raise InputError(f"--neighbors must be less than the number of items, {count}")
 
 
-def fit_scaler(scaler: Scaler, items: Items, args: argparse.Namespace) -> None:
-    rows = items.inputs
-    if not items.is_table:
-        scaler.fit_pixels(rows)
-        return
-    indicators = torch.zeros(rows.shape[1], dtype=torch.bool, device="cpu")
-    if items.encoding is not None:
-        indicators = torch.from_numpy(items.encoding.indicators)
-    decide = args.scaling == "auto" and args.recipe == "best"
-    if args.scaling == "shared" or (decide and share_a_unit(rows[:, ~indicators])):
-        scaler.fit_shared(rows, indicators)
-    else:
-        scaler.fit(rows)
-
-
-def train_paper(run: Trainer, model: Autoencoder, items: Items) -> None:
+def train_paper(run: Trainer, model: Autoencoder, inputs: Tensor, args: Settings) -> None:
     """Pretrain on reconstruction, then add the normalised LCA loss on latent similarities."""
-    args = run.args
 
     def reconstruction(network: nn.Module, batch: Tensor) -> tuple[Tensor, Tensor]:
-        x = model.prepare(items.inputs[batch])
+        x = model.prepare(inputs[batch])
         points, decoded = network(x)
         return (decoded - x).square().sum() / len(x), points
 
@@ -99,18 +71,17 @@ def train_paper(run: Trainer, model: Autoencoder, items: Items) -> None:
         )
         return error + args.lca_weight * cost
 
+    probe = _probe(model, lambda indices: model.prepare(inputs[indices]))
     for phase, loss, epochs in (
         ("pretraining", pretraining, args.pretrain_epochs),
         ("clustering", clustering, args.epochs),
     ):
         optimizer, rate = _paper_optimizer(model, args, phase)
-        run.train(
-            phase, model, optimizer, loss, len(items.inputs), epochs, rate, _probe(model, items)
-        )
+        run.train(phase, model, optimizer, loss, len(inputs), epochs, rate, probe)
 
 
 def _paper_optimizer(
-    model: Autoencoder, args: argparse.Namespace, phase: str
+    model: Autoencoder, args: Settings, phase: str
 ) -> tuple[torch.optim.Optimizer, Callable[[float], float]]:
     """A phase's optimizer, and its learning rate over the phase."""
     if args.schedule == "short":
@@ -129,24 +100,33 @@ def _paper_optimizer(
     )
 
 
-def _probe(model: Autoencoder, items: Items) -> Callable[[Tensor], Tensor]:
-    return lambda indices: model.decoder[0](model.embed(items.inputs[indices]))
+def _probe(model: Autoencoder, prepared: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    return lambda indices: model.decoder[0](model.encoder(prepared(indices)))
 
 
-def train_best(run: Trainer, model: Autoencoder, items: Items) -> None:
-    """Give each item a deep LCA with one near it in the graph, and shallow ones with others."""
-    args = run.args
-    if items.is_table:
+def train_best(run: Trainer, model: Autoencoder, inputs: Inputs, args: Settings) -> None:
+    """Give each item a deep LCA with one near it in the graph, and shallow ones with others.
+
+    A table's points also learn its diffusion distances, which lay out the groups.
+    """
+    count, is_table = inputs.shape[0], inputs.ndim == 2
+    if is_table and args.metric == "euclidean":
         run.say(_SCALING_NOTES[model.scaler.kind])
-    run.say(f"Finding {args.neighbors} neighbours for each of {len(items.inputs):,} items.")
-    blocks = (model.prepare(block).float() for block in items.inputs.split(256))
-    features = torch.cat([block if items.is_table else image_features(block) for block in blocks])
-    neighbours = nearest_neighbours(features, args.neighbors, by_angle=not items.is_table)
+    run.say(f"Finding {args.neighbors} neighbours for each of {count:,} items.")
+    parts = map(model.prepare, blocks(inputs, 256))
+    features = torch.cat([part if is_table else image_features(part.float()) for part in parts])
+    neighbours = nearest_neighbours(features.float(), args.neighbors, by_angle=not is_table)
+    if is_table:
+        layout = diffusion_coordinates(features.float().cpu(), args.neighbors).to(features)
+        chances = step_chances(features, neighbours)
     temperature = args.temperature / args.curvature**0.5
-    one_unit = items.is_table and model.scaler.shared
-    islands = one_unit and has_islands(neighbours)
+
+    def prepared(indices: Tensor) -> Tensor:
+        return features[indices] if is_table else model.prepare(inputs[indices])
 
     def neighbour_of(indices: Tensor) -> Tensor:
+        if is_table:
+            return neighbours[indices, chances[indices].multinomial(1)[:, 0]]
         return neighbours[indices, torch.randint(args.neighbors, indices.shape, device="cpu")]
 
     def loss(network: nn.Module, batch: Tensor) -> Tensor:
@@ -154,52 +134,34 @@ def train_best(run: Trainer, model: Autoencoder, items: Items) -> None:
         for _ in range(args.walk):
             partners = neighbour_of(partners)
         both = torch.cat([batch, partners])
-        x = targets = model.prepare(items.inputs[both])
-        if not items.is_table:
-            x = targets = _jitter(x)
-        elif one_unit:  # a table's jitter: each row moves some way towards a neighbour
-            x = x.lerp(
-                model.prepare(items.inputs[neighbour_of(both)]),
-                torch.rand(len(x), 1, device="cpu").to(x),
-            )
+        targets = prepared(both)
+        if is_table:  # a table's jitter: each row moves some way towards a neighbour
+            shares = torch.rand(len(both), 1, device="cpu").to(targets)
+            x = targets.lerp(prepared(neighbour_of(both)), shares)
+        else:
+            x = targets = _jitter(targets)
         points, decoded = network(x)
         anchors, positives = points.chunk(2)
         total = _contrast(anchors, positives, model.manifold, temperature, args.geometry)
         total = total + functional.mse_loss(decoded, targets)
-        if one_unit:  # such neighbours can be trusted, so partners draw together twice as hard
+        if is_table:
             depth = _mean_depth(anchors, positives, model.manifold, args.geometry)
-            total = total - depth / temperature
-        if islands:
-            total = total + _stretch(anchors, targets[: len(batch)], model, args)
-        if items.is_table and not one_unit:
-            total = total + _stress(anchors, x[: len(batch)], model, args)
+            total = total - depth / temperature + _stress(anchors, layout[batch], model, args)
         return total
 
     optimizer = torch.optim.AdamW(model.parameters(), args.lr)
-    count, rate = len(items.inputs), warm_cosine(0.1)
-    run.train("clustering", model, optimizer, loss, count, args.epochs, rate, _probe(model, items))
+    rate, probe = warm_cosine(0.1), _probe(model, prepared)
+    run.train("clustering", model, optimizer, loss, count, args.epochs, rate, probe)
 
 
-def _distances(points: Tensor, model: Autoencoder, args: argparse.Namespace) -> Tensor:
+def _stress(points: Tensor, layout: Tensor, model: Autoencoder, args: Settings) -> Tensor:
     if args.geometry == "euclidean":
-        return torch.cdist(points, points)
-    return model.manifold.cdist(points) * math.sqrt(args.curvature)
-
-
-def _stress(points: Tensor, rows: Tensor, model: Autoencoder, args: argparse.Namespace) -> Tensor:
-    """Keep a table's distances too. Contrast alone spreads large groups and squeezes outliers."""
-    targets = torch.cdist(rows, rows) / math.sqrt(rows.shape[1])
-    return _STRESS_WEIGHT * functional.mse_loss(
-        _distances(points, model, args), _STRESS_SCALE * targets
-    )
-
-
-def _stretch(points: Tensor, rows: Tensor, model: Autoencoder, args: argparse.Namespace) -> Tensor:
-    """Let no pair lie further apart than its rows do, or a large group is cut before small ones."""
-    apart = torch.cdist(rows, rows)
-    far = apart.flatten().kthvalue(math.ceil(0.99 * apart.numel())).values
-    limits = _STRETCH_SCALE * args.radius * torch.where(apart == 0, 0, apart / far)
-    return _STRETCH_WEIGHT * (_distances(points, model, args) - limits).relu().square().mean()
+        distances = torch.cdist(points, points)
+    else:
+        distances = model.manifold.cdist(points) * math.sqrt(args.curvature)
+    taught = args.radius * (_FAR * torch.cdist(layout, layout)).clamp_max(2)  # the diameter
+    errors = distances - taught
+    return (torch.where(errors > 0, _TOO_FAR, _TOO_NEAR) * errors.square()).mean()
 
 
 def _jitter(images: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.cluster import hierarchy
 from sklearn import metrics
@@ -14,7 +13,7 @@ from torch import Tensor
 
 import hypermath as hm
 
-Array = NDArray[Any]
+from .columns import Array
 
 _MATRIX_POINTS = 20_000  # 3.2 GB
 _COST_SAMPLE = 150

@@ -1,10 +1,10 @@
-"""The estimator's parameters, and the command line's settings that they stand for."""
+"""The settings of a training, from the estimator's parameters or from a run's flags."""
 
-import argparse
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,24 +16,50 @@ from ..common.cli import make_manifold
 
 LINKAGES = "ward", "average", "complete", "single", "lca", "lorentz_ward"
 SCALINGS = "auto", "shared", "columns"
+METRICS = "euclidean", "cosine", "precomputed"
 
 _RENAMED = {"n_clusters": "clusters", "n_components": "dim", "n_neighbors": "neighbors"}
 _LEAST = {**dict.fromkeys([*_RENAMED, "walk", "epochs"], 1), "batch_size": 4}
 _POSITIVE = "lr", "radius", "temperature"
-_CHOICES = {"linkage": (None, *LINKAGES), "scaling": SCALINGS}
+_CHOICES = {"linkage": (None, *LINKAGES), "scaling": SCALINGS, "metric": METRICS}
 _NAMES = *_LEAST, *_POSITIVE, *_CHOICES
-_FLAGS_ALONE = {  # the paper's recipe, ablations and acceleration
-    "recipe": "best",
-    "geometry": "rectified",
-    "dtype": "float32",
-    "compile": False,
-    "amp": False,
-    **dict.fromkeys(["schedule", "pretrain_epochs", "lca_weight"]),
-}
+UNSTORED = {"scaling": "columns", "metric": "euclidean"}  # by a checkpoint older than these
 
 
-def as_settings(parameters: Mapping[str, Any]) -> argparse.Namespace:
-    """Check the estimator's parameters. A setting that depends on the data stays ``None``."""
+@dataclass
+class Settings:
+    """Each has its flag's name. ``None`` stands for a default that has yet to be chosen."""
+
+    seed: int
+    curvature: float
+    dim: int
+    radius: float
+    temperature: float
+    neighbors: int
+    walk: int
+    epochs: int
+    batch_size: int
+    lr: float
+    scaling: str
+    metric: str
+    device: str = "cpu"
+    # The command line alone has the paper's recipe, the ablations and acceleration.
+    recipe: str = "best"
+    geometry: str = "rectified"
+    dtype: str = "float32"
+    compile: bool = False
+    amp: bool = False
+    schedule: str | None = None
+    pretrain_epochs: int = 0
+    lca_weight: float = 0.0
+
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> Self:
+        return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})
+
+
+def as_settings(parameters: Mapping[str, Any]) -> Settings:
+    """Check the estimator's parameters."""
     for name, value in parameters.items():
         if name in _CHOICES and value not in _CHOICES[name]:
             raise ValueError(f"{name} must be one of {_CHOICES[name]}, got {value!r}")
@@ -45,19 +71,18 @@ def as_settings(parameters: Mapping[str, Any]) -> argparse.Namespace:
     manifold = hm.PoincareBall() if parameters["manifold"] is None else parameters["manifold"]
     if not isinstance(manifold, hm.Manifold):
         raise TypeError(f"manifold must be a hyperbolic one such as hm.Lorentz(), got {manifold!r}")
-    return argparse.Namespace(
-        **{_RENAMED.get(name, name): parameters[name] for name in _NAMES},
-        **_FLAGS_ALONE,
-        curvature=float(manifold.c.detach()),
-        learn_curvature=manifold.c.requires_grad,
-        device=str(torch.device(parameters["device"])),
-        seed=_seed(parameters["random_state"]),
+    if parameters["scaling"] == "columns" and parameters["metric"] != "euclidean":
+        raise ValueError(f"scaling='columns' has no meaning with metric={parameters['metric']!r}")
+    values = {_RENAMED.get(name, name): parameters[name] for name in _NAMES}
+    values["curvature"], values["seed"] = (
+        float(manifold.c.detach()),
+        _seed(parameters["random_state"]),
     )
+    return Settings.among(values | {"device": str(torch.device(parameters["device"]))})
 
 
 def as_parameters(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters that a run's settings amount to. An older checkpoint has no scaling."""
-    settings = {"scaling": "columns", **settings}
+    """The parameters that a run's settings amount to."""
     manifold = make_manifold(*(settings[k] for k in ("manifold", "curvature", "learn_curvature")))
     parameters = {name: settings[_RENAMED.get(name, name)] for name in _NAMES}
     return parameters | {"manifold": manifold, "random_state": settings["seed"]}

@@ -1,35 +1,32 @@
 """Whether a table's columns share a unit, as pixels or gene counts do."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from .columns import Array, moments, power_of_two
 from .graph import nearest_neighbours
 
 _ALIKE = 3.0  # how far the widest column's range may exceed the lower quartile's
 _RARE = 0.05  # the variance of a flag that is set in a twentieth of the rows
+_ROUND = 0.99  # the least length of a row over the greatest, where all lie on a sphere
 _ROWS, _SPLITS, _NEIGHBOURS = 1000, 8, 10
 
 
-def magnitude(rows: Tensor) -> Tensor:
-    """A power of two near each column's greatest value. Over it, no square overflows or is lost."""
-    largest = rows.abs().amax(0) if len(rows) else rows.new_ones(rows.shape[1:])
-    return torch.where(largest > 0, largest / (2 * largest.frexp().mantissa), 1)
-
-
-def deviations(rows: Tensor, correction: int = 1) -> Tensor:
-    """``rows.std(0)``, at any scale."""
-    unit = magnitude(rows)
-    return (rows / unit).std(0, correction=correction) * unit
-
-
-def share_a_unit(rows: Tensor) -> bool:
+def share_a_unit(table: Array) -> bool:
     """Whether the columns are better left in proportion than each brought to deviation 1.
 
     Standardising turns a nearly constant column into loud noise. But where units differ, leaving
     the columns alone lets the one with the largest numbers decide everything.
     """
-    is_binary = ((rows == 0) | (rows == 1)).all(0)
-    is_flag, rows = is_binary & (rows.var(0) > _RARE), rows / magnitude(rows.flatten())
+    rows = torch.from_numpy(table)
+    if rows.shape[1] < 2:
+        return False
+    is_flag = ((rows == 0) | (rows == 1)).all(0) & (rows.var(0) > _RARE)
+    rows = rows / float(power_of_two(np.abs(table).max()))
+    lengths = rows.norm(dim=1)
+    if lengths.min() > _ROUND * lengths.max() and rows.mean(0).norm() < _ROUND * lengths.min():
+        return True  # rows that were brought to one length, and not by one column's offset
     ranges = rows.amax(0) - rows.amin(0)
     rows, flags, ranges = rows[:, ranges > 0], is_flag[ranges > 0], ranges[ranges > 0]
     if len(ranges) < 2:
@@ -42,7 +39,8 @@ def share_a_unit(rows: Tensor) -> bool:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)  # the answer is the table's, whatever the seed
         sample = rows[torch.randperm(len(rows), device="cpu")[:_ROWS]] - rows.mean(0)
-        shared, standard = sample / sample.std(), (sample / deviations(rows)).asinh()
+        deviations = torch.from_numpy(moments(rows.numpy())[1])
+        shared, standard = sample / sample.std(), (sample / deviations).asinh()
         halves = [torch.randperm(len(ranges), device="cpu").chunk(2) for _ in range(_SPLITS)]
         halves += [pair[::-1] for pair in halves]
         return _agreement(shared, standard, halves) > _agreement(standard, standard, halves)

@@ -1,6 +1,5 @@
 """The training loop."""
 
-import argparse
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from .cli import say
 from .health import Health
@@ -27,13 +25,25 @@ def warm_cosine(warmup: float) -> Callable[[float], float]:
     return rate
 
 
+@contextmanager
+def _progress(phase: str, done: int, total: int, hidden: bool) -> Iterator[Callable[..., object]]:
+    """Gives a function that counts a step, or else shows its keywords. Only a bar needs tqdm."""
+    if hidden:
+        yield lambda **_: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=phase, total=total, initial=done, mininterval=1) as bar:
+        yield lambda **notes: bar.set_postfix(notes, refresh=False) if notes else bar.update()
+
+
 class Trainer:
     """Trains in one process, and writes nothing. A :class:`~.run.Run` adds a folder to resume from.
 
     ``args`` has the seed, device, dtype, batch_size, compile and amp of ``cli.add_run_flags``.
     """
 
-    def __init__(self, args: argparse.Namespace, verbose: bool = True) -> None:
+    def __init__(self, args: Any, verbose: bool = True) -> None:
         self.args, self.verbose = args, verbose
         self.device = torch.device(args.device)
         self.dtype: torch.dtype = getattr(torch, args.dtype)
@@ -45,6 +55,11 @@ class Trainer:
     def say(self, text: str) -> None:
         if self.verbose:
             say(text)
+
+    @property
+    def resumed_weights(self) -> dict[str, Any] | None:
+        """The state dict that ``started`` will restore, if any."""
+        return self._saved.get("model")
 
     @contextmanager
     def started(self, model: nn.Module) -> Iterator[None]:
@@ -80,9 +95,7 @@ class Trainer:
         model.train()
         saved_at = time.perf_counter()
         hidden = self.rank > 0 or done == epochs or not self.verbose
-        with tqdm(
-            desc=phase, total=epochs * steps, initial=done * steps, disable=hidden, mininterval=1
-        ) as bar:
+        with _progress(phase, done * steps, epochs * steps, hidden) as show:
             for epoch in range(done, epochs):
                 # Seeded by epoch, so that a resumed run draws what an unbroken one would.
                 seeds = np.random.SeedSequence([self.args.seed, epoch, *phase.encode()])
@@ -100,11 +113,11 @@ class Trainer:
                     value.backward()
                     optimizer.step()
                     total += value.detach()
-                    bar.update()
+                    show()
                 if fault := health.fault(total):
                     raise self._failure(f"{fault} in epoch {epoch + 1} of {phase}")
                 after_epoch()
-                bar.set_postfix(epoch=epoch + 1, loss=f"{total / steps:.4g}", refresh=False)
+                show(epoch=epoch + 1, loss=f"{total / steps:.4g}")
                 self._epochs[phase] = epoch + 1
                 if epoch in (done, epochs - 1) or time.perf_counter() > saved_at + 1:
                     self.save(model, optimizer)

@@ -1,18 +1,25 @@
 """HierarchicalAutoencoder, and the command line as its shell."""
 
+import math
 import pickle
 import shutil
+import subprocess
+import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypermath.examples.clustering import HierarchicalAutoencoder, scoring
+from hypermath.examples.clustering import HierarchicalAutoencoder, diffusion, scoring
 from hypermath.examples.clustering.main import main as cluster
 from hypermath.examples.clustering.scoring import tree_scores
 from hypermath.examples.clustering.units import share_a_unit
+from hypermath.examples.common.cli import InputError
+from scipy import sparse
 from scipy.cluster import hierarchy
+from scipy.spatial.distance import cdist
 from sklearn import datasets
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -110,13 +117,13 @@ def test_images_in_any_layout_and_range_give_one_result():
     ],
 )
 def test_quiet_columns_are_told_from_those_in_another_unit(rows, shared):
-    assert share_a_unit(torch.from_numpy(rows)) is shared
+    assert share_a_unit(rows) is shared
 
 
 def test_flags_share_no_unit_with_a_count():
     rng = np.random.default_rng(0)
     flags = (rng.random((3, 12)) < 0.5)[CLASSES] ^ (rng.random((48, 12)) < 0.2)
-    assert not share_a_unit(torch.from_numpy(np.column_stack([flags, 4.0 * CLASSES])))
+    assert not share_a_unit(np.column_stack([flags, 4.0 * CLASSES]))
 
 
 @pytest.mark.parametrize(
@@ -199,3 +206,165 @@ def test_the_scale_of_a_table_changes_nothing(units, form):
         model = quick().fit(form(rows * scale))
         assert model.scaling_ == expected.scaling_
         np.testing.assert_allclose(model.embedding_, expected.embedding_, atol=1e-5)
+
+
+def words(count=60, width=300):
+    """Counts of words, of which each class has thirty of its own."""
+    rng, classes = np.random.default_rng(0), np.arange(count) % 3
+    own = np.arange(width) // 30 == classes[:, None]
+    return rng.poisson(np.where(own, 0.5, 0.01)).astype(float), classes
+
+
+@pytest.mark.parametrize(
+    "parameters", [{"scaling": "shared"}, {"scaling": "columns"}, {"metric": "cosine"}]
+)
+def test_sparse_rows_give_the_result_of_dense_ones(parameters):
+    rows, classes = words()
+    rows[-1] = 0
+    dense, thin = (quick(n_clusters=3, epochs=8, **parameters) for _ in range(2))
+    dense.fit(rows), thin.fit(sparse.coo_matrix(rows))
+    assert adjusted_rand_score(classes[:-1], thin.labels_[:-1]) > 0.8
+    scaled = [model.network_.prepare(torch.tensor(rows)) for model in (dense, thin)]
+    np.testing.assert_allclose(*scaled, atol=1e-4)
+    for given in (rows, sparse.csc_array(rows), torch.tensor(rows).to_sparse()):
+        np.testing.assert_allclose(thin.transform(given), thin.embedding_, atol=1e-5)
+    for label, markers in thin.markers(3).items():
+        assert {column // 30 for column in markers} == {np.median(classes[thin.labels_ == label])}
+
+
+def test_sparse_rows_are_never_made_dense():
+    rows = sparse.random_array((300, 200_000), density=5e-5, format="csr", rng=0)
+    tracemalloc.start()
+    try:
+        model = quick(n_clusters=2, epochs=1).fit(rows)
+        model.predict(rows), model.markers()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 0.2 * 8 * math.prod(rows.shape)
+
+
+def test_the_cosine_ignores_each_rows_length():
+    lengths = 2.0 ** np.random.default_rng(0).integers(-600, 600, (48, 1))
+    expected, model = (quick(metric="cosine", epochs=3).fit(x) for x in (ROWS, ROWS * lengths))
+    np.testing.assert_array_equal(model.embedding_, expected.embedding_)
+
+
+def test_distances_stand_for_their_rows():
+    distances, new = cdist(ROWS, ROWS), 9 * np.eye(3)
+    model = quick(n_clusters=3, metric="precomputed").fit(pd.DataFrame(distances))
+    of_rows = quick(n_clusters=3, scaling="shared", epochs=1).fit(ROWS).network_
+    np.testing.assert_allclose(
+        model.network_.prepare(cdist(new, ROWS)), of_rows.prepare(new), atol=1e-5
+    )
+    assert adjusted_rand_score(CLASSES, model.labels_) == 1
+    assert model.predict(cdist(new, ROWS)).tolist() == model.labels_[:3].tolist()
+    with pytest.raises(ValueError, match="no columns to mark"):
+        model.markers()
+    with pytest.raises(ValueError, match="expecting 48 features"):
+        model.predict(new)
+
+
+@pytest.mark.parametrize(
+    ("rows", "metric", "message"),
+    [
+        (cdist(ROWS, ROWS), "euclidean", "metric='precomputed'"),
+        (sparse.csr_array(cdist(ROWS, ROWS)), "cosine", "metric='precomputed'"),
+        (abs(ROWS), "precomputed", "must be square"),
+        (np.exp(-cdist(ROWS, ROWS)), "precomputed", "for similarities"),
+        (np.triu(cdist(ROWS, ROWS)), "precomputed", "symmetric"),
+        (-cdist(ROWS, ROWS), "precomputed", "Negative values"),
+        (sparse.csr_array(cdist(ROWS, ROWS)), "precomputed", "must be dense"),
+        (np.ones((9, 8, 8)), "cosine", "is for tables"),
+    ],
+)
+def test_a_matrix_that_does_not_suit_the_metric_is_refused(rows, metric, message):
+    with pytest.raises(ValueError, match=message):
+        quick(metric=metric).fit(rows)
+
+
+def test_a_new_cut_has_its_own_predictions_exemplars_and_markers():
+    frame = pd.DataFrame(ROWS * [1, -1e3, 1], columns=list("abc")).assign(same=1.0)
+    with pytest.raises(NotFittedError):
+        quick().cut(2)
+    model = quick(n_clusters=6).fit(frame)
+    labels = model.cut(3)
+    assert adjusted_rand_score(CLASSES, labels) == 1 and model.n_clusters_ == 3
+    np.testing.assert_array_equal(model.predict(frame), labels)
+    own = CLASSES == 1
+    effect = (frame.b[own].mean() - frame.b[~own].mean()) / frame.b.std(ddof=0)
+    assert model.markers(1)[labels[1]] == {"b": pytest.approx(effect)} and effect < -2
+    assert [sorted(markers) for markers in model.markers(9).values()] == [list("abc")] * 3
+    points = torch.from_numpy(model.embedding_)
+    for label, members in model.exemplars(99).items():
+        assert sorted(members) == np.flatnonzero(labels == label).tolist()
+        apart = model.manifold_.cdist(points[members]).square().mean(1)
+        assert apart[0] < apart.median() < apart[-1]
+    assert model.cut(1).max() == 0 and model.markers() == {0: {}}
+    assert len(model.exemplars(2)[0]) == 2 and model.cut(None).max() == 2
+    with pytest.raises(ValueError, match="n_clusters == 49, must be <= 48"):
+        model.cut(49)
+
+
+def test_an_old_pickle_is_cut_again_and_says_why_it_has_no_markers():
+    path = Path(__file__).parents[1] / "compatibility/release-0.2.0/HierarchicalAutoencoder.pickle"
+    model = pickle.loads(path.read_bytes())[0]
+    assert model.cut(4).max() == 3 and len(model.exemplars()) == 4
+    assert clone(model).metric == "euclidean"
+    with pytest.raises(ValueError, match="fit it again"):
+        model.markers()
+
+
+def test_the_command_writes_markers_that_a_loaded_run_finds_again(tmp_path):
+    flags = "--clusters 3 --metric cosine"
+    pd.DataFrame(ROWS, columns=["=1+1", "SEPT2", "c"]).to_csv(tmp_path / "in.csv", index=False)
+    cluster(
+        f"--input {tmp_path}/in.csv --out {tmp_path}/a --epochs 30 {flags}".split()
+    )
+    written = pd.read_csv(tmp_path / "a/markers.csv").groupby("cluster").first()
+    assert sorted(written.column) == ["'=1+1", "'SEPT2", "c"]
+    assert (written["mean"] - written.mean_elsewhere).between(8, 10).all()
+    loaded = HierarchicalAutoencoder.load(tmp_path / "a")
+    assert loaded.metric == "cosine"
+    assert [[*found] for found in loaded.markers(1).values()] == [
+        [c.lstrip("'")] for c in written.column
+    ]
+
+
+def test_the_command_takes_a_table_of_distances(tmp_path):
+    names = [f"item {i}" for i in range(48)]
+    frame = pd.DataFrame(cdist(ROWS, ROWS), pd.Index(names, name="id"), names)
+    frame.to_csv(tmp_path / "all.csv"), frame.iloc[:3, ::-1].to_csv(tmp_path / "new.csv")
+    flags = (
+        f"--input {tmp_path}/all.csv --name-column id --out {tmp_path}/a --clusters 3"
+    )
+    with pytest.raises(InputError, match="--metric precomputed"):
+        cluster(flags.split())
+    cluster(f"{flags} --epochs 30 --metric precomputed".split())
+    old = read_clusters(tmp_path / "a").cluster
+    assert adjusted_rand_score(CLASSES, old) == 1
+    cluster(
+        f"--input {tmp_path}/new.csv --name-column id --model {tmp_path}/a --out {tmp_path}/b".split()
+    )
+    assert read_clusters(tmp_path / "b").earlier_cluster.tolist() == old[:3].tolist()
+
+
+def test_walks_on_a_sample_place_every_row(monkeypatch):
+    monkeypatch.setattr(diffusion, "_WALKERS", 60)
+    rows, classes = datasets.make_moons(300, noise=0.02, random_state=0)
+    layout = diffusion.diffusion_coordinates(torch.tensor(rows).float(), 6)
+    assert adjusted_rand_score(classes, scoring.cut(hierarchy.linkage(layout, "ward"), 2)) == 1
+
+
+@pytest.mark.slow
+def test_an_array_needs_no_package_but_scikit_learn():
+    program = """
+import sys
+unused = "pandas matplotlib pooch tqdm filelock PIL mlxtend dendropy"
+sys.modules.update(dict.fromkeys(unused.split()))
+import numpy as np
+from hypermath.examples.clustering import HierarchicalAutoencoder
+model = HierarchicalAutoencoder(2, epochs=1).fit(rows := np.random.rand(20, 3))
+model.predict(rows), model.exemplars(), model.markers()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

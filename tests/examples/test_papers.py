@@ -7,7 +7,8 @@ from hypermath.examples.classification import models, variants
 from hypermath.examples.classification.main import main as classify
 from hypermath.examples.clustering import recipes
 from hypermath.examples.clustering.main import main as cluster
-from hypermath.examples.clustering.models import Autoencoder
+from hypermath.examples.clustering.networks import stored_network
+from hypermath.examples.clustering.settings import Settings
 from hypermath.examples.common.cli import InputError
 from hypermath.examples.common.datasets import load_folder
 from hypermath.examples.common.run import Run
@@ -93,8 +94,9 @@ def test_a_run_that_goes_wrong_keeps_its_last_good_checkpoint(
     with pytest.raises(InputError, match=f"{message} in epoch 2 of pretraining.*last good state"):
         cluster(f"--data {bars} --out {tmp_path} --recipe paper".split())
     kept = checkpoint(tmp_path)
-    model = Autoencoder(kept["settings"], kept["shape"])
-    model.load_state_dict(kept["model"])
+    model = stored_network(
+        Settings.among(kept["settings"]), hm.PoincareBall(0.1), kept["shape"], kept["model"]
+    )
     assert kept["epochs"] == {"pretraining": 1}
     assert model.embed(255 * torch.rand(8, 1, 16, 16)).std(0).min() > 1e-3
     assert not (tmp_path / "metrics.json").exists()
