@@ -17,8 +17,7 @@ from .graph import image_features, nearest_neighbours, step_chances
 from .models import Autoencoder, Inputs, blocks
 from .settings import Settings
 
-_FAR = 5 / 3  # in radii: the distance that is taught for 1 in the layout
-_TOO_FAR, _TOO_NEAR = 2.0, 0.3  # a group may draw together more freely than it may spread
+_TOO_FAR, _TOO_NEAR = 1.0, 0.3  # a group may draw together more freely than it may spread
 _SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
 _LONGEST_GRADIENT = 25.0  # one spike of SGD would shut the Lorentz layer's gate for good
 _SHORT_STEPS = 1600  # of each phase: 12 epochs of MNIST
@@ -159,7 +158,7 @@ def _stress(points: Tensor, layout: Tensor, model: Autoencoder, args: Settings) 
         distances = torch.cdist(points, points)
     else:
         distances = model.manifold.cdist(points) * math.sqrt(args.curvature)
-    taught = args.radius * (_FAR * torch.cdist(layout, layout)).clamp_max(2)  # the diameter
+    taught = 2 * args.radius * torch.cdist(layout, layout).clamp_max(1)  # 1 is the diameter
     errors = distances - taught
     return (torch.where(errors > 0, _TOO_FAR, _TOO_NEAR) * errors.square()).mean()
 

@@ -318,9 +318,7 @@ def test_an_old_pickle_is_cut_again_and_says_why_it_has_no_markers():
 def test_the_command_writes_markers_that_a_loaded_run_finds_again(tmp_path):
     flags = "--clusters 3 --metric cosine"
     pd.DataFrame(ROWS, columns=["=1+1", "SEPT2", "c"]).to_csv(tmp_path / "in.csv", index=False)
-    cluster(
-        f"--input {tmp_path}/in.csv --out {tmp_path}/a --epochs 30 {flags}".split()
-    )
+    cluster(f"--input {tmp_path}/in.csv --out {tmp_path}/a --epochs 30 {flags}".split())
     written = pd.read_csv(tmp_path / "a/markers.csv").groupby("cluster").first()
     assert sorted(written.column) == ["'=1+1", "'SEPT2", "c"]
     assert (written["mean"] - written.mean_elsewhere).between(8, 10).all()
@@ -335,17 +333,14 @@ def test_the_command_takes_a_table_of_distances(tmp_path):
     names = [f"item {i}" for i in range(48)]
     frame = pd.DataFrame(cdist(ROWS, ROWS), pd.Index(names, name="id"), names)
     frame.to_csv(tmp_path / "all.csv"), frame.iloc[:3, ::-1].to_csv(tmp_path / "new.csv")
-    flags = (
-        f"--input {tmp_path}/all.csv --name-column id --out {tmp_path}/a --clusters 3"
-    )
+    flags = f"--input {tmp_path}/all.csv --name-column id --out {tmp_path}/a --clusters 3"
     with pytest.raises(InputError, match="--metric precomputed"):
         cluster(flags.split())
     cluster(f"{flags} --epochs 30 --metric precomputed".split())
     old = read_clusters(tmp_path / "a").cluster
     assert adjusted_rand_score(CLASSES, old) == 1
-    cluster(
-        f"--input {tmp_path}/new.csv --name-column id --model {tmp_path}/a --out {tmp_path}/b".split()
-    )
+    flags = f"--model {tmp_path}/a --out {tmp_path}/b"
+    cluster(f"--input {tmp_path}/new.csv --name-column id {flags}".split())
     assert read_clusters(tmp_path / "b").earlier_cluster.tolist() == old[:3].tolist()
 
 
