@@ -1,4 +1,4 @@
-"""Embed real hierarchies with the default settings, and score all their nodes."""
+"""Embed real hierarchies with the default settings, and measure what their points know."""
 
 import argparse
 import gzip
@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import torch
 from hypermath.benchmarks.published import CONES
 from hypermath.benchmarks.report import Row, report
 from hypermath.benchmarks.timing import alone, peak_resident_bytes, timed
 from numpy.typing import NDArray
+from scipy import sparse, stats
+from scipy.sparse.csgraph import shortest_path
 
 import hypermath as hm
 from hypermath.embedding import HierarchyEmbedding
@@ -18,16 +21,24 @@ from hypermath.embedding import HierarchyEmbedding
 Pairs = list[tuple[str, ...]]
 Floats = NDArray[np.float64]
 
-NOUNS = "wordnet/noun_closure.tsv.gz"
+NOUNS, GOOGLE = "wordnet/noun_closure.tsv.gz", "google-taxonomy/edges.tsv.gz"
 RECONSTRUCTIONS = [
     ("WordNet's mammals", "wordnet/mammal_closure.tsv", 2),
     ("WordNet's mammals", "wordnet/mammal_closure.tsv", 5),
-    ("Google's product taxonomy", "google-taxonomy/edges.tsv.gz", 10),
+    ("Google's product taxonomy", GOOGLE, 10),
     ("WordNet's nouns", NOUNS, 5),
     ("WordNet's nouns", NOUNS, 10),
 ]
 TRAINING_PAIRS = 372_745  # the direct edges and half of the others
 ASKED, ADDED = 200, 1000  # nodes
+HELD_OUT = 500  # second parents
+MEANINGS = [
+    ("Google's product taxonomy", GOOGLE, 2, "distance"),
+    ("Google's product taxonomy", GOOGLE, 10, "distance"),
+    ("Google's product taxonomy", GOOGLE, 10, "cones"),
+    ("WordNet's mammals", "wordnet/mammal_closure.tsv", 5, "distance"),
+    ("WordNet's nouns", NOUNS, 10, "distance"),
+]
 SPLITS = "valid", "valid_neg", "test", "test_neg"
 
 
@@ -118,6 +129,80 @@ def entail(data: Path, seed: int) -> Row:
     return {"Training pairs": f"{len(pairs):,}", **found, **cost(seconds)}
 
 
+def hops_from(model: HierarchyEmbedding, nodes: NDArray[np.int64]) -> Floats:
+    """The fewest direct edges, up or down, from these nodes to all."""
+    count, ends = len(model.nodes_), tuple(model.edges_.T.astype(np.int32))
+    graph = sparse.csr_array((np.ones(len(model.edges_)), ends), (count, count))
+    return shortest_path(graph, directed=False, indices=nodes)
+
+
+def distances_from(model: HierarchyEmbedding, nodes: NDArray[np.int64]) -> Floats:
+    points = torch.from_numpy(model.embedding_).double()
+    return model.manifold_.cdist(points[nodes], points).numpy()
+
+
+def second_parents(edges: Pairs, seed: int) -> Pairs:
+    """One edge each of some nodes that have several parents. The other edges do not imply it."""
+    above: dict[str, list[str]] = {}
+    for child, parent in edges:
+        above.setdefault(child, []).append(parent)
+    several, rng = [child for child in above if len(above[child]) > 1], np.random.default_rng(seed)
+    chosen = [several[i] for i in sample(len(several), HELD_OUT, seed)]
+    return [(child, above[child][rng.integers(len(above[child]))]) for child in chosen]
+
+
+def ranks(model: HierarchyEmbedding, held_out: NDArray[np.int64], by: str) -> Row:
+    """Of each true parent, among the nodes that are neither above its child nor below it.
+
+    Ties are broken at random.
+    """
+    found, rng = [], np.random.default_rng(0)
+    for child, parent in held_out:
+        if by == "entailment":
+            row = model.entailment(model.nodes_[child], model.nodes_)
+        else:
+            row = (hops_from if by == "hops" else distances_from)(model, child[None])[0]
+        row[model.links_[(model.links_ == child).any(1)]] = np.inf
+        found.append((row < row[parent]).sum() + 1 + rng.integers((row == row[parent]).sum()))
+    shares = {f"Among the first {k}": f"{np.mean(np.array(found) <= k):.0%}" for k in (10, 100)}
+    return {"Median rank": f"{np.median(found):,.0f}", **shares}
+
+
+def parents(data: Path, seed: int) -> Iterator[Row]:
+    """Hold out second parents of the nouns, which no other pair implies."""
+    whole = HierarchyEmbedding(2, objective="cones").fit(read(data / NOUNS))  # trains nothing
+    edges = list(map(tuple, whole.nodes_[whole.edges_].tolist()))
+    held_out = second_parents(edges, seed)
+    given = list(set(edges) - set(held_out))
+    for objective, by in ("cones", "entailment"), ("distance", "distance"):
+        model = HierarchyEmbedding(objective=objective, random_state=seed).fit(given)
+        numbered = model.nodes_.searchsorted(np.array(held_out, object))
+        called = f"{model.is_ancestor(*model.nodes_[numbered].T).sum()} of {len(held_out)}"
+        name = f'The {by}, under ``"{objective}"``'
+        yield {"Ranked by": name, **ranks(model, numbered, by), "``is_ancestor`` finds": called}
+    yield {"Ranked by": "Hops along the given edges", **ranks(model, numbered, "hops")}
+
+
+def hops(data: Path, seed: int) -> Iterator[Row]:
+    """How the distances from some leaves go with the number of edges between."""
+    for name, path, dimension, objective in MEANINGS:
+        model = HierarchyEmbedding(dimension, objective=objective, random_state=seed)
+        model.fit(read(data / path))
+        leaves = np.setdiff1d(np.arange(len(model.nodes_)), model.edges_[:, 1])
+        asked = leaves[sample(len(leaves), ASKED, seed)]
+        steps, lengths = hops_from(model, asked), distances_from(model, asked)
+        drawn = sample(steps.size, 100_000, seed)
+        row = {"Hierarchy": name, "Objective": objective, "Dimensions": str(dimension)}
+        row["Rank correlation"] = (
+            f"{stats.spearmanr(steps.flat[drawn], lengths.flat[drawn])[0]:.2f}"
+        )
+        row["Parent"] = f"{np.median(lengths[steps == 1]):.1f}"
+        for count in (2, 4, 8):
+            apart = lengths[:, leaves][steps[:, leaves] == count]
+            row[f"Leaf, {count} hops"] = f"{np.median(apart):.1f}"
+        yield row
+
+
 def distance(data: Path, seed: int) -> Iterator[Row]:
     for name, path, dimension in RECONSTRUCTIONS:
         yield alone(reconstruct, name, data / path, dimension, seed)
@@ -129,10 +214,10 @@ def cones(data: Path, seed: int) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (distance, cones)}
+    parts = {part.__name__: part for part in (distance, cones, parents, hops)}
     parser = argparse.ArgumentParser(description=__doc__)
     data = os.environ.get("HYPERMATH_DATA")
-    parser.add_argument("part", choices=list(parts), help="the objective")
+    parser.add_argument("part", choices=list(parts))
     parser.add_argument("--data", type=Path, default=data, help="holds wordnet/, google-taxonomy/")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()

@@ -31,6 +31,7 @@ class HierarchyEmbedding(Estimator):
     """Points for the nodes of a tree, a forest or any hierarchy without a cycle.
 
     In two dimensions, no two edges of a tree or a forest cross. More dimensions fit far better.
+    Distances are not the lengths of paths; :class:`MDS` keeps those.
 
     Args:
         n_components: the dimension, at least 2.
@@ -178,8 +179,9 @@ class HierarchyEmbedding(Estimator):
         """Whether each of ``ancestors`` lies above its child. The names broadcast.
 
         It is true for all that the given pairs imply, and false for their reverses and for a node
-        and itself. The points answer for the rest, so a pair that was held out can be found: its
-        :meth:`entailment` must be under ``threshold_``, and under that of its reverse.
+        and itself. The points answer for the rest: a pair's :meth:`entailment` must be under
+        ``threshold_``, and under that of its reverse. They seldom find a parent that no path of
+        the given pairs leads to.
 
         >>> model = hm.embedding.HierarchyEmbedding(3, random_state=0, epochs=50)
         >>> model = model.fit([("cat", "mammal"), ("dog", "mammal")])
