@@ -1,6 +1,7 @@
-"""Exact search against FAISS's flat index, and the recall of FAISS with exact rescoring."""
+"""Exact search against FAISS's flat index, and the recall of searches through FAISS."""
 
 import argparse
+import os
 import statistics
 from collections.abc import Iterator
 from functools import partial
@@ -10,12 +11,21 @@ import faiss
 import numpy as np
 import torch
 from hypermath.benchmarks.groups import tight_groups
+from hypermath.benchmarks.hierarchies import NOUNS, read
 from hypermath.benchmarks.report import Row, report
 from hypermath.benchmarks.timing import interleave, peak_bytes, ratio, show, timed
 from torch import Tensor
 
 import hypermath as hm
-from hypermath.neighbors import Index, inner_product_keys, inner_product_queries, rescore
+from hypermath.neighbors import (
+    ApproximateIndex,
+    Index,
+    inner_product_keys,
+    inner_product_queries,
+    rescore,
+)
+
+Found = tuple[Tensor, Tensor]
 
 BALL, K = hm.PoincareBall(), 10
 
@@ -61,23 +71,48 @@ def exact(args: argparse.Namespace) -> Iterator[Row]:
         }
 
 
-def recall(args: argparse.Namespace) -> Iterator[Row]:
-    for name, x in point_sets(args.count or 20_000, args):
-        queries, points, row = x[:500], x[500:], {"Points": name}
+def nouns(data: Path) -> Tensor:
+    model = hm.embedding.HierarchyEmbedding(random_state=0).fit(read(data / NOUNS))
+    return torch.from_numpy(model.embedding_)[torch.randperm(len(model.nodes_))]
+
+
+def through_one_index(kind: str, points: Tensor, queries: Tensor, by_product: bool) -> Found:
+    """Rescore 100 candidates, by inner products or by the ball's coordinates."""
+    keys, asked, metric = points, queries, faiss.METRIC_L2
+    if by_product:
         keys, asked = inner_product_keys(points, BALL), inner_product_queries(queries, BALL)
-        farthest = Index(points, BALL).query(queries, K)[0][:, -1:]
-        for kind in ("Flat", "HNSW32"):
-            index = faiss.index_factory(keys.shape[1], kind, faiss.METRIC_INNER_PRODUCT)
-            index.add(keys.numpy())
-            if kind != "Flat":
-                faiss.ParameterSpace().set_index_parameter(index, "efSearch", 20 * K)
-            for candidates in (K, 10 * K) if kind == "Flat" else (10 * K,):
-                found = rescore(
-                    queries, points, BALL, K, index.search(asked.numpy(), candidates)[1]
-                )
-                share = (found[0] <= farthest).double().mean()  # ties count as found
-                row[f"{kind}, {candidates} candidates"] = f"{share:.3f}"
-        yield row
+        metric = faiss.METRIC_INNER_PRODUCT
+    index = faiss.index_factory(keys.shape[1], kind, metric)
+    index.add(keys.float().numpy())
+    if kind != "Flat":
+        index.hnsw.efSearch = 20 * K
+    return rescore(queries, points, BALL, K, index.search(asked.float().numpy(), 10 * K)[1])
+
+
+def graph(width: int) -> faiss.Index:
+    index = faiss.IndexHNSWFlat(width, 32)
+    index.hnsw.efSearch = 100
+    return index
+
+
+def recall(args: argparse.Namespace) -> Iterator[Row]:
+    sets = list(point_sets(args.count or 20_000, args))
+    if args.data and not args.points:
+        sets.append(("WordNet's nouns", nouns(args.data)))
+    for name, x in sets:
+        queries, points = x[:500], x[500:]
+        indexes = {"ours": ApproximateIndex(points, BALL, graph), "exact": Index(points, BALL)}
+        jobs = {label: partial(index.query, queries, K) for label, index in indexes.items()}
+        found = {
+            "``ApproximateIndex``": jobs["ours"](),
+            "One graph of the ball": through_one_index("HNSW32", points, queries, False),
+            "One graph of products": through_one_index("HNSW32", points, queries, True),
+            "All products": through_one_index("Flat", points, queries, True),
+        }
+        farthest = jobs["exact"]()[0][:, -1:]  # ties count as found
+        shares = {way: f"{(d <= farthest).double().mean():.3f}" for way, (d, _) in found.items()}
+        ours, exact = map(statistics.median, interleave(jobs, 3).values())
+        yield {"Points": name, **shares, "Time over ``Index``": f"{ours / exact:.2f}"}
 
 
 def main() -> None:
@@ -88,6 +123,7 @@ def main() -> None:
     add("--count", type=int, help="of points (a million for exact, 20,000 for recall)")
     add("--dim", type=int, default=32, help="(%(default)s)")
     add("--points", type=Path, help="a .npy file of your own points in the unit ball, instead")
+    add("--data", type=Path, default=os.environ.get("HYPERMATH_DATA"), help="holds wordnet/")
     args = parser.parse_args()
     report(f"search-{args.part}", parts[args.part](args), beside=f"FAISS {faiss.__version__}")
 

@@ -6,6 +6,7 @@ import torch
 
 import hypermath as hm
 from hypermath.neighbors import (
+    ApproximateIndex,
     Index,
     _arguments,
     _index,
@@ -277,3 +278,48 @@ def test_a_flat_search_is_exact_among_ties_and_far_from_zero(levels, offset):
     distances, rows = hm.neighbors.knn(x[:50], x, flat, 7)
     expected = flat.cdist(x[:50], x).sort(stable=True)
     assert rows.equal(expected.indices[:, :7]) and distances.equal(expected.values[:, :7])
+
+
+class ExactFlatIndex:
+    def __init__(self, width):
+        self.points = None
+
+    def add(self, x):
+        self.points = x
+
+    def search(self, x, k):
+        rows = knn(x, self.points, hm.Euclidean(), min(k, len(self.points)))[1].numpy()
+        return None, np.pad(rows, ((0, 0), (0, k - rows.shape[1])), constant_values=-1)
+
+
+def test_shells_of_exact_indexes_find_the_neighbours_among_mixed_radii(manifold):
+    """In many dimensions they lie far inside the query, and are not its Euclidean neighbours."""
+    directions = torch.nn.functional.normalize(torch.randn(1500, 24, dtype=torch.float64))
+    x = manifold.from_euclidean(directions * 6 * torch.rand(1500, 1))
+    index = pickle.loads(pickle.dumps(ApproximateIndex(x[40:], manifold, ExactFlatIndex)))
+    distances, rows = index.query(x[:40].view(4, 10, -1), 5)
+    expected = knn(x[:40].view(4, 10, -1), x[40:], manifold, 5)
+    assert rows.equal(expected[1]) and distances.allclose(expected[0], 1e-12)
+    assert index.query(x[:0], 5)[1].shape == (0, 5)
+    assert index.query(x[0].numpy(), len(index))[1].sort().values.equal(torch.arange(1460))
+
+
+def test_shells_of_faiss_graphs_part_tight_groups_far_out():
+    faiss, ball = pytest.importorskip("faiss"), hm.PoincareBall()
+    x = groups(ball, 10, 0.1, torch.float32, 3000)
+    index = ApproximateIndex(x, ball, lambda n: faiss.IndexHNSWFlat(n, 32))
+    assert (index.query(x[:100], 5)[1] == knn(x[:100], x, ball, 5)[1]).double().mean() > 0.95
+
+
+def test_an_approximate_index_names_what_is_wrong():
+    ball, x, one = hm.PoincareBall(), torch.tensor([[0.0, 0], [0.9, 0]]), ExactFlatIndex(2)
+    for arguments, message in [
+        ((x, hm.Euclidean(), ExactFlatIndex), "manifold"),
+        ((x[0], ball, ExactFlatIndex), "at least 1 point"),
+        ((x, ball, one), "must be a function"),
+        ((x, ball, lambda _: one), "a new index at each call"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=f"ApproximateIndex: .*{message}"):
+            ApproximateIndex(*arguments)
+    with pytest.raises(ValueError, match="k must be at most"):
+        ApproximateIndex(x, ball, ExactFlatIndex).query(x, 3)

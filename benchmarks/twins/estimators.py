@@ -274,6 +274,16 @@ def _(x: Tensor, flat: Tensor) -> Jobs:
     return partial(hm.neighbors.Index(x, BALL).query, x[:256], 10), _flat_search(flat)
 
 
+@_entry("neighbors.ApproximateIndex", "one graph of FAISS")
+def _(x: Tensor, flat: Tensor) -> Jobs:
+    def graph(width: int) -> Any:
+        return import_module("faiss").IndexHNSWFlat(width, 32)
+
+    ours, twin = hm.neighbors.ApproximateIndex(x, BALL, graph), graph(flat.shape[1])
+    twin.add(_array(flat))
+    return partial(ours.query, x[:256], 10), partial(twin.search, _array(flat[:256]), 10)
+
+
 @_entry("neighbors.rescore", "the flat form")
 def _(x: Tensor, flat: Tensor) -> Jobs:
     rows = torch.randint(len(x), (len(x[:256]), 50))

@@ -2,5 +2,13 @@
 
 from ._approximate import inner_product_keys, inner_product_queries, rescore
 from ._index import Index, knn
+from ._shells import ApproximateIndex
 
-__all__ = ["Index", "inner_product_keys", "inner_product_queries", "knn", "rescore"]
+__all__ = [
+    "ApproximateIndex",
+    "Index",
+    "inner_product_keys",
+    "inner_product_queries",
+    "knn",
+    "rescore",
+]

@@ -32,6 +32,16 @@ def as_valid(
     return points
 
 
+def as_table(operation: str, points: Data, manifold: RiemannianManifold) -> Tensor:
+    table = as_valid(operation, "points", points, manifold)
+    if table.dim() != 2 or not len(table):
+        raise ValueError(
+            f"{operation}: points must have the shape (count, coordinates) with at least 1 point, "
+            f"got {tuple(table.shape)}"
+        )
+    return table
+
+
 def is_valid(points: Tensor, manifold: RiemannianManifold) -> bool:
     return bool(points.isfinite().all() and manifold.check_point(points).all())
 

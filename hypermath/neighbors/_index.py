@@ -13,7 +13,7 @@ from .._core.scalars import with_value
 from ..manifolds import Euclidean, Manifold, RiemannianManifold
 from ..manifolds.internal import at_any_scale
 from . import _ranking
-from ._arguments import as_valid, check_sizes
+from ._arguments import as_table, as_valid, check_sizes
 from ._flat import flat_search
 from ._ranking import Found, among_all, in_blocks
 from ._screen import Screen
@@ -83,12 +83,7 @@ class Index:
     """
 
     def __init__(self, points: Data, manifold: RiemannianManifold) -> None:
-        table = as_valid("Index", "points", points, manifold)
-        if table.dim() != 2 or not len(table):
-            raise ValueError(
-                "Index: points must have the shape (count, coordinates) with at least 1 point, got "
-                f"{tuple(table.shape)}"
-            )
+        table = as_table("Index", points, manifold)
         self._manifold = manifold
         with torch.inference_mode(False):  # autograd cannot save a tensor that was made in it
             self._points = table.detach().clone(memory_format=torch.contiguous_format)
