@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 import hypermath as hm
+from hypermath.testing import contract
+from hypermath.testing.gradients import GradientTrial
 
 from . import naive, peers
-from .oracle import contract
-from .oracle.gradients import GradientTrial
 
 OURS, LIMIT, LONG = "hypermath", 16, 64
 CONTENDERS = OURS, "textbook", "geoopt", "HypLL"

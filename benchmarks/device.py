@@ -14,12 +14,12 @@ import hypermath.benchmarks.peers as peers
 import hypermath.benchmarks.speed as speed
 import numpy as np
 import torch
-from hypermath.benchmarks.oracle import contract
-from hypermath.benchmarks.oracle.gradients import GradientTrial
 from hypermath.benchmarks.timing import hardware, usable_device
 
 import hypermath as hm
 from hypermath._engine import failures, kernels
+from hypermath.testing import contract
+from hypermath.testing.gradients import GradientTrial
 
 OPERATIONS = *peers.EUCLIDEAN, "mobius_add", "lca", "cone_energy"
 LIMITS = {contract.Trial: 0.6, GradientTrial: 1}

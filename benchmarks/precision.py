@@ -35,12 +35,13 @@ from hypermath.benchmarks.accuracy import (
 )
 from hypermath.benchmarks.buildup import measure_buildup
 from hypermath.benchmarks.findings import draw, nearest_one, print_shares, print_table
-from hypermath.benchmarks.oracle.contract import radii_of
 from hypermath.benchmarks.peers import say_who_is_missing
 from hypermath.benchmarks.precision_tables import buildup, reach, shares, worst
 from hypermath.benchmarks.report import renew
 from hypermath.benchmarks.timing import hardware, usable_device
 from tqdm import tqdm
+
+from hypermath.testing.contract import radii_of
 
 BEYOND = {("ball", "float32"): [14], ("lorentz", "float32"): [14, 16, 19]}
 BEYOND |= {("ball", "float64"): [34], ("lorentz", "float64"): [34, 38]}

@@ -14,6 +14,7 @@ from . import (
     plot,
     precision,
     stats,
+    testing,
 )
 from ._core import old_paths as _old_paths
 from ._core.extras import require_extra
@@ -62,6 +63,7 @@ __all__ = [
     "reference_mode",
     "require_extra",
     "stats",
+    "testing",
     "validate",
 ]
 

@@ -14,7 +14,7 @@ SHARED = "_core", "_engine", "_geometry"
 ORDER = [
     *SHARED,
     *("manifolds", "linalg", "neighbors", "stats", "optim", "distributions", "cluster"),
-    *("decomposition", "nn", "embedding", "precision", "plot", "compat", "examples"),
+    *("decomposition", "nn", "embedding", "precision", "plot", "testing", "compat", "examples"),
     *("benchmarks", "__init__"),
 ]
 NAMED_TUPLES = {"_asdict", "_replace", "_fields"}

@@ -1,10 +1,10 @@
 import pytest
 import torch
-from hypermath.benchmarks.oracle.contract import geometry_of
-from hypermath.benchmarks.oracle.textbook import exact, minkowski, mp
 
 import hypermath as hm
 from hypermath.decomposition import horospherical_projection as project
+from hypermath.testing.contract import geometry_of
+from hypermath.testing.textbook import exact, minkowski, mp
 
 from ..support import F64, ON_MODELS, close
 

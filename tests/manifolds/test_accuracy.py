@@ -5,8 +5,11 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from hypermath.benchmarks.oracle import contract
-from hypermath.benchmarks.oracle.contract import (
+
+import hypermath as hm
+from hypermath._engine.op import REGISTRY
+from hypermath.testing import contract
+from hypermath.testing.contract import (
     OPERATIONS,
     PAIRS,
     RADII,
@@ -15,10 +18,7 @@ from hypermath.benchmarks.oracle.contract import (
     make_case,
     radii_of,
 )
-from hypermath.benchmarks.oracle.gradients import GradientTrial
-
-import hypermath as hm
-from hypermath._engine.op import REGISTRY
+from hypermath.testing.gradients import GradientTrial
 
 from ..routes import small_is_large
 from ..support import ALL_PAIRS, F64, HYPERBOLIC, cases, is_public, offers
@@ -115,7 +115,7 @@ def misses(request, seed):
 
 
 def test_every_operation_has_a_textbook_twin():
-    assert sorted(OPERATIONS) == sorted(REGISTRY), "add the twin to benchmarks/oracle/textbook.py"
+    assert sorted(OPERATIONS) == sorted(REGISTRY), "add the twin to hypermath/testing/textbook.py"
 
 
 @pytest.mark.parametrize("model", FOUR_MODELS)

@@ -5,7 +5,11 @@ import math
 import numpy as np
 import pytest
 import torch
-from hypermath.benchmarks.oracle.contract import (
+
+import hypermath as hm
+from hypermath._engine.op import REGISTRY
+from hypermath.manifolds._stereographic import FORMULAS
+from hypermath.testing.contract import (
     PAIRS,
     RADII,
     Trial,
@@ -14,11 +18,7 @@ from hypermath.benchmarks.oracle.contract import (
     rounded,
     to_tensor,
 )
-from hypermath.benchmarks.oracle.gradients import CurvatureTrial, JointTrial
-
-import hypermath as hm
-from hypermath._engine.op import REGISTRY
-from hypermath.manifolds._stereographic import FORMULAS
+from hypermath.testing.gradients import CurvatureTrial, JointTrial
 
 from ..support import F64
 from .test_accuracy import DTYPES, call, stacked

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from hypermath.benchmarks.oracle.models import Hyperboloid
-from hypermath.benchmarks.oracle.textbook import exact, mp
 
 import hypermath as hm
+from hypermath.testing.models import Hyperboloid
+from hypermath.testing.textbook import exact, mp
 
 from ..support import F64, HYPERBOLIC, close, layer_and_input, tensor
 from . import literal

@@ -6,12 +6,12 @@ import re
 
 import pytest
 import torch
-from hypermath.benchmarks.oracle.contract import geometry_of
-from hypermath.benchmarks.oracle.textbook import exact
 from torch import nn
 
 import hypermath as hm
 from hypermath.precision import audit
+from hypermath.testing.contract import geometry_of
+from hypermath.testing.textbook import exact
 
 from ..support import F64, HYPERBOLIC, LAYER_CASES, MODELS, close, layer_and_input
 

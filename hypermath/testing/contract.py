@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hypermath import Manifold, Stereographic
-
+from ..manifolds import Manifold, Stereographic
 from .models import GEOMETRIES, EitherSign
 from .textbook import NEGLIGIBLE, OPERATIONS, Array, Geometry, Real, exact, length, mp
 

@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hypermath import Manifold
-
+from ..manifolds import Manifold
 from .contract import POINTS, VECTORS, Case, Trial, call, rounded, to_tensor
 from .textbook import Array, Real, dot, exact, mp
 

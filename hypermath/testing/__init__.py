@@ -1,1 +1,3 @@
 """The reference that hypermath is held to. Its formulas share no code with the library."""
+
+__all__: list[str] = []
