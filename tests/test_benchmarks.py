@@ -1,6 +1,7 @@
 """The benchmarks run, and their contenders do the same work."""
 
 import gzip
+import inspect
 import json
 import re
 import runpy
@@ -26,7 +27,6 @@ from hypermath.benchmarks import (
     workloads,
 )
 
-from .compatibility import snapshot
 from .support import close
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
@@ -159,18 +159,17 @@ def test_the_decoders_twin_generates_what_its_whole_pass_gives():
     assert decoders.validation_loss("hypermath", 20, 0, width=16, length=9) < 4
 
 
-def public_names():
-    """Without the prefix. A manifold's method goes by its own name, and other members by none."""
-    for name, _ in snapshot.public_objects():
-        first, *rest = name.split(".")[1:]
-        owner = getattr(hm, first)
-        if first == "plot" or not rest:
-            yield first
-        elif isinstance(owner, type):
-            if issubclass(owner, hm.RiemannianManifold):
-                yield rest[0]
-        else:
-            yield ".".join([first, *rest[: 1 + (rest[0] == "functional")]])
+def public_names(module=hm, prefix=""):
+    """A manifold's method goes by its own name, and the members of other classes by none."""
+    for name in module.__all__:
+        own = getattr(module, name)
+        if inspect.ismodule(own) and name not in twins.UNTIMED:
+            yield from public_names(own, f"{prefix}{name}.")
+            continue
+        yield prefix + name
+        if isinstance(own, type) and issubclass(own, hm.RiemannianManifold):
+            ours = (vars(base) for base in own.__mro__ if base.__module__.startswith("hypermath"))
+            yield from (key for members in ours for key in members if not key.startswith("_"))
 
 
 def test_each_public_name_is_timed_beside_a_twin():

@@ -51,22 +51,21 @@ def own_names(trees):
 
 
 def intrusions(files):
-    """Private modules, names and attributes that a part takes from another part, or from torch."""
+    """Private names and attributes that a part takes from another part, or from torch.
+
+    Within the library, private modules and the private half of a manifold are open to all parts.
+    """
     groups, found = {}, []
     for parts, tree in files:
         groups.setdefault(parts[: 2 if parts[0] == "hypermath" else 1], []).append((parts, tree))
+    of_manifolds = set(own_names(tree for _, tree in groups.get(("hypermath", "manifolds"), ())))
     for group, members in groups.items():
-        own = set(own_names(tree for _, tree in members))
+        in_library = group[0] == "hypermath"
+        own = set(own_names(tree for _, tree in members)) | (of_manifolds if in_library else set())
         for parts, tree in members:
             for path in imports(parts, tree):
-                shared = group[0] == "hypermath" == path[0] and path[1] in SHARED
-                inner = path[2:] if shared else path
-                internal = group[0] != "hypermath" and path[:3] == (
-                    "hypermath",
-                    "manifolds",
-                    "internal",
-                )
-                if internal or (path[: len(group)] != group and any(map(is_private, inner))):
+                names = path[-1:] if in_library and path[0] == "hypermath" else path
+                if path[: len(group)] != group and any(map(is_private, names)):
                     found.append(("/".join(parts), ".".join(path)))
             for node in ast.walk(tree):
                 if isinstance(node, ast.Attribute) and is_private(node.attr):
@@ -88,13 +87,12 @@ def test_no_part_uses_anothers_private_names():
 @pytest.mark.parametrize(
     ("place", "code"),
     [
-        ("hypermath/nn/_new", "from ..manifolds._chart import Chart"),
         ("hypermath/nn/_new", "from .._core.modes import _reference"),
-        ("hypermath/nn/_new", "manifold._run(op, x)"),
+        ("hypermath/nn/_new", "optimizer._own_state"),
         ("hypermath/_core/new", "torch._C._something()"),
         ("hypermath/optim/_new", "from torch.optim._functional import adam"),
         ("examples/new", "from hypermath._core.checks import check_count"),
-        ("benchmarks/new", "from hypermath.manifolds.internal import UNIT"),
+        ("benchmarks/new", "from hypermath.manifolds._unit_curvature import UNIT"),
         ("benchmarks/new", "hm.cluster._ward.lorentz_ward_linkage(x)"),
     ],
 )

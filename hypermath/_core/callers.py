@@ -2,7 +2,10 @@
 
 import inspect
 import sys
+import traceback
+import warnings
 from collections.abc import Callable, Collection, Iterator
+from itertools import takewhile
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -47,3 +50,11 @@ def uncompiled(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return function(argument) if disabled is None else disabled(argument)
 
     return call
+
+
+def warn_caller(message: str) -> None:
+    """Give a ``RuntimeWarning`` at the nearest code that is neither ours nor torch's."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
+    inside = list(takewhile(lambda name: name.startswith(("hypermath.", "torch.")), modules))
+    warnings.warn(message, RuntimeWarning, stacklevel=len(inside) + 1)

@@ -1,6 +1,10 @@
-"""Name a missing optional dependency, with the command that installs it."""
+"""Optional dependencies: the error for a missing one, and the progress bar."""
 
+from collections.abc import Iterable
 from importlib.util import find_spec
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 def require_extra(extra: str, *modules: str) -> None:
@@ -17,3 +21,12 @@ def require_extra(extra: str, *modules: str) -> None:
             f'hypermath, run: pip install ".[{extra}]"',
             name=missing[0],
         )
+
+
+def progress(steps: Iterable[T], title: str, verbose: bool) -> Iterable[T]:
+    if not verbose:
+        return steps
+    require_extra("progress", "tqdm")
+    from tqdm import tqdm
+
+    return tqdm(steps, title, mininterval=0.5)

@@ -74,7 +74,7 @@ def _backward(*arguments: Any) -> list[Tensor]:
     *names, tensors, needed, grads = arguments
     program, kept = program_of(_job(*names), tensors), list[Tensor]()
     if isinstance(program, BatchProgram):
-        steps = kernels.launch_of(program, tensors) or kernels.Steps(program, tensors)
+        steps = kernels.launch_of(program, tensors) or kernels.BatchLaunch(program, tensors)
         kept = steps(tensors)[len(program.results) :]
     found = kernels.launched(program.gradient(tuple(needed)), [*tensors, *kept, *grads])
     wanted = [x for x, need in zip(tensors, needed) if need]

@@ -1,6 +1,6 @@
 """Where a kernel cannot be had, the formula runs, and the user hears of it once."""
 
-from .._core.warning import warn_caller
+from .._core.callers import warn_caller
 
 reported: list[Exception] = []
 

@@ -67,7 +67,7 @@ def launch_of(
         program: Any = job if trace is None else trace(job, tensors)
         try:
             is_batch = isinstance(program, BatchProgram)
-            launch = Steps(program, tensors) if is_batch else backend(program, tensors)
+            launch = BatchLaunch(program, tensors) if is_batch else backend(program, tensors)
         except NoKernelError as error:
             if error.for_now:
                 return None
@@ -82,7 +82,7 @@ def launched(program: Program, tensors: Sequence[Tensor]) -> list[Tensor]:
     return program.replayed(*tensors) if launch is None else launch(tensors)
 
 
-class Steps:
+class BatchLaunch:
     """The operands' layout fixes that of every value, so the launches are looked up once."""
 
     def __init__(self, program: BatchProgram, operands: Sequence[Tensor]) -> None:

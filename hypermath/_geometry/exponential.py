@@ -1,4 +1,4 @@
-"""The exponential map, and points along the geodesic through two others."""
+"""The exponential map and its inverse, and points along the geodesic through two others."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ from .._core.elementary import expm1
 from .._core.scalars import at_least, sech, sinhc_long_series, tanhc
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
-from .distance import squared_distance
+from .distance import over_sinh, squared_distance
 from .translation import translate
 
 
@@ -85,3 +85,19 @@ def _mix(alg: Algebra, x: Tensor, y: Tensor, of_x: Tensor, of_y: Tensor) -> tupl
     of_x = torch.where(x_leads, of_x.detach().sign(), of_x * h)
     of_y = torch.where(x_leads, of_y * h, of_y.detach().sign())
     return alg.combine((of_x, x), (of_y, y)), h
+
+
+def logmap(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    """(y - x cosh d) d / sinh d. The difference cancels, and the split of y gives it directly."""
+    p = hyperboloid.pair(alg, x, y)
+    factor = over_sinh(p.sinh2_half)
+    vector = alg.combine((factor * hyperboloid.heading(p).along, x), (factor, p.rest))
+    return hyperboloid.as_vector(alg, x, vector, p.base.time2)
+
+
+def ball_logmap(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    """(gx e - ‖e‖² x) d / (gy sinh d), with e = y - x."""
+    p = ball.pair(alg, x, y)
+    sinh2_half = p.sinh2_half()
+    size = over_sinh(sinh2_half) * p.x_gap
+    return alg.output(alg.combine((size / p.y_gap, p.difference), (-size * sinh2_half, x)))

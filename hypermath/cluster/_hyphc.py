@@ -10,10 +10,11 @@ from torch import Tensor
 from .._core.arrays import RandomState, as_array, as_generator
 from .._core.checks import check_count, check_positive
 from .._core.estimator import Estimator
-from .._core.progress import progress
+from .._core.extras import progress
 from .._core.trees import read_tree
 from ..manifolds import Manifold
-from ..manifolds.internal import UNIT, from_unit_space, model_for_points
+from ..manifolds._checks import model_for_points
+from ..manifolds._unit_curvature import UNIT, from_unit_space
 from ._interchange import improve
 from ._linkage import linkage
 from ._metrics import dasgupta_cost

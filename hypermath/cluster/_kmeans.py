@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from .._core.arrays import Data, RandomState, as_generator, as_samples, as_tensor, beside, like
+from .._core.callers import warn_caller
 from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype
 from .._core.estimator import Transformer
-from .._core.warning import warn_caller
 from ..manifolds import PoincareBall, RiemannianManifold
-from ..manifolds.internal import as_data, at_any_scale, zoom_for, zoomed
-from ..stats.internal import mean_of_checked
+from ..manifolds._checks import as_data
+from ..manifolds._zoom import at_any_scale, zoom_for, zoomed
+from ..stats._frechet import mean_of_checked
 from ._lloyd import ByDistances, State, UnresolvedError, by_products
 
 _PATIENCE = 3  # exact rounds that gain nothing, after which only rounding moves the points

@@ -9,7 +9,9 @@ from .._core.checks import check_choice, check_count
 from .._core.dtypes import widen
 from .._core.memory import require_memory
 from ..manifolds import Manifold, RiemannianManifold
-from ..manifolds.internal import UNIT, as_data, check_manifold, to_unit_space, zoom_for, zoomed
+from ..manifolds._checks import as_data, check_manifold
+from ..manifolds._unit_curvature import UNIT, to_unit_space
+from ..manifolds._zoom import zoom_for, zoomed
 from ._mistakes import refuse_distances_as_points
 from ._single import lca_linkage, single_linkage, single_linkage_by_dist
 from ._ward import lorentz_ward_linkage

@@ -10,14 +10,14 @@ from torch import Tensor
 
 from .._core.arrays import as_array
 from .._core.dtypes import cast, wide_dtype, widen
+from .._core.extras import progress
 from .._core.memory import joined
-from .._core.progress import progress
 from .._core.validation import require
 from .._engine.formula import NUMBERS, Formula
 from .._geometry.distance import over_sinh
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Euclidean, Manifold, RiemannianManifold
-from ..manifolds.internal import UNIT, from_unit_space, to_unit_space
+from ..manifolds._unit_curvature import UNIT, from_unit_space, to_unit_space
 
 _PAIRS, _CACHED_PAIRS = 1 << 22, 1 << 17  # of a point and a centre, at a time
 _LEAST_BLOCK = 256  # points

@@ -7,10 +7,11 @@ from torch import Tensor
 
 from .._core.checks import check_count, check_floating, check_positive
 from ..manifolds import Manifold
-from ..manifolds.internal import check_manifold, check_points, step
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import watchable
 
 
-@step()
+@watchable()
 def dasgupta_loss(
     x: Tensor,
     manifold: Manifold,
@@ -47,7 +48,7 @@ def dasgupta_loss(
     """
     name = "dasgupta_loss"
     check_manifold(name, "manifold", manifold)
-    check_points(name, manifold, x=x)
+    manifold._check(name, {"x": x})
     check_positive(name, "temperature", temperature)
     count = len(x)
     if x.dim() != 2 or count < 3:
@@ -121,7 +122,7 @@ def _triplets(
     return torch.stack([i, j, k + (k >= torch.maximum(i, j))], 1)
 
 
-@step()
+@watchable()
 def lca_contrastive_loss(
     anchors: Tensor, positives: Tensor, manifold: Manifold, temperature: float = 0.5
 ) -> Tensor:
@@ -136,7 +137,7 @@ def lca_contrastive_loss(
     """
     name = "lca_contrastive_loss"
     check_manifold(name, "manifold", manifold)
-    check_points(name, manifold, anchors=anchors, positives=positives)
+    manifold._check(name, {"anchors": anchors, "positives": positives})
     if anchors.dim() != 2 or anchors.shape != positives.shape or not len(anchors):
         raise ValueError(
             f"{name}: anchors and positives must both have the shape (count, coordinates), got "

@@ -9,7 +9,7 @@ from torch import Tensor
 from .._core.arrays import Floats, Integers, as_array
 from .._core.trees import from_merges
 from ..manifolds import RiemannianManifold
-from ..manifolds.internal import UNIT
+from ..manifolds._unit_curvature import UNIT
 from ._edges import Depths, Distances
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from .._core.arrays import Floats, Integers
-from ..manifolds.internal import UNIT
+from ..manifolds._unit_curvature import UNIT
 
 BATCH = 32  # clusters that share a pass over all the others
 _REMEMBERED = 24  # merges from one look

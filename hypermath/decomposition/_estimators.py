@@ -20,7 +20,9 @@ from .._core.checks import check_count
 from .._core.estimator import Transformer
 from .._core.scalars import asinh_square
 from ..manifolds import Manifold
-from ..manifolds.internal import UNIT, as_data, from_unit_space, to_unit_space, zoom_for
+from ..manifolds._checks import as_data
+from ..manifolds._unit_curvature import UNIT, from_unit_space, to_unit_space
+from ..manifolds._zoom import zoom_for
 from ..stats import frechet_mean
 from ._projections import (
     along_geodesics,

@@ -9,14 +9,9 @@ from .._core.validation import is_validating, require
 from .._geometry.hyperboloid import time_of
 from .._geometry.planes import exp_busemann
 from ..manifolds import Manifold
-from ..manifolds.internal import (
-    UNIT,
-    check_manifold,
-    check_points,
-    from_unit_space,
-    step,
-    to_unit_space,
-)
+from ..manifolds._checks import check_manifold
+from ..manifolds._unit_curvature import UNIT, from_unit_space, to_unit_space
+from ..manifolds._watching import watchable
 
 
 def _split(x: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
@@ -86,7 +81,7 @@ def onto_hull(x: Tensor, directions: Tensor) -> Tensor:
     return x @ (helmert @ directions).mT / time_of(sinh2_to_hull(x, directions))
 
 
-@step(gives=-1)
+@watchable(gives=-1)
 def horospherical_projection(x: Tensor, directions: Tensor, manifold: Manifold) -> Tensor:
     """Project points along horospheres onto the subspace of K ideal points (Chami et al., 2021).
 
@@ -108,7 +103,7 @@ def horospherical_projection(x: Tensor, directions: Tensor, manifold: Manifold) 
     """
     name = "horospherical_projection"
     check_manifold(name, "manifold", manifold)
-    check_points(name, manifold, x=x)
+    manifold._check(name, {"x": x})
     check_floating(name, "directions", directions)
     n = x.shape[-1] - manifold.store_time
     if directions.dim() != 2 or directions.shape[1] != n or not 1 <= len(directions) <= n:

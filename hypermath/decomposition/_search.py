@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._core.arrays import as_array
 from .._core.modes import training_mode
-from ..manifolds.internal import UNIT
+from ..manifolds._unit_curvature import UNIT
 
 Projection = Callable[[Tensor, Tensor], Tensor]
 Merit = Callable[["Sample", Tensor], Tensor]

@@ -14,14 +14,8 @@ from .._core.modes import is_traced
 from .._core.scalars import sinhc
 from .._core.validation import require
 from ..manifolds import Euclidean, Manifold, Product, RiemannianManifold
-from ..manifolds.internal import (
-    check_manifold,
-    check_points,
-    check_shapes,
-    curvature_beside,
-    dimension_of,
-    log_at_origin,
-)
+from ..manifolds._checks import check_manifold
+from ..manifolds._operations import LOG_AT_ORIGIN
 
 
 class _OnManifold(constraints.Constraint):
@@ -70,11 +64,11 @@ class WrappedNormal(Distribution):
         validate_args: bool | None = None,
     ) -> None:
         _check_wraps(manifold)
-        check_shapes("WrappedNormal", manifold, loc=loc)
+        manifold._check_shapes("WrappedNormal", {"loc": loc})
         if isinstance(scale, int | float):
             scale = loc.new_full((), scale)
         check_floating("WrappedNormal", "scale", scale, 0)
-        n = dimension_of(manifold, loc)
+        n = manifold._dimension(loc.shape[-1])
         self._full = scale.dim() == loc.dim() + 1 and scale.shape[-2:] == (n, n)
         event = (n, n) if self._full else (n,)
         try:
@@ -124,7 +118,7 @@ class WrappedNormal(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         """The log density with respect to the Riemannian volume, one number a point."""
         manifold = self.manifold
-        check_points("WrappedNormal.log_prob", manifold, loc=self.loc, value=value)
+        manifold._check("WrappedNormal.log_prob", {"loc": self.loc, "value": value})
         if self._validate_args and not is_traced():
             valid = manifold.check_point(value)
             require("WrappedNormal.log_prob", "value", valid, f"is not a point of {manifold!r}")
@@ -171,6 +165,6 @@ def _unwrapped(manifold: RiemannianManifold, loc: Tensor, x: Tensor) -> tuple[Te
         return torch.cat([v for v, _ in parts], -1), sum(stretch for _, stretch in parts)
     if not isinstance(manifold, Manifold):
         return manifold.logmap(loc, x), 0
-    v = log_at_origin(manifold, loc, x)
-    r_square = widen(v).square().sum(-1) * curvature_beside(manifold, v)
+    v = manifold._run(LOG_AT_ORIGIN, loc, x)
+    r_square = widen(v).square().sum(-1) * widen(manifold._c_beside(v))
     return v, (v.shape[-1] - 1) * sinhc(r_square, stop=math.inf).log()

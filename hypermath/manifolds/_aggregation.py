@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from .._core.checks import check_broadcast, check_floating
+from .._core.devices import largest, read_bounds
 from .._core.dtypes import cast, result_dtype, wide_dtype, widen
-from .._core.reading import largest, read_bounds
 from .._core.validation import is_validating, validate
 from .._engine.weighted import dense_sums, sparse_sums
 from ._arguments import as_column, require_weights

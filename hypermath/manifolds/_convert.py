@@ -7,11 +7,11 @@ from .._core.dtypes import cast, result_dtype
 from .._core.modes import is_traced
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula
+from ._casts import is_beyond, require_kept
 from ._chart import CHARTS
 from ._checks import check_manifold
-from ._keeping import is_beyond, require_kept
 from ._manifold import Manifold
-from ._watching import step
+from ._watching import watchable
 
 _REMEDY = (
     "convert x.double(), or to stop them at the last radius, use "
@@ -19,7 +19,7 @@ _REMEDY = (
 )
 
 
-@step(gives=-1, manifold="target")
+@watchable(gives=-1, manifold="target")
 def convert(x: Tensor, source: Manifold, target: Manifold) -> Tensor:
     """The points of ``target`` that correspond to the points x of ``source``.
 

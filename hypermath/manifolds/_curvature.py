@@ -15,7 +15,7 @@ from .._core.loading import FLAG, Loadable
 from .._core.modes import is_differentiable, is_traced
 from .._core.scalars import with_value
 from .._core.torch_private import in_func_transform, is_exporting, version
-from ._slots import Slots
+from ._swapping import SwapTable
 
 Bounds = tuple[float, float]
 
@@ -111,7 +111,7 @@ class Curved(Loadable):
             (self._parameters if name in self._parameters else self._buffers).pop(name)
         self._is_tensor = is_tensor
         if isinstance(c, nn.Parameter):
-            vars(self).update(_parameters=Slots({**self._parameters, name: c}))
+            vars(self).update(_parameters=SwapTable({**self._parameters, name: c}))
         elif isinstance(c, Tensor) and is_tensor:
             self._buffers[name] = c
         self.reset_parameters()
@@ -200,9 +200,9 @@ class Curved(Loadable):
 
     def _install(self, c: Tensor, device: torch.device) -> None:
         if not is_compiling():
-            vars(self).update(_buffers=Slots(self._buffers))
+            vars(self).update(_buffers=SwapTable(self._buffers))
             if self._raw() is not None or self._symbol in self._parameters:
-                vars(self).update(_parameters=Slots(self._parameters))
+                vars(self).update(_parameters=SwapTable(self._parameters))
         self.register_buffer(_GIVEN, None, persistent=False)
         self._hold(c, device)
 
@@ -216,12 +216,12 @@ class Curved(Loadable):
             # It has an axis, as a 0-d float64 input makes the compiler trace a model twice.
             buffer = host.data.reshape(1).to(wide_dtype(device)).to(device)
         self._buffers[_GIVEN], self._held = buffer, _Held(buffer, version(buffer), host)
-        self._settle()
+        self._forget_swaps()
 
-    def _settle(self) -> None:
-        for slots in (self._parameters, self._buffers):
-            if isinstance(slots, Slots):
-                slots.settle()
+    def _forget_swaps(self) -> None:
+        for table in (self._parameters, self._buffers):
+            if isinstance(table, SwapTable):
+                table.forget_swaps()
 
     @property
     def _extra_state(self) -> Tensor:
@@ -245,7 +245,7 @@ class Curved(Loadable):
         else:
             super().__setattr__(name, value)
             if isinstance(value, nn.Parameter):
-                self._settle()
+                self._forget_swaps()
 
     def _may_be_raw(self, name: str) -> bool:
         return name == self._raw_name  # a manifold may have been made outside the meta device

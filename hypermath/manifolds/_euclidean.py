@@ -1,15 +1,20 @@
 """Flat space."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from .._core import modes
 from .._core.checks import as_shape
-from .._core.dtypes import cast, product_dtype, result_dtype, working_dtype
+from .._core.dtypes import cast, product_dtype, result_dtype, widen, working_dtype
 from .._core.modes import is_exported
-from .._core.scalars import root
-from ._flat_pairs import exact_distances, rough_distances
+from .._core.scalars import root, with_value
+from .._engine import kernels
+from .._engine.formula import Formula
+from .._engine.tiles import TILE_NUMBERS, Pairs
+from ._pairs import Side
 from ._riemannian import Named, RiemannianManifold
 
 
@@ -48,10 +53,10 @@ class Euclidean(RiemannianManifold):
         dtype, both = self._working("cdist", {"x": x, "y": x if y is None else y}, trailing=2)
         if not exact:
             narrow = product_dtype(dtype, x.device)
-            return cast(rough_distances(both[0], both[1], narrow, y is None), dtype)
+            return cast(_rough_distances(both[0], both[1], narrow, y is None), dtype)
         if is_exported():  # ONNX lacks the operations of the other forms
             return super().cdist(x, y)
-        return cast(exact_distances(*both), dtype)
+        return cast(_exact_distances(*both), dtype)
 
     def expmap(self, x: Tensor, v: Tensor) -> Tensor:
         dtype, (x, v) = self._working("expmap", {"x": x}, {"v": v})
@@ -97,3 +102,44 @@ class Euclidean(RiemannianManifold):
         """The vector, broadcast against the points, with NaN where they are not finite."""
         dtype, (*bases, v) = self._working(operation, points, vector)
         return cast(sum((0 * x for x in bases), v.clone()), dtype)
+
+
+def _rough_distances(x: Tensor, y: Tensor, dtype: torch.dtype, symmetric: bool) -> Tensor:
+    """From one matrix product in ``dtype``."""
+    result = root(_squares_by_product(x, y, dtype))
+    return result.triu(1) + result.triu(1).mT + result * 0 if symmetric else result  # keeps NaN
+
+
+def _exact_distances(x: Tensor, y: Tensor) -> Tensor:
+    """From differences. ``torch.cdist`` has no second or forward derivative, so these are ours."""
+    if kernels.are_used(x, y):
+        return _entries(x.dtype, [x], [y])
+    if not modes.is_transformed(x, y):
+        tiled = Pairs(partial(_entries, x.dtype), 1, x.dtype, False, x.shape[-1])
+        return tiled(widen(x), widen(y), x.new_zeros(()))
+    value, (u, v) = _by_differences(x.detach(), y.detach()), map(widen, (x, y))
+    squares = with_value(_squares_by_product(u, v, u.dtype), widen(value).square())
+    return cast(root(squares), x.dtype)
+
+
+def _squares_by_product(x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
+    product = cast(cast(x, dtype) @ cast(y, dtype).mT, x.dtype)
+    return (x.square().sum(-1, True) + y.square().sum(-1).unsqueeze(-2)).sub(product, alpha=2)
+
+
+def _by_differences(x: Tensor, y: Tensor) -> Tensor:
+    """Apple's kernel holds all the differences at once, so it gets a few rows at a time."""
+    cdist = partial(torch.cdist, x2=y, compute_mode="donot_use_mm_for_euclid_dist")
+    if x.is_cpu or x.is_cuda:
+        return cdist(x)
+    step = max(1, 8 * TILE_NUMBERS // max(1, y.numel()))
+    return torch.cat([cdist(rows) for rows in x.split(step, -2)], -2)
+
+
+def _entries(dtype: torch.dtype, rows: Side, columns: Side, c: Tensor | None = None) -> Tensor:
+    return _distance((), dtype, (rows[0].unsqueeze(-2), columns[0].unsqueeze(-3)), False)
+
+
+@Formula
+def _distance(dtype: torch.dtype, x: Tensor, y: Tensor) -> Tensor:
+    return root((x - y).square().sum(-1, True))

@@ -12,7 +12,7 @@ from ._aggregation import aggregate
 from ._arguments import as_cone_width, as_weights
 from ._model import Model
 from ._shared import Shared
-from ._watching import step
+from ._watching import watchable
 
 
 class Manifold(Shared, Model):
@@ -335,7 +335,7 @@ class Manifold(Shared, Model):
         result = self._run(ops.CENTROID, x.movedim(dim, -2), shares.movedim(dim, -2))
         return result.unsqueeze(dim) if keepdim else result
 
-    @step(gives=-1, manifold="self")
+    @watchable(gives=-1, manifold="self")
     def aggregate(self, weights: Tensor, x: Tensor) -> Tensor:
         """A :meth:`centroid` of points ``(..., K, n)`` for each row of ``(..., Q, K)`` weights.
 

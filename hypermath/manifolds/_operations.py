@@ -33,7 +33,6 @@ from .._geometry import (
     exponential,
     frames,
     hyperboloid,
-    logarithm,
     metric,
     planes,
     polar,
@@ -171,8 +170,8 @@ LOGMAP = Op(
     "logmap",
     {"x": POINT, "y": POINT},
     vector_at("x"),
-    hyperboloid=logarithm.logmap,
-    ball=logarithm.ball_logmap,
+    hyperboloid=exponential.logmap,
+    ball=exponential.ball_logmap,
 )
 LOG_AT_ORIGIN = Op(
     "log_at_origin",

@@ -6,8 +6,7 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
-from .._core.callers import locals_of
-from .._core.warning import warn_caller
+from .._core.callers import locals_of, warn_caller
 
 
 class Shared(nn.Module):

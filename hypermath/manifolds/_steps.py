@@ -20,17 +20,17 @@ from ._watching import is_watched
 _EITHER_SIGN = "stereographic"  # in the place of a chart's name
 
 
-def steps_on(manifold: RiemannianManifold) -> "Steps":
+def stepper_on(manifold: RiemannianManifold) -> "Stepper":
     """By one call of an operation after another."""
     if isinstance(manifold, Manifold):
-        return _FrameSteps(manifold._run, manifold.store_time, manifold.max_radius)
+        return _FrameStepper(manifold._run, manifold.store_time, manifold.max_radius)
     if isinstance(manifold, Stereographic):
-        return _FrameSteps(manifold._run, False, partial(storable_radius, manifold.k))
-    return _ProductSteps(manifold) if isinstance(manifold, Product) else Steps(manifold)
+        return _FrameStepper(manifold._run, False, partial(storable_radius, manifold.k))
+    return _ProductStepper(manifold) if isinstance(manifold, Product) else Stepper(manifold)
 
 
 def chart_of_steps(manifold: RiemannianManifold) -> tuple[str, bool, Tensor] | None:
-    """What :func:`steps_in_chart` needs, unless the operations must be called one by one."""
+    """What :func:`stepper_in_chart` needs, unless the operations must be called one by one."""
     if not isinstance(manifold, Manifold | Stereographic) or is_watched():
         return None
     if isinstance(manifold, Stereographic):
@@ -38,20 +38,20 @@ def chart_of_steps(manifold: RiemannianManifold) -> tuple[str, bool, Tensor] | N
     return manifold._chart.name, manifold.store_time, manifold.c
 
 
-def steps_in_chart(name: str, timed: bool, c: Tensor, dtype: torch.dtype) -> "Steps":
+def stepper_in_chart(name: str, timed: bool, c: Tensor, dtype: torch.dtype) -> "Stepper":
     """For use inside a formula, which rounds nothing between the operations."""
     if name == _EITHER_SIGN:
         signed, reach = SignedAlgebra(c, dtype), partial(storable_radius, -c)
-        return _FrameSteps(lambda op, *tensors: FORMULAS[op.name](signed, *tensors), timed, reach)
+        return _FrameStepper(lambda op, *tensors: FORMULAS[op.name](signed, *tensors), timed, reach)
     chart, alg = CHARTS[name], Algebra(c, dtype, timed)
-    return _FrameSteps(
+    return _FrameStepper(
         lambda op, *tensors: chart.evaluate(op, alg, tensors),
         timed,
         lambda stored: chart.last_radius(stored) / c.sqrt(),
     )
 
 
-class Steps:
+class Stepper:
     """By the small interface alone. Vectors are ordinary tangent vectors."""
 
     def __init__(self, manifold: RiemannianManifold) -> None:
@@ -98,7 +98,7 @@ class Steps:
         return x
 
 
-class _FrameSteps(Steps):
+class _FrameStepper(Stepper):
     """At a constant curvature, a vector is n numbers in the frame carried out from the origin."""
 
     def __init__(
@@ -135,12 +135,12 @@ class _FrameSteps(Steps):
         return self.within(x, self.reach(dtype))
 
 
-class _ProductSteps(Steps):
+class _ProductStepper(Stepper):
     """Each factor steps in its own way, and their vectors lie side by side."""
 
     def __init__(self, manifold: Product) -> None:
         super().__init__(manifold)
-        self.factors = [steps_on(factor) for factor in manifold.factors]
+        self.factors = [stepper_on(factor) for factor in manifold.factors]
         self.split = manifold.split
         self.widths = [own.width(n) for own, n in zip(self.factors, manifold.widths, strict=True)]
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, ParamSpec
 import torch
 from torch import Tensor
 
+from .._core.callers import warn_caller
 from .._core.modes import is_traced
 from .._core.validation import is_validating, validate
-from .._core.warning import warn_caller
 
 _P = ParamSpec("_P")
 
@@ -88,7 +88,7 @@ def _warn_if_stopped(call: Call, points: Tensor) -> None:
         )
 
 
-def step(
+def watchable(
     gives: int | str | None = None, manifold: str = "manifold"
 ) -> Callable[[Callable[_P, Tensor]], Callable[_P, Tensor]]:
     """Make a function one step to those who watch, whatever operations it is made of.

@@ -5,17 +5,12 @@ import torch
 from torch import Tensor
 
 from .._core.arrays import Data, as_tensor, beside
-from .._core.dtypes import cast, result_dtype, working_dtype
+from .._core.dtypes import cast, result_dtype, widen, working_dtype
 from .._engine.formula import Formula
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Manifold, RiemannianManifold
-from ..manifolds.internal import (
-    check_manifold,
-    curvature_beside,
-    refuse_stopped,
-    require_points,
-    to_unit_space,
-)
+from ..manifolds._checks import check_manifold, refuse_stopped
+from ..manifolds._unit_curvature import to_unit_space
 from ._arguments import as_shaped, as_valid, check_sizes, is_valid
 from ._ranking import POINT_BLOCK, among_candidates
 
@@ -46,7 +41,7 @@ def inner_product_queries(x: Data, manifold: Manifold) -> Tensor:
 def _ambient(operation: str, x: Data, manifold: Manifold, sign: int) -> Tensor:
     check_manifold(operation, "manifold", manifold)
     points = as_valid(operation, "x", x, manifold)
-    c, dtype = curvature_beside(manifold, points), working_dtype(points.dtype)
+    c, dtype = widen(manifold._c_beside(points)), working_dtype(points.dtype)
     blocks = [
         _KEY((sign,), dtype, (to_unit_space(manifold, block), c))
         for block in points.reshape(-1, points.shape[-1]).split(POINT_BLOCK)
@@ -88,7 +83,7 @@ def rescore(
     rows = rows.reshape(-1, rows.shape[-1]).to(points.device)
     used = rows[rows >= 0].unique().split(POINT_BLOCK)  # to check all would outlast a full search
     if not all(is_valid(points.detach()[block], manifold) for block in used):
-        require_points("rescore", "points", points, manifold)
+        manifold._require_points("rescore", "points", points)
     refuse_stopped("rescore", "points", points, manifold)
     distances, rows = among_candidates(
         beside(queries, points).reshape(-1, points.shape[1]), points, manifold, k, rows

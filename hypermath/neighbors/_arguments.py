@@ -6,7 +6,7 @@ from .._core.arrays import Data, as_tensor_beside
 from .._core.checks import check_count
 from .._core.modes import is_traced
 from ..manifolds import RiemannianManifold
-from ..manifolds.internal import check_manifold, check_shapes, refuse_stopped, require_points
+from ..manifolds._checks import check_manifold, refuse_stopped
 from ._ranking import POINT_BLOCK
 
 
@@ -15,7 +15,7 @@ def as_shaped(
 ) -> Tensor:
     check_manifold(operation, "manifold", manifold, RiemannianManifold)
     points = as_tensor_beside(operation, name, x, other)
-    check_shapes(operation, manifold, **{name: points})
+    manifold._check_shapes(operation, {name: points})
     return points
 
 
@@ -27,7 +27,7 @@ def as_valid(
     if not (is_traced() or points.is_meta):
         blocks = points.detach().reshape(-1, points.shape[-1]).split(POINT_BLOCK)
         if not all(is_valid(block, manifold) for block in blocks):
-            require_points(operation, name, points, manifold)
+            manifold._require_points(operation, name, points)
         refuse_stopped(operation, name, points, manifold)
     return points
 

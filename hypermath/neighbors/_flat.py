@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._core.dtypes import widen
 from ..manifolds import Euclidean
-from ..manifolds.internal import zoom_for
+from ..manifolds._zoom import zoom_for
 from ._ranking import Found, among_all, among_candidates, in_blocks
 
 _SCORES = 1 << 22  # that are held at once

@@ -11,7 +11,7 @@ from .._core.memory import joined
 from .._core.modes import is_reference, is_traced, needs_grad
 from .._core.scalars import with_value
 from ..manifolds import Euclidean, Manifold, RiemannianManifold
-from ..manifolds.internal import at_any_scale
+from ..manifolds._zoom import at_any_scale
 from . import _ranking
 from ._arguments import as_table, as_valid, check_sizes
 from ._flat import flat_search

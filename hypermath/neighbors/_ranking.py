@@ -10,7 +10,7 @@ from .._core.dtypes import cast, widen
 from .._core.modes import is_traced
 from .._core.validation import require, validate
 from ..manifolds import Manifold, RiemannianManifold
-from ..manifolds.internal import at_any_scale
+from ..manifolds._zoom import at_any_scale
 
 Found = tuple[Tensor, Tensor]  # distances and rows, both (queries, k)
 

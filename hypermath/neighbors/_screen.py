@@ -13,7 +13,7 @@ from torch import Tensor
 from .._core import memory
 from .._core.modes import is_autocast
 from ..manifolds import Manifold
-from ..manifolds.internal import to_unit_space
+from ..manifolds._unit_curvature import to_unit_space
 from ._ranking import POINT_BLOCK, Found, among_all, among_candidates, in_blocks
 
 _SCORES = 1 << 21  # at a time, unless that leaves too few queries to share a pass over the keys

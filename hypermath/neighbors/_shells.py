@@ -11,7 +11,8 @@ from .._core.arrays import Data, as_tensor, beside
 from .._core.dtypes import result_dtype
 from .._core.memory import joined
 from ..manifolds import Manifold
-from ..manifolds.internal import check_manifold, to_unit_space
+from ..manifolds._checks import check_manifold
+from ..manifolds._unit_curvature import to_unit_space
 from ._arguments import as_table, as_valid, check_sizes
 from ._ranking import POINT_BLOCK, QUERY_BLOCK, Found, among_candidates, in_blocks
 

@@ -20,7 +20,7 @@ from .._engine import recompute
 from .._engine.formula import Formula
 from .._geometry.hyperboloid import time_of
 from .._geometry.means import time_excess
-from ..manifolds.internal import centroids_of_sums, summands
+from ..manifolds._sums import centroids_of_sums, summands
 from ._attention_weights import Options, bias_of, weights_of
 
 _LARGE, _PARTS = 1 << 19, 8

@@ -7,7 +7,9 @@ from .._core.checks import check_broadcast, check_floating
 from .._core.dtypes import cast, result_dtype, widen
 from .._core.validation import is_validating
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, flaws, require_c, step
+from ..manifolds._checks import check_manifold
+from ..manifolds._curvature import flaws
+from ..manifolds._watching import watchable
 from ._attention_routes import attend
 from ._attention_weights import bias_of, causal_offset, for_each_head
 from ._features import check_features
@@ -15,7 +17,7 @@ from ._features import check_features
 _NAME = "lorentz_attention"
 
 
-@step(gives=-1)
+@watchable(gives=-1)
 def lorentz_attention(
     q: Tensor,
     k: Tensor,
@@ -59,7 +61,7 @@ def lorentz_attention(
     check_sequences(_NAME, q, k, v)
     dtype, c, timed = result_dtype(q, k, v), manifold.c, manifold.store_time
     if is_validating():
-        require_c(_NAME, manifold)
+        manifold._require_c(_NAME)
     if c.dim():
         c = widen(c.to(q.device) + flaws(c.to(q.device)))[..., None, None]
         check_broadcast(_NAME, {"q": q, "k": k, "v": v, "c[..., None, None]": c}, 2)

@@ -9,11 +9,12 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from .._core import torch_private
+from .._core.devices import largest
 from .._core.dtypes import cast, wide_dtype, widen
 from .._core.products import wide_product
-from .._core.reading import largest
 from .._engine.formula import Formula
-from ..manifolds.internal import all_distances, centroids_of_means
+from ..manifolds._far_sums import all_distances
+from ..manifolds._sums import centroids_of_means
 from ._attend import by_products, fused
 from ._attention_weights import Options, allows_custom_backward, bias_of, space, weights_of
 

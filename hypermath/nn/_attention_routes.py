@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from .._core import modes
+from .._core.devices import read_bounds
 from .._core.dtypes import cast, result_dtype, widen, working_dtype
-from .._core.reading import read_bounds
 from ._attend import by_products, fused
 from ._attention_reach import far, far_form, limit, longest, magnification, rounds_products
 from ._attention_traced import can_branch, compiled

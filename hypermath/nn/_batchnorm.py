@@ -10,14 +10,15 @@ from torch import Tensor, distributed, nn
 from .._core.checks import check_count, check_positive
 from .._core.dtypes import result_dtype, wide_dtype
 from ..manifolds import Lorentz, Manifold, PoincareBall
-from ..manifolds.internal import check_manifold, step
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import watchable
 from ._features import check_features, from_rows, to_rows
 from ._normalize import follow, normalized, normalized_across
 from ._sharing import Sharing, shared
 from ._stand_in import StandIn
 
 
-@step(gives=1)
+@watchable(gives=1)
 def lorentz_batch_norm(
     x: Tensor,
     running_mean: Tensor | None,
@@ -47,7 +48,7 @@ def lorentz_batch_norm(
     return _batch_norm("LorentzBatchNorm", x, *state, manifold, process_group)
 
 
-@step(gives=1)
+@watchable(gives=1)
 def poincare_batch_norm(
     x: Tensor,
     running_mean: Tensor | None,

@@ -20,7 +20,9 @@ from .._engine.formula import Formula, Unchanged, Wide
 from .._geometry import planes
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Manifold
-from ..manifolds.internal import CHARTS, chart_of, check_manifold, step
+from ..manifolds._chart import CHARTS
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import watchable
 from ._hyperplanes import _MLR, logits_along
 from ._plane_distances import are_few
 from ._sharing import shared
@@ -32,7 +34,7 @@ _Model = tuple[str, bool, bool]
 """The chart, whether a time is stored, and whether the result is float64."""
 
 
-@step()
+@watchable()
 @shared
 def busemann_mlr(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: Manifold, dim: int = -1
@@ -91,7 +93,7 @@ class BusemannMLR(_MLR):
 
 def _logits(x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold) -> Tensor:
     dtype, wide, c = result_dtype(x), wide_dtype(x.device), manifold.c
-    model = chart_of(manifold), manifold.store_time, dtype == torch.float64
+    model = manifold._chart.name, manifold.store_time, dtype == torch.float64
     bias = weight.new_zeros(()) if bias is None else bias
     if are_few(x, weight, bias, c):
         given = *_lifted(x.unsqueeze(-2), c, model, wide)[:3], weight, bias.unsqueeze(-1), c

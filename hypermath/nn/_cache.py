@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from .._core import modes, torch_private
+from .._core.devices import read_bounds
 from .._core.dtypes import cast, product_dtype, result_dtype, wide_dtype, working_dtype
-from .._core.reading import read_bounds
-from ..manifolds.internal import summands
+from ..manifolds._sums import summands
 from ._attend import centroids_like, fused_sums, queries, width_for
 from ._attention_reach import limit, magnification, rounds_products
 from ._attention_weights import Options, allows_custom_backward

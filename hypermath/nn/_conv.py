@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from .._core.checks import check_count
 from .._core.dtypes import result_dtype
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, step
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import watchable
 from ._arguments import refuse
 from ._features import check_features, from_rows, to_rows
 from ._linear import split, with_time_term
@@ -59,7 +60,7 @@ def _add_time_term(
     return from_rows(with_time_term((manifold.store_time, False), dtype, tensors), dim)
 
 
-@step(gives=-2)
+@watchable(gives=-2)
 def lorentz_conv1d(
     x: Tensor,
     weight: Tensor,
@@ -87,7 +88,7 @@ def lorentz_conv1d(
     return _convolve(layer, torch.conv1d, box_sum, window, x, *weights, manifold, channels, groups)
 
 
-@step(gives=-3)
+@watchable(gives=-3)
 def lorentz_conv2d(
     x: Tensor,
     weight: Tensor,
@@ -115,7 +116,7 @@ def lorentz_conv2d(
     return _convolve(layer, conv2d, box_sum, window, x, *weights, manifold, channels, groups)
 
 
-@step(gives=-3)
+@watchable(gives=-3)
 def lorentz_conv_transpose2d(
     x: Tensor,
     weight: Tensor,

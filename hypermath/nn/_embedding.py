@@ -9,17 +9,11 @@ from torch import Tensor, nn
 from .._core.checks import check_count, check_positive
 from .._core.loading import Loadable
 from ..manifolds import RiemannianManifold
-from ..manifolds.internal import (
-    as_table,
-    check_manifold,
-    dimension_of,
-    from_unit_manifold,
-    require_within_reach,
-    to_unit_manifold,
-    unit_manifold,
-)
+from ..manifolds._casts import require_within_reach
+from ..manifolds._checks import as_table, check_manifold
+from ..manifolds._unit_curvature import from_unit_manifold, to_unit_manifold, unit_manifold
 from ..optim import ManifoldParameter
-from ..optim.internal import adopt, guard_points
+from ..optim._holding import adopt, guard_points
 from ._arguments import refuse
 
 
@@ -92,7 +86,7 @@ class Embedding(nn.Embedding, Loadable):
             "Embedding.from_pretrained", "embeddings", embeddings, manifold, RiemannianManifold
         )
         require_within_reach("Embedding.from_pretrained", manifold, points)
-        size = len(points), dimension_of(manifold, points)
+        size = len(points), manifold._dimension(points.shape[-1])
         table = cls(*size, manifold=manifold, device=points.device, dtype=points.dtype, **options)
         with torch.no_grad():
             table.weight.copy_(to_unit_manifold(manifold, points))

@@ -12,7 +12,7 @@ from .._engine.algebra import Algebra
 from .._engine.formula import Formula
 from .._geometry.hyperboloid import stored
 from ..manifolds import Lorentz, Manifold
-from ..manifolds.internal import check_manifold, require_points
+from ..manifolds._checks import check_manifold
 
 
 def check_features(
@@ -45,7 +45,7 @@ def check_features(
             f"{tuple(x.shape)}{hint}"
         )
     if is_validating():
-        require_points(layer, "x", x.movedim(dim, -1), manifold)
+        manifold._require_points(layer, "x", x.movedim(dim, -1))
 
 
 def space_of(

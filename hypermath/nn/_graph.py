@@ -12,13 +12,16 @@ from .._core.modes import is_traced
 from .._core.validation import is_validating
 from .._engine.weighted import sparse_sums
 from ..manifolds import Manifold
-from ..manifolds.internal import centroids, check_manifold, edge_spreads, require_weights, step
+from ..manifolds._aggregation import centroids, edge_spreads
+from ..manifolds._arguments import require_weights
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import watchable
 from ._features import check_features
 
 _LAYER = "GraphConv"
 
 
-@step(gives=-1)
+@watchable(gives=-1)
 def graph_conv(
     x: Tensor,
     edge_index: Tensor,

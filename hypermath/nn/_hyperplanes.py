@@ -10,7 +10,8 @@ from .._core.checks import check_count, check_positive
 from .._core.dtypes import result_dtype
 from .._core.scalars import over, times
 from ..manifolds import Lorentz, Manifold, PoincareBall
-from ..manifolds.internal import check_manifold, origin_scale, step
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import watchable
 from ._features import check_features
 from ._plane_distances import plane_distances, point_at_distances
 from ._sharing import Sharing, shared
@@ -33,7 +34,7 @@ def logits_along(
     return logits.contiguous() if x.is_contiguous() else logits
 
 
-@step()
+@watchable()
 @shared
 def lorentz_mlr(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: Lorentz, dim: int = -1
@@ -49,7 +50,7 @@ def lorentz_mlr(
     return logits_along("LorentzMLR", plane_distances, x, weight, bias, manifold, dim)
 
 
-@step()
+@watchable()
 @shared
 def poincare_mlr(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: PoincareBall, dim: int = -1
@@ -65,7 +66,7 @@ def poincare_mlr(
     return logits_along("PoincareMLR", plane_distances, x, weight, bias, manifold, dim)
 
 
-@step(gives=-1)
+@watchable(gives=-1)
 @shared
 def poincare_linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: PoincareBall
@@ -118,7 +119,7 @@ class _Hyperplanes(Sharing):
 
     def _slope(self) -> float:
         """That of the result near the origin, by the distance along a unit row of ``weight``."""
-        return origin_scale(self.manifold)
+        return self.manifold._chart.origin_scale
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, bias={self.bias is not None}"

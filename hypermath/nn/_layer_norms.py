@@ -13,7 +13,8 @@ from .._engine.algebra import Algebra
 from .._engine.formula import Formula
 from .._geometry.hyperboloid import stored
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, step
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import watchable
 from ._features import check_features, points_of, space_of
 
 Shape = int | Sequence[int]
@@ -23,7 +24,7 @@ def _sizes(shape: Shape) -> list[int]:
     return [shape] if isinstance(shape, int) else list(shape)
 
 
-@step(gives=-1)
+@watchable(gives=-1)
 def lorentz_layer_norm(
     x: Tensor,
     shape: Sequence[int],

@@ -14,14 +14,15 @@ from .._engine.algebra import Algebra
 from .._engine.formula import Formula, Unchanged, Wide
 from .._geometry.hyperboloid import as_point, stored, time_of
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, is_watched, step
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import is_watched, watchable
 from ._features import check_features
 from ._sharing import Sharing, shared
 
 _INITIAL_SCALE = 10.0
 
 
-@step(gives=-1)
+@watchable(gives=-1)
 @shared
 def lorentz_linear(
     x: Tensor,

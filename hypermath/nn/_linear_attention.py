@@ -13,14 +13,16 @@ import torch
 from torch import Tensor, nn
 
 from .._core import modes
+from .._core.devices import largest, read_bounds
 from .._core.dtypes import cast, result_dtype, wide_dtype, widen, working_dtype
 from .._core.products import wide_product
-from .._core.reading import largest, read_bounds
 from .._core.validation import is_validating, validate
 from .._engine.formula import Formula
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Lorentz
-from ..manifolds.internal import centroids_of_sums, check_manifold, step, summands
+from ..manifolds._checks import check_manifold
+from ..manifolds._sums import centroids_of_sums, summands
+from ..manifolds._watching import watchable
 from ._attention import check_sequences
 from ._features import check_features
 
@@ -30,7 +32,7 @@ _CHUNK, _CHUNKS_IN_PART = 64, 8
 _NEAR, _NEAR_WITH_SPARE_DIGITS = 4.2, 10.0  # the radii up to which sums keep a gradient's digits
 
 
-@step(gives=-1)
+@watchable(gives=-1)
 def lorentz_linear_attention(
     q: Tensor, k: Tensor, v: Tensor, is_causal: bool = False, *, manifold: Lorentz
 ) -> Tensor:

@@ -9,7 +9,7 @@ from .._core.checks import check_floating, check_positive
 from .._core.dtypes import result_dtype
 from .._engine.formula import Formula
 from ..manifolds import Manifold
-from ..manifolds.internal import check_manifold
+from ..manifolds._checks import check_manifold
 from ._features import check_features
 
 

@@ -11,7 +11,8 @@ from .._core.checks import check_count
 from .._core.dtypes import cast
 from .._core.loading import Loadable
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, is_watched, step
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import is_watched, watchable
 from ._attention_routes import attend
 from ._attention_weights import bias_of, causal_offset, for_each_head
 from ._cache import Kept, KeyValueCache, kept_for
@@ -22,7 +23,7 @@ from ._rotary import with_positions
 _LAYER = "LorentzMultiheadAttention"
 
 
-@step(gives=-1)
+@watchable(gives=-1)
 def lorentz_multihead_attention(
     attention: Callable[..., Tensor], q: Tensor, k: Tensor, v: Tensor, manifold: Lorentz
 ) -> Tensor:

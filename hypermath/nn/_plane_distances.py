@@ -17,7 +17,6 @@ from .._engine.algebra import Algebra
 from .._engine.formula import Formula, Wide
 from .._geometry import ball, planes
 from ..manifolds import Manifold, PoincareBall
-from ..manifolds.internal import origin_scale
 
 _FEW = 8  # up to so many points, reading the weights once for each beats making a wide copy
 
@@ -34,7 +33,7 @@ def plane_distances(
     """‖z‖ times the distances: as logits at c, or else at c = 1 and in the widest dtype."""
     dtype, c = result_dtype(x), manifold.c
     model = isinstance(manifold, PoincareBall), manifold.store_time
-    plane = origin_scale(manifold), as_logits
+    plane = manifold._chart.origin_scale, as_logits
     bias = weight.new_zeros(()) if bias is None else bias.unsqueeze(-1)
     if are_few(x, weight, bias, c):
         points, times = _POINTS.results((*model, True), dtype, (x.unsqueeze(-2), c))

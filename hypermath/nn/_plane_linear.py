@@ -11,7 +11,8 @@ from .._engine.algebra import Algebra
 from .._engine.formula import Formula
 from .._geometry.hyperboloid import as_point, last_radius
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, step
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import watchable
 from ._features import check_features
 from ._hyperplanes import _Hyperplanes
 from ._linear import split, with_time_term
@@ -19,7 +20,7 @@ from ._sharing import shared
 from ._space import check_activation
 
 
-@step(gives=-1)
+@watchable(gives=-1)
 @shared
 def lorentz_plane_linear(
     x: Tensor,

@@ -18,7 +18,8 @@ from .._geometry import planes
 from .._geometry.hyperboloid import last_radius, time_of
 from .._geometry.radial import ball_log0_ratio
 from ..manifolds import PoincareBall
-from ..manifolds.internal import check_manifold, step
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import watchable
 from ._arguments import refuse
 from ._features import check_features, from_rows, to_rows
 from ._plane_distances import point_at_distances
@@ -27,7 +28,7 @@ from ._windows import Size, as_channel, box_sum
 _LAYER = "PoincareConv2d"
 
 
-@step(gives=-3)
+@watchable(gives=-3)
 def poincare_conv2d(
     x: Tensor,
     weight: Tensor,

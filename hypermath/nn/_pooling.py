@@ -11,7 +11,7 @@ from .._engine.formula import Formula, Wide
 from .._geometry import hyperboloid
 from .._geometry.means import centroid_of_mean
 from ..manifolds import Lorentz
-from ..manifolds.internal import step
+from ..manifolds._watching import watchable
 from ._arguments import as_pair, refuse
 from ._features import from_rows, space_of, to_rows
 from ._space import LorentzModule
@@ -66,7 +66,7 @@ def _scaled_back(
     return hyperboloid.as_point(alg, centroid_of_mean(alg, mean, spread))
 
 
-@step(gives=-3)
+@watchable(gives=-3)
 def lorentz_avg_pool2d(
     x: Tensor,
     kernel_size: int | Sequence[int],
@@ -106,7 +106,7 @@ def lorentz_avg_pool2d(
     return _centroids(manifold, dtype, means, *_tiles(padded, windows(-2), windows(-1)))
 
 
-@step(gives=-3)
+@watchable(gives=-3)
 def lorentz_adaptive_avg_pool2d(
     x: Tensor, output_size: int | Sequence[int | None] | None, *, manifold: Lorentz
 ) -> Tensor:

@@ -14,14 +14,14 @@ from .._engine.formula import Formula
 from .._geometry.hyperboloid import stored
 from .._geometry.means import between
 from ..manifolds import Lorentz
-from ..manifolds.internal import step
+from ..manifolds._watching import watchable
 from ._features import check_features, space_of
 from ._space import LorentzModule
 
 _LAYER = "LorentzResidual"
 
 
-@step(gives=-1)
+@watchable(gives=-1)
 def lorentz_residual(x: Tensor, y: Tensor, log_ratio: Tensor, manifold: Lorentz) -> Tensor:
     first = space_of(_LAYER, x, manifold, -1)
     check_features(_LAYER, y, manifold, -1, first.shape[-1])

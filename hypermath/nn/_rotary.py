@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._core import modes
 from .._core.dtypes import wide_dtype
-from ..manifolds.internal import turned
+from ..manifolds._linear_maps import turned
 
 _BASE = 10_000.0
 _AHEAD = 64

@@ -12,7 +12,8 @@ from .._engine.algebra import Algebra
 from .._engine.formula import Formula
 from .._geometry.hyperboloid import stored
 from ..manifolds import Lorentz
-from ..manifolds.internal import check_manifold, step
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import watchable
 from ._features import from_rows, points_of, space_of, to_rows
 
 
@@ -30,7 +31,7 @@ def _coordinate_axis(layer: str, x: Tensor, manifold: Lorentz, dim: int | None) 
     return min(1, x.dim() - 1)
 
 
-@step(gives="dim")
+@watchable(gives="dim")
 def lorentz_activation(
     x: Tensor,
     activation: Callable[[Tensor], Tensor] = torch.relu,
@@ -74,7 +75,7 @@ def _relu(dtype: torch.dtype, timed: bool, x: Tensor, c: Tensor) -> Tensor:
     return stored(Algebra(c, dtype, timed), x[..., int(timed) :].relu())
 
 
-@step(gives="dim")
+@watchable(gives="dim")
 def lorentz_add(x: Tensor, y: Tensor, *, manifold: Lorentz, dim: int | None = None) -> Tensor:
     """The residual connection: add the space coordinates, which lie on the axis ``dim`` of x.
 
@@ -99,7 +100,7 @@ def _timed_sum(dtype: torch.dtype, x: Tensor, y: Tensor, c: Tensor) -> Tensor:
     return stored(Algebra(c, dtype, True), x[..., 1:] + y[..., 1:])
 
 
-@step(gives="dim")
+@watchable(gives="dim")
 def lorentz_cat(tensors: Sequence[Tensor], dim: int | None = None, *, manifold: Lorentz) -> Tensor:
     """Join points into one of a higher dimension. Their coordinates lie on the axis ``dim``.
 
@@ -113,7 +114,7 @@ def lorentz_cat(tensors: Sequence[Tensor], dim: int | None = None, *, manifold: 
     return points_of(torch.cat(spaces, dim), manifold, dim)
 
 
-@step(gives=1)
+@watchable(gives=1)
 def lorentz_flatten(
     x: Tensor, start_dim: int = 1, end_dim: int = -1, *, manifold: Lorentz
 ) -> Tensor:
@@ -133,7 +134,7 @@ def lorentz_flatten(
     return points_of(space.flatten(start_dim, end_dim), manifold, 1)
 
 
-@step(gives=1)
+@watchable(gives=1)
 def lorentz_unflatten(x: Tensor, dim: int, sizes: Sequence[int], *, manifold: Lorentz) -> Tensor:
     """:class:`~hypermath.nn.LorentzUnflatten` on ``(N, C, ...)``.
 

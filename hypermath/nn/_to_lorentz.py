@@ -7,7 +7,7 @@ from torch import nn
 
 from .._core.torch_private import has_forward_hooks
 from ..manifolds import Lorentz, Manifold
-from ..manifolds.internal import check_manifold
+from ..manifolds._checks import check_manifold
 from ._obstacles import Obstacle, Report, own_work
 from ._space import LorentzActivation
 from ._twins import ACTIVATIONS, TWINS, is_unchanged, make_twin

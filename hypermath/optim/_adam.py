@@ -13,14 +13,14 @@ from .._core.checks import check_positive
 from .._core.dtypes import widen
 from .._core.modes import is_traced
 from ..manifolds import RiemannianManifold
-from ..manifolds.internal import Steps
+from ..manifolds._steps import Stepper
 from ._optimizer import Plan, RiemannianOptimizer, check_rate, check_route, zeros_for
 from ._step import Group, Move, rule
 
 
 @rule
 def _adam(
-    steps: Steps,
+    stepper: Stepper,
     x: Tensor,
     gradient: Tensor,
     first: Tensor,
@@ -36,11 +36,11 @@ def _adam(
     shrinkage: Tensor | None = None,
 ) -> Move:
     first = beta1 * first + (1 - beta1) * gradient
-    seconds = [beta2 * second + (1 - beta2) * steps.square(x, gradient)]
+    seconds = [beta2 * second + (1 - beta2) * stepper.square(x, gradient)]
     if largest is not None:
         seconds.append(torch.maximum(largest, seconds[0]))
     if shrinkage is not None:
-        x, first = steps.shrink(x, first, factor=1 - lr * shrinkage)
+        x, first = stepper.shrink(x, first, factor=1 - lr * shrinkage)
     rate = -lr / correction1 / ((seconds[-1] / correction2).sqrt() + eps)
     return x, rate * first, [first, *seconds]
 

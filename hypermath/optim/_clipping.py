@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._core.checks import check_positive
-from ..manifolds.internal import steps_on
+from ..manifolds._steps import stepper_on
 from ._master import is_half, without_half
 from ._step import Group, manifold_of, rows_of
 
@@ -70,8 +70,8 @@ def _groups(parameters: Tensor | Iterable[Tensor] | torch.optim.Optimizer) -> li
 def _norm(parameter: Tensor, grad: Tensor, group: Group) -> Tensor:
     manifold = manifold_of("clip_grad_norm_", parameter, group)
     if manifold is not None:
-        steps, (index, grad) = steps_on(manifold), rows_of(grad)
+        stepper, (index, grad) = stepper_on(manifold), rows_of(grad)
         x = without_half(parameter if index is None else parameter.index_select(0, index))
-        return steps.square(x, steps.gradient(x, without_half(grad))).sum().sqrt()
+        return stepper.square(x, stepper.gradient(x, without_half(grad))).sum().sqrt()
     grad = without_half(grad)
     return torch.linalg.vector_norm(grad.coalesce().values() if grad.is_sparse else grad)

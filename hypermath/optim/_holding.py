@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from .._core.callers import is_called_from
 from .._core.loading import FLAG, check_state, is_loaded
 from ..manifolds import RiemannianManifold
-from ..manifolds.internal import cast_points, dimension_of
+from ..manifolds._casts import cast_points
 from ._foreign import guard_shards
 from ._parameter import ManifoldParameter
 
@@ -55,7 +55,7 @@ def _succeed(old: Tensor, new: Tensor, manifold: RiemannianManifold) -> None:
         kept = cast_points("from_pretrained", manifold, new.data, old.dtype)
         Tensor.__setattr__(new, "data", kept)  # which is checked already
     elif old.is_meta and _is_raw(new):
-        new.data.copy_(manifold.origin(dimension_of(manifold, new), dtype=new.dtype))
+        new.data.copy_(manifold.origin(manifold._dimension(new.shape[-1]), dtype=new.dtype))
         vars(new)[FLAG] = False  # so that the model's own _init_weights may fill it
     adopt(new, manifold)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from .._core.checks import check_positive
 from .._core.dtypes import working_dtype
 from ..manifolds import RiemannianManifold
-from ..manifolds.internal import steps_on
+from ..manifolds._steps import stepper_on
 from ._master import is_half, without_half
 from ._parameter import ManifoldParameter, check_holds_points
 from ._step import Group, Rule, manifold_of, step_
@@ -36,7 +36,7 @@ def check_route(owner: str, foreach: bool | None, fused: bool | None) -> None:
 
 def zeros_for(points: Tensor, manifold: RiemannianManifold | None = None) -> Tensor:
     """A moment: one vector of ``manifold`` for each point, or else one number."""
-    width = 1 if manifold is None else steps_on(manifold).width(points.shape[-1])
+    width = 1 if manifold is None else stepper_on(manifold).width(points.shape[-1])
     return points.new_zeros(*points.shape[:-1], width, dtype=working_dtype(points.dtype))
 
 

@@ -9,13 +9,9 @@ from torch import Tensor, nn
 from .._core.callers import running, uncompiled
 from .._core.loading import FLAG
 from ..manifolds import RiemannianManifold
-from ..manifolds.internal import (
-    cast_points,
-    check_manifold,
-    check_shapes,
-    keeps_points_valid,
-    require_points,
-)
+from ..manifolds._casts import cast_points
+from ..manifolds._checks import check_manifold
+from ..manifolds._unit_curvature import keeps_points_valid
 from ._foreign import refuse_euclidean_step
 
 _GRAD: Any = Tensor.grad
@@ -24,13 +20,13 @@ _GRAD_FN: Any = Tensor.grad_fn
 
 def check_holds_points(owner: str, data: Tensor, manifold: RiemannianManifold) -> None:
     check_manifold(owner, "manifold", manifold, RiemannianManifold)
-    check_shapes(owner, manifold, data=data)
+    manifold._check_shapes(owner, {"data": data})
     if not keeps_points_valid(manifold):
         raise ValueError(
             f"{owner}: stored points would leave {manifold!r} as c moves; use hm.nn.Embedding, or "
             "Lorentz(store_time=False)"
         )
-    require_points(owner, "data", data, manifold)
+    manifold._require_points(owner, "data", data)
 
 
 @uncompiled

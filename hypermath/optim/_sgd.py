@@ -6,19 +6,19 @@ from torch.optim.sgd import sgd
 
 from .._core.checks import check_positive
 from ..manifolds import RiemannianManifold
-from ..manifolds.internal import Steps
+from ..manifolds._steps import Stepper
 from ._optimizer import Plan, RiemannianOptimizer, check_rate, check_route, zeros_for
 from ._step import Group, Move, rule
 
 
 @rule
-def _descent(steps: Steps, x: Tensor, gradient: Tensor, *, lr: Tensor) -> Move:
+def _descent(stepper: Stepper, x: Tensor, gradient: Tensor, *, lr: Tensor) -> Move:
     return x, -lr * gradient, []
 
 
 @rule
 def _heavy_ball(
-    steps: Steps,
+    stepper: Stepper,
     x: Tensor,
     gradient: Tensor,
     velocity: Tensor,

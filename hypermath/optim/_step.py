@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .._core.dtypes import wide_dtype, working_dtype
 from .._engine.formula import Formula
 from ..manifolds import RiemannianManifold
-from ..manifolds.internal import Steps, chart_of_steps, steps_in_chart, steps_on
+from ..manifolds._steps import Stepper, chart_of_steps, stepper_in_chart, stepper_on
 from ._master import is_half, rounds_to, without_half
 
 Group = dict[str, Any]
@@ -86,7 +86,7 @@ def step_(
         given = [without_half(x) for x in (*rows, grad)]
         named = dict(zip(numbers, operands))
         narrow = stored if is_half(copies[0]) else None
-        for x, new in zip(rows, _stepped(own, steps_on(manifold), narrow, *given, **named)):
+        for x, new in zip(rows, _stepped(own, stepper_on(manifold), narrow, *given, **named)):
             x.copy_(new)
     if index is not None:
         for whole, part in zip(wholes, rows):
@@ -95,7 +95,7 @@ def step_(
 
 def _stepped(
     own: Rule,
-    steps: Steps,
+    stepper: Stepper,
     half: torch.dtype | None,
     x: Tensor,
     *tensors: Tensor,
@@ -109,19 +109,19 @@ def _stepped(
     if half is not None:  # where the master no longer gives the point, the user has written that
         master, *moments = moments
         x = torch.where(rounds_to(master, x, half).all(-1, True), master, x)
-    gradient = steps.gradient(x, grad)
+    gradient = stepper.gradient(x, grad)
     if sign is not None:
         gradient = sign * gradient
     if weight_decay is not None:
-        gradient = gradient + weight_decay * steps.outward(x)
-    x, step, moments = own(steps, x, gradient, *moments, **numbers)
-    y = steps.advance(x, step)
+        gradient = gradient + weight_decay * stepper.outward(x)
+    x, step, moments = own(stepper, x, gradient, *moments, **numbers)
+    y = stepper.advance(x, step)
     if max_radius is not None:
-        y = steps.within(y, max_radius)
+        y = stepper.within(y, max_radius)
     if half is not None:
-        y = steps.storable(y, half)
+        y = stepper.storable(y, half)
     if moments:
-        moments[0] = steps.transport(x, y, moments[0])
+        moments[0] = stepper.transport(x, y, moments[0])
     return [y, *moments] if half is None else [y, y, *moments]
 
 
@@ -132,8 +132,8 @@ def _step(
     names = [x for x in rest if isinstance(x, str)]
     *tensors, c = rest[len(names) :]
     rows, numbers = tensors[: -len(names)], dict(zip(names, tensors[-len(names) :]))
-    steps = steps_in_chart(chart, timed, c, dtype)
-    return _stepped(_RULES[name], steps, getattr(torch, half) if half else None, *rows, **numbers)
+    stepper = stepper_in_chart(chart, timed, c, dtype)
+    return _stepped(_RULES[name], stepper, getattr(torch, half) if half else None, *rows, **numbers)
 
 
 _STEP = Formula(_step)

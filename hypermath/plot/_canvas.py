@@ -11,7 +11,8 @@ from .._core.arrays import Data, as_array
 from .._core.extras import require_extra
 from ..decomposition import HoroPCA
 from ..manifolds import Manifold, PoincareBall
-from ..manifolds.internal import UNIT, as_data, as_table, from_unit_space, to_unit_space
+from ..manifolds._checks import as_data, as_table
+from ..manifolds._unit_curvature import UNIT, from_unit_space, to_unit_space
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from .._core.arrays import Data, as_array
 from .._core.checks import check_positive
 from ..manifolds import Manifold, PoincareBall
-from ..manifolds.internal import UNIT, as_points, dimension_of, lower
+from ..manifolds._checks import as_points
+from ..manifolds._unit_curvature import UNIT, from_unit_space
 from ._canvas import canvas, in_plane, rim_radius
 
 if TYPE_CHECKING:
@@ -28,14 +29,14 @@ def cone(
     >>> ax = hm.plot.cone([[0.3, 0.0], [0.0, -0.6]], hm.PoincareBall(), k=0.2)
     """
     points = as_points("cone", "x", x, manifold)
-    if dimension_of(manifold, points) != 2:
+    if manifold._dimension(points.shape[-1]) != 2:
         raise ValueError(
             "cone: x must have 2 dimensions, since no reduction keeps a cone; got shape "
             f"{tuple(points.shape)}"
         )
     space, _ = in_plane("cone", points.reshape(-1, points.shape[-1]), manifold, are_data=False)
     apertures = as_array(UNIT.cone_half_aperture(space, check_positive("cone", "k", k)))
-    apexes = as_array(lower(PoincareBall(), space, space.dtype)) @ np.array([1, 1j])
+    apexes = as_array(from_unit_space(PoincareBall(), space, space.dtype)) @ np.array([1, 1j])
     outlines = [
         _outline(*own) * rim_radius(manifold) for own in zip(apexes, apertures, strict=True)
     ]

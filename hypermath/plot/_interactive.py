@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Data, as_array
-from .._core.edges import check_edges
+from .._core.trees import check_edges
 from ..manifolds import HalfSpace, Manifold
-from ..manifolds.internal import as_data, lower
+from ..manifolds._checks import as_data
+from ..manifolds._unit_curvature import from_unit_space
 from ._canvas import in_plane, rim_radius
 from ._colors import coloring_of
 from ._labels import check_annotations
@@ -94,7 +95,7 @@ def interactive(
             )
     texts = check_annotations("interactive", len(points), labels, names)
     space, notes = in_plane("interactive", points, manifold)
-    u, h = as_array(lower(HalfSpace(), space, space.dtype)).T  # view.js says why
+    u, h = as_array(from_unit_space(HalfSpace(), space, space.dtype)).T  # view.js says why
     summary = ", ".join(_counted(count, kind) for kind, count in counts.items() if count)
     upwards = child_first(pairs, as_array(space.norm(dim=1)))
     pairs = pairs if upwards is None else upwards

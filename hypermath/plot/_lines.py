@@ -10,10 +10,10 @@ from torch import Tensor
 
 from .._core.arrays import Data, Floats
 from .._core.checks import check_choice
-from .._core.edges import check_edges
-from .._core.trees import Tree, read_tree
+from .._core.trees import Tree, check_edges, read_tree
 from ..manifolds import Manifold
-from ..manifolds.internal import UNIT, as_points, check_shapes
+from ..manifolds._checks import as_points
+from ..manifolds._unit_curvature import UNIT
 from ._canvas import Chart, canvas, caption, chart, in_plane
 from ._labels import check_annotations
 from ._scatter import draw_points
@@ -56,7 +56,7 @@ def geodesic(
         "x": as_points("geodesic", "x", x, manifold),
         "y": as_points("geodesic", "y", y, manifold),
     }
-    check_shapes("geodesic", manifold, **named)
+    manifold._check_shapes("geodesic", named)
     both = torch.stack(torch.broadcast_tensors(*named.values()))
     space, notes = in_plane("geodesic", both.flatten(0, -2), manifold, are_data=False)
     ax = canvas(ax, manifold)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core.arrays import Floats, Integers
-from .._core.edges import distinct_edges
+from .._core.trees import distinct_edges
 
 _OUTWARDS = 0.9  # the share of the edges that must lead outwards, where nothing else tells
 

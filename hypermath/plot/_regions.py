@@ -8,7 +8,7 @@ import torch
 from .._core.arrays import as_array
 from .._core.checks import check_count
 from ..manifolds import PoincareBall
-from ..manifolds.internal import from_unit_space, to_unit_space
+from ..manifolds._unit_curvature import from_unit_space, to_unit_space
 from ..nn import BusemannMLR, LorentzMLR, PoincareMLR
 from ._canvas import canvas, rim_radius
 from ._colors import class_colors

@@ -10,7 +10,7 @@ from torch import Tensor
 from .._core.arrays import Data, as_array
 from .._core.checks import check_choice
 from ..manifolds import Manifold
-from ..manifolds.internal import UNIT
+from ..manifolds._unit_curvature import UNIT
 from ._canvas import FILL, canvas, caption, chart, in_plane, rim_radius
 from ._colors import coloring_of, draw_key
 from ._labels import check_annotations

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from torch.nn.modules import module as modules
 
 from ..manifolds import Manifold, validate
-from ..manifolds.internal import Call, at_last_radius, check_manifold, watched_by
+from ..manifolds._checks import check_manifold
+from ..manifolds._watching import Call, at_last_radius, watched_by
 from ..nn import Embedding
 from . import _errors
 from ._isolation import Attributes

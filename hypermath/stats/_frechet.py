@@ -8,16 +8,10 @@ from .._core.checks import check_count
 from .._core.dtypes import cast, result_dtype, widen
 from .._core.modes import is_traced, needs_grad
 from ..manifolds import Euclidean, Manifold, Product, RiemannianManifold, validate
-from ..manifolds.internal import (
-    UNIT,
-    as_points,
-    as_weights,
-    curvature_beside,
-    from_unit_space,
-    refuse_stopped,
-    step,
-    to_unit_space,
-)
+from ..manifolds._arguments import as_weights
+from ..manifolds._checks import as_points, refuse_stopped
+from ..manifolds._unit_curvature import UNIT, from_unit_space, to_unit_space
+from ..manifolds._watching import watchable
 from ._descent import descent_mean
 from ._newton import newton_mean
 from ._sample import Sample
@@ -25,7 +19,7 @@ from ._sample import Sample
 _MAX_STEPS = 100
 
 
-@step(gives=-1)
+@watchable(gives=-1)
 def frechet_mean(
     x: Data,
     manifold: RiemannianManifold,
@@ -51,7 +45,7 @@ def frechet_mean(
     return _mean(sample, manifold, max_steps, dtype).squeeze(-2)
 
 
-@step()
+@watchable()
 def frechet_variance(
     x: Data,
     manifold: RiemannianManifold,
@@ -69,7 +63,7 @@ def frechet_variance(
     scale: Tensor | float = 1.0
     if isinstance(manifold, Manifold):  # so that the mean is not rounded to the model on the way
         sample = Sample(to_unit_space(manifold, sample.points), sample.weights)
-        manifold, scale = UNIT, curvature_beside(manifold, sample.points)
+        manifold, scale = UNIT, widen(manifold._c_beside(sample.points))
     squares = manifold.dist2(_mean(sample, manifold, max_steps, sample.points.dtype), sample.points)
     return cast((sample.weights.squeeze(-1) * squares).sum(-1) / scale, dtype)
 

@@ -8,7 +8,7 @@ from .._core.scalars import asinhc
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula
 from .._geometry.hyperboloid import seen_from, time_of
-from ..manifolds.internal import UNIT
+from ..manifolds._unit_curvature import UNIT
 from ._sample import Sample, warn_unconverged
 
 _TRACED_STEPS = 12  # when no value can be read, to see that fewer would do

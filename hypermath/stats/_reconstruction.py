@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from .._core.arrays import Data, Floats, Integers, as_array, where_float64_is
-from .._core.edges import check_edges, distinct_edges
-from .._core.progress import progress
+from .._core.extras import progress
+from .._core.trees import check_edges, distinct_edges
 from .._core.validation import require
 from ..manifolds import Manifold, RiemannianManifold
-from ..manifolds.internal import UNIT, as_data, to_unit_space, zoom_for, zoomed
+from ..manifolds._checks import as_data
+from ..manifolds._unit_curvature import UNIT, to_unit_space
+from ..manifolds._zoom import zoom_for, zoomed
 
 _NAME = "mean_average_precision"
 _BLOCK = 1 << 20  # pairs that are held at once

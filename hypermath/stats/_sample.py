@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from .._core.warning import warn_caller
+from .._core.callers import warn_caller
 
 
 class Sample(NamedTuple):

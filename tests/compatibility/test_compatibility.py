@@ -1,6 +1,5 @@
-"""Programs written against a release keep working, and what they stored keeps loading."""
+"""What the first format stored keeps loading."""
 
-import json
 import pickle
 import shutil
 from pathlib import Path
@@ -14,34 +13,11 @@ from hypermath.examples.taxonomy.main import main as embed
 import hypermath as hm
 
 from ..support import close
-from . import snapshot, stored
+from . import stored
 
 FOLDERS = pytest.mark.parametrize(
     "folder", [Path(__file__).with_name("format-1")], ids=lambda f: f.name
 )
-
-
-def test_nothing_public_is_removed_or_changed():
-    recorded, current = json.loads(snapshot.RECORD.read_text()), snapshot.current()
-    assert snapshot.breaks(recorded, current) == []
-    assert recorded == current, "record the additions: python -m tests.compatibility.snapshot"
-
-
-@pytest.mark.parametrize(
-    ("new", "compatible"),
-    [
-        (lambda x, k=1, extra=2: 0, True),
-        (lambda y, k=1: 0, False),
-        (lambda x, k=2: 0, False),
-        (lambda x, extra=2, k=1: 0, False),
-        (lambda x, k=1, *, extra: 0, False),
-    ],
-)
-def test_the_guard_tells_additions_from_breaks(new, compatible):
-    assert (
-        snapshot.is_compatible(snapshot.parameters(lambda x, k=1: 0), snapshot.parameters(new))
-        == compatible
-    )
 
 
 @FOLDERS

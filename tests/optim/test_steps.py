@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 
 import hypermath as hm
 from hypermath._engine.program.program import Program
-from hypermath.manifolds.internal import steps_on
+from hypermath.manifolds._steps import stepper_on
 from hypermath.optim import RiemannianAdam, RiemannianSGD
 from hypermath.optim._master import rounds_to
 
@@ -53,7 +53,7 @@ def test_the_point_and_the_momentum_are_rounded_once(manifold, radius, length):
     v[:2], v[2] = outward[:2], outward[2] + 1e-3 * v[2]  # straight back, and nearly so
     x = manifold.from_euclidean(outward * radius * unit).detach()
     rate = -length * unit
-    steps = steps_on(manifold)
+    steps = stepper_on(manifold)
     with torch.no_grad():
         found, momentum = coasted(manifold, x, v, -rate)
         expected = steps.advance(x.double(), rate * v.double())

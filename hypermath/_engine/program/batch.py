@@ -18,7 +18,7 @@ from .program import NO_ROWS, Port, Program
 from .rows import Piece, Row, nodes_of, placed, rewritten
 
 
-class Step(NamedTuple):
+class Segment(NamedTuple):
     """A run's values are its operands, and then all that its steps give besides results."""
 
     program: Program
@@ -102,7 +102,7 @@ class _Cut:
         digits: Digits,
     ) -> None:
         self.values, self.shared, self.known = list(operands), set(shared), dict(known)
-        self.digits, self.steps = digits, list[Step]()
+        self.digits, self.steps = digits, list[Segment]()
         self._with_rows = [
             k for k, port in enumerate(operands) if k not in shared and not port.by_column
         ]
@@ -208,4 +208,4 @@ class _Cut:
             self.values.append(ports[-1])
         rows = [tuple(Piece(new[node], width) for node, width in row) for row in rows]
         program = Program(rows, [self.values[k] for k in used], ports, self.digits)
-        self.steps.append(Step(program, used, list(results)))
+        self.steps.append(Segment(program, used, list(results)))

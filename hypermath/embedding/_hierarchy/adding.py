@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..._core.arrays import Floats, Integers
-from ...manifolds.internal import UNIT
+from ...manifolds._unit_curvature import UNIT
 from ...neighbors import knn
 from .dag import Hierarchy, as_matrix, lies_below
 from .entailment import fit_bounds

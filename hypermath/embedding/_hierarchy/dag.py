@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._core.arrays import Integers
-from ..._core.edges import distinct_edges
+from ..._core.trees import distinct_edges
 
 MOST_LINKS = 20_000_000
 _STRAY = 0.2  # the share of indirect pairs that a list of direct edges may have

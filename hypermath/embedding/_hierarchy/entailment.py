@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..._core.arrays import Floats, Integers
-from ...manifolds.internal import UNIT
+from ...manifolds._unit_curvature import UNIT
 from .dag import Hierarchy
 from .objectives import CONE_WIDTH
 

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from ..._core.arrays import Floats, Integers, RandomState, as_generator
 from ..._core.checks import check_choice, check_count, check_positive
-from ..._core.edges import distinct_edges
 from ..._core.estimator import Estimator
 from ..._core.modes import training_mode
+from ..._core.trees import distinct_edges
 from ...manifolds import Manifold
-from ...manifolds.internal import model_for_points
+from ...manifolds._checks import model_for_points
 from .adding import check_additions, extend
 from .dag import Hierarchy, lies_below, read_hierarchy
 from .entailment import fit_bounds, fit_cone_threshold, in_chunks, outside_bounds, outside_cone

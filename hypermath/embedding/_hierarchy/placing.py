@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from ..._core.arrays import Floats, Integers, as_array
 from ...manifolds import Manifold
-from ...manifolds.internal import UNIT, from_unit_space, to_unit_space
+from ...manifolds._unit_curvature import UNIT, from_unit_space, to_unit_space
 from .branches import Branches, Places
 from .dag import Hierarchy
 from .negatives import Negatives

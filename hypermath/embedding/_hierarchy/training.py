@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from ..._core.arrays import Integers
-from ..._core.progress import progress
+from ..._core.extras import progress
 from .branches import Branches
 from .dag import Hierarchy
 from .negatives import KEPT, Negatives

@@ -22,16 +22,9 @@ from ..._core.estimator import Transformer
 from ..._core.modes import training_mode
 from ...cluster import looks_like_distances
 from ...manifolds import Euclidean, Manifold, PoincareBall, RiemannianManifold
-from ...manifolds.internal import (
-    UNIT,
-    as_data,
-    check_manifold,
-    from_unit_space,
-    model_for_points,
-    to_unit_space,
-    zoom_for,
-    zoomed,
-)
+from ...manifolds._checks import as_data, check_manifold, model_for_points
+from ...manifolds._unit_curvature import UNIT, from_unit_space, to_unit_space
+from ...manifolds._zoom import zoom_for, zoomed
 from ...neighbors import knn
 from .._distances import read_distances
 from .features import Reduction, as_rows, fit_reduction, reduced, require_finite_rows

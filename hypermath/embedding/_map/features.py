@@ -10,7 +10,7 @@ from torch import Tensor
 from ..._core.memory import joined
 from ..._core.validation import require_finite
 from ...manifolds import Euclidean
-from ...manifolds.internal import zoom_for
+from ...manifolds._zoom import zoom_for
 
 _WIDEST, _COMPONENTS = 100, 50  # wider rows are reduced to their principal components
 _SPARE_AXES, _ROUNDS = 20, 4  # of the subspace iteration

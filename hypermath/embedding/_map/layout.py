@@ -11,7 +11,7 @@ The parameters are columns ``(2, count)``, since torch is slow along a last axis
 import torch
 from torch import Tensor
 
-from ..._core.progress import progress
+from ..._core.extras import progress
 from ..._core.scalars import tanhc
 from ..._engine.algebra import Algebra
 from ..._engine.formula import Formula

@@ -9,14 +9,10 @@ from torch import Tensor
 from ..._core.arrays import Floats, RandomState, as_generator
 from ..._core.checks import check_count
 from ..._core.estimator import Estimator
-from ..._core.progress import progress
+from ..._core.extras import progress
 from ...manifolds import Manifold
-from ...manifolds.internal import (
-    UNIT,
-    from_unit_space,
-    model_for_points,
-    to_unit_space,
-)
+from ...manifolds._checks import model_for_points
+from ...manifolds._unit_curvature import UNIT, from_unit_space, to_unit_space
 from .._distances import read_distances
 from .stress import Layout, refine, residuals, spectral_start
 

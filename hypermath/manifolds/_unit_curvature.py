@@ -22,6 +22,9 @@ from ._product import Product
 from ._riemannian import RiemannianManifold
 from ._stereographic import Stereographic
 
+UNIT = Lorentz(store_time=False)
+"""The model that statistics and estimators compute in, whatever model their data comes in."""
+
 
 def keeps_points_valid(manifold: RiemannianManifold) -> bool:
     """Whether stored points stay on the manifold while its c is learned."""

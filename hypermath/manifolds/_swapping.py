@@ -8,14 +8,14 @@ which would leave ``a`` in place for good.
 from typing import Any
 
 
-class Slots(dict[str, Any]):
+class SwapTable(dict[str, Any]):
     """After a displaced tensor returns, it ignores the writes that repeat the swaps since."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self.settle()
+        self.forget_swaps()
 
-    def settle(self) -> None:
+    def forget_swaps(self) -> None:
         """Take the present tensors as the module's own, and forget those before them."""
         self.displaced: dict[str, list[Any]] = {}
         self.undone: dict[str, list[Any]] = {}  # all but the last are about to be repeated

@@ -12,9 +12,9 @@ from ._chart import Chart
 from ._manifold import Manifold
 from ._poincare import PoincareBall
 from ._product import Product
-from ._rescaling import from_unit_space, to_unit_space
 from ._riemannian import RiemannianManifold
 from ._stereographic import Stereographic
+from ._unit_curvature import from_unit_space, to_unit_space
 from ._watching import watched_by
 
 # Both are distances at c = 1. They let through what rounding does at the ball's last radius.
