@@ -3,6 +3,8 @@
 Where flat space has nothing to do, the twin is an elementwise product of the same tensors.
 """
 
+import inspect
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -95,6 +97,17 @@ _FLAT: dict[str, tuple[str, Callable[..., Tensor]]] = {
 }
 
 
+def _twin_of(name: str) -> tuple[str, Callable[..., Tensor]]:
+    """A method that is not listed has its kinds from its signature, and a product as its twin."""
+    if name in _FLAT:
+        return _FLAT[name]
+    _, *parameters = inspect.signature(getattr(hm.Manifold, name)).parameters.values()
+    kinds = (
+        p.name if p.name in ("x", "v", "t") else "y" for p in parameters if p.default is p.empty
+    )
+    return "".join(kinds), lambda *tensors: math.prod(tensors, start=2)
+
+
 def _arguments(manifold: Any, kinds: str, size: Size) -> tuple[list[Tensor], list[Tensor]]:
     """Ours, and the twin's."""
 
@@ -119,7 +132,7 @@ def _arguments(manifold: Any, kinds: str, size: Size) -> tuple[list[Tensor], lis
 
 
 def _method(name: str, size: Size) -> Iterator[Contest]:
-    kinds, twin = _FLAT[name]
+    kinds, twin = _twin_of(name)
     size = size.at_most(_SET) if kinds.isupper() else size
     for manifold in (model for model in (BALL, LORENTZ) if hasattr(model, name)):
         ours, flat = _arguments(manifold, kinds.lower(), size)
@@ -174,6 +187,7 @@ def _rank_one(size: Size) -> Iterator[Contest]:
     yield Contest(f"{size}", ours, "the textbook form", call(textbook, vectors, True))
 
 
+_METHODS = [name for name in vars(hm.Manifold) if not name.startswith("_") and name != "max_radius"]
 _MODELS: dict[str, Callable[[int], hm.RiemannianManifold]] = {
     "PoincareBall": lambda n: BALL,
     "Lorentz": lambda n: LORENTZ,
@@ -185,7 +199,7 @@ _MODELS: dict[str, Callable[[int], hm.RiemannianManifold]] = {
 }
 
 ENTRIES: dict[str, Entry] = {
-    **{name: partial(_method, name) for name in _FLAT},
+    **{name: partial(_method, name) for name in (*_FLAT, *_METHODS)},
     **{
         name: partial(_without_gradient, name)
         for name in ("check_point", "check_vector", "origin", "random_normal")
