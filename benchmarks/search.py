@@ -85,7 +85,7 @@ def through_one_index(kind: str, points: Tensor, queries: Tensor, by_product: bo
     index = faiss.index_factory(keys.shape[1], kind, metric)
     index.add(keys.float().numpy())
     if kind != "Flat":
-        index.hnsw.efSearch = 20 * K
+        faiss.ParameterSpace().set_index_parameter(index, "efSearch", 20 * K)
     return rescore(queries, points, BALL, K, index.search(asked.float().numpy(), 10 * K)[1])
 
 
@@ -101,8 +101,10 @@ def recall(args: argparse.Namespace) -> Iterator[Row]:
         sets.append(("WordNet's nouns", nouns(args.data)))
     for name, x in sets:
         queries, points = x[:500], x[500:]
-        indexes = {"ours": ApproximateIndex(points, BALL, graph), "exact": Index(points, BALL)}
-        jobs = {label: partial(index.query, queries, K) for label, index in indexes.items()}
+        jobs = {
+            "ours": partial(ApproximateIndex(points, BALL, graph).query, queries, K),
+            "exact": partial(Index(points, BALL).query, queries, K),
+        }
         found = {
             "``ApproximateIndex``": jobs["ours"](),
             "One graph of the ball": through_one_index("HNSW32", points, queries, False),

@@ -20,6 +20,7 @@ from ._screen import Screen
 
 # Keys repay their cost from so many queries a coordinate on, and so many points a neighbour.
 _PAYING_QUERIES, _PAYING_POINTS = 8, 500
+_PAYING_FLAT_QUERIES = 48  # for which a flat search repays its float64 copy of the points
 
 
 def knn(queries: Data, points: Data, manifold: RiemannianManifold, k: int) -> tuple[Tensor, Tensor]:
@@ -44,7 +45,7 @@ def knn(queries: Data, points: Data, manifold: RiemannianManifold, k: int) -> tu
     plain, dtype = is_traced() or is_reference() or not points.is_cpu, result_dtype(queries, points)
     if not plain and isinstance(manifold, Manifold) and _keys_pay(flat, points, k):
         found = Screen(points.detach(), manifold).search(flat, k, dtype)
-    elif not plain and type(manifold) is Euclidean:
+    elif not plain and type(manifold) is Euclidean and len(flat) >= _PAYING_FLAT_QUERIES:
         found = flat_search(flat.detach(), points.detach(), manifold, k, dtype)
     elif dtype.itemsize < 4 and not is_traced():
 
