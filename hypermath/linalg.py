@@ -39,7 +39,7 @@ def sherman_morrison_solve(
     for name, vector in vectors.items():
         check_floating(_NAME, name, vector)
     wide = wide_dtype(b.device)
-    if isinstance(a, int | float):
+    if isinstance(a, (int, float)):
         dtype, a = result_dtype(u, v, b), b.new_full((), a, dtype=wide)
     else:
         check_floating(_NAME, "a", a, 0)

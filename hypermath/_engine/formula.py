@@ -106,7 +106,7 @@ class Formula:
     ) -> list[Tensor]:
         found = []
         for x in _listed(self.function(dtype, *options, *[widen(x) for x in tensors])):
-            if isinstance(x, Unchanged | Wide):
+            if isinstance(x, (Unchanged, Wide)):
                 found.append(x.value if isinstance(x, Wide) else tensors[x.place])
             else:
                 found.append(x.clone() if form == IN_PLACE else cast(x, dtype))
@@ -163,11 +163,11 @@ def _spelled(options: Options) -> str:
         return f"{options}"
     from torch.fx.experimental.symbolic_shapes import guard_scalar  # slow to import
 
-    return f"{tuple([guard_scalar(x) if isinstance(x, int | float) else x for x in options])}"
+    return f"{tuple([guard_scalar(x) if isinstance(x, (int, float)) else x for x in options])}"
 
 
 def _listed(results: Any) -> Sequence[Any]:
-    return [results] if isinstance(results, Tensor | Wide) else results
+    return [results] if isinstance(results, (Tensor, Wide)) else results
 
 
 def _traced(

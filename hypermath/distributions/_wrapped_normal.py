@@ -65,7 +65,7 @@ class WrappedNormal(Distribution):
     ) -> None:
         _check_wraps(manifold)
         manifold._check_shapes("WrappedNormal", {"loc": loc})
-        if isinstance(scale, int | float):
+        if isinstance(scale, (int, float)):
             scale = loc.new_full((), scale)
         check_floating("WrappedNormal", "scale", scale, 0)
         n = manifold._dimension(loc.shape[-1])

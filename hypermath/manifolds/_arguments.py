@@ -66,7 +66,7 @@ def as_row_scalar(
         )
         if column.dim() == 0 or column.shape[-1] != 1:
             column = column.unsqueeze(-1)
-    elif isinstance(value, Real | float):
+    elif isinstance(value, (Real, float)):
         column = like.new_full((1,), float(value), dtype=dtype)
     else:
         raise TypeError(

@@ -29,7 +29,7 @@ def check_manifold(
     """Unless ``many_c``, it must have one curvature for all points."""
     if not isinstance(value, model):
         expected = _NEEDS.get(model, f"a {model.__name__} object")
-        came = repr(value) if isinstance(value, Manifold | type) else type(value).__name__
+        came = repr(value) if isinstance(value, (Manifold, type)) else type(value).__name__
         raise TypeError(f"{operation}: {name} must be {expected}, got {came}")
     if not many_c and isinstance(value, RiemannianManifold) and value._has_many_c():
         raise ValueError(

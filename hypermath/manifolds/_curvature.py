@@ -385,7 +385,7 @@ def _pull_back(raw: Tensor, given: Tensor, bounds: Bounds) -> None:
 
 
 def _as_bounds(owner: str, bounds: object, learnable: bool) -> Bounds:
-    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+    if not isinstance(bounds, (tuple, list)) or len(bounds) != 2:
         raise TypeError(f"{owner}: bounds must be a pair (least, greatest), got {bounds!r}")
     least, greatest = (check_positive(owner, "each of bounds", bound) for bound in bounds)
     if least >= greatest:

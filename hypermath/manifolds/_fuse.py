@@ -35,7 +35,10 @@ def fuse(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """
     if not callable(function):
         raise TypeError(f"fuse: function must be callable, got {type(function).__name__}")
-    return _FusedModule(function) if isinstance(function, nn.Module) else _Fused(function)
+    if isinstance(function, nn.Module):
+        return _FusedModule(function)
+    binds = isinstance(function, (FunctionType, _FusedFunction))
+    return _FusedFunction(function) if binds else _Fused(function)
 
 
 fuse.__module__ = "hypermath"  # as pickles name it
@@ -48,24 +51,33 @@ class _Fused:
         update_wrapper(self, function, updated=())
         self._function, self._fuser = function, fusing.Fuser()
 
-        @wraps(function, updated=())
-        def method(*args: Any, **kwargs: Any) -> Any:  # the compiler binds only true functions
-            return self(*args, **kwargs)
-
-        self._method = method
-
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _run(self._fuser, self._function, args, kwargs)
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        binds = instance is not None and isinstance(self._function, FunctionType | _Fused)
-        return self._method.__get__(instance) if binds else self
 
     def __reduce__(self) -> Any:
         name = getattr(self, "__qualname__", "")
         module = sys.modules.get(self.__module__)
         named = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
         return name if named is self else (fuse, (self._function,))  # type: ignore[comparison-overlap]
+
+
+class _FusedFunction(_Fused):
+    """In a class it is a method. Torch 2.9's compiler would bind all else that has ``__get__``."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+
+        @wraps(function, updated=())
+        def method(*args: Any, **kwargs: Any) -> Any:  # the compiler binds only true functions
+            return self(*args, **kwargs)
+
+        self._method = method
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        setattr(owner, name, self._method)  # torch 2.9's compiler cannot follow __get__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else self._method.__get__(instance)
 
 
 class _FusedModule(nn.Module):

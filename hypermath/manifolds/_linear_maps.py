@@ -9,7 +9,6 @@ from .._core import modes
 from .._core.dtypes import wide_dtype, widen
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula
-from .._engine.op import Op
 from .._geometry.radial import product
 from . import _operations as ops
 from ._chart import CHARTS, OPERATION
@@ -29,7 +28,10 @@ def _givens(model: Model, dtype: torch.dtype, x: Tensor, angles: Tensor, c: Tens
     return _point_of(model, dtype, (turned(v, angles.cos(), angles.sin()), c))
 
 
-LINEAR_MAPS: dict[Op, Callable[..., Tensor]] = {ops.MOBIUS_MATVEC: _matvec, ops.GIVENS: _givens}
+LINEAR_MAPS: dict[str, Callable[..., Tensor]] = {
+    ops.MOBIUS_MATVEC.name: _matvec,
+    ops.GIVENS.name: _givens,
+}
 
 
 @Formula

@@ -45,8 +45,8 @@ class Model(NegativelyCurved, RiemannianManifold):
         options, c = (op.name, self._chart.name, self.store_time), self._c_beside(tensors[0])
         if c.dim():
             c = _c_for(op, c, tensors)
-        if op in _COMPOSED:
-            return _COMPOSED[op](options[1:], dtype, *tensors, c)
+        if op.name in _COMPOSED:  # torch 2.9's compiler cannot hash an Op
+            return _COMPOSED[op.name](options[1:], dtype, *tensors, c)
         if op.row_wise:
             return OPERATION(options, dtype, (*tensors, c), keepdim)
         if op.pairs_of is not None:
@@ -143,7 +143,7 @@ class Model(NegativelyCurved, RiemannianManifold):
         return self._chart.off_manifold
 
 
-_COMPOSED: dict[Op, Callable[..., Tensor]] = LINEAR_MAPS | {CENTROID: centroid}
+_COMPOSED: dict[str, Callable[..., Tensor]] = LINEAR_MAPS | {CENTROID.name: centroid}
 """The operations that take several kernels."""
 
 _NO_ROWS = NUMBER, NUMBERS, MATRIX, ANGLES

@@ -36,7 +36,7 @@ class Product(RiemannianManifold):
         if not factors:
             raise ValueError("Product: pass at least one pair (manifold, dimension)")
         for factor in factors:
-            paired = isinstance(factor, tuple | list) and len(factor) == 2
+            paired = isinstance(factor, (tuple, list)) and len(factor) == 2
             if not (paired and isinstance(factor[0], RiemannianManifold)):
                 raise TypeError(
                     "Product: each factor must be a pair (manifold, dimension), such as "

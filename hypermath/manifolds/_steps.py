@@ -31,7 +31,7 @@ def stepper_on(manifold: RiemannianManifold) -> "Stepper":
 
 def chart_of_steps(manifold: RiemannianManifold) -> tuple[str, bool, Tensor] | None:
     """What :func:`stepper_in_chart` needs, unless the operations must be called one by one."""
-    if not isinstance(manifold, Manifold | Stereographic) or is_watched():
+    if not isinstance(manifold, (Manifold, Stereographic)) or is_watched():
         return None
     if isinstance(manifold, Stereographic):
         return _EITHER_SIGN, False, -manifold.k

@@ -120,7 +120,7 @@ def watchable(
 
             axis = given[gives] if isinstance(gives, str) else gives
             if isinstance(gives, str):
-                like = first[0] if isinstance(first, list | tuple) and first else first
+                like = first[0] if isinstance(first, (list, tuple)) and first else first
                 axes = getattr(like, "ndim", 0)
                 axis = min(1, axes - 1) if axis is None else axis
                 if isinstance(axis, int) and axis >= 0:  # broadcasting may add axes in front

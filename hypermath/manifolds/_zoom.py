@@ -35,7 +35,7 @@ def zoom_for(manifold: RiemannianManifold, *sets: Tensor) -> float:
             return 1.0
         # No further down than need be, or the points beside an outlier would underflow.
         factor = most / size if size > most else min(1 / size, info.max / 4 / _largest(ends))
-    elif isinstance(manifold, PoincareBall | Klein | Lorentz):
+    elif isinstance(manifold, (PoincareBall, Klein, Lorentz)):
         size = 0.0
         for x in sets:
             if (size := max(size, _largest(x[..., manifold.store_time :]))) >= least:

@@ -18,7 +18,7 @@ def with_gradients(function, inputs, parameters=()):
     # Every dtype holds these weights.
     weights = [(torch.arange(x.numel()) % 7 - 2.5).view(x.shape).to(x) for x in live]
     found = torch.autograd.grad(live, leaves, weights, materialize_grads=True) if live else ()
-    return [*results, *found]
+    return [*results, *(x.detach() for x in found)]
 
 
 def agrees(function, *inputs, parameters=(), tolerance=1e-11):
