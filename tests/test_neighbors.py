@@ -18,6 +18,7 @@ from hypermath.neighbors import (
     rescore,
 )
 
+from .flat_index import ExactFlatIndex
 from .precision.test_settings import CutProducts
 from .support import F64, HYPERBOLIC, close
 
@@ -278,18 +279,6 @@ def test_a_flat_search_is_exact_among_ties_and_far_from_zero(levels, offset):
     distances, rows = hm.neighbors.knn(x[:50], x, flat, 7)
     expected = flat.cdist(x[:50], x).sort(stable=True)
     assert rows.equal(expected.indices[:, :7]) and distances.equal(expected.values[:, :7])
-
-
-class ExactFlatIndex:
-    def __init__(self, width):
-        self.points = None
-
-    def add(self, x):
-        self.points = x
-
-    def search(self, x, k):
-        rows = knn(x, self.points, hm.Euclidean(), min(k, len(self.points)))[1].numpy()
-        return None, np.pad(rows, ((0, 0), (0, k - rows.shape[1])), constant_values=-1)
 
 
 def test_shells_of_exact_indexes_find_the_neighbours_among_mixed_radii(manifold):

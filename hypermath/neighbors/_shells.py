@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,12 +19,7 @@ from ._ranking import POINT_BLOCK, QUERY_BLOCK, Found, among_candidates, in_bloc
 _THICKNESS = 1.0  # of a shell, at c = 1
 _LEAST_CANDIDATES = 20  # from each search of a shell
 
-
-class _Shell(NamedTuple):
-    keys: Any  # the index of its points
-    rows: Tensor
-    inner: float  # its least radius
-    outer: float
+Shell = tuple[Any, Tensor, float, float]  # its index, its rows, and its least and greatest radius
 
 
 class ApproximateIndex:
@@ -61,13 +56,13 @@ class ApproximateIndex:
         blocks = map(self._in_ball, self._points.split(POINT_BLOCK))
         keys, radii = joined(((x.float(), r) for x, r in blocks), len(self._points))
         numbers = (radii / _THICKNESS).long()
-        self._shells: list[_Shell] = []
+        self._shells: list[Shell] = []
         for number in numbers.unique():
             rows, index = (numbers == number).nonzero()[:, 0], make_index(keys.shape[1])
-            if any(index is shell.keys for shell in self._shells):
+            if any(index is other for other, *_ in self._shells):
                 raise ValueError("ApproximateIndex: make_index must give a new index at each call")
             index.add(keys[rows].numpy())
-            self._shells.append(_Shell(index, rows, *map(float, radii[rows].aminmax())))
+            self._shells.append((index, rows, float(radii[rows].min()), float(radii[rows].max())))
 
     def __len__(self) -> int:
         return len(self._points)
@@ -88,18 +83,18 @@ class ApproximateIndex:
 
     def _search(self, queries: Tensor, k: int) -> Found:
         (x, radii), count = self._in_ball(queries), max(_LEAST_CANDIDATES, 2 * k)
-        first = [_ask(shell, x, count) for shell in self._shells]
+        first = [_ask(index, held, x, count) for index, held, _, _ in self._shells]
         distances, rows = self._rescore(queries, k, first)
         reach = distances[:, -1] * self._manifold.c.sqrt()
         # The centre is x (1 - t²) / (1 - t² ‖x‖²), with t = tanh(reach / 2). Far out both
         # differences cancel, and this form has none.
         centres = x / (1 + ((reach / 2).sinh() / (radii / 2).cosh()).square())[:, None]
         second = [rows]
-        for shell in self._shells:
-            meets = (radii - reach <= shell.outer) & (radii + reach >= shell.inner)
+        for index, held, inner, outer in self._shells:
+            meets = (radii - reach <= outer) & (radii + reach >= inner)
             if meets.any():
                 second.append(rows.new_full((len(x), count), -1))
-                second[-1][meets] = _ask(shell, centres[meets], count)
+                second[-1][meets] = _ask(index, held, centres[meets], count)
         return self._rescore(queries, k, second)
 
     def _rescore(self, queries: Tensor, k: int, candidates: list[Tensor]) -> Found:
@@ -112,6 +107,6 @@ class ApproximateIndex:
         return space / (1 + radii.cosh())[:, None], radii
 
 
-def _ask(shell: _Shell, x: Tensor, count: int) -> Tensor:
-    found = torch.as_tensor(shell.keys.search(x.float().numpy(), count)[1], device="cpu").long()
-    return shell.rows[found].masked_fill(found < 0, -1)
+def _ask(index: Any, rows: Tensor, x: Tensor, count: int) -> Tensor:
+    found = torch.as_tensor(index.search(x.float().numpy(), count)[1], device="cpu").long()
+    return rows[found].masked_fill(found < 0, -1)

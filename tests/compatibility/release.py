@@ -15,6 +15,8 @@ from torch import nn
 
 import hypermath as hm
 
+from ..flat_index import ExactFlatIndex
+
 PAIRS = [(f"node {i}", f"node {(i - 1) // 3}") for i in range(1, 20)]
 RING = torch.stack([torch.arange(4), torch.arange(4).roll(1)])
 
@@ -126,12 +128,24 @@ ESTIMATORS = {  # how to fit each, and what to ask it
         lambda: hm.embedding.DiskMap(random_state=0).fit(ROWS),
         lambda model: model.transform(ROWS / 2),
     ),
+    "DiskMap-cosine": (
+        lambda: hm.embedding.DiskMap(random_state=0, metric="cosine").fit(ROWS),
+        lambda model: model.transform(ROWS + 0.1),
+    ),
+    "DiskMap-precomputed": (
+        lambda: hm.embedding.DiskMap(random_state=0, metric="precomputed").fit(DISTANCES),
+        lambda model: model.transform(DISTANCES + 0.1),
+    ),
     "MDS": (
         lambda: hm.embedding.MDS(random_state=0).fit(DISTANCES),
         lambda model: model.manifold_.cdist(torch.tensor(model.embedding_)) / model.scale_,
     ),
     "Index": (
         lambda: hm.neighbors.Index(ROWS, hm.PoincareBall()),
+        lambda index: torch.cat(index.query(ROWS / 2, 3)),
+    ),
+    "ApproximateIndex": (
+        lambda: hm.neighbors.ApproximateIndex(ROWS, hm.PoincareBall(), ExactFlatIndex),
         lambda index: torch.cat(index.query(ROWS / 2, 3)),
     ),
     "HierarchyEmbedding": (hierarchy(3, "distance"), ask_hierarchy),
