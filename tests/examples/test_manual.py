@@ -34,7 +34,7 @@ def test_the_readmes_python_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     digits, geometry = {}, {}
     blocks = re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL)
-    for code, names in zip(blocks, (digits, geometry), strict=True):
+    for code, names in zip(blocks, (geometry, digits), strict=True):
         exec(code, names)
     assert digits["model"].linkage_.shape == (1796, 4) and Path("disk.html").exists()
     assert geometry["tree"].shape == (99, 4)
