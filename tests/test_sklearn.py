@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import hypermath as hm
-from hypermath.cluster import HypHC, KMeans, _placement
+from hypermath.cluster import HypHC, KMeans, _metrics
 from hypermath.decomposition import TangentPCA, _search
 from hypermath.embedding import DiskMap
 from hypermath.embedding._map import layout
@@ -166,7 +166,7 @@ def test_hyphc_is_cross_validated(form):
 
 
 def test_the_score_is_that_of_the_cheapest_place(monkeypatch):
-    monkeypatch.setattr(_placement, "_BLOCK", 20)
+    monkeypatch.setattr(_metrics, "_BLOCK", 20)
     rng, estimator = np.random.default_rng(0), HypHC()
     estimator.linkage_ = tree = hierarchy.linkage(rng.random((9, 2)), "average")
     rows = rng.random((5, 9)) ** 4

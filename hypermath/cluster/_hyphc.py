@@ -15,13 +15,12 @@ from .._core.trees import read_tree
 from ..manifolds import Manifold
 from ..manifolds._checks import model_for_points
 from ..manifolds._unit_curvature import UNIT, from_unit_space
+from ._distance_matrices import refuse_distances_as_similarities
+from ._hyphc_descent import RADIUS, TripletSampler, descend
 from ._interchange import improve
 from ._linkage import linkage
-from ._metrics import dasgupta_cost
-from ._mistakes import refuse_distances_as_similarities
-from ._placement import placement_score
+from ._metrics import dasgupta_cost, placement_score
 from ._similarities import as_matrix, read_similarities, without_negative
-from ._sphere import RADIUS, Triplets, descend
 
 _STAGES, _DECODED = 4, 1200  # of one start at most: the trees, and the leaves in all of them
 
@@ -94,7 +93,7 @@ class HypHC(Estimator):
             raise ValueError("HypHC: similarities must cover at least 2 leaves, got 1 sample")
         pairs = without_negative(pairs)
         refuse_distances_as_similarities(matrix)
-        embeddings = self._embed(Triplets(pairs, as_generator("HypHC", self.random_state)))
+        embeddings = self._embed(TripletSampler(pairs, as_generator("HypHC", self.random_state)))
         candidates = []
         for leaves in progress(embeddings, "HypHC's trees", self.verbose):
             tree = linkage(leaves, UNIT, "lca")
@@ -124,7 +123,7 @@ class HypHC(Estimator):
         tags.input_tags.pairwise = tags.input_tags.positive_only = tags.input_tags.sparse = True
         return tags
 
-    def _embed(self, sampler: Triplets) -> Tensor:
+    def _embed(self, sampler: TripletSampler) -> Tensor:
         """The float64 leaves to decode: of each start at its end, and for few leaves also earlier.
 
         Where the exchanges end up is partly chance, which more trees even out.

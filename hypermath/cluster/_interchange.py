@@ -1,4 +1,4 @@
-"""Lower Dasgupta's cost by exchanging neighbouring subtrees."""
+"""Lower Dasgupta's cost by exchanging neighbouring subtrees (nearest-neighbour interchange)."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ Children = dict[int, list[int]]
 _DENSIFIED = 3000  # up to so many leaves, filling a sparse matrix in takes under 0.3 GB
 
 
-class _DenseSums:
+class _DenseSimilarities:
     """Keeps each subtree's leaves, and its summed similarity to every leaf."""
 
     def __init__(self, matrix: Any, children: Children) -> None:
@@ -31,14 +31,14 @@ class _DenseSums:
         return float(self.rows[large].take(members).sum())
 
 
-class _SparseSums:
+class _SparseSimilarities:
     """Keeps nothing that grows with the square of the leaves."""
 
     def __init__(self, matrix: Any, children: Children) -> None:
         self.matrix, self.children, self.leaves = matrix, children, matrix.shape[0]
 
     def join(self, node: int, a: int, b: int) -> None:
-        """The search's own ``children`` say all that is needed."""
+        """The tree's own ``children`` say all that is needed."""
 
     def between(self, small: int, large: int) -> float:
         return float(self.matrix[self.members(small)][:, self.members(large)].sum())
@@ -54,27 +54,27 @@ class _SparseSums:
         return np.array(found)
 
 
-class _Search:
+class _MutableTree:
     """A tree that knows the similarity across each merge.
 
     Turning ((A, B), C) into ((A, C), B) saves |B| w(A, C) - |C| w(A, B), and changes nothing else.
     """
 
     def __init__(self, tree: Floats, pairs: Any) -> None:
-        nodes = read_tree("HypHC", tree)
-        self.leaves = nodes.leaves
-        self.children = dict(enumerate(nodes.children.tolist(), nodes.leaves))
-        self.sizes: list[int] = nodes.sizes.tolist()
-        if not isinstance(pairs, np.ndarray) and nodes.leaves <= _DENSIFIED:
+        start = read_tree("HypHC", tree)
+        self.leaves = start.leaves
+        self.children = dict(enumerate(start.children.tolist(), start.leaves))
+        self.sizes: list[int] = start.sizes.tolist()
+        if not isinstance(pairs, np.ndarray) and start.leaves <= _DENSIFIED:
             pairs = pairs.toarray()
-        kind = _DenseSums if isinstance(pairs, np.ndarray) else _SparseSums
-        self.sums = kind(pairs + pairs.T, self.children)
+        kind = _DenseSimilarities if isinstance(pairs, np.ndarray) else _SparseSimilarities
+        self.similarities = kind(pairs + pairs.T, self.children)
         self.across = {node: self.similarity(*two) for node, two in self.children.items()}
 
     def similarity(self, a: int, b: int) -> float:
         if self.sizes[a] > self.sizes[b]:
             a, b = b, a
-        return self.sums.between(a, b)
+        return self.similarities.between(a, b)
 
     def exchange(self, node: int) -> int | None:
         """Make the best exchange under ``node``, and return the child that it changed."""
@@ -96,30 +96,30 @@ class _Search:
         self.across[node] = self.across[inner] + self.similarity(far, c)
         self.children[node], self.children[inner] = [inner, far], [near, c]
         self.across[inner], self.sizes[inner] = weight, self.sizes[near] + self.sizes[c]
-        self.sums.join(inner, near, c)
+        self.similarities.join(inner, near, c)
         return inner
 
 
-def improve(tree: Floats, pairs: Any) -> Floats:
+def improve(start: Floats, pairs: Any) -> Floats:
     """A tree that no single exchange makes cheaper."""
-    search = _Search(tree, pairs)
-    parents = {child: node for node, two in search.children.items() for child in two}
-    pending = dict.fromkeys(reversed(search.children))
+    tree = _MutableTree(start, pairs)
+    parents = {child: node for node, two in tree.children.items() for child in two}
+    pending = dict.fromkeys(reversed(tree.children))
     while pending:
         node = pending.popitem()[0]
-        if (inner := search.exchange(node)) is not None:
-            parents.update({child: n for n in (node, inner) for child in search.children[n]})
+        if (inner := tree.exchange(node)) is not None:
+            parents.update({child: n for n in (node, inner) for child in tree.children[n]})
             pending.update(dict.fromkeys([parents.get(node, node), node, inner]))
-    return _as_linkage(search)
+    return _as_linkage(tree)
 
 
-def _as_linkage(search: _Search) -> Floats:
+def _as_linkage(tree: _MutableTree) -> Floats:
     """A height is 1 less the mean similarity across the merge, as a share of the greatest one.
 
     Where no exchange saves anything, that mean falls towards the root, up to rounding.
     """
-    children, sizes = search.children, search.sizes
-    means = {node: search.across[node] / (sizes[a] * sizes[b]) for node, (a, b) in children.items()}
+    children, sizes = tree.children, tree.sizes
+    means = {node: tree.across[node] / (sizes[a] * sizes[b]) for node, (a, b) in children.items()}
     greatest = max(means.values()) or 1.0
     heights, leaf = [0.0] * len(sizes), list(range(len(sizes)))
     for node in sorted(children, key=sizes.__getitem__):

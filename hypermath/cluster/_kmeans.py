@@ -15,7 +15,7 @@ from ..manifolds import PoincareBall, RiemannianManifold
 from ..manifolds._checks import as_data
 from ..manifolds._zoom import at_any_scale, zoom_for, zoomed
 from ..stats._frechet import mean_of_checked
-from ._lloyd import ByDistances, State, UnresolvedError, by_products
+from ._lloyd import Assignment, ByDistances, CancellationError, by_products
 
 _PATIENCE = 3  # exact rounds that gain nothing, after which only rounding moves the points
 
@@ -74,9 +74,9 @@ class KMeans(Transformer):
         plan = count, generator, starts, rounds, self.verbose
         try:
             found = (by_products(points, manifold) or exact).search(*plan)
-        except UnresolvedError:
+        except CancellationError:
             found = exact.search(*plan)
-        best = _settle(exact, exact.assign(*found), rounds)
+        best = _exact_rounds(exact, exact.assign(*found), rounds)
         if (used := len(best.labels.unique())) < count:
             warn_caller(
                 f"KMeans: x has too few distinct points for {count} clusters, and fills {used}"
@@ -112,7 +112,7 @@ class KMeans(Transformer):
         """:meth:`fit`, then :meth:`transform`."""
         return self.fit(x).transform(x)
 
-    def _assigned(self, x: Data) -> State:
+    def _assigned(self, x: Data) -> Assignment:
         points, centres = self._checked(x)
         zoom, dtype = zoom_for(self.manifold_, points, centres), result_dtype(points, centres)
         if zoom != 1:
@@ -139,7 +139,7 @@ class KMeans(Transformer):
         return tags
 
 
-def _settle(exact: ByDistances, state: State, rounds: int) -> State:
+def _exact_rounds(exact: ByDistances, state: Assignment, rounds: int) -> Assignment:
     """Lloyd's rounds with exact means, until no point changes its cluster.
 
     Only the means of clusters that have changed are found again.

@@ -12,7 +12,7 @@ from ..manifolds import Manifold, RiemannianManifold
 from ..manifolds._checks import as_data, check_manifold
 from ..manifolds._unit_curvature import UNIT, to_unit_space
 from ..manifolds._zoom import zoom_for, zoomed
-from ._mistakes import refuse_distances_as_points
+from ._distance_matrices import refuse_distances_as_points
 from ._single import lca_linkage, single_linkage, single_linkage_by_dist
 from ._ward import lorentz_ward_linkage
 

@@ -21,17 +21,17 @@ from ..manifolds._unit_curvature import UNIT, from_unit_space, to_unit_space
 
 _PAIRS, _CACHED_PAIRS = 1 << 22, 1 << 17  # of a point and a centre, at a time
 _LEAST_BLOCK = 256  # points
-_JUDGED, _FINISHED = 1e-4, 1e-12  # the least gains of a round: in any start, and in the best
+_START_GAIN, _FINAL_GAIN = 1e-4, 1e-12  # the least of a round: in any start, and in the best
 _HARMLESS = 1e-4  # the share of its cost that a cluster may lose in a step
-_BOLD = 1.8  # times the way to the mean. Under 2, such a step still lowers the cost
+_OVER_RELAXATION = 1.8  # times the way to the mean. Under 2, a step still lowers the cost
 _NOISE = 1e-6  # of the cost, up to which a product's rounding does not mislead the search
 
 
-class UnresolvedError(ArithmeticError):
+class CancellationError(ArithmeticError):
     """Products cancel, as the clusters are too tight for their distance from the origin."""
 
 
-class State(NamedTuple):
+class Assignment(NamedTuple):
     centres: Tensor
     labels: Tensor
     squares: Tensor  # of each point's distance to its centre
@@ -46,7 +46,9 @@ class State(NamedTuple):
         return self.centres.index_put((empty,), x[self.squares.topk(count).indices])
 
 
-class Rounds(ABC):
+class Lloyd(ABC):
+    """The search for centres among the points ``x``, in the coordinates that suit its rounds."""
+
     x: Tensor
 
     @abstractmethod
@@ -54,7 +56,7 @@ class Rounds(ABC):
         """The squared distances from some of the points to all."""
 
     @abstractmethod
-    def descend(self, centres: Tensor, done: int, most: int, gain: float) -> State:
+    def descend(self, centres: Tensor, done: int, most: int, gain: float) -> Assignment:
         """Go on from round ``done``, while a round gains more than that share of the cost."""
 
     def search(
@@ -62,11 +64,11 @@ class Rounds(ABC):
     ) -> tuple[Tensor, int]:
         """The centres of the best start, taken on until they hardly move, and its rounds."""
         tries = (
-            self.descend(self._seeds(count, generator), 0, most, _JUDGED)
+            self.descend(self._seeds(count, generator), 0, most, _START_GAIN)
             for _ in progress(range(starts), "KMeans", verbose)
         )
         best = min(tries, key=lambda state: state.cost)
-        best = self.descend(best.centres, best.rounds, most, _FINISHED)
+        best = self.descend(best.centres, best.rounds, most, _FINAL_GAIN)
         return self._restored(best.centres), best.rounds
 
     def _restored(self, centres: Tensor) -> Tensor:
@@ -88,7 +90,7 @@ class Rounds(ABC):
         return self.x[chosen]
 
 
-class ByDistances(Rounds):
+class ByDistances(Lloyd):
     """On any manifold, and at any radius."""
 
     def __init__(self, x: Tensor, manifold: RiemannianManifold) -> None:
@@ -97,7 +99,7 @@ class ByDistances(Rounds):
     def squares_to(self, rows: list[int]) -> Tensor:
         return widen(self.manifold.cdist(self.x[rows], self.x)).square()
 
-    def assign(self, centres: Tensor, rounds: int = 0) -> State:
+    def assign(self, centres: Tensor, rounds: int = 0) -> Assignment:
         blocks, manifold = self.x.split(max(1, _PAIRS // len(centres))), self.manifold
         nearest = (manifold.cdist(block, centres).min(1) for block in blocks)
         distances, labels = joined(nearest, len(self.x))
@@ -106,9 +108,9 @@ class ByDistances(Rounds):
         squares = widen(distances).square()
         problem = "is so far out that its distances overflow; rescale x"
         require("KMeans", "x", ~squares.isinf(), problem)
-        return State(centres, labels, squares, float(squares.sum()), rounds)
+        return Assignment(centres, labels, squares, float(squares.sum()), rounds)
 
-    def descend(self, centres: Tensor, done: int, most: int, gain: float) -> State:
+    def descend(self, centres: Tensor, done: int, most: int, gain: float) -> Assignment:
         """A full gradient step overshoots where a cluster is wide and the space is curved.
 
         So each centre has a rate, which halves when a step would do harm.
@@ -134,13 +136,13 @@ class ByDistances(Rounds):
         return state
 
 
-def _totals(state: State, rows: Tensor) -> Tensor:
+def _totals(state: Assignment, rows: Tensor) -> Tensor:
     """The sum of the points' rows over each cluster."""
     zeros = state.squares.new_zeros(len(state.centres), rows.shape[1])
     return zeros.index_add_(0, state.labels, widen(rows))
 
 
-class ByProducts(Rounds):
+class ByProducts(Lloyd):
     """A round is two matrix products in float64: one ranks the centres, and one sums the points."""
 
     def __init__(self, keys: Tensor, space: RiemannianManifold) -> None:
@@ -157,17 +159,18 @@ class ByProducts(Rounds):
         """The squared distances, and the weights of the keys in a centre's next place."""
 
     @abstractmethod
-    def _means(self, sums: Tensor) -> Tensor: ...
+    def _means(self, sums: Tensor) -> Tensor:
+        """The centres' next places, from the weighted sums of their keys."""
 
     @abstractmethod
-    def _rounding(self, state: State) -> Tensor:
+    def _rounding(self, state: Assignment) -> Tensor:
         """That of each squared distance, in units of eps."""
 
     def squares_to(self, rows: list[int]) -> Tensor:
         return self._terms(self._queries(self.x[rows]) @ self.columns)[0]
 
-    def descend(self, centres: Tensor, done: int, most: int, gain: float) -> State:
-        """Clusters that touch creep for hundreds of rounds, and bold steps halve those."""
+    def descend(self, centres: Tensor, done: int, most: int, gain: float) -> Assignment:
+        """Clusters that touch creep for hundreds of rounds, and longer steps halve those."""
         (state, weights), rate = self._assign(centres, done), 1.0
         while state.rounds < most:
             sums = _weighted_totals(state, weights, self.keys)
@@ -178,21 +181,21 @@ class ByProducts(Rounds):
             gains = state.cost < before.cost * (1 - gain)
             if not gains and rate == 1:
                 break
-            rate = _BOLD if gains and not state.labels.equal(before.labels) else 1.0
+            rate = _OVER_RELAXATION if gains and not state.labels.equal(before.labels) else 1.0
         noise = float(self._rounding(state).sum()) * torch.finfo(torch.float64).eps
         if not noise < _NOISE * state.cost < math.inf:
-            raise UnresolvedError
+            raise CancellationError
         return state
 
-    def _assign(self, centres: Tensor, rounds: int) -> tuple[State, Tensor]:
+    def _assign(self, centres: Tensor, rounds: int) -> tuple[Assignment, Tensor]:
         queries, size = self._queries(centres), max(_LEAST_BLOCK, _CACHED_PAIRS // len(centres))
         nearest = (_least(queries @ block) for block in self.columns.split(size, 1))
         products, labels = joined(nearest, len(self.x))
         squares, weights = self._terms(products)
-        return State(centres, labels, squares, float(squares.sum()), rounds), weights
+        return Assignment(centres, labels, squares, float(squares.sum()), rounds), weights
 
 
-class _Flat(ByProducts):
+class _ByEuclideanProducts(ByProducts):
     def __init__(self, x: Tensor) -> None:
         self.dtype, self.middle = x.dtype, widen(x).mean(0)
         super().__init__(torch.nn.functional.pad(x - self.middle, (0, 1), value=1.0), Euclidean())
@@ -207,14 +210,14 @@ class _Flat(ByProducts):
     def _means(self, sums: Tensor) -> Tensor:
         return sums[:, :-1] / sums[:, -1:]
 
-    def _rounding(self, state: State) -> Tensor:
+    def _rounding(self, state: Assignment) -> Tensor:
         return self.norms
 
     def _restored(self, centres: Tensor) -> Tensor:
         return cast(centres + self.middle, self.dtype)
 
 
-class _Hyperbolic(ByProducts):
+class _ByLorentzProducts(ByProducts):
     """d² is concave in cosh d, so the centroid with the weights d / sinh d has a lower cost."""
 
     def __init__(self, x: Tensor, manifold: Manifold) -> None:
@@ -225,14 +228,15 @@ class _Hyperbolic(ByProducts):
         return _with_time(-centres)
 
     def _terms(self, products: Tensor) -> tuple[Tensor, Tensor]:
-        squares, weights = _TERMS.results((), products.dtype, [products.unsqueeze(-1)], NUMBERS)
+        cosh = products.unsqueeze(-1)
+        squares, weights = _square_and_weight.results((), cosh.dtype, [cosh], NUMBERS)
         return squares, weights
 
     def _means(self, sums: Tensor) -> Tensor:
         klein = sums[:, :-1] / sums[:, -1:]
         return klein * (1 - klein.square().sum(1, keepdim=True)).rsqrt()
 
-    def _rounding(self, state: State) -> Tensor:
+    def _rounding(self, state: Assignment) -> Tensor:
         times = _with_time(state.centres)[state.labels, -1] * self.keys[:, -1]
         return times / state.squares.sqrt().cosh()
 
@@ -244,8 +248,8 @@ def by_products(x: Tensor, manifold: RiemannianManifold) -> ByProducts | None:
     if wide_dtype(x.device) != torch.float64:
         return None
     if isinstance(manifold, Manifold):
-        return _Hyperbolic(x, manifold)
-    return _Flat(x) if type(manifold) is Euclidean else None
+        return _ByLorentzProducts(x, manifold)
+    return _ByEuclideanProducts(x) if type(manifold) is Euclidean else None
 
 
 def _least(scores: Tensor) -> tuple[Tensor, Tensor]:
@@ -257,7 +261,7 @@ def _least(scores: Tensor) -> tuple[Tensor, Tensor]:
     return least, (least.view(torch.int64) & mask).clamp_max_(len(scores) - 1)  # a NaN has no row
 
 
-def _weighted_totals(state: State, weights: Tensor, rows: Tensor) -> Tensor:
+def _weighted_totals(state: Assignment, weights: Tensor, rows: Tensor) -> Tensor:
     from scipy import sparse
 
     if not rows.is_cpu:
@@ -272,10 +276,9 @@ def _with_time(z: Tensor) -> Tensor:
     return torch.cat([z, time_of(z.square().sum(1, keepdim=True))], 1)
 
 
-def _terms(dtype: torch.dtype, cosh: Tensor) -> tuple[Tensor, Tensor]:
+@Formula
+def _square_and_weight(dtype: torch.dtype, cosh: Tensor) -> tuple[Tensor, Tensor]:
+    """d² and d / sinh d."""
     cosh = cosh.clamp_min(1)
     weight = over_sinh((cosh - 1) / 2)
     return weight * (cosh - 1) * (weight * (cosh + 1)), weight
-
-
-_TERMS = Formula(_terms)

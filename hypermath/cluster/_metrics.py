@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Data, Floats, Integers, as_array
-from .._core.trees import read_tree
+from .._core.trees import Tree, read_tree
 from ._similarities import read_similarities
+
+_BLOCK = 2**20  # similarities at a time
 
 
 def dasgupta_cost(tree: Data, similarities: Any) -> float:
@@ -18,10 +20,8 @@ def dasgupta_cost(tree: Data, similarities: Any) -> float:
     >>> hm.cluster.dasgupta_cost(tree, [[0, 1, 0], [1, 0, 0.5], [0, 0.5, 0]])
     3.5
     """
-    nodes, pairs = (
-        read_tree("dasgupta_cost", tree),
-        read_similarities("dasgupta_cost", similarities),
-    )
+    nodes = read_tree("dasgupta_cost", tree)
+    pairs = read_similarities("dasgupta_cost", similarities)
     if pairs.shape[0] != nodes.leaves:
         raise ValueError(
             f"dasgupta_cost: the tree has {nodes.leaves} leaves, but similarities has the shape "
@@ -89,3 +89,30 @@ def dendrogram_purity(tree: Data, labels: Data) -> float:
             "dendrogram_purity: no two leaves share a label, so there is no pair to score"
         )
     return total / pairs
+
+
+def placement_score(tree: Tree, rows: Any) -> float:
+    """``HypHC.score`` of the similarities ``(new leaves, leaves)``, dense or sparse.
+
+    A pair costs the number of leaves under its ancestor. So with each step down from the root, a
+    new leaf saves the drop in size times its similarity to the subtree that it enters.
+    """
+    from scipy import sparse
+
+    count, starts = tree.leaves, tree.starts()
+    nodes = tree.children.ravel()
+    drops = tree.sizes[count:].repeat(2) - tree.sizes[nodes]
+    # In the dendrogram's order a subtree is a range, so running sums give both the similarity to
+    # it and, from +1 and -1 at its ends, what all the subtrees above a leaf save.
+    first, last = starts[nodes], starts[nodes] + tree.sizes[nodes]
+    places = np.concatenate([first, last]), np.tile(np.arange(len(nodes)), 2)
+    ends = sparse.csr_array((np.concatenate([drops, -drops]), places), (count + 1, len(nodes)))
+    order, step = starts[:count].argsort(), max(1, _BLOCK // count)
+    saved = total = 0.0
+    for start in range(0, rows.shape[0], step):
+        block = rows[start : start + step]
+        block = block.toarray() if sparse.issparse(block) else block
+        sums = np.pad(block.T[order], ((1, 0), (0, 0))).cumsum(0, dtype=np.float64)
+        saved += (ends @ (sums[last] - sums[first])).cumsum(0)[:count].max(0).sum()
+        total += sums[-1].sum()
+    return float(saved / (total * (count - 1))) if total else 0.0

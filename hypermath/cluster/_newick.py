@@ -41,9 +41,6 @@ def to_newick(tree: Data, names: Iterable[object] | None = None) -> str:
             parts.append(_quoted(labels[item]))
         else:
             left, right = nodes.children[item - nodes.leaves].tolist()
-            left_length, right_length = (
-                heights[item] - heights[left],
-                heights[item] - heights[right],
-            )
+            left_length, right_length = (heights[item] - heights[child] for child in (left, right))
             pending += [f":{right_length!r})", right, f":{left_length!r},", left, "("]
     return "".join(parts)

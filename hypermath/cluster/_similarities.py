@@ -25,8 +25,7 @@ def read_similarities(operation: str, similarities: Any) -> Any:
             f"shape {matrix.shape}"
         )
     matrix = matrix if matrix.dtype.kind == "f" else matrix.astype(np.float64)
-    if not np.isfinite(matrix.data if is_sparse else matrix).all():
-        raise ValueError(f"{operation}: similarities hold NaN or infinity")
+    _require_finite(operation, matrix)
     triu = sparse.triu if is_sparse else np.triu
     upper, lower = triu(matrix, 1), triu(matrix.T, 1)
     upper_size, lower_size = abs(upper).max(), abs(lower).max()
@@ -47,9 +46,13 @@ def as_matrix(similarities: Any) -> Any:
     if not matrix.shape[0]:
         raise ValueError(f"HypHC: similarities have no rows; got shape {matrix.shape}")
     matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
-    if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
-        raise ValueError("HypHC: similarities hold NaN or infinity")
+    _require_finite("HypHC", matrix)
     return matrix
+
+
+def _require_finite(operation: str, matrix: Any) -> None:
+    if not np.isfinite(matrix if isinstance(matrix, np.ndarray) else matrix.data).all():
+        raise ValueError(f"{operation}: similarities hold NaN or infinity")
 
 
 def without_negative(matrix: Any) -> Any:

@@ -31,14 +31,14 @@ from ._projections import (
     onto_hull,
     sinh2_to_hull,
 )
-from ._search import Projection, Sample, search
+from ._search import PairedPoints, Projection, search
 
 
 class _Reduction(Transformer):
     """Centre on the Fréchet mean, then project onto orthonormal directions."""
 
     _project: ClassVar[Projection]
-    _aimed: ClassVar[bool] = False
+    _aimed: ClassVar[bool] = False  # whether some starts of the search are aimed at points
 
     def __init__(
         self, n_components: int, manifold: Manifold, random_state: RandomState = None
@@ -79,7 +79,7 @@ class _Reduction(Transformer):
         return frame[order], variances
 
     def _search(self, x: Tensor, axes: Tensor, generator: np.random.Generator) -> Tensor:
-        spread = partial(Sample.spread, project=type(self)._project)
+        spread = partial(PairedPoints.spread, project=type(self)._project)
         return search(x, axes, spread, generator, self._aimed)
 
     def transform(self, x: Data) -> Any:
@@ -198,7 +198,7 @@ class BSA(_Reduction):
                 f"n_features={x.shape[1]}"
             )
 
-        def nearness(sample: Sample, frame: Tensor) -> Tensor:
+        def nearness(sample: PairedPoints, frame: Tensor) -> Tensor:
             nested = [sinh2_to_hull(sample.points, frame[:size]) for size in range(2, count + 2)]
             return -asinh_square(torch.cat(nested, -1)).mean()
 

@@ -20,7 +20,7 @@ def _split(x: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
     return along, (x - along @ directions).square().sum(-1, keepdim=True)
 
 
-def _lag(along: Tensor, rest: Tensor) -> Tensor:
+def _time_less_sum(along: Tensor, rest: Tensor) -> Tensor:
     """x0 - Σp. Time less the largest coordinate cancels near that direction's ideal point."""
     time = time_of(rest + along.square().sum(-1, keepdim=True))
     largest, place = along.max(-1, keepdim=True)
@@ -51,7 +51,7 @@ def along_horospheres(x: Tensor, directions: Tensor) -> Tensor:
     count = directions.shape[-2]
     if count == x.shape[-1]:  # a rotation; the root would fold the points with m < 0
         return along
-    m = _lag(along, rest)
+    m = _time_less_sum(along, rest)
     if count == 1:
         square = rest + along * along  # near the origin, 1 - m would cancel
         lead = torch.where(square < 1, along - square / (1 + time_of(square)), 1 - m)
@@ -67,7 +67,7 @@ def sinh2_to_hull(x: Tensor, directions: Tensor) -> Tensor:
     Within the directions' span, its unit normal is (1, 1, …, 1) / √(K - 1).
     """
     along, rest = _split(x, directions)
-    return rest + _lag(along, rest).square() / (directions.shape[-2] - 1)
+    return rest + _time_less_sum(along, rest).square() / (directions.shape[-2] - 1)
 
 
 def onto_hull(x: Tensor, directions: Tensor) -> Tensor:
@@ -75,9 +75,8 @@ def onto_hull(x: Tensor, directions: Tensor) -> Tensor:
     count = directions.shape[-2]
     sizes = torch.arange(1, count, dtype=x.dtype, device=x.device).unsqueeze(-1)
     places = torch.arange(count, device=x.device)
-    helmert = ((places < sizes).to(x.dtype) - sizes * (places == sizes)) / (
-        sizes * (sizes + 1)
-    ).sqrt()
+    contrasts = (places < sizes).to(x.dtype) - sizes * (places == sizes)
+    helmert = contrasts / (sizes * (sizes + 1)).sqrt()
     return x @ (helmert @ directions).mT / time_of(sinh2_to_hull(x, directions))
 
 

@@ -13,15 +13,15 @@ from .._core.modes import training_mode
 from ..manifolds._unit_curvature import UNIT
 
 Projection = Callable[[Tensor, Tensor], Tensor]
-Merit = Callable[["Sample", Tensor], Tensor]
+Objective = Callable[["PairedPoints", Tensor], Tensor]
 
 _STARTS, _STEPS = 10, 30
-_FITTED = 2048, 4096  # the points and pairs that a start is optimised on
-_JUDGED = 20_000, 200_000  # and those that choose among the starts
+_FITTING_SIZES = 2048, 4096  # the points and pairs that a start is optimised on
+_JUDGING_SIZES = 20_000, 200_000  # and those that choose among the starts
 _CANDIDATES = 256
 
 
-class Sample(NamedTuple):
+class PairedPoints(NamedTuple):
     """Points, and the pairs among them: all of them, or each point with as many partners."""
 
     points: Tensor
@@ -36,16 +36,21 @@ class Sample(NamedTuple):
         ).mean()
 
 
-def _sample(x: Tensor, size: int, pairs: int, generator: np.random.Generator) -> Sample:
+def _sample(x: Tensor, size: int, pairs: int, generator: np.random.Generator) -> PairedPoints:
     size = min(size, len(x))
     points = x[generator.choice(len(x), size, replace=False)]
     shifts = torch.arange(1, min(pairs // size, max(1, size - 1)) + 1, device=x.device)
     first = torch.arange(size, device=x.device)
-    return Sample(points, first.repeat(len(shifts)), ((first + shifts[:, None]) % size).flatten())
+    second = (first + shifts[:, None]) % size
+    return PairedPoints(points, first.repeat(len(shifts)), second.flatten())
 
 
 def search(
-    x: Tensor, first: Tensor, merit: Merit, generator: np.random.Generator, aimed: bool = False
+    x: Tensor,
+    first: Tensor,
+    objective: Objective,
+    generator: np.random.Generator,
+    aimed: bool = False,
 ) -> Tensor:
     """The best of several L-BFGS runs, from ``first`` and others, as local optima abound.
 
@@ -54,17 +59,18 @@ def search(
     others = x.new_tensor(generator.standard_normal((_STARTS - 1, *first.shape)))
     if aimed:
         for start in others[::2]:
-            start.copy_(_aimed(_sample(x, *_FITTED, generator).points, start))
+            start.copy_(_aimed_at_points(_sample(x, *_FITTING_SIZES, generator).points, start))
     with training_mode():
         x = x.clone()  # autograd cannot save a tensor that was made in inference mode
         found = [
-            _ascend(_sample(x, *_FITTED, generator), start, merit) for start in (first, *others)
+            _ascend(_sample(x, *_FITTING_SIZES, generator), start, objective)
+            for start in (first, *others)
         ]
-    judges = _sample(x, *_JUDGED, generator)
-    return max(found, key=lambda frame: float(merit(judges, frame)))
+    judges = _sample(x, *_JUDGING_SIZES, generator)
+    return max(found, key=lambda frame: float(objective(judges, frame)))
 
 
-def _aimed(x: Tensor, start: Tensor) -> Tensor:
+def _aimed_at_points(x: Tensor, start: Tensor) -> Tensor:
     """Turn each row in turn to the one of the first points that puts most feet far out.
 
     A point at the radius r has a far foot only on subspaces that pass within about exp(-r) of its
@@ -92,7 +98,7 @@ def _orthonormal(rows: Tensor) -> Tensor:
     return (q * r.diagonal().sign()).mT
 
 
-def _ascend(sample: Sample, start: Tensor, merit: Merit) -> Tensor:
+def _ascend(sample: PairedPoints, start: Tensor, objective: Objective) -> Tensor:
     from scipy.optimize import minimize  # torch's optimizers take seconds to load their compiler
     from threadpoolctl import threadpool_limits
 
@@ -100,7 +106,7 @@ def _ascend(sample: Sample, start: Tensor, merit: Merit) -> Tensor:
 
     def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         rows = start.new_tensor(flat).view(start.shape).requires_grad_()
-        value = -merit(sample, _orthonormal(rows)) / size
+        value = -objective(sample, _orthonormal(rows)) / size
         return value.item(), as_array(torch.autograd.grad(value, rows)[0]).ravel()
 
     options = {"maxiter": _STEPS, "ftol": 1e-6}

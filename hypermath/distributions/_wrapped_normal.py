@@ -63,7 +63,7 @@ class WrappedNormal(Distribution):
         manifold: RiemannianManifold,
         validate_args: bool | None = None,
     ) -> None:
-        _check_wraps(manifold)
+        _check_wrappable(manifold)
         manifold._check_shapes("WrappedNormal", {"loc": loc})
         if isinstance(scale, (int, float)):
             scale = loc.new_full((), scale)
@@ -135,11 +135,11 @@ class WrappedNormal(Distribution):
         return cast(normal - stretch, dtype)
 
 
-def _check_wraps(manifold: object) -> None:
+def _check_wrappable(manifold: object) -> None:
     """On a sphere, many vectors reach one point, and the density has no closed form."""
     if isinstance(manifold, Product):
         for factor in manifold.factors:
-            _check_wraps(factor)
+            _check_wrappable(factor)
     elif isinstance(manifold, Manifold):
         check_manifold("WrappedNormal", "manifold", manifold)
     elif not isinstance(manifold, Euclidean):

@@ -1,12 +1,11 @@
 """Pictures of the disk and of trees, still or as a page. They need the ``plot`` extra."""
 
-from ._colors import class_colors
-from ._cones import cone
 from ._dendrogram import dendrogram
 from ._interactive import Page, interactive
+from ._labels import class_colors
 from ._lines import geodesic, graph, tree
-from ._regions import regions
 from ._scatter import disk
+from ._shading import cone, regions
 
 __all__ = [
     "Page",

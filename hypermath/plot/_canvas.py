@@ -17,7 +17,7 @@ from ..manifolds._unit_curvature import UNIT, from_unit_space, to_unit_space
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Chart = Callable[[Tensor], NDArray[np.float64]]
+Projection = Callable[[Tensor], NDArray[np.float64]]
 """From two space coordinates at c = 1 to the page."""
 
 FILL = 0.98  # the share of the radius that a stretched view takes
@@ -73,7 +73,7 @@ def _in_disk(space: Tensor, manifold: Manifold) -> NDArray[np.float64]:
     return as_array(from_unit_space(_BALL, space, space.dtype)) * rim_radius(manifold)
 
 
-def chart(space: Tensor, manifold: Manifold, view: str, notes: list[str]) -> Chart:
+def projection(space: Tensor, manifold: Manifold, view: str, notes: list[str]) -> Projection:
     """The Poincaré view, or the equidistant one that just holds ``space``."""
     if view == "poincare":
         return lambda points: _in_disk(points, manifold)

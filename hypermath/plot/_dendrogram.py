@@ -10,8 +10,7 @@ import numpy as np
 from .._core.arrays import Data, Floats, Integers
 from .._core.extras import require_extra
 from .._core.trees import Tree, read_tree
-from ._colors import LEGEND_ENTRIES, Coloring, coloring_of, draw_key
-from ._labels import check_annotations, literal
+from ._labels import LEGEND_ENTRIES, Coloring, check_annotations, coloring_of, draw_key, escaped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -147,7 +146,7 @@ def _name(run: Integers, texts: list[str]) -> str:
         return ""
     text, others = " ".join(found[0][0].split()), len(run) - found[0][1]
     text = text if len(text) <= _LETTERS else text[: _LETTERS - 1] + "…"
-    return literal(f"{text} +{others:,}" if others else text)
+    return escaped(f"{text} +{others:,}" if others else text)
 
 
 def _name_lines(ax: "Axes", texts: list[str], pitch: float) -> None:

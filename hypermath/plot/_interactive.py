@@ -13,21 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Data, as_array
-from .._core.trees import check_edges
+from .._core.arrays import Data, Floats, Integers, as_array
+from .._core.trees import check_edges, distinct_edges
 from ..manifolds import HalfSpace, Manifold
 from ..manifolds._checks import as_data
 from ..manifolds._unit_curvature import from_unit_space
 from ._canvas import in_plane, rim_radius
-from ._colors import coloring_of
-from ._labels import check_annotations
-from ._parents import child_first
+from ._labels import check_annotations, coloring_of
 
 _SCRIPTS = (
     *("view.js", "raster.js", "family.js", "box.js", "crowd.js", "fan.js", "names.js"),
     *("lettering.js", "disk.js", "search.js", "panel.js", "legend.js", "keys.js", "page.js"),
 )
 _MOST = 1_000_000  # points, and edges
+_OUTWARDS = 0.9  # the share of the edges that must lead outwards, where nothing else tells
 _PLAIN_COLOR = "#1f77b4"  # matplotlib's first, as in the other pictures
 
 
@@ -97,7 +96,7 @@ def interactive(
     space, notes = in_plane("interactive", points, manifold)
     u, h = as_array(from_unit_space(HalfSpace(), space, space.dtype)).T  # view.js says why
     summary = ", ".join(_counted(count, kind) for kind, count in counts.items() if count)
-    upwards = child_first(pairs, as_array(space.norm(dim=1)))
+    upwards = _child_first(pairs, as_array(space.norm(dim=1)))
     pairs = pairs if upwards is None else upwards
     return _page(
         u=u.tolist(),
@@ -140,3 +139,37 @@ def _page(**data: object) -> Page:
     text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
     parts = {"style": read("page.css"), "script": "\n".join(map(read, _SCRIPTS)), "data": text}
     return Page(Template(read("page.html")).substitute(parts))
+
+
+def _child_first(pairs: Integers, radii: Floats) -> Integers | None:
+    """The same edges as rows of a child and its parent, or None if they are no hierarchy.
+
+    Either column may hold the parents. The reading that gives each point one parent wins, then
+    that with one root, then that whose parents lie nearer to the origin.
+    """
+    from scipy.sparse import csgraph, csr_array
+
+    count, edges = len(radii), distinct_edges(pairs, len(radii))
+    if not len(edges):
+        return None
+    links = csr_array((np.ones(len(edges)), tuple(edges.T.astype(np.int32))), (count, count))
+    if csgraph.connected_components(links, connection="strong")[0] == count:  # there is no cycle
+        given, flipped = _evidence(edges, radii), _evidence(edges[:, ::-1], radii)
+        one_parent, one_root, outwards = max(given, flipped)
+        if one_parent or one_root or outwards >= _OUTWARDS:
+            return pairs if given >= flipped else pairs[:, ::-1]
+    parts, part = csgraph.connected_components(links, directed=False)
+    if (links + links.T).nnz != 2 * (count - parts):
+        return None
+    # Trees whose edges have no direction hang from their innermost points.
+    order = radii.argsort(kind="stable")
+    roots = order[np.unique(part[order], return_index=True)[1]]
+    depths = csgraph.dijkstra(links, directed=False, indices=roots, min_only=True)
+    return np.where((depths[pairs[:, 0]] > depths[pairs[:, 1]])[:, None], pairs, pairs[:, ::-1])
+
+
+def _evidence(edges: Integers, radii: Floats) -> tuple[bool, bool, float]:
+    children, parents = edges.T
+    above = np.bincount(children, minlength=len(radii))
+    roots = np.unique(parents[above[parents] == 0])
+    return above.max() == 1, len(roots) == 1, float(np.mean(radii[parents] < radii[children]))

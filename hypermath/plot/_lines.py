@@ -14,7 +14,7 @@ from .._core.trees import Tree, check_edges, read_tree
 from ..manifolds import Manifold
 from ..manifolds._checks import as_points
 from ..manifolds._unit_curvature import UNIT
-from ._canvas import Chart, canvas, caption, chart, in_plane
+from ._canvas import Projection, canvas, caption, in_plane, projection
 from ._labels import check_annotations
 from ._scatter import draw_points
 
@@ -26,7 +26,7 @@ _VIEWS = "poincare", "equidistant"  # ranks say nothing of where an arc runs
 
 
 def _draw_arcs(
-    ax: "Axes", starts: Tensor, ends: Tensor, to_page: Chart, style: dict[str, Any]
+    ax: "Axes", starts: Tensor, ends: Tensor, project: Projection, style: dict[str, Any]
 ) -> Floats:
     """Draw the arcs, and return their ends. Even steps in distance would bunch at the rim."""
     from matplotlib.collections import LineCollection
@@ -36,7 +36,7 @@ def _draw_arcs(
     shares = torch.stack([1 + angles.cos(), 1 - angles.cos()], 1)
     arcs = UNIT.centroid(pairs.unsqueeze(1), shares / UNIT.time(pairs).unsqueeze(1))
     width = float(np.clip(8 / math.sqrt(max(1, len(pairs))), 0.3, 1.2))
-    paths = to_page(arcs)
+    paths = project(arcs)
     lines = LineCollection(list(paths), color="0.45", linewidth=width, zorder=2)
     lines.set(**style)
     ax.add_collection(lines, autolim=False)
@@ -61,7 +61,7 @@ def geodesic(
     space, notes = in_plane("geodesic", both.flatten(0, -2), manifold, are_data=False)
     ax = canvas(ax, manifold)
     starts, ends = space.chunk(2)
-    _draw_arcs(ax, starts, ends, chart(space, manifold, "poincare", notes), style)
+    _draw_arcs(ax, starts, ends, projection(space, manifold, "poincare", notes), style)
     caption(ax, notes)
     return ax
 
@@ -88,13 +88,13 @@ def graph(
     """
     check_choice("graph", "view", view, _VIEWS)
     space, notes = in_plane("graph", x, manifold)
-    to_page = chart(space, manifold, view, notes)
+    project = projection(space, manifold, view, notes)
     texts = check_annotations("graph", len(space), labels, names)
     pairs = check_edges("graph", len(space), edges)
     ax = canvas(ax, manifold)
     starts, ends = space[torch.tensor(pairs.T)]
-    arcs = _draw_arcs(ax, starts, ends, to_page, style)
-    draw_points(ax, to_page(space), labels, texts, legend, {}, notes, arcs)
+    arcs = _draw_arcs(ax, starts, ends, project, style)
+    draw_points(ax, project(space), labels, texts, legend, {}, notes, arcs)
     return ax
 
 
@@ -120,7 +120,7 @@ def tree(
     """
     check_choice("tree", "view", view, _VIEWS)
     space, notes = in_plane("tree", x, manifold)
-    to_page = chart(space, manifold, view, notes)
+    project = projection(space, manifold, view, notes)
     texts = check_annotations("tree", len(space), labels, names)
     nodes = read_tree("tree", linkage)
     if nodes.leaves != len(space):
@@ -128,8 +128,8 @@ def tree(
     ax = canvas(ax, manifold)
     places = _node_places(space, nodes)
     parents = places[nodes.leaves :].repeat_interleave(2, 0)
-    arcs = _draw_arcs(ax, parents, places[nodes.children.ravel()], to_page, style)
-    draw_points(ax, to_page(space), labels, texts, legend, {}, notes, arcs)
+    arcs = _draw_arcs(ax, parents, places[nodes.children.ravel()], project, style)
+    draw_points(ax, project(space), labels, texts, legend, {}, notes, arcs)
     return ax
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.arrays import Floats
-from ._labels import literal
+from ._labels import escaped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +26,7 @@ _SAME_SPOT = 2.5
 _FEW = 300  # names; more would never all fit
 
 
-class _Sheet:
+class _Occupancy:
     """What is taken on the axes, in squares of one point."""
 
     def __init__(self, size: Floats) -> None:
@@ -56,15 +56,15 @@ def draw_names(ax: "Axes", places: Floats, texts: list[str], arcs: Floats | None
     ax.apply_aspect()
     scale, frame = 72 / ax.figure.dpi, ax.get_window_extent()
 
-    def on_sheet(xy: Floats) -> Floats:
+    def in_points(xy: Floats) -> Floats:
         return (ax.transData.transform(xy.reshape(-1, 2)) - frame.p0) * scale
 
-    spots, size, left_out = on_sheet(places), np.array(frame.size) * scale, len(named)
-    names, dots = _Sheet(size), _Sheet(size)
+    spots, size, left_out = in_points(places), np.array(frame.size) * scale, len(named)
+    names, dots = _Occupancy(size), _Occupancy(size)
     if len(named) <= _FEW:
         dots.fill(spots[named])
     if arcs is not None:
-        longest = _longest_edges(spots, on_sheet(arcs))
+        longest = _longest_edges(spots, in_points(arcs))
         dots.fill(spots[longest > 0])
         named = named[~_is_hidden(spots, longest)[named]]
         if len(named) > _FEW:
@@ -83,7 +83,7 @@ def draw_names(ax: "Axes", places: Floats, texts: list[str], arcs: Floats | None
 
     halo = [withStroke(linewidth=2, foreground="white")]
     for i in named:
-        spot, text = spots[i], literal(texts[i])
+        spot, text = spots[i], escaped(texts[i])
         # Measuring a text is slow, so first see whether even a narrow one has room.
         narrow = np.array([0.25 * max(map(len, text.splitlines())), 0.8]) * _SIZE
         if names.part(np.tile(spot, 2)).any() or not choose(spot, narrow):

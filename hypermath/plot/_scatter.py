@@ -11,9 +11,8 @@ from .._core.arrays import Data, as_array
 from .._core.checks import check_choice
 from ..manifolds import Manifold
 from ..manifolds._unit_curvature import UNIT
-from ._canvas import FILL, canvas, caption, chart, in_plane, rim_radius
-from ._colors import coloring_of, draw_key
-from ._labels import check_annotations
+from ._canvas import FILL, canvas, caption, in_plane, projection, rim_radius
+from ._labels import check_annotations, coloring_of, draw_key
 from ._names import draw_names
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ def disk(
     if view == "spread":
         places = _spread(space, manifold, notes)
     else:
-        places = chart(space, manifold, view, notes)(space)
+        places = projection(space, manifold, view, notes)(space)
     draw_points(ax, places, labels, texts, legend, style, notes)
     return ax
 

@@ -1,8 +1,7 @@
 """Statistics of points, and of the distances between them."""
 
-from ._distortion import distortion
+from ._distances import delta_hyperbolicity, distortion
 from ._frechet import frechet_mean, frechet_variance
-from ._hyperbolicity import delta_hyperbolicity
 from ._reconstruction import mean_average_precision
 
 __all__ = [

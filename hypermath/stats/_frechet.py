@@ -12,9 +12,7 @@ from ..manifolds._arguments import as_weights
 from ..manifolds._checks import as_points, refuse_stopped
 from ..manifolds._unit_curvature import UNIT, from_unit_space, to_unit_space
 from ..manifolds._watching import watchable
-from ._descent import descent_mean
-from ._newton import newton_mean
-from ._sample import Sample
+from ._mean_solvers import WeightedPoints, descent_mean, newton_mean
 
 _MAX_STEPS = 100
 
@@ -40,7 +38,7 @@ def frechet_mean(
     >>> hm.stats.frechet_mean(torch.tensor([[0.0, 0.0], [0.5, 0.0]]), hm.PoincareBall())
     tensor([0.2679, 0.0000])
     """
-    sample, dtype = _sample("frechet_mean", x, manifold, weights, dim)
+    sample, dtype = _weighted_points("frechet_mean", x, manifold, weights, dim)
     max_steps = check_count("frechet_mean", "max_steps", max_steps)
     return _mean(sample, manifold, max_steps, dtype).squeeze(-2)
 
@@ -58,11 +56,11 @@ def frechet_variance(
     >>> hm.stats.frechet_variance(torch.tensor([[-0.5, 0.0], [0.5, 0.0]]), hm.PoincareBall())
     tensor(1.2069)
     """
-    sample, dtype = _sample("frechet_variance", x, manifold, weights, dim)
+    sample, dtype = _weighted_points("frechet_variance", x, manifold, weights, dim)
     max_steps = check_count("frechet_variance", "max_steps", max_steps)
     scale: Tensor | float = 1.0
     if isinstance(manifold, Manifold):  # so that the mean is not rounded to the model on the way
-        sample = Sample(to_unit_space(manifold, sample.points), sample.weights)
+        sample = WeightedPoints(to_unit_space(manifold, sample.points), sample.weights)
         manifold, scale = UNIT, widen(manifold._c_beside(sample.points))
     squares = manifold.dist2(_mean(sample, manifold, max_steps, sample.points.dtype), sample.points)
     return cast((sample.weights.squeeze(-1) * squares).sum(-1) / scale, dtype)
@@ -74,13 +72,13 @@ def mean_of_checked(x: Tensor, manifold: RiemannianManifold, near: Tensor) -> Te
     A part may be all outliers at the last radius.
     """
     points = widen(x)
-    sample = Sample(points, points.new_full((len(x), 1), 1 / len(x)))
+    sample = WeightedPoints(points, points.new_full((len(x), 1), 1 / len(x)))
     return _mean(sample, manifold, _MAX_STEPS, result_dtype(x), near[None]).squeeze(-2)
 
 
-def _sample(
+def _weighted_points(
     operation: str, x: Data, manifold: RiemannianManifold, weights: Data | None, dim: int
-) -> tuple[Sample, torch.dtype]:
+) -> tuple[WeightedPoints, torch.dtype]:
     x = as_points(operation, "x", x, manifold, RiemannianManifold)
     if not needs_grad(x):  # a training step may pass through such points, as every layer lets it
         refuse_stopped(operation, "x", x, manifold)
@@ -92,11 +90,11 @@ def _sample(
         with validate():
             shares, dim = as_weights(operation, points, given, dim)
     shares = shares / shares.sum(dim, keepdim=True)
-    return Sample(points.movedim(dim, -2), shares.movedim(dim, -2)), result_dtype(x)
+    return WeightedPoints(points.movedim(dim, -2), shares.movedim(dim, -2)), result_dtype(x)
 
 
 def _mean(
-    sample: Sample,
+    sample: WeightedPoints,
     manifold: RiemannianManifold,
     steps: int,
     dtype: torch.dtype,
@@ -105,11 +103,11 @@ def _mean(
     points, weights = sample
     if isinstance(manifold, Manifold):
         start = None if near is None else to_unit_space(manifold, near)
-        mean = newton_mean(Sample(to_unit_space(manifold, points), weights), steps, start)
+        mean = newton_mean(WeightedPoints(to_unit_space(manifold, points), weights), steps, start)
         return from_unit_space(manifold, mean, dtype)
     if isinstance(manifold, Product):
         each = zip(manifold.factors, manifold.split(points), strict=True)
-        return manifold.join(*(_mean(Sample(x, weights), m, steps, dtype) for m, x in each))
+        return manifold.join(*(_mean(WeightedPoints(x, weights), m, steps, dtype) for m, x in each))
     if isinstance(manifold, Euclidean):
         return cast((weights * points).sum(-2, keepdim=True), dtype)
     return cast(descent_mean(sample, manifold, steps), dtype)

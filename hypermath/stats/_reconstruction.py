@@ -105,22 +105,21 @@ class _Ranking:
                 yield from as_array(torch.mm(self.left[block], self.right.T, out=out[: len(block)]))
             else:
                 distances = self.manifold.cdist(self.points[block], self.points)
-                distances[torch.arange(len(block), device="cpu"), block] = (
-                    0  # a node's own is never read
-                )
+                # A node's distance to itself is never read, and may be NaN.
+                distances[torch.arange(len(block), device="cpu"), block] = 0
                 name = f"{type(self.manifold).__name__}.dist"
                 require(_NAME, name, ~distances.isnan().any(), "gave NaN")
                 yield from as_array(distances)
 
     def ahead(self, row: Floats, node: int, neighbours: Integers) -> Integers:
         """How many non-neighbours are at most as far as each neighbour."""
-        own, error = row[neighbours], self.errors[node]
+        near, error = row[neighbours], self.errors[node]
         row[neighbours] = row[node] = np.inf
-        rivals = np.flatnonzero(row <= own.max() + error)
+        rivals = np.flatnonzero(row <= near.max() + error)
         ordered = np.sort(row[rivals])
-        least, most = ordered.searchsorted([own - error, own + error], side="right")
+        least, most = ordered.searchsorted([near - error, near + error], side="right")
         if np.array_equal(least, most):
             return np.asarray(most)
         others = self.points[torch.from_numpy(np.concatenate([neighbours, rivals]))]
-        own, far = np.split(as_array(UNIT.dist(self.points[node], others)), [len(neighbours)])
-        return np.sort(far).searchsorted(own, side="right")
+        near, far = np.split(as_array(UNIT.dist(self.points[node], others)), [len(neighbours)])
+        return np.sort(far).searchsorted(near, side="right")

@@ -9,8 +9,8 @@ from scipy.cluster import hierarchy
 from sklearn.base import clone
 
 import hypermath as hm
-from hypermath.cluster import HypHC, _interchange, _sphere, dasgupta_cost
-from hypermath.cluster._interchange import _Search, improve
+from hypermath.cluster import HypHC, _hyphc_descent, _interchange, dasgupta_cost
+from hypermath.cluster._interchange import _MutableTree, improve
 
 
 def test_500_disjoint_pairs_decode_as_siblings():
@@ -42,15 +42,17 @@ def test_the_embedding_alone_finds_nested_blocks_in_either_model(manifold):
 
 @pytest.mark.parametrize("dense", [0, 1000])
 def test_the_search_follows_the_gradient_of_dasguptas_loss(dense, monkeypatch):
-    monkeypatch.setattr(_sphere, "_DENSE", dense)
+    monkeypatch.setattr(_hyphc_descent, "_DENSE", dense)
     rng = np.random.default_rng(0)
     pairs, x = np.triu(rng.random((12, 12)), 1), rng.normal(size=(2, 12, 3))
     x[:, 6:] = x[:, :6] + 0.01 * rng.normal(size=(2, 6, 3))
-    triplets, _ = _sphere.Triplets(pairs, rng).draw(200)
+    triplets, _ = _hyphc_descent.TripletSampler(pairs, rng).draw(200)
     weights = (pairs + pairs.T)[triplets, np.roll(triplets, -1, 0)]
-    found = _sphere.regret_gradient(x, triplets, weights, 0.7)
+    found = _hyphc_descent.regret_gradient(x, triplets, weights, 0.7)
     for start, gradient in zip(torch.tensor(x), found, strict=True):
-        leaves = torch.nn.functional.normalize(start.requires_grad_()) * np.sinh(_sphere.RADIUS)
+        leaves = torch.nn.functional.normalize(start.requires_grad_()) * np.sinh(
+            _hyphc_descent.RADIUS
+        )
         given = hm.Lorentz(store_time=False), torch.tensor(pairs)
         hm.cluster.dasgupta_loss(
             leaves, *given, triplets=torch.tensor(triplets.T), temperature=0.7
@@ -61,7 +63,8 @@ def test_the_search_follows_the_gradient_of_dasguptas_loss(dense, monkeypatch):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_the_weighted_triplets_are_an_unbiased_sample(form):
     pairs = np.triu(np.random.default_rng(0).random((5, 5)) - 0.3, 1).clip(0)
-    triplets, weights = _sphere.Triplets(form(pairs), np.random.default_rng(1)).draw(200_000)
+    sampler = _hyphc_descent.TripletSampler(form(pairs), np.random.default_rng(1))
+    triplets, weights = sampler.draw(200_000)
     totals = np.zeros((5, 5))
     np.add.at(totals, (triplets, np.roll(triplets, -1, 0)), weights / 200_000)
     np.testing.assert_allclose(np.triu(totals + totals.T), pairs / pairs.sum(), rtol=0.02)
@@ -99,8 +102,10 @@ def test_exchanges_lower_the_cost_until_none_can(form, monkeypatch):
 
 
 def test_exchanges_end_where_many_similarities_are_zero(monkeypatch):
-    exchange, budget = _Search.exchange, iter(range(5000))
-    monkeypatch.setattr(_Search, "exchange", lambda *given: (next(budget), exchange(*given))[1])
+    exchange, budget = _MutableTree.exchange, iter(range(5000))
+    monkeypatch.setattr(
+        _MutableTree, "exchange", lambda *given: (next(budget), exchange(*given))[1]
+    )
     for seed in (5, 8, 20):
         rng = np.random.default_rng(seed)
         x = rng.random((20, 3))

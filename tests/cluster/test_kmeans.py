@@ -83,7 +83,7 @@ def test_an_empty_cluster_takes_the_point_that_is_served_worst():
     x, flat = torch.tensor([[0.0], [1.0], [9.0]]), hm.Euclidean()
     exact, quick = _lloyd.ByDistances(x, flat), _lloyd.by_products(x, flat)
     centres = torch.tensor([[2.0], [99.0]])
-    close(_kmeans._settle(exact, exact.assign(centres), 9).centres, [[0.5], [9.0]])
+    close(_kmeans._exact_rounds(exact, exact.assign(centres), 9).centres, [[0.5], [9.0]])
     close(quick.descend(centres - quick.middle, 0, 9, 0).centres + quick.middle, [[0.5], [9.0]])
 
 

@@ -10,7 +10,7 @@ from scipy.spatial.distance import squareform
 
 import hypermath as hm
 from hypermath._core import memory
-from hypermath.cluster import _edges, _sums, linkage
+from hypermath.cluster import _single, _ward, linkage
 
 from ..nn import literal
 from ..support import F64, tensor
@@ -80,7 +80,7 @@ def test_no_edge_that_matters_is_ruled_out(kind):
 
 @pytest.mark.parametrize("method", ["single", "lca"])
 def test_few_edges_are_weighed_in_tight_groups(method, monkeypatch):
-    kind, weighed = {"single": _edges.Distances, "lca": _edges.Depths}[method], []
+    kind, weighed = {"single": _single._DistanceEdges, "lca": _single._DepthEdges}[method], []
     weigh = kind._weigh
     monkeypatch.setattr(kind, "_weigh", lambda *a: weighed.append(len(a[-1])) or weigh(*a))
     linkage(scattered((4, 1e-2), 1000), hm.Lorentz(store_time=False), method)
@@ -90,9 +90,9 @@ def test_few_edges_are_weighed_in_tight_groups(method, monkeypatch):
 @pytest.mark.parametrize("remembered", [2, 24])
 @pytest.mark.parametrize("kind", KINDS, ids=str)
 def test_lorentz_ward_always_takes_the_cheapest_merge(kind, remembered, monkeypatch):
-    monkeypatch.setattr(_sums, "_REMEMBERED", remembered)
-    monkeypatch.setattr(_sums, "_FOLDS", 29)
-    monkeypatch.setattr(_sums, "_GATHERED", 300)
+    monkeypatch.setattr(_ward, "_REMEMBERED", remembered)
+    monkeypatch.setattr(_ward, "_FOLDS", 29)
+    monkeypatch.setattr(_ward, "_GATHERED", 300)
     space, x = hm.Lorentz(store_time=False), scattered(kind)
     # A cluster's squared norm is the sum of cosh d over its ordered pairs. These lack the 1.
     sums = 2 * np.sinh(space.dist(x[:, None], x).numpy() / 2) ** 2
@@ -169,11 +169,13 @@ def test_lorentz_ward_cuts_into_as_many_clusters_as_asked(seed):
 
 
 def test_lorentz_ward_counts_equal_points_without_searching_among_them(monkeypatch):
-    lorentz, searches, cheapest = hm.Lorentz(), [], _sums.Sums.cheapest
+    lorentz, searches, cheapest = hm.Lorentz(), [], _ward._ClusterSums.cheapest
     x = lorentz.random_normal(6, 3, dtype=F64)[torch.randint(6, (200,))]
     jittered = lorentz.projx(x + 1e-9 * torch.randn_like(x))
     expected = linkage(jittered, lorentz, "lorentz_ward")
-    monkeypatch.setattr(_sums.Sums, "cheapest", lambda *a: searches.extend(a[1]) or cheapest(*a))
+    monkeypatch.setattr(
+        _ward._ClusterSums, "cheapest", lambda *a: searches.extend(a[1]) or cheapest(*a)
+    )
     found = linkage(x, lorentz, "lorentz_ward")
     np.testing.assert_allclose(hierarchy.cophenet(found), hierarchy.cophenet(expected), atol=1e-5)
     assert len(searches) < 20

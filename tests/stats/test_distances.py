@@ -6,7 +6,7 @@ import torch
 from scipy.sparse import coo_array, csgraph
 
 import hypermath as hm
-from hypermath.stats import _hyperbolicity, delta_hyperbolicity, distortion
+from hypermath.stats import _distances, delta_hyperbolicity, distortion
 
 from ..support import F64
 
@@ -24,7 +24,7 @@ def test_a_four_cycle_and_a_tree():
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 9, 70])
 @pytest.mark.parametrize("kind", ["plane", "flat", "ties", "no metric"])
 def test_skipping_pairs_keeps_the_definition(kind, count, monkeypatch):
-    monkeypatch.setattr(_hyperbolicity, "_BLOCK", 200)
+    monkeypatch.setattr(_distances, "_BLOCK", 200)
     for _ in range(5):
         x = torch.randn(count, 2 if kind == "plane" else 9, dtype=F64)
         noise = torch.rand(count, count, dtype=F64).triu(1)
@@ -50,7 +50,7 @@ def test_any_base_gives_the_definition_and_samples_a_lower_bound():
 
 
 def test_no_sample_is_drawn_unasked(monkeypatch):
-    monkeypatch.setattr(_hyperbolicity, "_largest_defect", len)
+    monkeypatch.setattr(_distances, "_largest_defect", len)
     assert delta_hyperbolicity(torch.zeros(1).expand(5001, 5001)) == 5001
 
 

@@ -1,4 +1,4 @@
-"""Gromov's delta: how far a metric is from that of a tree."""
+"""Statistics of distances: how much a map changes them, and how far they are from a tree's."""
 
 from typing import Any
 
@@ -7,13 +7,55 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._core.arrays import Data, RandomState, as_array, as_generator
-from .._core.checks import check_count
-from .._core.dtypes import working_dtype
-from ._distortion import as_distances
+from .._core.arrays import (
+    Data,
+    RandomState,
+    as_array,
+    as_generator,
+    as_tensor_beside,
+    negative_rounding,
+)
+from .._core.checks import check_count, check_floating
+from .._core.dtypes import result_dtype, wide_dtype, working_dtype
+from .._core.validation import require
 
-_NAME = "delta_hyperbolicity"
 _BLOCK = 1 << 17  # entries at a time
+
+
+def _as_distances(operation: str, name: str, distances: Data, other: object = None) -> Tensor:
+    values = as_tensor_beside(operation, name, distances, other)
+    values = values if values.is_floating_point() else values.to(wide_dtype(values.device))
+    check_floating(operation, name, values)
+    problem = "is negative, NaN or infinite; distances must be finite, so keep to one component"
+    require(operation, name, values.isfinite(), problem)
+    if values.is_meta or not (values < 0).any():
+        return values
+    require(operation, name, values >= -negative_rounding(values.dtype) * values.max(), problem)
+    return values.clamp_min(0)
+
+
+def distortion(d_before: Data, d_after: Data) -> Tensor:
+    r"""The mean over pairs of :math:`|d_\text{after} - d_\text{before}| / d_\text{before}`.
+
+    Both are square distance matrices or lists of distances. Diagonals are left out, as are pairs
+    that coincide before and after; pulling coincident points apart gives infinity.
+
+    >>> hm.stats.distortion(torch.tensor([1.0, 2.0]), torch.tensor([1.0, 1.0]))
+    tensor(0.2500)
+    """
+    before = _as_distances("distortion", "d_before", d_before, d_after)
+    after = _as_distances("distortion", "d_after", d_after, d_before)
+    if before.shape != after.shape or before.shape[1:] not in ((), before.shape[:1]):
+        raise ValueError(
+            "distortion: d_before and d_after must be square matrices or vectors of one shape, got "
+            f"{tuple(before.shape)} and {tuple(after.shape)}"
+        )
+    counted = (before > 0) | (after > 0)
+    if counted.dim() == 2:
+        counted.fill_diagonal_(False)
+    changes = (after - before).abs().masked_fill(~counted, 0) / before.masked_fill(~counted, 1)
+    total = changes.sum(dtype=wide_dtype(changes.device))
+    return (total / torch.count_nonzero(counted).clamp_min(1)).to(result_dtype(before, after))
 
 
 def delta_hyperbolicity(
@@ -38,23 +80,24 @@ def delta_hyperbolicity(
     >>> hm.stats.delta_hyperbolicity(cycle)
     1.0
     """
-    matrix = as_distances(_NAME, "distances", distances).detach()
+    name = "delta_hyperbolicity"
+    matrix = _as_distances(name, "distances", distances).detach()
     count = len(matrix)
     if matrix.shape != (count, count) or count == 0:
-        raise ValueError(f"{_NAME}: distances must be a square matrix, got {tuple(matrix.shape)}")
-    if check_count(_NAME, "base", base, least=-count) >= count:
-        raise ValueError(f"{_NAME}: base must index the {count} points, got {base}")
-    generator = as_generator(_NAME, random_state)
-    if sample_size is not None and check_count(_NAME, "sample_size", sample_size, 4) < count:
+        raise ValueError(f"{name}: distances must be a square matrix, got {tuple(matrix.shape)}")
+    if check_count(name, "base", base, least=-count) >= count:
+        raise ValueError(f"{name}: base must index the {count} points, got {base}")
+    generator = as_generator(name, random_state)
+    if sample_size is not None and check_count(name, "sample_size", sample_size, 4) < count:
         others = generator.choice(count - 1, sample_size - 1, replace=False) + base + 1
         chosen = torch.tensor([base, *others.tolist()], device=matrix.device) % count
         matrix, base = matrix[chosen[:, None], chosen], 0
     matrix = matrix.to(working_dtype(matrix.dtype))
     diameter = float(matrix.max())
     if float((matrix - matrix.mT).abs_().max()) > 1e-3 * diameter:
-        raise ValueError(f"{_NAME}: distances must be symmetric; pass cdist(x), not the points x")
+        raise ValueError(f"{name}: distances must be symmetric; pass cdist(x), not the points x")
     if float(matrix.diagonal().max()) > 0.01 * diameter:
-        raise ValueError(f"{_NAME}: distances must have a zero diagonal; are they similarities?")
+        raise ValueError(f"{name}: distances must have a zero diagonal; are they similarities?")
     delta = _largest_defect((matrix[base] + matrix[base, :, None]).sub_(matrix).div_(2))
     return 2 * delta / diameter if relative and diameter else delta
 
@@ -82,11 +125,11 @@ def _row_defect(products: Tensor, row: Tensor, ends: Tensor, known: float) -> fl
 
     It reads the rows of those j or of the k that could pass it, whichever are fewer.
     """
-    own, step = row[ends], max(1, _BLOCK // len(row))
-    middles = (row - own.min() > known).nonzero()[:, 0]
+    direct, step = row[ends], max(1, _BLOCK // len(row))
+    middles = (row - direct.min() > known).nonzero()[:, 0]
     if len(ends) <= len(middles):
         blocks = (products.index_select(0, j).clamp_max_(row).amax(1) for j in ends.split(step))
-        return float((torch.cat(list(blocks)) - own).max())
+        return float((torch.cat(list(blocks)) - direct).max())
     best = row.clone()
     for k in middles.split(step) if len(middles) else ():
         best.clamp_min_(products.index_select(0, k).clamp_max_(row[k, None]).amax(0))

@@ -18,16 +18,16 @@ from .._core.elementary import asinh
 from .._core.scalars import with_value
 from .._engine.formula import Formula
 
-Singles = NDArray[np.float32]
+Float32s = NDArray[np.float32]
 
 RADIUS = 6.0  # of every leaf, at c = 1
 _SHARPENING = 10  # the first temperature, over the last
 _BETAS, _EPS = (0.9, 0.999), 1e-8  # Adam's
 _DENSE = 12  # with at most so many entries for each sampled pair, a full matrix is quicker
-_NEXT = [1, 2, 0]
+_NEXT = [1, 2, 0]  # of a triplet's leaves
 
 
-class Triplets:
+class TripletSampler:
     """Draws triplets in proportion to their summed similarity, and weights that undo that bias."""
 
     def __init__(self, pairs: Any, generator: np.random.Generator) -> None:
@@ -43,7 +43,7 @@ class Triplets:
         self.cumulative = np.cumsum(self.values, dtype=np.float64)
         self.informative = self.leaves > 2 and bool(self.values.any())
 
-    def draw(self, count: int) -> tuple[Integers, Singles]:
+    def draw(self, count: int) -> tuple[Integers, Float32s]:
         """Leaves ``(3, count)``, and the weight of the pair that each forms with the next."""
         shares = np.sort(self.generator.random(count))  # in order, they are found far sooner
         drawn = self.cumulative.searchsorted(shares * self.cumulative[-1], "right")
@@ -65,8 +65,8 @@ class Triplets:
 
 
 def descend(
-    x: Singles,
-    batches: Iterable[tuple[Integers, Singles]],
+    x: Float32s,
+    batches: Iterable[tuple[Integers, Float32s]],
     steps: int,
     lr: float,
     temperature: float,
@@ -90,8 +90,8 @@ def descend(
 
 
 def regret_gradient(
-    x: Singles, triplets: Integers, weights: Singles, temperature: float
-) -> Singles:
+    x: Float32s, triplets: Integers, weights: Float32s, temperature: float
+) -> Float32s:
     """The gradient of the normalised :func:`dasgupta_loss` by the leaves' directions."""
     from scipy import sparse
 
@@ -115,17 +115,14 @@ def regret_gradient(
     return (by_units - units * np.einsum("sij,sij->si", by_units, units)[..., None]) / norms
 
 
-def _by_cosines(cosines: Singles, regrets: Singles, temperature: float) -> Singles:
-    arrays = (
-        cosines.T,
-        regrets.T,
-        np.array(temperature),
-        np.ones((cosines.shape[1], 1), cosines.dtype),
-    )
-    *given, ones = map(torch.from_numpy, arrays)
-    return _REGRET.gradients((), ones.dtype, given, [ones])[0].numpy().T
+def _by_cosines(cosines: Float32s, regrets: Float32s, temperature: float) -> Float32s:
+    """The gradient of the summed :func:`_regret` by the cosines."""
+    given = [torch.from_numpy(x) for x in (cosines.T, regrets.T, np.array(temperature))]
+    ones = torch.from_numpy(np.ones((cosines.shape[1], 1), cosines.dtype))
+    return _regret.gradients((), ones.dtype, given, [ones])[0].numpy().T
 
 
+@Formula
 def _regret(dtype: torch.dtype, cosines: Tensor, regrets: Tensor, temperature: Tensor) -> Tensor:
     """Of a triplet. Two leaves' LCA is their midpoint, where cosh h = cosh R / cosh(d/2)."""
     # Rounding may leave the range, and opposite leaves are at a kink.
@@ -134,6 +131,3 @@ def _regret(dtype: torch.dtype, cosines: Tensor, regrets: Tensor, temperature: T
     deepest = reduce(torch.maximum, depths.detach().split(1, -1))
     shares = ((depths - deepest) * temperature.reciprocal()).exp()
     return (shares * regrets).sum(-1, keepdim=True) / shares.sum(-1, keepdim=True)
-
-
-_REGRET = Formula(_regret)
