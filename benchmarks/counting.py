@@ -81,7 +81,7 @@ def meta_as_cuda(start: Callable[[GpuLaunch, Sequence[Tensor]], None]) -> Iterat
         can_build = staticmethod(lambda: True)
         __call__ = GpuLaunch.run
 
-        def _built(self, layout: Any, build: Any) -> None:
+        def _built(self, signature: Any, build: Any) -> None:
             return None
 
         def start(self, tensors: Sequence[Tensor], *_: Any) -> None:

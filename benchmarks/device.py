@@ -17,7 +17,8 @@ import torch
 from hypermath.benchmarks.timing import hardware, usable_device
 
 import hypermath as hm
-from hypermath._engine import failures, kernels
+from hypermath._engine import kernels
+from hypermath._engine.launch import build_failures
 from hypermath.testing import contract
 from hypermath.testing.gradients import GradientTrial
 
@@ -77,8 +78,8 @@ def main() -> None:
             speed.PARTS[part](speed.Bench(args))
         else:
             print(f"No time was left for {part}; give more --minutes.")
-    if failures.reported:
-        sys.exit(f"A kernel could not be built: {failures.reported[0]}")
+    if build_failures:
+        sys.exit(f"A kernel could not be built: {build_failures[0]}")
     if not is_exact:
         sys.exit("Some results miss the accuracy contract; see the first lines.")
 

@@ -17,7 +17,9 @@ def small_is_large(enabled=True):
         if enabled:
             patch.setattr(_pairs, "_NARROW", 0)
             patch.setattr(_pairs, "_FEW", 0)
-            patch.setattr(tiles.Pairs, "size", lambda own, given: math.prod(own.shape(given)) // 4)
+            patch.setattr(
+                tiles.TiledPairs, "size", lambda own, given: math.prod(own.shape(given)) // 4
+            )
         yield
 
 

@@ -65,8 +65,8 @@ class Algebra:
         """
         v, scale = self.rescaled(x, square)
         for _ in range(1 if self.has_spare(x) else 2):  # once leaves the rounding in the gradient
-            own = (v * v).sum(-1, True)
-            v = v * (1 + variation(own) / own.detach().masked_fill(own == 0, 1)).rsqrt()
+            vv = (v * v).sum(-1, True)
+            v = v * (1 + variation(vv) / vv.detach().masked_fill(vv == 0, 1)).rsqrt()
         norm = square.detach().masked_fill(square == 0, 1).sqrt()
         return v, norm * scale * (1 + variation(self.c) / self.c.detach()).sqrt()
 

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ _ARGUMENTS = "str formula, str options, ScalarType dtype, str form, Tensor[] ten
 _library = torch.library.Library("hypermath", "DEF")
 _library.define(f"kernel({_ARGUMENTS}) -> Tensor[]")
 _library.define(f"kernel_backward({_ARGUMENTS}, bool[] needed, Tensor[] grads) -> Tensor[]")
-_outlines: dict[tuple[Any, ...], list[tuple[torch.Size, torch.dtype, torch.device]]] = {}
+_result_metadata: dict[tuple[Any, ...], list[tuple[torch.Size, torch.dtype, torch.device]]] = {}
 
 
 @cache
@@ -44,8 +44,8 @@ def _as_promised(x: Tensor, models: Sequence[Tensor], given: Sequence[Tensor]) -
     """An operator's result is also never one of its arguments."""
     promised = _empty(x, models)
     steps = zip(x.shape, x.stride(), promised.stride())
-    fits = all(size == 1 or own == wanted for size, own, wanted in steps)
-    if fits and not any(x.data_ptr() == own.data_ptr() for own in given):
+    fits = all(size == 1 or stride == wanted for size, stride, wanted in steps)
+    if fits and not any(x.data_ptr() == argument.data_ptr() for argument in given):
         return x.as_strided(x.shape, promised.stride()).detach()
     return promised.copy_(x)
 
@@ -62,9 +62,12 @@ def _fake_forward(*arguments: Any) -> list[Tensor]:
     *names, tensors = arguments
     if all(type(size) is int for x in tensors for size in x.shape):
         key = *names, *((x.shape, x.dtype, x.device) for x in tensors)
-        if key not in _outlines:
-            _outlines[key] = [(x.shape, x.dtype, x.device) for x in _plain(names, *tensors)]
-        found = [tensors[0].new_empty(s, dtype=d, device=place) for s, d, place in _outlines[key]]
+        if key not in _result_metadata:
+            _result_metadata[key] = [(x.shape, x.dtype, x.device) for x in _plain(names, *tensors)]
+        found = [
+            tensors[0].new_empty(shape, dtype=dtype, device=device)
+            for shape, dtype, device in _result_metadata[key]
+        ]
     else:
         found = _plain(names, *tensors)
     return [_empty(x, tensors) for x in found]
@@ -95,7 +98,7 @@ def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
 def _differentiate(ctx: Any, grads: list[Tensor]) -> tuple[Any, ...]:
     tensors, needed = ctx.saved_tensors, ctx.needed
     if torch.is_grad_enabled() or any(map(torch_private.is_batched_gradient, grads)):
-        found = recompute.gradients(lambda *own: _plain(ctx.names, *own), tensors, needed, *grads)
+        found = recompute.gradients(partial(_plain, ctx.names), tensors, needed, *grads)
     else:
         given = iter(torch.ops.hypermath.kernel_backward(*ctx.names, tensors, needed, grads))
         found = [next(given) if need else None for need in needed]

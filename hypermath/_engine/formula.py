@@ -14,14 +14,14 @@ from . import kernels
 from .program.batch import BatchProgram, with_spreads
 from .program.lowering import Digits
 from .program.nodes import ONE, make, read
-from .program.program import Port, Program
+from .program.program import Program, TensorSpec
 from .program.rows import Row, each, single, width_of
 from .tracing import NotRowWiseError, Trace, Traced, current_trace
 
 Options = tuple[str | int | float | bool | None, ...]
 
-ROWS, NUMBERS, IN_PLACE = "rows", "numbers", "in place"
-"""What becomes of a call's results: they are returned, with no last axis, or written back."""
+KEEP_AXIS, DROP_AXIS, IN_PLACE = "rows", "numbers", "in place"
+"""What becomes of a call's results: they keep or drop their last axis, or are written back."""
 
 Job = tuple["Formula", Options, torch.dtype, str]
 
@@ -58,10 +58,10 @@ class Formula:
         self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor], keepdim: bool = True
     ) -> Tensor:
         """The first result. Without ``keepdim``, it is one number a row and has no last axis."""
-        return self.results(options, dtype, tensors, ROWS if keepdim else NUMBERS)[0]
+        return self.results(options, dtype, tensors, KEEP_AXIS if keepdim else DROP_AXIS)[0]
 
     def results(
-        self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor], form: str = ROWS
+        self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor], form: str = KEEP_AXIS
     ) -> Sequence[Tensor]:
         if modes.runs_kernels(*tensors):
             launch = kernels.launch_of((self, options, dtype, form), tensors, program_of)
@@ -70,7 +70,7 @@ class Formula:
         elif modes.tracing.trace is not None:
             return self._inlined(options, dtype, tensors, form)
         elif kernels.are_recorded(*tensors):
-            return torch.ops.hypermath.kernel(self.name, _spelled(options), dtype, form, tensors)
+            return torch.ops.hypermath.kernel(self.name, _as_literal(options), dtype, form, tensors)
         return self.plain(options, dtype, tensors, form)
 
     def gradients(
@@ -82,7 +82,7 @@ class Formula:
         count: int = 1,
     ) -> Sequence[Tensor]:
         """By the first ``count`` tensors, from those by the results, with no forward pass."""
-        program = program_of((self, options, dtype, ROWS), tensors)
+        program = program_of((self, options, dtype, KEEP_AXIS), tensors)
         needs = tuple(k < count for k in range(len(tensors)))
         return kernels.run_program(program.gradient(needs), (*tensors, *grads))
 
@@ -102,7 +102,7 @@ class Formula:
                     x.copy_(new)
 
     def plain(
-        self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor], form: str = ROWS
+        self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor], form: str = KEEP_AXIS
     ) -> list[Tensor]:
         found = []
         for x in _listed(self.function(dtype, *options, *[widen(x) for x in tensors])):
@@ -110,7 +110,7 @@ class Formula:
                 found.append(x.value if isinstance(x, Wide) else tensors[x.place])
             else:
                 found.append(x.clone() if form == IN_PLACE else cast(x, dtype))
-        return [x.squeeze(-1) for x in found] if form == NUMBERS else found
+        return [x.squeeze(-1) for x in found] if form == DROP_AXIS else found
 
     def _inlined(
         self, options: Options, dtype: torch.dtype, tensors: Sequence[Tensor], form: str
@@ -130,12 +130,12 @@ class Formula:
         trace.doubled |= doubled
         leading = broadcast(*[x.shape[:-1] for x in given])
         found: list[Tensor] = [
-            trace.new([*leading, port.width], port.dtype, row)
-            if port.alias is None
-            else given[port.alias]
-            for row, port in results
+            trace.new([*leading, spec.width], spec.dtype, row)
+            if spec.alias is None
+            else given[spec.alias]
+            for row, spec in results
         ]
-        return [x.squeeze(-1) for x in found] if form == NUMBERS else found
+        return [x.squeeze(-1) for x in found] if form == DROP_AXIS else found
 
 
 class BatchFormula(Formula):
@@ -157,7 +157,7 @@ def mean_over_rows(x: Tensor) -> Tensor:
     return x.trace.new(x.shape[-1:], x.dtype, each(lambda n: make("across", n) * share, x.row))
 
 
-def _spelled(options: Options) -> str:
+def _as_literal(options: Options) -> str:
     """Under ``dynamic=True`` a number may be a symbol, and the compiler must fix its value."""
     if not torch.compiler.is_compiling():
         return f"{options}"
@@ -172,7 +172,7 @@ def _listed(results: Any) -> Sequence[Any]:
 
 def _traced(
     formula: Formula, options: Options, dtype: torch.dtype, rows: Sequence[tuple[Any, int]]
-) -> tuple[list[tuple[Row, Port]], bool]:
+) -> tuple[list[tuple[Row, TensorSpec]], bool]:
     """From rows with their numbers of axes: the results, and whether they need doubled digits."""
     trace, results = Trace(), []
     trace.in_formula = True
@@ -184,8 +184,8 @@ def _traced(
         alias = x.place if isinstance(x, Unchanged) else None
         value: Any = x.value if isinstance(x, Wide) else x
         row = value.row if alias is None else rows[alias][0]
-        own = torch.float64 if isinstance(x, Wide) else dtype
-        results.append((row, Port(own, width_of(row), True, alias=alias)))
+        stored_as = torch.float64 if isinstance(x, Wide) else dtype
+        results.append((row, TensorSpec(stored_as, width_of(row), True, alias=alias)))
     return results, trace.doubled
 
 
@@ -198,20 +198,19 @@ def program_of(job: Job, tensors: Sequence[Tensor]) -> Program:
 @cache
 def _program_for(job: Job, kinds: tuple[tuple[torch.dtype, int, int], ...]) -> Program:
     formula, options, dtype, form = job
-    operands = [Port(own, width, axes > 0) for own, width, axes in kinds]
+    operands = [TensorSpec(given_as, width, axes > 0) for given_as, width, axes in kinds]
     given = [
         (single(read(k, 0, width, not axes)), axes) for k, (_, width, axes) in enumerate(kinds)
     ]
     found, doubled = _traced(formula, options, dtype, given)
     rows, digits = [row for row, _ in found], Digits.of([dtype], doubled)
     results = [
-        (p if p.alias is None else operands[p.alias])._replace(
-            has_axis=form != NUMBERS, alias=p.alias
-        )
-        for _, p in found
+        spec if spec.alias is None else operands[spec.alias]._replace(alias=spec.alias)
+        for _, spec in found
     ]
+    results = [spec._replace(has_axis=form != DROP_AXIS) for spec in results]
     if form == IN_PLACE:
-        assert [port.width for port in results] == [port.width for port in operands[: len(rows)]]
+        assert [spec.width for spec in results] == [spec.width for spec in operands[: len(rows)]]
         results = operands[: len(rows)]
     if not formula.sees_batch:
         return Program(rows, operands, results, digits, form == IN_PLACE)

@@ -15,7 +15,7 @@ from .._core.torch_private import tree_flatten, tree_unflatten
 from . import kernels
 from .program.lowering import Digits
 from .program.nodes import SHARED, Node, ordered, read, rebuilt
-from .program.program import Port, Program
+from .program.program import Program, TensorSpec
 from .program.rows import Row, nodes_of, rewritten, single, width_of
 from .tracing import Trace, Traced
 
@@ -67,8 +67,10 @@ class Fuser:
         tensors = [trace.tensors[k // 2] for k in reads.operands] or [
             torch.zeros((), device=trace.device)
         ]
-        operands = tuple(map(_port, tensors, reads.operands or [1]))
-        results = tuple(Port(x.dtype, width_of(row), not x.number) for x, row in zip(wanted, rows))
+        operands = tuple(map(_spec, tensors, reads.operands or [1]))
+        results = tuple(
+            TensorSpec(x.dtype, width_of(row), not x.number) for x, row in zip(wanted, rows)
+        )
         key = operands, results, Digits.of([x.dtype for x in wanted], trace.doubled)
         if key not in reads.programs:
             reads.programs[key] = Program(_renumbered(rows, reads.operands), *key)
@@ -90,9 +92,9 @@ def _reads(rows: Sequence[Row]) -> _Reads:
     return _Reads(operands(ordered(nodes_of(rows))), followed, {})
 
 
-def _port(x: Tensor, operand: int) -> Port:
+def _spec(x: Tensor, operand: int) -> TensorSpec:
     """The size of the batch is no part of it, not even for a tensor with one number a row."""
-    return Port(x.dtype, 1, False) if operand % 2 else Port(x.dtype, x.shape[-1], True)
+    return TensorSpec(x.dtype, 1, False) if operand % 2 else TensorSpec(x.dtype, x.shape[-1], True)
 
 
 def _renumbered(rows: Sequence[Row], operands: list[int]) -> Sequence[Row]:

@@ -63,14 +63,14 @@ def _plus(total: Tensor | float | None, a: Tensor | float, b: Tensor | float) ->
     return total + a * b
 
 
-class Apart(Gram):
+class SeparatedGram(Gram):
     """For vectors that are far from parallel. Little cancels then, and a split would only cost."""
 
     def split(self, v: Any, weight: Tensor, x: Any) -> tuple[Tensor, Any]:
         return weight.new_zeros(()), v
 
 
-class Span(Gram):
+class ThreePointGram(Gram):
     """Three points, by the first and what is left of the others. It gives ``points`` for them.
 
     The multiples that are taken off are constants, and large only where the points are near.

@@ -9,9 +9,8 @@ from torch import Tensor
 from .._core import modes, torch_private
 from .._core.devices import device_of, is_host_number
 from .cpu.launch import CpuLaunch
-from .failures import NoKernelError
 from .gpu.launch import GpuLaunch, has_triton
-from .launch import Launch, addresses_of, is_plain, reaches_of
+from .launch import Launch, NoKernelError, addresses_of, extents_of, is_plain
 from .program.batch import BatchProgram
 from .program.program import Program
 
@@ -86,12 +85,12 @@ class BatchLaunch:
     """The operands' layout fixes that of every value, so the launches are looked up once."""
 
     def __init__(self, program: BatchProgram, operands: Sequence[Tensor]) -> None:
-        self.program, self._reaches = program, reaches_of(operands)
+        self.program, self._extents = program, extents_of(operands)
         self._launches: list[CpuLaunch] = []
 
     def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        steps, met = self.program.cut.steps, list[Any]()
-        are_memory = addresses_of(tensors, self._reaches) is not None
+        steps, met = self.program.partition.steps, list[Any]()
+        are_memory = addresses_of(tensors, self._extents) is not None
         known = self._launches if are_memory else []
         values, results = list(tensors), [tensors[0]] * len(self.program.results)
         for k, (program, operands, places) in enumerate(steps):

@@ -15,7 +15,7 @@ TILE_NUMBERS = 1 << 18
 """So many float64 numbers stay in a processor's cache. Accelerators take eight times as many."""
 
 
-class Pairs(NamedTuple):
+class TiledPairs(NamedTuple):
     """``function(rows, columns, c)`` gives the entries for any of the rows and the columns.
 
     The rows are the tensors before ``first_column``. All have the shape ``(..., P or Q, any)``.
@@ -61,7 +61,7 @@ class Pairs(NamedTuple):
 
 
 class _Tile(NamedTuple):
-    pairs: Pairs
+    pairs: TiledPairs
     rows: slice
     columns: slice
 
@@ -79,7 +79,7 @@ class _Tile(NamedTuple):
 
 class _Tiled(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pairs: Pairs, *tensors: Tensor) -> Tensor:
+    def forward(ctx: Any, pairs: TiledPairs, *tensors: Tensor) -> Tensor:
         result = empty(pairs.shape(tensors), tensors[0], pairs.dtype)
         for tile in pairs.tiles(tensors):
             entries = result[..., tile.rows, tile.columns] = tile.entries(*tile.cut(tensors))
@@ -101,7 +101,7 @@ class _Tiled(torch.autograd.Function):
                 part = part + grad[..., tile.columns, tile.rows].mT
             given = [x.detach().requires_grad_(need) for x, need in zip(tile.cut(tensors), needed)]
             found = recompute.gradients(tile.entries, given, needed, part)
-            for total, own in zip(tile.cut(sums), found):
-                if own is not None:
-                    total += own
+            for total, gradient in zip(tile.cut(sums), found):
+                if gradient is not None:
+                    total += gradient
         return None, *(total if need else None for total, need in zip(sums, needed))

@@ -91,8 +91,8 @@ def _sparse(places: Tensor, count: int, weights: Tensor, rows: Tensor) -> Tensor
         return torch.sparse.mm(matrix, rows.contiguous())
     # CUDA's sparse product sorts the places at each call, and checks none of them.
     sums, size = rows.new_zeros(count, rows.shape[-1]), _part_size(rows)
-    for (to, source), own in zip(places.split(size, 1), weights.split(size), strict=True):
-        sums.index_add_(0, to, rows.index_select(0, source).mul_(own.unsqueeze(-1)))
+    for (to, source), part in zip(places.split(size, 1), weights.split(size), strict=True):
+        sums.index_add_(0, to, rows.index_select(0, source).mul_(part.unsqueeze(-1)))
     return sums
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._core.scalars import at_least, nonnegative
 from .._engine.algebra import Algebra
-from .._engine.gram import Span
+from .._engine.gram import ThreePointGram
 from . import ball, hyperboloid
 from .hyperboloid import Tangent, across_square
 from .translation import View, ball_view, view
@@ -114,7 +114,7 @@ def project(
     alg: Algebra, p: Tensor, x: Tensor, y: Tensor, *, in_ball: bool, segment: bool
 ) -> Tensor:
     if alg.has_spare(x) and x.shape[-1] > _FEW:
-        alg = Span(alg, x, y, p)
+        alg = ThreePointGram(alg, x, y, p)
         x, y, p = alg.points
     ends = _ends(alg, ball_view if in_ball else view, p, x, y)
     foot = (_on_segment if segment else _on_line)(alg, *ends)

@@ -13,7 +13,7 @@ from .._core.dtypes import cast, wide_dtype, widen
 from .._core.extras import progress
 from .._core.memory import joined
 from .._core.validation import require
-from .._engine.formula import NUMBERS, Formula
+from .._engine.formula import DROP_AXIS, Formula
 from .._geometry.distance import over_sinh
 from .._geometry.hyperboloid import time_of
 from ..manifolds import Euclidean, Manifold, RiemannianManifold
@@ -229,7 +229,7 @@ class _ByLorentzProducts(ByProducts):
 
     def _terms(self, products: Tensor) -> tuple[Tensor, Tensor]:
         cosh = products.unsqueeze(-1)
-        squares, weights = _square_and_weight.results((), cosh.dtype, [cosh], NUMBERS)
+        squares, weights = _square_and_weight.results((), cosh.dtype, [cosh], DROP_AXIS)
         return squares, weights
 
     def _means(self, sums: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from .._core.modes import is_exported
 from .._core.scalars import root, with_value
 from .._engine import kernels
 from .._engine.formula import Formula
-from .._engine.tiles import TILE_NUMBERS, Pairs
+from .._engine.tiles import TILE_NUMBERS, TiledPairs
 from ._pairs import Side
 from ._riemannian import Named, RiemannianManifold
 
@@ -115,7 +115,7 @@ def _exact_distances(x: Tensor, y: Tensor) -> Tensor:
     if kernels.are_used(x, y):
         return _entries(x.dtype, [x], [y])
     if not modes.is_transformed(x, y):
-        tiled = Pairs(partial(_entries, x.dtype), 1, x.dtype, False, x.shape[-1])
+        tiled = TiledPairs(partial(_entries, x.dtype), 1, x.dtype, False, x.shape[-1])
         return tiled(widen(x), widen(y), x.new_zeros(()))
     value, (u, v) = _by_differences(x.detach(), y.detach()), map(widen, (x, y))
     squares = with_value(_squares_by_product(u, v, u.dtype), widen(value).square())

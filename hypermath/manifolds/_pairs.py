@@ -19,10 +19,10 @@ from .._core.scalars import root, with_value
 from .._engine import kernels
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula
-from .._engine.gram import Apart, Gram
+from .._engine.gram import Gram, SeparatedGram
 from .._engine.op import POINT, REGISTRY, Op
 from .._engine.program.lowering import UNROLLED
-from .._engine.tiles import Pairs
+from .._engine.tiles import TiledPairs
 from ._chart import CHARTS, OPERATION
 
 Side = Sequence[Tensor]
@@ -91,7 +91,7 @@ class AllPairs(NamedTuple):
     def _tiled(
         self, entries: Callable[..., Tensor], rows: Side, columns: Side, c: Tensor, size: float
     ) -> Tensor:
-        return Pairs(entries, len(rows), self.dtype, self.symmetric, size)(*rows, *columns, c)
+        return TiledPairs(entries, len(rows), self.dtype, self.symmetric, size)(*rows, *columns, c)
 
     def _lifted(self, x: Tensor, y: Tensor, c: Tensor) -> list[Side]:
         """Each set's space coordinates on the hyperboloid of c = 1, and their squared norms."""
@@ -194,7 +194,7 @@ def _entry(
         xy = with_value(xy, torch.where(xx == yy, _within(xy, bound, (terms + 4) * eps), usual))
         return _by_products(Gram, name, xx, xy, yy, *rest)
     near = xy * xy > xx * yy * (1 - _NEAR)
-    found = _by_products(Apart, name, xx, xy.masked_fill(near, 0), yy, *rest)
+    found = _by_products(SeparatedGram, name, xx, xy.masked_fill(near, 0), yy, *rest)
     return found.masked_fill(near, torch.nan)
 
 

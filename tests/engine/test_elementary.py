@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath._engine.program.elementary import FORMS
+from hypermath._engine.program.elementary import EXPANSIONS
 
 from .support import F64, same_bits
 
@@ -51,7 +51,7 @@ def worst_ulps(found, exact, *inputs):
         )
 
 
-@pytest.mark.parametrize("name", sorted(set(FORMS) - {"atan2"}))
+@pytest.mark.parametrize("name", sorted(set(EXPANSIONS) - {"atan2"}))
 def test_a_function_is_right_over_its_whole_range(name):
     call, (low, high) = getattr(torch, name), RANGES[name]
     function = hm.fuse(call)

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath._engine import failures, kernels
+from hypermath._engine import kernels
 from hypermath._engine.cpu import launch
 from hypermath._engine.program.elementary import LIBRARY
 
@@ -37,7 +37,7 @@ def sources(monkeypatch, function, *inputs):
 
     with monkeypatch.context() as patch:
         patch.setattr(launch, "machine", Recorder)
-        patch.setattr(launch, "runner", lambda: lambda *args: None)
+        patch.setattr(launch, "parallel_for", lambda: lambda *args: None)
         patch.setattr(kernels, "_launches", {})
         with_gradients(hm.fuse(function), inputs)  # its programs are its own
     assert len(found) >= 2
@@ -106,7 +106,7 @@ def test_the_environment_can_turn_kernels_off():
 @pytest.fixture
 def fresh(monkeypatch):
     monkeypatch.setattr(kernels, "_launches", {})
-    monkeypatch.setattr(failures, "reported", [])
+    monkeypatch.setattr("hypermath._engine.launch.build_failures", [])
     launch.CpuLaunch.can_build.cache_clear()
     yield
     launch.CpuLaunch.can_build.cache_clear()

@@ -22,9 +22,9 @@ ARCHITECTURES = 80, 90
 
 def compiled(launch, tensors, architecture):
     """What ``JITFunction.run`` does before it needs a driver."""
-    kernel = gpu.jit(writer.write(launch.program, launch.layout), launch.layout)
+    kernel = gpu.jit(writer.write(launch.program, launch.signature), launch.signature)
     target = GPUTarget("cuda", architecture, 32)
-    backend, given = make_backend(target), launch.arguments(tensors, launch.walk, launch.axes)
+    backend, given = make_backend(target), launch.arguments(tensors, launch.grid, launch.axes)
     bound = create_function_from_signature(kernel.signature, kernel.params, backend)
     options, *parts = kernel._pack_args(backend, launch.options, *bound(*given, **launch.options))
     return triton.compile(ASTSource(kernel, *parts), target, vars(options))

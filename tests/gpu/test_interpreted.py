@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath._engine import failures, kernels
+from hypermath._engine import kernels
 from hypermath._engine.gpu import launch as gpu
 from hypermath._engine.gpu import writer
 
@@ -15,7 +15,7 @@ from ..engine.support import F16, agrees, normal
 def interpreted(request, monkeypatch):
     assert request.config.getoption("--triton")
     monkeypatch.setattr(kernels, "_launches", {})
-    monkeypatch.setattr(failures, "reported", [])
+    monkeypatch.setattr("hypermath._engine.launch.build_failures", [])
 
 
 @pytest.mark.parametrize(

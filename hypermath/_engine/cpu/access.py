@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import torch
 
-from .text import ELEMENTS, Function, filled, listed, vector
+from .ir import ELEMENTS, IrBuilder, constant, indices, vector
 
 SIDE_BY_SIDE = 8
 """Rows up to this width are moved as one stretch of memory, and sorted into lanes by shuffles."""
 
 
-class Slot(NamedTuple):
+class CpuBuffer(NamedTuple):
     """All that a kernel is compiled for about a tensor. Its strides come with each call."""
 
     dtype: torch.dtype
@@ -31,20 +31,20 @@ class Block(NamedTuple):
     filled: str
 
 
-class Access:
+class BufferAccess:
     def __init__(
-        self, code: Function, slot: Slot, block: Block, first: str, strides: Sequence[str]
+        self, code: IrBuilder, buffer: CpuBuffer, block: Block, first: str, strides: Sequence[str]
     ) -> None:
-        self.code, self.slot, self.block, self.first = code, slot, block, first
-        self.element, self.size = ELEMENTS[slot.dtype], slot.dtype.itemsize
+        self.code, self.buffer, self.block, self.first = code, buffer, block, first
+        self.element, self.size = ELEMENTS[buffer.dtype], buffer.dtype.itemsize
         self.row_stride = strides[0]
         self.column_stride = (
-            strides[1] if slot.column_step is None else slot.column_step * self.size
+            strides[1] if buffer.column_step is None else buffer.column_step * self.size
         )
 
     def is_narrow(self) -> bool:
-        slot = self.slot
-        return slot.width <= SIDE_BY_SIDE and slot.column_step == 1 and not slot.repeated
+        buffer = self.buffer
+        return buffer.width <= SIDE_BY_SIDE and buffer.column_step == 1 and not buffer.repeated
 
     # Coordinates in the lanes: a stretch of one row.
 
@@ -56,7 +56,7 @@ class Access:
 
         Columns that lie apart by a power of two would evict each other from the nearest cache.
         """
-        code, lanes, apart = self.code, self.block.lanes, self.slot.column_step is None
+        code, lanes, apart = self.code, self.block.lanes, self.buffer.column_step is None
         ahead = code.at(row, 2 * lanes if apart else lanes, self.row_stride)
         address = code.at(ahead, column, self.column_stride)
         reading, cache, data = ("i32", "0"), ("i32", "2" if apart else "3"), ("i32", "1")
@@ -66,22 +66,22 @@ class Access:
 
     def read_stretch(self, row: str, column: str, count: int, lanes: int) -> str:
         code, address = self.code, self.code.at(row, column, self.column_stride)
-        if self.slot.column_step == 0:
+        if self.buffer.column_step == 0:
             value = code.splat(lanes, code.load(self.element, address), self.element)
         else:
             kind = vector(count, self.element)
             value = code.load(kind, address)
             if count < lanes:
                 value = code.shuffle(kind, value, [min(lane, count) for lane in range(lanes)])
-        return code.widened(lanes, value, self.slot.dtype)
+        return code.widened(lanes, value, self.buffer.dtype)
 
     def write_stretch(self, row: str, column: str, count: int, lanes: int, value: str) -> None:
         code = self.code
-        if self.slot.adds:
+        if self.buffer.adds:
             value = code.primitive(
                 "add", lanes, self.read_stretch(row, column, count, lanes), value
             )
-        value = code.rounded(lanes, value, self.slot.dtype)
+        value = code.rounded(lanes, value, self.buffer.dtype)
         if count < lanes:
             value = code.shuffle(vector(lanes, self.element), value, range(count))
         code.store(vector(count, self.element), value, code.at(row, column, self.column_stride))
@@ -91,42 +91,40 @@ class Access:
     def read_columns(self, column: int | str, count: int = 1) -> list[str]:
         code, lanes = self.code, self.block.lanes
         address = code.at(self.first, column, self.column_stride)
-        if self.slot.repeated:
+        if self.buffer.repeated:
             values = [code.splat(lanes, code.load(self.element, address), self.element)]
         else:
-            kind, copy = (
-                vector(lanes * count, self.element),
-                code.scratch(lanes * count * self.size),
-            )
+            kind = vector(lanes * count, self.element)
+            copy = code.scratch(lanes * count * self.size)
             source, rows = self._in_place_or_at(copy, address, count)
             self._copy(rows, count, address, self.row_stride, copy, count * self.size)
             whole = code.load(kind, source)
             values = [
                 code.shuffle(kind, whole, range(j, lanes * count, count)) for j in range(count)
             ]
-        return [code.widened(lanes, value, self.slot.dtype) for value in values]
+        return [code.widened(lanes, value, self.buffer.dtype) for value in values]
 
     def write_columns(self, column: int | str, values: Sequence[str]) -> None:
         code, lanes, count = self.code, self.block.lanes, len(values)
         address = code.at(self.first, column, self.column_stride)
-        if self.slot.repeated:
+        if self.buffer.repeated:
             self._add_up(address, *values)
             return
-        if self.slot.adds:
+        if self.buffer.adds:
             before = self.read_columns(column, count)
             values = [code.primitive("add", lanes, *two) for two in zip(before, values)]
         copy = code.scratch(lanes * count * self.size)
         target, rows = self._in_place_or_at(copy, address, count)
-        whole = self._interleaved([code.rounded(lanes, x, self.slot.dtype) for x in values])
+        whole = self._interleaved([code.rounded(lanes, x, self.buffer.dtype) for x in values])
         code.store(vector(lanes * count, self.element), whole, target)
         self._copy(rows, count, copy, count * self.size, address, self.row_stride)
 
     def _in_place_or_at(self, copy: str, address: str, count: int) -> tuple[str, str]:
         """Where the columns lie without a gap, and how many rows must be copied for that."""
         code = self.code
-        if count == 1 and self.slot.dense:
+        if count == 1 and self.buffer.dense:
             return address, "0"
-        if count == 1 and self.slot.column_step == 1 < self.slot.width:
+        if count == 1 and self.buffer.column_step == 1 < self.buffer.width:
             return copy, self.block.filled
         dense = code.let(f"icmp eq i64 {self.row_stride}, {count * self.size}")
         full = code.let(f"icmp eq i64 {self.block.filled}, {self.block.lanes}")
@@ -165,9 +163,9 @@ class Access:
     def _add_up(self, address: str, value: str) -> None:
         code, lanes = self.code, self.block.lanes
         count = code.splat(lanes, code.let(f"trunc i64 {self.block.filled} to i32"), "i32")
-        real = code.let(f"icmp slt {vector(lanes, 'i32')} {listed(range(lanes))}, {count}")
-        value = code.primitive("where", lanes, real, value, filled(lanes, 0))
-        if not self.slot.by_lane:
+        real = code.let(f"icmp slt {vector(lanes, 'i32')} {indices(range(lanes))}, {count}")
+        value = code.primitive("where", lanes, real, value, constant(lanes, 0))
+        if not self.buffer.by_lane:
             value, lanes = code.pairwise_sums(value, lanes, 1), 1
         before = code.load(vector(lanes), address)
         code.store(vector(lanes), code.primitive("add", lanes, before, value), address)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-Runner = Callable[[int, int, int, int, bytes], object]
+ParallelFor = Callable[[int, int, int, int, bytes], object]
 """Of the first task, the last, the least number of them for a thread, a kernel and its context."""
 
 _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_char_p)
@@ -34,7 +34,7 @@ class Machine:
         target = llvm.Target.from_triple(llvm.get_process_triple())
         options = {"cpu": llvm.get_host_cpu_name(), "features": features.flatten(), "jit": True}
         self._llvm = llvm
-        self._hasty, self._careful = (
+        self._unoptimized, self._optimized = (
             target.create_target_machine(opt=k, **options) for k in (0, 1)
         )
         llvm.check_jit_execution()
@@ -45,12 +45,12 @@ class Machine:
         self._names = (f"hypermath_kernel_{number}" for number in count())
         self.has_wide_registers = bool(features.get("avx512f"))
 
-    def build(self, source: Callable[[str], str], hasty: bool) -> int:
+    def build(self, source: Callable[[str], str], unoptimized: bool) -> int:
         """The address of the function that ``source(name)`` defines.
 
-        Hasty code takes a third of the time to build, and up to twice the time to run.
+        Unoptimized code takes a third of the time to build, and up to twice the time to run.
         """
-        target = self._hasty if hasty else self._careful
+        target = self._unoptimized if unoptimized else self._optimized
         with _lock:
             name = next(self._names)
             # In a context of its own, a module takes its constants along when it goes.
@@ -84,7 +84,7 @@ _forked = False
 
 
 @cache
-def runner() -> Runner:
+def parallel_for() -> ParallelFor:
     """``torch_parallel_for``, which torch's stable C interface has from 2.10 on.
 
     OpenMP's threads do not survive a fork, and a child that asks for them waits for ever.
@@ -101,7 +101,7 @@ def runner() -> Runner:
 def _after_fork() -> None:
     global _forked
     _forked = True
-    runner.cache_clear()
+    parallel_for.cache_clear()
     _lock.release()
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import torch
 
-from ..launch import Walk
+from ..launch import Grid
 from ..program.elementary import LIBRARY
 from ..program.nodes import VECTOR, Node, ordered
 from ..program.program import Program
@@ -47,7 +47,7 @@ _PRIMITIVES = {
 """A Python number in Triton is a float32, so these hold only such as it keeps exactly."""
 
 
-class Slot(NamedTuple):
+class GpuBuffer(NamedTuple):
     """All that a kernel is written for about a tensor. Its strides come with each call."""
 
     dtype: torch.dtype
@@ -57,26 +57,26 @@ class Slot(NamedTuple):
     fresh: bool = False  # whether all rows of a task do, so that it needs no zeros to start from
 
 
-class Layout(NamedTuple):
-    """The slots are the operands', and then the results'."""
+class GpuSignature(NamedTuple):
+    """The buffers are the operands', and then the results'."""
 
-    slots: tuple[Slot, ...]
+    buffers: tuple[GpuBuffer, ...]
     outer_axes: int
     rows: int  # of a block
     overwrites: bool
 
     def sizes(self) -> list[str]:
         """The first arguments."""
-        return [*Walk._fields, *(f"size{axis}" for axis in range(self.outer_axes))]
+        return [*Grid._fields, *(f"size{axis}" for axis in range(self.outer_axes))]
 
-    def strides(self, slot: int) -> list[str]:
-        """The arguments after a slot's tensor. Those of all slots follow the sizes."""
+    def strides(self, k: int) -> list[str]:
+        """The arguments after the tensor of buffer k. Those of all buffers follow the sizes."""
         names = ["column", "task", "row", *(f"axis{axis}_" for axis in range(self.outer_axes))]
-        return [] if self.slots[slot].on_host else [f"{name}{slot}" for name in names]
+        return [] if self.buffers[k].on_host else [f"{name}{k}" for name in names]
 
     def numbers(self) -> list[str]:
         """The arguments for whose values nothing should be compiled anew."""
-        return self.sizes() + [f"x{k}" for k, slot in enumerate(self.slots) if slot.on_host]
+        return self.sizes() + [f"x{k}" for k, buffer in enumerate(self.buffers) if buffer.on_host]
 
 
 def tile_width(width: int) -> int:
@@ -84,8 +84,8 @@ def tile_width(width: int) -> int:
     return 8 if width <= 128 else 32
 
 
-def write(program: Program, layout: Layout) -> str:
-    return "\n".join(_Writer(program, layout).lines) + "\n"
+def write(program: Program, signature: GpuSignature) -> str:
+    return "\n".join(_Writer(program, signature).lines) + "\n"
 
 
 def _constant(node: Node) -> str:
@@ -96,19 +96,19 @@ def _constant(node: Node) -> str:
 
 
 class _Writer:
-    def __init__(self, program: Program, layout: Layout) -> None:
-        self.layout, self.first_result = layout, len(program.operands)
+    def __init__(self, program: Program, signature: GpuSignature) -> None:
+        self.signature, self.first_result = signature, len(program.operands)
         self.lines, self.depth, self.names = list[str](), 0, count()
         self.numbers: dict[Node, str] = {}
-        arguments = layout.sizes()
-        for k in range(len(layout.slots)):
-            arguments += [f"x{k}", *layout.strides(k)]
-        typed = [name + ": tl.int64" * (name in layout.numbers()) for name in arguments]
+        arguments = signature.sizes()
+        for k in range(len(signature.buffers)):
+            arguments += [f"x{k}", *signature.strides(k)]
+        typed = [name + ": tl.int64" * (name in signature.numbers()) for name in arguments]
         with self.block(f"def kernel({', '.join(typed)})"):
             self.line("task = tl.program_id(0).to(tl.int64)")
             for node in program.schedule.shared:
                 self.numbers[node] = self._shared(node)
-            if any(slot.adds for slot in layout.slots):
+            if any(buffer.adds for buffer in signature.buffers):
                 self.line("first = task * blocks_in_task")
                 self.line("last = tl.minimum(first + blocks_in_task, blocks)")
                 with self.block("for block in range(first, last)"):
@@ -135,7 +135,7 @@ class _Writer:
         if node.op != "read":
             return self._computed(node, self.numbers)
         k, column = node.data
-        if self.layout.slots[k].on_host:
+        if self.signature.buffers[k].on_host:
             return self.let(f"x{k}.to(tl.int64){_FLOAT}")
         return self._widened(k, f"tl.load(x{k} + tl.full((), {column}, tl.int64) * column{k})")
 
@@ -145,26 +145,27 @@ class _Writer:
         return self.let(_PRIMITIVES[node.op].format(*[values[arg] for arg in node.args]))
 
     def _rows(self, program: Program, block: str) -> None:
-        layout, rows = self.layout, self.layout.rows
+        signature, rows = self.signature, self.signature.rows
         self.line(f"top = {block} % blocks_in_run * {rows}")
         self.line(f"row = top + tl.arange(0, {rows})[:, None]")
         self.line("real = row < run")
         run, indices = f"{block} // blocks_in_run", []
-        for axis in range(layout.outer_axes):
+        for axis in range(signature.outer_axes):
             run = self.let(run)
             indices.append(self.let(f"{run} % size{axis}"))
             run = f"{run} // size{axis}"
-        for k, slot in enumerate(layout.slots):
-            if not slot.on_host:
+        for k, buffer in enumerate(signature.buffers):
+            if not buffer.on_host:
                 steps = [f"{index} * axis{axis}_{k}" for axis, index in enumerate(indices)]
-                steps += [f"task * task{k}"] * slot.adds + [f"row * row{k}"] * (not slot.repeated)
+                steps += [f"task * task{k}"] * buffer.adds
+                steps += [f"row * row{k}"] * (not buffer.repeated)
                 self.line(f"at{k} = x{k} + ({' + '.join(steps)})")
         for stage in program.schedule.stages:
-            for own in stage.passes:
-                self._pass(own)
+            for pass_ in stage.passes:
+                self._pass(pass_)
             for node in stage.numbers:
                 self.numbers[node] = self._number(node)
-        if layout.overwrites:
+        if signature.overwrites:
             self.line("tl.debug_barrier()")
         for result, column, node in program.schedule.stores:
             self._write(result, f"tl.full((1, 1), {column}, tl.int64)", None, self.numbers[node])
@@ -172,33 +173,33 @@ class _Writer:
     def _number(self, node: Node) -> str:
         if node.op != "read":
             return self._computed(node, self.numbers)
-        if self.layout.slots[node.data[0]].on_host:
+        if self.signature.buffers[node.data[0]].on_host:
             return self._shared(node)
         return self._read(node.data[0], f"tl.full((), {node.data[1]}, tl.int64)", "real")
 
-    def _pass(self, own: Pass) -> None:
-        rows, wide = self.layout.rows, tile_width(own.width)
-        sums = [self.let(f"tl.full(({rows}, {wide}), 0, tl.float64)") for _ in own.sums]
+    def _pass(self, pass_: Pass) -> None:
+        rows, wide = self.signature.rows, tile_width(pass_.width)
+        sums = [self.let(f"tl.full(({rows}, {wide}), 0, tl.float64)") for _ in pass_.sums]
         values, start = dict(self.numbers), f"j{next(self.names)}"
-        with self.block(f"for {start} in range(0, {own.width}, {wide})"):
+        with self.block(f"for {start} in range(0, {pass_.width}, {wide})"):
             j = self.let(f"({start} + tl.arange(0, {wide})[None, :]).to(tl.int64)")
-            inside = self.let(f"{j} < {own.width}")
+            inside = self.let(f"{j} < {pass_.width}")
             mask = self.let(f"real & {inside}")
-            for node in ordered(own.vectors(), lambda node: node.rank == VECTOR):
+            for node in ordered(pass_.vectors(), lambda node: node.rank == VECTOR):
                 if node.op == "read" and node.rank == VECTOR:
                     values[node] = self._read(node.data[0], f"({j} + {node.data[1]})", mask)
                 elif node.rank == VECTOR:
                     values[node] = self._computed(node, values)
-            for total, (term,) in zip(sums, (node.args for node in own.sums)):
+            for total, (term,) in zip(sums, (node.args for node in pass_.sums)):
                 op, args = ("fma", term.args) if term.op == "mul" else ("add", [term])
                 more = _PRIMITIVES[op].format(*[values[arg] for arg in args], total)
-                more = f"tl.where({inside}, {more}, {total})" if own.width % wide else more
+                more = f"tl.where({inside}, {more}, {total})" if pass_.width % wide else more
                 self.line(f"{total} = {more}")
-            if own.stores and self.layout.overwrites:
+            if pass_.stores and self.signature.overwrites:
                 self.line("tl.debug_barrier()")
-            for result, column, node in own.stores:
+            for result, column, node in pass_.stores:
                 self._write(result, f"({j} + {column})", inside, values[node])
-        for node, total in zip(own.sums, sums):
+        for node, total in zip(pass_.sums, sums):
             for half in _halves(wide):
                 total = self.let(f"tl.sum(tl.reshape({total}, ({rows}, {half}, 2)), 2)")
             self.numbers[node] = total
@@ -208,21 +209,21 @@ class _Writer:
 
     def _write(self, result: int, column: str, inside: str | None, value: str) -> None:
         k = self.first_result + result
-        slot, mask = self.layout.slots[k], f"real & {inside}" if inside else "real"
+        buffer, mask = self.signature.buffers[k], f"real & {inside}" if inside else "real"
         place = self.let(f"at{k} + {column} * column{k}")
-        if slot.repeated:
+        if buffer.repeated:
             value = self.let(f"tl.sum(tl.where({mask}, {value}, 0.0), 0)[None, :]")
             mask = inside or "tl.full((1, 1), 1, tl.int1)"
-        if slot.adds:
-            known = f"{mask} & (block > first)" if slot.fresh else mask
+        if buffer.adds:
+            known = f"{mask} & (block > first)" if buffer.fresh else mask
             value = self.let(f"tl.load({place}, {known}, 0.0) + {value}")
             self.line("tl.debug_barrier()")  # several threads may hold one place
-        self.line(f"tl.store({place}, {self._rounded(value, slot.dtype)}, {mask})")
-        if slot.adds:
+        self.line(f"tl.store({place}, {self._rounded(value, buffer.dtype)}, {mask})")
+        if buffer.adds:
             self.line("tl.debug_barrier()")
 
     def _widened(self, k: int, value: str) -> str:
-        dtype = self.layout.slots[k].dtype
+        dtype = self.signature.buffers[k].dtype
         if dtype == torch.bfloat16:
             bits = f"{value}.to(tl.int16, bitcast=True).to(tl.int32) << 16"
             value = f"({bits}).to(tl.float32, bitcast=True)"

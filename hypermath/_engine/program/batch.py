@@ -11,11 +11,19 @@ from typing import NamedTuple
 
 import torch
 
-from .elementary import FORMS
+from .elementary import EXPANSIONS
 from .lowering import Digits, value_alone
 from .nodes import VECTOR, Node, make, ordered, read, rebuilt
-from .program import NO_ROWS, Port, Program
+from .program import NO_ROWS, Program, TensorSpec
 from .rows import Piece, Row, nodes_of, placed, rewritten
+
+Results = dict[int, tuple[Row, TensorSpec]]
+"""Some of a program's results, by their places."""
+
+# The values that steps hand on, as wide as their nodes make them.
+_HOISTED = TensorSpec(torch.float64, 0, True)
+_TOTALS = _HOISTED._replace(like=NO_ROWS)
+_ROW_NUMBERS = _HOISTED._replace(by_column=True)
 
 
 class Segment(NamedTuple):
@@ -60,30 +68,35 @@ class BatchProgram(Program):
     def __init__(
         self,
         rows: Sequence[Row],
-        operands: Sequence[Port],
-        results: Sequence[Port],
+        operands: Sequence[TensorSpec],
+        results: Sequence[TensorSpec],
         digits: Digits,
         shared: Collection[int],
         rowless: Sequence[bool],
         known: Mapping[Node, Node] | None = None,
     ) -> None:
-        results = [port._replace(alias=None) for port in results]
+        results = [spec._replace(alias=None) for spec in results]
         super().__init__(rows, operands, results, digits)
-        self.rowless, self.cut = rowless, _Cut(operands, shared, known or {}, digits)
-        self.cut.finish(rewritten(self.rows, _plain_value), results, rowless)
-        self.kept = self.cut.values[len(operands) :]
+        self.rowless, self.partition = rowless, _Partition(operands, shared, known or {}, digits)
+        self.partition.finish(rewritten(self.rows, _plain_value), results, rowless)
+        self.kept = self.partition.values[len(operands) :]
 
     @cached_property
     def unread(self) -> Sequence[int]:
         return []
 
     def _derived(
-        self, rows: Sequence[Row], operands: list[Port], results: list[Port], used: Sequence[int]
+        self,
+        rows: Sequence[Row],
+        operands: list[TensorSpec],
+        results: list[TensorSpec],
+        used: Sequence[int],
     ) -> Program:
         seeds = enumerate(used, len(operands) - len(used))
-        shared = self.cut.shared | {k for k, result in seeds if self.rowless[result]}
-        rowless = [port.like in shared for port in results]
-        return BatchProgram(rows, operands, results, self.digits, shared, rowless, self.cut.known)
+        shared = self.partition.shared | {k for k, result in seeds if self.rowless[result]}
+        rowless = [spec.like in shared for spec in results]
+        known = self.partition.known
+        return BatchProgram(rows, operands, results, self.digits, shared, rowless, known)
 
     def _has_no_rows(self, result: int) -> bool:
         return self.rowless[result]
@@ -93,10 +106,12 @@ def _plain_value(node: Node, args: list[Node]) -> Node:
     return args[0] if node.op == "spread" else value_alone(node, args)
 
 
-class _Cut:
+class _Partition:
+    """The steps of a batch program, each a row program, and the values that they hand on."""
+
     def __init__(
         self,
-        operands: Sequence[Port],
+        operands: Sequence[TensorSpec],
         shared: Collection[int],
         known: Mapping[Node, Node],
         digits: Digits,
@@ -104,11 +119,13 @@ class _Cut:
         self.values, self.shared, self.known = list(operands), set(shared), dict(known)
         self.digits, self.steps = digits, list[Segment]()
         self._with_rows = [
-            k for k, port in enumerate(operands) if k not in shared and not port.by_column
+            k for k, spec in enumerate(operands) if k not in shared and not spec.by_column
         ]
         self._rowless: set[Node] = set()
 
-    def finish(self, rows: Sequence[Row], ports: Sequence[Port], rowless: Sequence[bool]) -> None:
+    def finish(
+        self, rows: Sequence[Row], specs: Sequence[TensorSpec], rowless: Sequence[bool]
+    ) -> None:
         levels: dict[Node, int] = {}
         for node in ordered(nodes_of(rows)):
             if self._has_no_rows(node):
@@ -116,19 +133,19 @@ class _Cut:
             below = max([levels[arg] for arg in node.args], default=0)
             levels[node] = 0 if node in self.known else below + (node.op == "across")
         needed, last = self._unknown(nodes_of(rows)), max(levels.values())
-        results = [(k, (row, port)) for k, (row, port) in enumerate(zip(rows, ports))]
-        with_rows = {k: own for k, own in results if not rowless[k]}
-        without = {k: (row, port._replace(like=None)) for k, (row, port) in results if rowless[k]}
+        results = list(enumerate(zip(rows, specs)))
+        with_rows = {k: result for k, result in results if not rowless[k]}
+        without = {k: (row, spec._replace(like=None)) for k, (row, spec) in results if rowless[k]}
         roots = nodes_of([row for row, _ in with_rows.values()])
         across = [node for node in needed if node.op == "across"]
         hoisted = self._hoisted([*roots, *(node.args[0] for node in across)])
         for level in range(last):
             totals = [node for node in across if levels[node] == level + 1]
             sums = [node for node in needed if node.op == "sum" and levels[node] <= level]
-            own = [node.args[0] for node in totals] + [n for n in sums if n not in self._rowless]
-            if self._hoisted(own):  # then one step serves the later ones too
-                self._once({}, [node for node in hoisted if levels[node] <= level], own)
-            self._over_rows({}, totals, own)
+            work = [node.args[0] for node in totals] + [n for n in sums if n not in self._rowless]
+            if self._hoisted(work):  # then one step serves the later ones too
+                self._once({}, [node for node in hoisted if levels[node] <= level], work)
+            self._over_rows({}, totals, work)
         if without or self._hoisted(roots):
             self._once(without, [], roots)
         if with_rows:
@@ -154,31 +171,27 @@ class _Cut:
             if node.op == "sum" or (node.rank == VECTOR and node.args and node in used)
         ]
 
-    def _once(
-        self, results: dict[int, tuple[Row, Port]], early: Sequence[Node], roots: Sequence[Node]
-    ) -> None:
+    def _once(self, results: Results, early: Sequence[Node], roots: Sequence[Node]) -> None:
         nodes = [n for n in dict.fromkeys([*self._hoisted(roots), *early]) if n not in self.known]
-        self._step(results, [(nodes, nodes, Port(torch.float64, 0, True))] if nodes else [], [])
+        self._step(results, [(nodes, nodes, _HOISTED)] if nodes else [], [])
 
-    def _over_rows(
-        self, results: dict[int, tuple[Row, Port]], totals: Sequence[Node], roots: Sequence[Node]
-    ) -> None:
-        dear = [
+    def _over_rows(self, results: Results, totals: Sequence[Node], roots: Sequence[Node]) -> None:
+        costly = [
             node
             for node in self._unknown(roots)
             if node not in self._rowless and node.rank != VECTOR
-            if node.op == "sum" or node.op in FORMS
+            if node.op == "sum" or node.op in EXPANSIONS
         ]
         groups = [
-            (totals, [node.args[0] for node in totals], Port(torch.float64, 0, True, NO_ROWS)),
-            (dear, dear, Port(torch.float64, 0, True, by_column=True)),
+            (totals, [node.args[0] for node in totals], _TOTALS),
+            (costly, costly, _ROW_NUMBERS),
         ]
         self._step(results, [group for group in groups if group[0]], self._with_rows)
 
     def _step(
         self,
-        results: dict[int, tuple[Row, Port]],
-        groups: Sequence[tuple[Sequence[Node], Sequence[Node], Port]],
+        results: Results,
+        groups: Sequence[tuple[Sequence[Node], Sequence[Node], TensorSpec]],
         values: Sequence[int],
     ) -> None:
         """Each group is some nodes, what to write for them side by side, and where."""
@@ -195,17 +208,17 @@ class _Cut:
             else:
                 new[node] = rebuilt(node, [new[arg] for arg in node.args])
         used = used or [min(self.shared)]
-        ports = [
+        specs = [
             p if p.like is None else p._replace(like=used.index(p.like))
             for _, p in results.values()
         ]
-        for (nodes, _, port), row in zip(groups, rows[len(results) :]):
-            ports.append(port._replace(width=sum(piece.width for piece in row)))
+        for (nodes, _, spec), row in zip(groups, rows[len(results) :]):
+            specs.append(spec._replace(width=sum(piece.width for piece in row)))
             for node, (column, piece) in zip(nodes, placed(row)):
                 self.known[node] = read(len(self.values), column, piece.width)
-            if not port.by_column:
+            if not spec.by_column:
                 self.shared.add(len(self.values))
-            self.values.append(ports[-1])
+            self.values.append(specs[-1])
         rows = [tuple(Piece(new[node], width) for node, width in row) for row in rows]
-        program = Program(rows, [self.values[k] for k in used], ports, self.digits)
+        program = Program(rows, [self.values[k] for k in used], specs, self.digits)
         self.steps.append(Segment(program, used, list(results)))

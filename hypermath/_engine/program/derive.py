@@ -91,7 +91,7 @@ def gradients(
 ) -> tuple[Row, ...]:
     """The gradient of Σ seed · result, by each operand that ``widths`` has the width of."""
     order = ordered(nodes_of(results))
-    sweep = _Sweep(order, widths)
+    sweep = _ReverseSweep(order, widths)
     for result, seed in zip(results, seeds, strict=True):
         sweep.seed(result, seed)
     for node in reversed(order):
@@ -116,7 +116,7 @@ def _sum(node: Node, width: int) -> Node:
     return total(node) if node.rank == VECTOR else node * width
 
 
-class _Sweep:
+class _ReverseSweep:
     def __init__(self, order: Sequence[Node], operands: Collection[int]) -> None:
         self.numbers: dict[Node, Node] = {}
         self.vectors: dict[Node, Terms] = defaultdict(dict)
@@ -156,7 +156,7 @@ class _Sweep:
             g = _combined(self.vectors[node]) if node.rank == VECTOR else self.numbers.get(node)
             start = node.data[1]
             around = [(ZERO, start), (g or ZERO, node.width), (ZERO, width - start - node.width)]
-            row = each(Node.__add__, row, tuple(Piece(*own) for own in around if own[1]))
+            row = each(Node.__add__, row, tuple(Piece(*piece) for piece in around if piece[1]))
         return row
 
     def _pass_vector(self, node: Node, terms: Terms) -> None:

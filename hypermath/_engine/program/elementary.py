@@ -172,7 +172,7 @@ def _atan2(y: Node, x: Node) -> Node:
     return make("copysign", where(make("copysign", 1, x) < 0, math.pi - angle, angle), y)
 
 
-FORMS: dict[str, Callable[..., Node]] = {
+EXPANSIONS: dict[str, Callable[..., Node]] = {
     "exp": _exp,
     "exp2": _exp2,
     "expm1": _expm1,

@@ -6,7 +6,7 @@ from enum import Enum, auto
 import torch
 
 from .doubling import doubled
-from .elementary import FORMS
+from .elementary import EXPANSIONS
 from .nodes import ZERO, Node, constant, fma, ordered, rebuilt
 from .rows import Piece, Row, nodes_of, part, rewritten
 
@@ -15,7 +15,7 @@ UNROLLED = 4
 
 _JUMPS = "floor", "round", "eq"
 
-_NOTHING = constant(-0.0)
+_VARIATION = constant(-0.0)
 """The value of a variation. Unlike the 0 that a formula writes, it takes a product along."""
 
 
@@ -60,14 +60,14 @@ def lowered(rows: Sequence[Row], digits: Digits) -> tuple[Row, ...]:
 def value_alone(node: Node, args: list[Node]) -> Node:
     """Drop all that is there only for its derivatives."""
     if node.op == "variation":
-        return _NOTHING
+        return _VARIATION
     if node.op == "detach":
         return args[0]
-    if _NOTHING not in args:
+    if _VARIATION not in args:
         return rebuilt(node, args)
-    if node.op in ("mul", "neg", "sum", "across") or (node.op == "div" and args[0] is _NOTHING):
-        return _NOTHING
-    if node.op == "fma" and _NOTHING in args[:2]:
+    if node.op in ("mul", "neg", "sum", "across") or (node.op == "div" and args[0] is _VARIATION):
+        return _VARIATION
+    if node.op == "fma" and _VARIATION in args[:2]:
         return args[2]
     return rebuilt(node, args)
 
@@ -92,4 +92,4 @@ def _columns(piece: Piece) -> list[Piece]:
 
 
 def _elementary(node: Node, args: list[Node]) -> Node:
-    return FORMS[node.op](*args) if node.op in FORMS else rebuilt(node, args)
+    return EXPANSIONS[node.op](*args) if node.op in EXPANSIONS else rebuilt(node, args)

@@ -28,8 +28,8 @@ class Node:
     def __init__(self, op: str, args: tuple["Node", ...], data: Any, rank: int, width: int) -> None:
         self.op, self.args, self.data, self.rank, self.width = op, args, data, rank, width
         # An order that no earlier call can change.
-        own = _code(op) if args else zlib.crc32(f"{data}{width}".encode())
-        self.digest: int = hash((own, *[arg.digest for arg in args]))
+        code = _code(op) if args else zlib.crc32(f"{data}{width}".encode())
+        self.digest: int = hash((code, *[arg.digest for arg in args]))
 
     def is_truth(self) -> bool:
         return self.op in _TRUTHS

@@ -1,25 +1,37 @@
 """A row program with what its caller must know: how it reads tensors, and what it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..._core.checks import broadcast
 from ..._core.devices import device_of, is_host_number
 from ..._core.dtypes import cast
+from ..._core.scalars import variation
 from .derive import gradients
 from .lowering import Digits, lowered, with_reciprocals
 from .nodes import VECTOR, ordered, read
-from .replay import replay
 from .rows import Row, nodes_of, single, width_of
 from .schedule import Schedule, schedule
 
 NO_ROWS = -1
 
+_TORCH_CALLS: dict[str, Callable[..., Tensor]] = {
+    "fma": lambda a, b, c: torch.addcmul(c, a, b),
+    "variation": variation,
+    "spread": lambda x: x,
+    "sum": lambda x: x.sum(-1, True),
+    "and": torch.logical_and,
+    "or": torch.logical_or,
+    "not": torch.logical_not,
+}
+"""Every other primitive has the name of torch's function."""
 
-class Port(NamedTuple):
+
+class TensorSpec(NamedTuple):
     """An operand or a result. Without an axis, it is one number a row and its width is 1."""
 
     dtype: torch.dtype
@@ -34,28 +46,28 @@ class Port(NamedTuple):
 class Program:
     """If ``in_place``, the results replace the first operands."""
 
-    kept: Sequence[Port] = ()
+    kept: Sequence[TensorSpec] = ()
     """What a run returns after its results, for the gradient to read."""
 
     def __init__(
         self,
         rows: Sequence[Row],
-        operands: Sequence[Port],
-        results: Sequence[Port],
+        operands: Sequence[TensorSpec],
+        results: Sequence[TensorSpec],
         digits: Digits,
         in_place: bool = False,
     ) -> None:
         self.rows = with_reciprocals(rows, digits)
         self.operands, self.results, self.digits = operands, results, digits
         self.in_place = in_place
-        self.written = [port for port in results if port.alias is None]
+        self.written = [spec for spec in results if spec.alias is None]
         self.kernels: dict[object, object] = {}  # by what a writer has compiled it for
         self._gradients: dict[object, Program] = {}
 
     @cached_property
     def lowered(self) -> Sequence[Row]:
         """The rows that are written."""
-        written = [row for row, port in zip(self.rows, self.results) if port.alias is None]
+        written = [row for row, spec in zip(self.rows, self.results) if spec.alias is None]
         return lowered(written, self.digits)
 
     @cached_property
@@ -89,42 +101,67 @@ class Program:
         return self._gradients[key]
 
     def _gradient(self, needed: Sequence[bool], used: Sequence[int]) -> "Program":
-        wanted = {k: port for k, port in enumerate(self.operands) if needed[k]}
+        wanted = {k: spec for k, spec in enumerate(self.operands) if needed[k]}
         operands = [*self.operands, *self.kept, *[self.results[k] for k in used]]
-        first, own = len(operands) - len(used), [self.rows[k] for k in used]
-        seeds = [single(read(k, 0, width_of(row))) for k, row in enumerate(own, first)]
-        rows = gradients(own, seeds, {k: port.width for k, port in wanted.items()})
+        first, seeded = len(operands) - len(used), [self.rows[k] for k in used]
+        seeds = [single(read(k, 0, width_of(row))) for k, row in enumerate(seeded, first)]
+        rows = gradients(seeded, seeds, {k: spec.width for k, spec in wanted.items()})
         results = []
-        for row, (k, port) in zip(rows, wanted.items()):
+        for row, (k, spec) in zip(rows, wanted.items()):
             alias = first + seeds.index(row) if row in seeds else None
-            same = alias is not None and operands[alias][:3] == port[:3]
-            results.append(port._replace(like=k, alias=alias if same else None))
+            same = alias is not None and operands[alias][:3] == spec[:3]
+            results.append(spec._replace(like=k, alias=alias if same else None))
         return self._derived(rows, operands, results, used)
 
     def _derived(
-        self, rows: Sequence[Row], operands: list[Port], results: list[Port], used: Sequence[int]
+        self,
+        rows: Sequence[Row],
+        operands: list[TensorSpec],
+        results: list[TensorSpec],
+        used: Sequence[int],
     ) -> "Program":
         return Program(rows, operands, results, self.digits)
 
     def replayed(self, *tensors: Tensor) -> list[Tensor]:
         """The results by torch's own calls."""
         device = device_of(tensors)
-        wide = [_widened(x, port, device) for x, port in zip(tensors, self.operands)]
+        wide = [_widened(x, spec, device) for x, spec in zip(tensors, self.operands)]
         found = []
-        for k, (x, port) in enumerate(zip(replay(self.rows, wide), self.results)):
+        for k, (x, spec) in enumerate(zip(replay(self.rows, wide), self.results)):
             if self._has_no_rows(k):
-                x = x.reshape(-1, port.width)[0]
-            elif port.like is not None:
-                rows = () if port.like == NO_ROWS else wide[port.like].shape[:-1]
-                x = x.sum_to_size(*rows, port.width)
-            found.append(cast(x if port.has_axis else x.squeeze(-1), port.dtype))
+                x = x.reshape(-1, spec.width)[0]
+            elif spec.like is not None:
+                rows = () if spec.like == NO_ROWS else wide[spec.like].shape[:-1]
+                x = x.sum_to_size(*rows, spec.width)
+            found.append(cast(x if spec.has_axis else x.squeeze(-1), spec.dtype))
         return found
 
     def _has_no_rows(self, result: int) -> bool:
         return False
 
 
-def _widened(x: Tensor, port: Port, device: torch.device) -> Tensor:
+def _widened(x: Tensor, spec: TensorSpec, device: torch.device) -> Tensor:
     if is_host_number(x) and device.type != "cpu":  # it goes along with a call, and needs no copy
         x = torch.zeros((), dtype=torch.float64, device=device) + x
-    return (x if port.has_axis else x.unsqueeze(-1)).double()
+    return (x if spec.has_axis else x.unsqueeze(-1)).double()
+
+
+def replay(rows: Sequence[Row], operands: Sequence[Tensor]) -> list[Tensor]:
+    """The rows by tensor code, for autograd to differentiate as often as it likes.
+
+    The operands are float64, and all have a last axis.
+    """
+    values: dict[object, Tensor] = {}
+    leading = broadcast(*[x.shape[:-1] for x in operands])
+    for node in ordered(nodes_of(rows)):
+        if node.op == "read":
+            values[node] = operands[node.data[0]].narrow(-1, node.data[1], node.width)
+        elif node.op == "across":
+            values[node] = values[node.args[0]].expand(*leading, node.width).sum_to_size(node.width)
+        elif node.args:
+            call = _TORCH_CALLS.get(node.op) or getattr(torch, node.op)
+            values[node] = call(*[values[arg] for arg in node.args])
+        else:
+            dtype = torch.bool if node.is_truth() else None
+            values[node] = operands[0].new_full((1,), node.data, dtype=dtype)
+    return [torch.cat([values[n].expand(*leading, width) for n, width in row], -1) for row in rows]

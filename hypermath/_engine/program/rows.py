@@ -73,7 +73,7 @@ def each(function: Callable[..., Node], *rows: Row) -> Row:
     pieces = []
     for start, stop in zip([0, *ends], ends):
         parts = [columns(row, start, stop) if n > 1 else row for row, n in zip(rows, widths)]
-        pieces.append(Piece(function(*[own[0].node for own in parts]), stop - start))
+        pieces.append(Piece(function(*[row_part[0].node for row_part in parts]), stop - start))
     return tuple(pieces)
 
 

@@ -38,6 +38,9 @@ class Schedule(NamedTuple):
     stages: list[Stage]
     stores: list[Store]  # of single numbers
 
+    def passes(self) -> list[Pass]:
+        return [pass_ for stage in self.stages for pass_ in stage.passes]
+
 
 def schedule(rows: Sequence[Row]) -> Schedule:
     """A node's stage is the number of sums that must come before it, one after another."""
@@ -60,15 +63,15 @@ def schedule(rows: Sequence[Row]) -> Schedule:
         for column, (node, width) in placed(row):
             store = Store(result, column, node)
             (stores if width == 1 else pass_at(-1, width).stores).append(store)
-    stages = [Stage(list(own.values()), numbers[level]) for level, own in enumerate(passes)]
+    stages = [Stage([*by_width.values()], numbers[k]) for k, by_width in enumerate(passes)]
     return Schedule([node for node in order if node.rank < NUMBER], stages, stores)
 
 
 def can_overwrite(plan: Schedule, count: int) -> bool:
     """Whether the results may replace the first operands: no pass reads what another writes."""
-    for own in plan.stages[-1].passes:
-        written = {(store.result, store.column) for store in own.stores}
-        for node in ordered(own.vectors(), lambda node: node.rank == VECTOR):
+    for pass_ in plan.stages[-1].passes:
+        written = {(store.result, store.column) for store in pass_.stores}
+        for node in ordered(pass_.vectors(), lambda node: node.rank == VECTOR):
             replaced = node.op == "read" and node.rank == VECTOR and node.data[0] < count
             if replaced and node.data not in written:
                 return False
@@ -77,11 +80,10 @@ def can_overwrite(plan: Schedule, count: int) -> bool:
 
 def worth_keeping(plan: Schedule, least_cost: int, read_cost: int) -> list[Node]:
     """The vectors that later passes had better look up than compute again."""
-    passes = [own for stage in plan.stages for own in stage.passes]
     first: dict[Node, int] = {}
     later: set[Node] = set()
-    for place, own in enumerate(passes):
-        for node in ordered(own.vectors(), lambda node: node.rank == VECTOR and node not in first):
+    for place, pass_ in enumerate(plan.passes()):
+        for node in ordered(pass_.vectors(), lambda x: x.rank == VECTOR and x not in first):
             if node.rank == VECTOR and first.setdefault(node, place) < place:
                 later.add(node)
     kept: dict[Node, None] = {}

@@ -84,8 +84,8 @@ def _keeping_whole(call: Callable[..., Traced], *args: Any, **kwargs: Any) -> Tr
 def _compared(function: Callable[..., Node], x: Tensor, other: Any) -> Traced:
     """As in torch, a stored 0.1 equals the number 0.1, in every dtype."""
     if isinstance(other, Real) and x.is_floating_point() and x.dtype != torch.float64:
-        own = current_trace().of(x)
-        nodes = [own.number] if own.number else nodes_of([own.row or ()])
+        traced = current_trace().of(x)
+        nodes = [traced.number] if traced.number else nodes_of([traced.row or ()])
         if all(node.op == "read" for node in nodes):
             other = torch.tensor(other, dtype=x.dtype, device="cpu").item()
     return apply(function, x, other)

@@ -15,10 +15,10 @@ from ..program.rows import Row, columns, filled, single, summed, width_of
 from .elementwise import apply
 from .traced import CALLS, NotRowWiseError, Traced, current_trace
 
-Axis = int | Sequence[int] | None
+Dims = int | Sequence[int] | None
 
 
-def _last_axis(x: Tensor, dim: Axis) -> Row:
+def _last_axis(x: Tensor, dim: Dims) -> Row:
     """The coordinates of x, which ``dim`` must name."""
     row = current_trace().of(x).row
     axes = range(x.dim()) if dim is None else [dim] if isinstance(dim, int) else dim
@@ -37,7 +37,7 @@ def _view(x: Tensor, shape: Sequence[int], row: Row | None, number: Node | None 
 # Sums.
 
 
-def _sum(x: Tensor, dim: Axis = None, keepdim: bool = False, *, dtype: Any = None) -> Traced:
+def _sum(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Traced:
     x = x if dtype in (None, x.dtype) else _relabelled(x, dtype)
     total, trace = summed(_last_axis(x, dim)), current_trace()
     dtype = dtype or (x.dtype if x.is_floating_point() else torch.int64)
@@ -46,12 +46,12 @@ def _sum(x: Tensor, dim: Axis = None, keepdim: bool = False, *, dtype: Any = Non
     return trace.new(x.shape[:-1], dtype, None, total)
 
 
-def _mean(x: Tensor, dim: Axis = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+def _mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     return apply(lambda total: total / x.shape[-1], _sum(x, dim, keepdim, dtype=dtype))
 
 
 def _vector_norm(
-    x: Tensor, ord: Any = 2, dim: Axis = None, keepdim: bool = False, *, dtype: Any = None
+    x: Tensor, ord: Any = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
     if ord == 1:
         return _sum(x.abs(), dim, keepdim, dtype=dtype)
@@ -94,13 +94,14 @@ def _split(x: Tensor, split_sizes: int | Sequence[int], dim: int = 0) -> tuple[T
         sizes = [min(sizes, width - start) for start in range(0, width, sizes)]
     if sum(sizes) != width:
         raise RuntimeError(f"the sizes {list(sizes)} do not add up to {width}")
-    return tuple(_narrow(x, dim, *own) for own in zip(accumulate(sizes, initial=0), sizes))
+    return tuple(_narrow(x, dim, *span) for span in zip(accumulate(sizes, initial=0), sizes))
 
 
 def _index(x: Tensor, key: Any) -> Tensor:
     *before, last = key if isinstance(key, tuple) else (key,)
-    whole = all(own is ... or (isinstance(own, slice) and own == slice(None)) for own in before)
-    if whole and (any(own is ... for own in before) or len(before) == x.dim() - (last is not None)):
+    whole = all(k is ... or (isinstance(k, slice) and k == slice(None)) for k in before)
+    reaches_last = any(k is ... for k in before) or len(before) == x.dim() - (last is not None)
+    if whole and reaches_last:
         if last is None:
             return _unsqueeze(x, -1)
         if type(last) is int:
@@ -139,11 +140,11 @@ def _squeeze(x: Tensor, dim: int | None = None) -> Traced:
 
 
 def _expand(x: Tensor, *sizes: Any, size: Sequence[int] = ()) -> Traced:
-    own, wanted = current_trace().of(x), size or _sizes(sizes)
+    traced, wanted = current_trace().of(x), size or _sizes(sizes)
     shape = broadcast(x.shape, [1 if n == -1 else n for n in wanted])
-    fills = own.row is not None and x.shape[-1:] in ((), (1,)) and shape
-    row = filled(own.row[0].node, shape[-1]) if own.row and fills else own.row
-    return _view(x, shape, row, own.number)
+    fills = traced.row is not None and x.shape[-1:] in ((), (1,)) and shape
+    row = filled(traced.row[0].node, shape[-1]) if traced.row and fills else traced.row
+    return _view(x, shape, row, traced.number)
 
 
 def _broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
@@ -177,19 +178,19 @@ def _full(
 
 def _relabelled(x: Tensor, *targets: Any, **options: Any) -> Traced:
     """``to`` and its kin. A tensor among the targets gives its dtype."""
-    given = [own.dtype if isinstance(own, Tensor) else own for own in (*targets, *options.values())]
-    dtype = next((own for own in given if isinstance(own, torch.dtype)), x.dtype)
-    devices = [torch.device(own) for own in given if isinstance(own, str | torch.device)]
+    given = [t.dtype if isinstance(t, Tensor) else t for t in (*targets, *options.values())]
+    dtype = next((target for target in given if isinstance(target, torch.dtype)), x.dtype)
+    devices = [torch.device(target) for target in given if isinstance(target, str | torch.device)]
     if any(device.type != x.device.type for device in devices):
         raise TypeError("it leaves the device")
-    own = current_trace().of(x)
+    traced = current_trace().of(x)
     if dtype == x.dtype and not options.get("copy"):
-        return own
+        return traced
     if dtype == torch.bool:
         return CALLS["bool"](x)
     if x.is_floating_point() and not dtype.is_floating_point:
-        own = CALLS["trunc"](_detach(x))
-    return own.trace.new(x.shape, dtype, own.row, own.number)
+        traced = CALLS["trunc"](_detach(x))
+    return traced.trace.new(x.shape, dtype, traced.row, traced.number)
 
 
 def _type(x: Tensor, dtype: torch.dtype, non_blocking: bool = False) -> Traced:
@@ -199,13 +200,13 @@ def _type(x: Tensor, dtype: torch.dtype, non_blocking: bool = False) -> Traced:
 
 
 def _copy(function: Callable[[Node], Node], x: Tensor, *, memory_format: Any = None) -> Traced:
-    own = apply(function, x)
-    return current_trace().new(x.shape, x.dtype, own.row, own.number)
+    traced = apply(function, x)
+    return current_trace().new(x.shape, x.dtype, traced.row, traced.number)
 
 
 def _detach(x: Tensor) -> Traced:
-    own = _copy(partial(make, "detach"), x) if x.is_floating_point() else current_trace().of(x)
-    return _view(x, x.shape, own.row, own.number)
+    traced = _copy(partial(make, "detach"), x) if x.is_floating_point() else current_trace().of(x)
+    return _view(x, x.shape, traced.row, traced.number)
 
 
 _CASTS = "float", "double", "half", "bfloat16", "int", "long"

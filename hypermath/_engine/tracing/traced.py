@@ -17,10 +17,14 @@ CALLS: dict[str, Callable[..., Any]] = {}
 """What stands in for each of torch's functions and methods, by its name."""
 
 with torch.inference_mode(False):
-    _NOTHING = torch.empty(1, device="cpu", dtype=torch.float32)
-_SMALL = 16
+    _STORAGE = torch.empty(1, device="cpu", dtype=torch.float32)  # of every stand-in
+_SMALL = 16  # a user's integers up to this size are constants of a kernel
 _REFUSAL = "is not a row-wise call that can be fused; make it outside the function"
-_SPOKEN = {"__getitem__": "indexing", "__setitem__": "assignment", "__bool__": "bool (as in `if`)"}
+_NAMES_IN_ERRORS = {
+    "__getitem__": "indexing",
+    "__setitem__": "assignment",
+    "__bool__": "bool (as in `if`)",
+}
 _IN_PLACE = {"__iand__": "__and__", "__ior__": "__or__", "__ixor__": "__xor__"}
 _KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "input": "x", "self": "x", "A": "x"}
 
@@ -58,7 +62,7 @@ class Traced(Tensor):
         try:
             return _call("where_self" if func is Tensor.where else name, args, kwargs or {})
         except NotRowWiseError as error:
-            error.call = _SPOKEN.get(name) or (name.strip("_") if name[:2] == "__" else name)
+            error.call = _NAMES_IN_ERRORS.get(name, name.strip("_") if name[:2] == "__" else name)
             raise
 
     @classmethod
@@ -74,7 +78,7 @@ class Traced(Tensor):
     device = property(lambda self: self.trace.device)
     is_cpu = property(lambda self: self.device.type == "cpu")
     is_cuda = property(lambda self: self.device.type == "cuda")
-    layout, is_meta, is_sparse, requires_grad = _NOTHING.layout, False, False, False
+    layout, is_meta, is_sparse, requires_grad = _STORAGE.layout, False, False, False
 
     def dim(self) -> int:
         return len(self._shape)
@@ -122,7 +126,7 @@ class Trace:
     """
 
     def __init__(
-        self, inlined: dict[Any, Any] | None = None, device: torch.device = _NOTHING.device
+        self, inlined: dict[Any, Any] | None = None, device: torch.device = _STORAGE.device
     ) -> None:
         self.device = device
         self.tensors: list[Tensor] = []
@@ -171,7 +175,7 @@ class Trace:
             row, number = row or single(number), number or row[0].node  # type: ignore[arg-type]
         if row == () and number is None:
             number = constant(0)  # no entry shows it
-        x = _NOTHING.as_subclass(Traced)
+        x = _STORAGE.as_subclass(Traced)
         x._shape, x._dtype, x.row, x.number = torch.Size(shape), dtype, row, number
         x.trace, x.is_aliased = self, False
         return x
@@ -188,8 +192,8 @@ class Trace:
             self.tensors.append(x)
             if not x.is_inference():
                 self._versions.append((x, version(x)))
-            own = self._stand_ins[id(x)] = self._stand_in(shape, x.dtype, row, number)
-            own.is_aliased = True
+            stand_in = self._stand_ins[id(x)] = self._stand_in(shape, x.dtype, row, number)
+            stand_in.is_aliased = True
         return self._stand_ins[id(x)]
 
     def require_unchanged(self) -> None:

@@ -44,22 +44,22 @@ def vector(lanes: int, element: str = "double") -> str:
 
 
 @cache
-def _filled(lanes: int, typed: str) -> str:
+def _constant(lanes: int, typed: str) -> str:
     return f"<{', '.join([typed] * lanes)}>"
 
 
-def filled(lanes: int, value: float, element: str = "double") -> str:
+def constant(lanes: int, value: float, element: str = "double") -> str:
     """A constant vector."""
     if element == "double":
-        return _filled(lanes, f"double 0x{struct.pack('>d', value).hex()}")
-    return _filled(lanes, f"{element} {int(value)}")
+        return _constant(lanes, f"double 0x{struct.pack('>d', value).hex()}")
+    return _constant(lanes, f"{element} {int(value)}")
 
 
-def listed(values: Iterable[int]) -> str:
+def indices(values: Iterable[int]) -> str:
     return f"<{', '.join(f'i32 {value}' for value in values)}>"
 
 
-class Function:
+class IrBuilder:
     """The body of one function. Its methods write instructions, and return their results' names."""
 
     def __init__(self) -> None:
@@ -154,7 +154,7 @@ class Function:
 
     def shuffle(self, kind: str, a: str, picks: Sequence[int], b: str = "zeroinitializer") -> str:
         return self.let(
-            f"shufflevector {kind} {a}, {kind} {b}, {vector(len(picks), 'i32')} {listed(picks)}"
+            f"shufflevector {kind} {a}, {kind} {b}, {vector(len(picks), 'i32')} {indices(picks)}"
         )
 
     def splat(self, lanes: int, value: str, element: str = "double") -> str:
@@ -183,40 +183,38 @@ class Function:
         if op in ("and", "or"):
             return self.let(f"{op} {truths} {args[0]}, {args[1]}")
         if op == "not":
-            return self.let(f"xor {truths} {args[0]}, {filled(lanes, 1, 'i1')}")
+            return self.let(f"xor {truths} {args[0]}, {constant(lanes, 1, 'i1')}")
         if op in LIBRARY:
             return self._by_lanes(op, lanes, args)
         return {"pow2": self._pow2, "exponent": self._exponent}[op](lanes, *args)
 
     def _by_lanes(self, name: str, lanes: int, args: Sequence[str]) -> str:
         def one(lane: str, result: str) -> list[str]:
-            own = [self.let(f"extractelement {kind} {arg}, i64 {lane}") for arg in args]
-            value = self.call("double", name, *[("double", x) for x in own])
+            scalars = [self.let(f"extractelement {kind} {arg}, i64 {lane}") for arg in args]
+            value = self.call("double", name, *[("double", x) for x in scalars])
             return [self.let(f"insertelement {kind} {result}, double {value}, i64 {lane}")]
 
         kind = vector(lanes)
         return self.loop(0, lanes, 1, one, [(kind, "zeroinitializer")])[0]
 
     def _pow2(self, lanes: int, k: str) -> str:
-        biased = self.primitive("add", lanes, k, filled(lanes, _WHOLE + 1023))
-        bits = self._bits(
-            "shl", lanes, "i64", self._cast("bitcast", lanes, biased, "double", "i64"), 52
-        )
+        biased = self.primitive("add", lanes, k, constant(lanes, _WHOLE + 1023))
+        bits = self._cast("bitcast", lanes, biased, "double", "i64")
+        bits = self._bits("shl", lanes, "i64", bits, 52)
         return self._cast("bitcast", lanes, bits, "i64", "double")
 
     def _exponent(self, lanes: int, x: str) -> str:
-        bits = self._bits(
-            "lshr", lanes, "i64", self._cast("bitcast", lanes, x, "double", "i64"), 52
-        )
+        bits = self._cast("bitcast", lanes, x, "double", "i64")
+        bits = self._bits("lshr", lanes, "i64", bits, 52)
         bits = self._bits("or", lanes, "i64", bits, 0x433 << 52)
         biased = self._cast("bitcast", lanes, bits, "i64", "double")
-        return self.primitive("add", lanes, biased, filled(lanes, -_WHOLE - 1023))
+        return self.primitive("add", lanes, biased, constant(lanes, -_WHOLE - 1023))
 
     def _cast(self, op: str, lanes: int, value: str, source: str, target: str) -> str:
         return self.let(f"{op} {vector(lanes, source)} {value} to {vector(lanes, target)}")
 
     def _bits(self, op: str, lanes: int, element: str, a: str, b: str | int) -> str:
-        other = filled(lanes, b, element) if isinstance(b, int) else b
+        other = constant(lanes, b, element) if isinstance(b, int) else b
         return self.let(f"{op} {vector(lanes, element)} {a}, {other}")
 
     # From and to what tensors store.
@@ -224,9 +222,8 @@ class Function:
     def widened(self, lanes: int, value: str, dtype: torch.dtype) -> str:
         element = ELEMENTS[dtype]
         if dtype == torch.bfloat16:
-            bits = self._bits(
-                "shl", lanes, "i32", self._cast("zext", lanes, value, "i16", "i32"), 16
-            )
+            bits = self._cast("zext", lanes, value, "i16", "i32")
+            bits = self._bits("shl", lanes, "i32", bits, 16)
             value, element = self._cast("bitcast", lanes, bits, "i32", "float"), "float"
         if element == "double":
             return value
@@ -246,15 +243,12 @@ class Function:
         # a number just beside a tie is not rounded onto it.
         dropped = (1 << 40) - 1
         bits = self._cast("bitcast", lanes, value, "double", "i64")
-        carry = self._bits(
-            "add", lanes, "i64", self._bits("and", lanes, "i64", bits, dropped), dropped
-        )
-        bits = self._bits(
-            "and", lanes, "i64", self._bits("or", lanes, "i64", bits, carry), ~dropped
-        )
-        single = self.rounded(
-            lanes, self._cast("bitcast", lanes, bits, "i64", "double"), torch.float32
-        )
+        tail = self._bits("and", lanes, "i64", bits, dropped)
+        carry = self._bits("add", lanes, "i64", tail, dropped)
+        bits = self._bits("or", lanes, "i64", bits, carry)
+        bits = self._bits("and", lanes, "i64", bits, ~dropped)
+        sticky = self._cast("bitcast", lanes, bits, "i64", "double")
+        single = self.rounded(lanes, sticky, torch.float32)
         if dtype == torch.float16:
             return self._cast("fptrunc", lanes, single, "float", "half")
         bits = self._cast("bitcast", lanes, single, "float", "i32")
@@ -262,5 +256,5 @@ class Function:
         bits = self._bits("add", lanes, "i32", self._bits("add", lanes, "i32", bits, 0x7FFF), odd)
         short = self._cast("trunc", lanes, self._bits("lshr", lanes, "i32", bits, 16), "i32", "i16")
         valid, kind = self.primitive("eq", lanes, value, value), vector(lanes, "i16")
-        nan = filled(lanes, 0x7FC0, "i16")
+        nan = constant(lanes, 0x7FC0, "i16")
         return self.let(f"select {vector(lanes, 'i1')} {valid}, {kind} {short}, {kind} {nan}")
