@@ -10,7 +10,7 @@ import hypermath as hm
 from .graph import nearest_neighbours, step_chances
 
 _WALKERS, _CELLS, _STEPS, _COMPONENTS = 2000, 256, (8, 32, 128), 64
-_DIRECT = 0.1  # the weight of the rows' own squared distances, which order what no walk joins
+_DIRECT = 0.2  # the weight of the rows' own squared distances, which order what no walk joins
 _FAR = 0.95  # the share of the pairs that are at most 1 apart
 
 

@@ -9,11 +9,11 @@ from scipy import sparse
 
 import hypermath as hm
 
-from .columns import Array, Rows, directions
+from .columns import Array, Rows
 from .models import Autoencoder, Inputs, Scaler
 from .projection import Projector
 from .settings import Settings
-from .units import share_a_unit
+from .units import are_rare_counts, share_a_unit
 
 
 def new_network(
@@ -28,15 +28,12 @@ def new_network(
     rows = inputs if sparse.issparse(inputs) else inputs.numpy()
     if indicators is None or settings.metric != "euclidean":
         indicators = np.zeros(shape, bool)
-    scaler = Scaler() if settings.recipe == "paper" else Projector(settings.metric)
-    if _keeps_proportions(settings, rows, indicators):
-        scaler.fit_shared(directions(rows) if settings.metric == "cosine" else rows, indicators)
-    else:
-        scaler.fit(rows)
-    if isinstance(scaler, Projector):
-        scaler.fit_components(rows)
-        shape = (scaler.width,)
-    return Autoencoder(settings, shape, manifold, scaler)
+    if settings.recipe == "paper":
+        scaler = Scaler()
+        scaler.fit_shared(rows, indicators) if settings.scaling == "shared" else scaler.fit(rows)
+        return Autoencoder(settings, shape, manifold, scaler)
+    projector = _fit_projector(settings, rows, indicators)
+    return Autoencoder(settings, [projector.width], manifold, projector)
 
 
 def stored_network(
@@ -51,9 +48,17 @@ def stored_network(
     return network
 
 
-def _keeps_proportions(settings: Settings, rows: Rows, indicators: Array) -> bool:
-    if settings.scaling != "auto" or settings.recipe == "paper":
-        return settings.scaling == "shared"
-    if settings.metric != "euclidean" or sparse.issparse(rows):
-        return True
-    return share_a_unit(rows[:, ~indicators])
+def _fit_projector(settings: Settings, rows: Rows, indicators: Array) -> Projector:
+    projector, shared = Projector(settings.metric), settings.scaling != "columns"
+    if settings.scaling == "auto" and settings.metric != "precomputed":
+        if not indicators.any() and are_rare_counts(rows):
+            rarity = 1 + np.log((1 + rows.shape[0]) / (1 + (rows != 0).sum(0)))
+            projector = Projector("cosine", torch.from_numpy(rarity))
+        elif settings.metric == "euclidean" and not sparse.issparse(rows):
+            shared = share_a_unit(rows[:, ~indicators])
+    if shared:
+        projector.fit_shared(projector.compared(rows), indicators)
+    else:
+        projector.fit(rows)
+    projector.fit_components(rows)
+    return projector

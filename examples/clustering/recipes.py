@@ -17,11 +17,14 @@ from .graph import image_features, nearest_neighbours, step_chances
 from .models import Autoencoder, Inputs, blocks
 from .settings import Settings
 
-_TOO_FAR, _TOO_NEAR = 1.0, 0.3  # a group may draw together more freely than it may spread
+_ROW_WEIGHT = 10.0  # of a row's reconstruction, which keeps the order within a group
+_TOO_FAR, _TOO_NEAR = 1.0, 0.5  # a group may draw together more freely than it may spread
 _SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
 _LONGEST_GRADIENT = 25.0  # one spike of SGD would shut the Lorentz layer's gate for good
 _SHORT_STEPS = 1600  # of each phase: 12 epochs of MNIST
 _SCALING_NOTES = {
+    "tf-idf": "The columns look like counts of words, and get tf-idf weights; to keep them as they "
+    "are, set scaling to shared.",
     "shared": "The columns keep their proportions; if their units differ, set scaling to columns.",
     "columns": "Each column is standardised; if they share a unit, set scaling to shared.",
 }
@@ -142,13 +145,14 @@ def train_best(run: Trainer, model: Autoencoder, inputs: Inputs, args: Settings)
         points, decoded = network(x)
         anchors, positives = points.chunk(2)
         total = _contrast(anchors, positives, model.manifold, temperature, args.geometry)
-        total = total + functional.mse_loss(decoded, targets)
+        total = total + (_ROW_WEIGHT if is_table else 1) * functional.mse_loss(decoded, targets)
         if is_table:
             depth = _mean_depth(anchors, positives, model.manifold, args.geometry)
             total = total - depth / temperature + _stress(anchors, layout[batch], model, args)
         return total
 
-    optimizer = torch.optim.AdamW(model.parameters(), args.lr)
+    fused = is_table and args.device.startswith(("cpu", "cuda"))
+    optimizer = torch.optim.AdamW(model.parameters(), args.lr, fused=fused or None)
     rate, probe = warm_cosine(0.1), _probe(model, prepared)
     run.train("clustering", model, optimizer, loss, count, args.epochs, rate, probe)
 

@@ -2,15 +2,25 @@
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
-from .columns import Array, moments, power_of_two
+from .columns import Array, Rows, moments, power_of_two
 from .graph import nearest_neighbours
 
 _ALIKE = 3.0  # how far the widest column's range may exceed the lower quartile's
 _RARE = 0.05  # the variance of a flag that is set in a twentieth of the rows
 _ROUND = 0.99  # the least length of a row over the greatest, where all lie on a sphere
+_VOCABULARY, _FILLED = 100, 0.1
 _ROWS, _SPLITS, _NEIGHBOURS = 1000, 8, 10
+
+
+def are_rare_counts(rows: Rows) -> bool:
+    """Whether the table is like the counts of words in texts: wide, whole, and mostly 0."""
+    if rows.shape[1] < _VOCABULARY or (rows != 0).sum() > _FILLED * rows.shape[0] * rows.shape[1]:
+        return False
+    values = rows.data if sparse.issparse(rows) else rows[rows != 0]
+    return bool(((values >= 0) & (values % 1 == 0)).all())
 
 
 def share_a_unit(table: Array) -> bool:
