@@ -38,13 +38,13 @@ def _spread(walkers: Tensor, neighbours: int) -> Tensor:
     )
     links = links + links.T
     step = sparse.diags_array(1 / links.sum(1)) @ links
-    chances, times = np.eye(len(centres))[_nearest(walkers, centres).numpy()], []
+    chances, times = np.eye(len(centres), dtype=np.float32)[_nearest(walkers, centres).numpy()], []
     for time in range(1, max(_STEPS) + 1):
         chances = (chances + step @ chances) / 2
         if time in _STEPS:
             times.append(np.sqrt(chances))
     whole = _unit(torch.from_numpy(np.hstack(times)))
-    return (whole @ torch.linalg.eigh(whole.mT @ whole)[1][:, -_COMPONENTS:]).float()
+    return whole @ torch.linalg.eigh((whole.mT @ whole).double())[1][:, -_COMPONENTS:].float()
 
 
 def _nearest(rows: Tensor, others: Tensor) -> Tensor:

@@ -46,6 +46,14 @@ def load_run(path: Path) -> EarlierRun:
     )
 
 
+def is_before_metrics(folder: Path) -> bool:
+    """Whether the folder has a checkpoint of the time when tables trained for more steps."""
+    try:
+        return "metric" not in load_checkpoint(folder / CHECKPOINT, EXAMPLE)["settings"]
+    except InputError:
+        return False
+
+
 def _rows(file: Path, shape: tuple[int, ...]) -> Array | None:
     """They may be gone, as from a run that is shared without its data."""
     try:

@@ -63,8 +63,8 @@ class HierarchicalAutoencoder(
             ``"precomputed"``. X is then a square matrix of distances, and new items are given by
             their distances to the fitted ones.
         scaling: ``"shared"`` keeps a table's columns in proportion, which suits those of one unit.
-            ``"columns"`` standardises each. ``"auto"`` decides from the data, and is
-            ``"shared"`` for sparse rows and for the other metrics.
+            ``"columns"`` standardises each. ``"auto"`` decides from the data, and gives
+            counts of words tf-idf weights. Other sparse rows are left in proportion.
         linkage: a method of :func:`~hypermath.cluster.linkage`. By default ``"ward"``, or above
             20,000 items ``"lorentz_ward"``.
         n_neighbors: an item's neighbours in the graph: 10, or fewer for under 40 items.
@@ -81,7 +81,7 @@ class HierarchicalAutoencoder(
         linkage_: the tree, as a SciPy linkage matrix.
         labels_: each item's cluster, numbered from 0.
         n_clusters_: the number of clusters.
-        scaling_: ``"shared"`` or ``"columns"``; images are ``"shared"``.
+        scaling_: ``"shared"``, ``"columns"`` or ``"tf-idf"``; images are ``"shared"``.
         encoding_: for a DataFrame, how its columns became numbers; see its ``describe()``.
 
     >>> from hypermath.examples.clustering import HierarchicalAutoencoder

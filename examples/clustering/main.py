@@ -16,7 +16,7 @@ from ..common.cli import InputError
 from ..common.run import CHECKPOINT, Run, fingerprint
 from . import recipes, scoring
 from .arrays import check_metric
-from .earlier import EXAMPLE, EarlierRun, load_run
+from .earlier import EXAMPLE, EarlierRun, is_before_metrics, load_run
 from .estimator import LEAST_ITEMS, HierarchicalAutoencoder
 from .items import Items, load_items
 from .outputs import FILES, write_items, write_markers, write_outputs
@@ -181,7 +181,8 @@ def _choose_defaults(args: argparse.Namespace, items: Items) -> None:
     if paper:
         recipes.choose_paper_defaults(args, count)
         return
-    recipes.choose_defaults(args, items.inputs.shape)
+    older = not args.overwrite and is_before_metrics(args.out)  # its command must still resume it
+    recipes.choose_defaults(args, items.inputs.shape, short=not older)
     if args.neighbors >= count:
         raise InputError(f"--neighbors must be less than the number of items, {count}")
 

@@ -17,6 +17,8 @@ from .graph import image_features, nearest_neighbours, step_chances
 from .models import Autoencoder, Inputs, blocks
 from .settings import Settings
 
+_WIDE = 300  # columns
+_TAUGHT, _DRAWS = 128, 32  # of a batch's rows, which learn their distances; of a row's neighbours
 _ROW_WEIGHT = 10.0  # of a row's reconstruction, which keeps the order within a group
 _TOO_FAR, _TOO_NEAR = 1.0, 0.5  # a group may draw together more freely than it may spread
 _SUBSAMPLE, _WARMUP_EPOCHS, _WEIGHT_DECAY = 150, 20, 1e-4  # from the paper's Table 4
@@ -40,12 +42,16 @@ def choose_paper_defaults(args: Any, count: int) -> None:
     fill_defaults(args, dim=dimension, curvature=0.1, temperature=0.01, lca_weight=10.0)
 
 
-def choose_defaults(args: Any, shape: tuple[int, ...]) -> None:
-    """Fill in the settings or the flags that are ``None``, for inputs of this shape."""
+def choose_defaults(args: Any, shape: tuple[int, ...], short: bool = True) -> None:
+    """Fill in the settings or the flags that are ``None``, for inputs of this shape.
+
+    A table of few columns has little to learn, and trains for fewer steps if ``short``.
+    """
     count, is_table = shape[0], len(shape) == 2
     fill_defaults(args, batch_size=256, lr=3e-3, dim=16, curvature=1.0, radius=3.0, temperature=1.0)
     batches = max(1, count // args.batch_size)
-    steps = 400 if is_table else min(max(count // 16, 200), 1090)
+    table_steps = 240 if short and shape[1] < _WIDE else 400
+    steps = table_steps if is_table else min(max(count // 16, 200), 1090)
     fill_defaults(
         args, epochs=max(math.ceil(steps / batches), 3), neighbors=min(10, count // 4), walk=3
     )
@@ -120,16 +126,15 @@ def train_best(run: Trainer, model: Autoencoder, inputs: Inputs, args: Settings)
     neighbours = nearest_neighbours(features.float(), args.neighbors, by_angle=not is_table)
     if is_table:
         layout = diffusion_coordinates(features.float().cpu(), args.neighbors).to(features)
-        chances = step_chances(features, neighbours)
+        chances = step_chances(features, neighbours)  # drawn once, so that a step is a look-up
+        neighbours = neighbours.gather(1, chances.multinomial(_DRAWS, replacement=True))
     temperature = args.temperature / args.curvature**0.5
 
     def prepared(indices: Tensor) -> Tensor:
         return features[indices] if is_table else model.prepare(inputs[indices])
 
     def neighbour_of(indices: Tensor) -> Tensor:
-        if is_table:
-            return neighbours[indices, chances[indices].multinomial(1)[:, 0]]
-        return neighbours[indices, torch.randint(args.neighbors, indices.shape, device="cpu")]
+        return neighbours[indices, torch.randint(neighbours.shape[1], indices.shape, device="cpu")]
 
     def loss(network: nn.Module, batch: Tensor) -> Tensor:
         partners = batch
@@ -148,7 +153,8 @@ def train_best(run: Trainer, model: Autoencoder, inputs: Inputs, args: Settings)
         total = total + (_ROW_WEIGHT if is_table else 1) * functional.mse_loss(decoded, targets)
         if is_table:
             depth = _mean_depth(anchors, positives, model.manifold, args.geometry)
-            total = total - depth / temperature + _stress(anchors, layout[batch], model, args)
+            stress = _stress(anchors[:_TAUGHT], layout[batch[:_TAUGHT]], model, args)
+            total = total - depth / temperature + stress
         return total
 
     fused = is_table and args.device.startswith(("cpu", "cuda"))
