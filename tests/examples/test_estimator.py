@@ -23,10 +23,13 @@ from scipy.spatial.distance import cdist
 from sklearn import datasets
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import hypermath as hm
+
+from ..compatibility import release
 
 CLASSES = np.arange(48) % 3
 ROWS = np.random.default_rng(0).normal(size=(48, 3)) + 9 * np.eye(3)[CLASSES]
@@ -345,9 +348,9 @@ def test_the_command_takes_a_table_of_distances(tmp_path):
 
 
 def test_walks_on_a_sample_place_every_row(monkeypatch):
-    monkeypatch.setattr(diffusion, "_WALKERS", 60)
-    rows, classes = datasets.make_moons(300, noise=0.02, random_state=0)
-    layout = diffusion.diffusion_coordinates(torch.tensor(rows).float(), 6)
+    monkeypatch.setattr(diffusion, "_WALKERS", 200)
+    rows, classes = datasets.make_moons(600, noise=0.02, random_state=0)
+    layout = diffusion.diffusion_coordinates(torch.tensor(rows).float(), 10)
     assert adjusted_rand_score(classes, scoring.cut(hierarchy.linkage(layout, "ward"), 2)) == 1
 
 
@@ -363,3 +366,23 @@ model = HierarchicalAutoencoder(2, epochs=1).fit(rows := np.random.rand(20, 3))
 model.predict(rows), model.exemplars(), model.markers()
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_counts_of_words_get_tf_idf_weights():
+    rows = words(150)[0]
+    weighted = TfidfTransformer().fit_transform(rows)
+    counted, given = (quick(n_clusters=3, epochs=1).fit(x) for x in (rows, weighted))
+    assert (counted.scaling_, given.scaling_) == ("tf-idf", "shared")
+    np.testing.assert_allclose(
+        counted.network_.prepare(rows), given.network_.prepare(weighted), atol=1e-4
+    )
+
+
+def test_a_run_of_the_last_release_resumes(tmp_path):
+    saved = torch.load(Path(__file__).parents[1] / "compatibility/release-0.2.0/run/checkpoint.pt")
+    saved["settings"]["epochs"], saved["epochs"]["clustering"] = 400, 398
+    torch.save(saved, tmp_path / "checkpoint.pt")
+    release.FRAME.to_csv(tmp_path / "table.csv", index=False)
+    cluster(f"--input {tmp_path}/table.csv --clusters 3 --out {tmp_path}".split())
+    resumed = HierarchicalAutoencoder.load(tmp_path)
+    assert resumed.epochs == 400 and len(resumed.markers()) == 3
