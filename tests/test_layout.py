@@ -77,7 +77,7 @@ def intrusions(files):
 
 def test_no_part_uses_anothers_private_names():
     files = [file for folder in ("hypermath", "examples", "benchmarks") for file in parsed(folder)]
-    for_type_checkers = "hypermath/nn/_conv", "nn.modules.conv._ConvNd"
+    for_type_checkers = "hypermath/nn/_conv/lorentz", "nn.modules.conv._ConvNd"
     on_the_engine = "benchmarks/counting", "benchmarks/device"  # which is what they measure
     nested_arguments = "hypermath/_core/torch_private", "torch.utils._pytree"
     found = [own for own in intrusions(files) if own[0] not in on_the_engine]
@@ -149,7 +149,8 @@ def test_the_formulas_keep_to_what_the_oldest_compiler_traces():
     embedding._diskmap.DiskMap embedding._hierarchy.HierarchyEmbedding embedding._mds.MDS
     cluster._kmeans.KMeans neighbors._index.Index examples.common.encoding.Encoding
     examples.clustering.estimator.HierarchicalAutoencoder examples.clustering.models.Autoencoder
-    nn._busemann.BusemannMLR nn._plane_linear.LorentzPlaneLinear
+    nn._busemann.BusemannMLR nn._plane_linear.LorentzPlaneLinear nn._hyperplanes.PoincareLinear
+    nn._stand_in.StandIn nn._cache.Kept nn._rotary.Upcoming optim._holding._Parameters
     decomposition._estimators.BSA optim._parameter.ManifoldParameter""".split(),  # noqa: SIM905
 )
 def test_the_paths_that_stored_pickles_name_lead_to_their_classes(path):

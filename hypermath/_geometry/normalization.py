@@ -1,7 +1,7 @@
-"""Batch norm on the hyperboloid.
+"""Batch norm and layer norm on the hyperboloid.
 
-Log, transport, scale, transport and exp amount to a boost that takes the centroid μ to the origin,
-a radial scaling, and a boost to β.
+Batch norm's log, transport, scale, transport and exp amount to a boost that takes the centroid μ to
+the origin, a radial scaling, and a boost to β.
 """
 
 from collections.abc import Callable
@@ -69,3 +69,14 @@ def batch_norm(
     from_target = time_of(ratio * sinh2 * ratio) + along / (1 + time_of(alg.dot(target, target)))
     result = alg.combine((ratio, rest), (ratio * from_axis, axis), (from_target, target))
     return result, Statistics(axis * (root_c / h), variance)
+
+
+def layer_norm(
+    x: Tensor, centred: bool, eps: float, weight: Tensor | None, bias: Tensor | None
+) -> Tensor:
+    """That of the space coordinates, or their RMS norm unless they are ``centred``."""
+    x = x - x.mean(-1, True) if centred else x
+    x = x * ((x * x).mean(-1, True) + eps).rsqrt()
+    if weight is None:
+        return x
+    return x * weight if bias is None else torch.addcmul(bias, x, weight)

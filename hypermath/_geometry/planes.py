@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._core.elementary import asinh, cosh, log1p, sinh
-from .._core.scalars import finite_root, root, tanh
+from .._core.scalars import finite_root, root, sinhc, tanh
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
 from .translation import ball_view
@@ -33,6 +33,17 @@ def unit_normal(z: Tensor) -> tuple[Tensor, Tensor]:
     return z * length.masked_fill(length == 0, 1).reciprocal(), length
 
 
+def ambient_normal(u: Tensor, a: Tensor, stop: float) -> tuple[Tensor, Tensor]:
+    """The factors on x and on x0 in ‖u‖ sinh d, for the plane at the distance a / ‖u‖ along u.
+
+    The plane lies no farther out than the radius ``stop``.
+    """
+    square = (u * u).sum(-1, True)
+    length = square.masked_fill(square == 0, 1).sqrt()
+    theta = (a / length).clamp(-stop, stop)
+    return u * cosh(theta), -length * sinh(theta)
+
+
 def klein_plane(normal: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
     """The plane ẑ·k = tanh a of Klein's model, at the distance a from the origin, and cosh a."""
     return torch.cat([normal, -tanh(offset)], -1), cosh(offset)
@@ -51,6 +62,15 @@ def klein_distance(product: Tensor, time: Tensor, cosh_offset: Tensor | float) -
     a and by the radius. With x0 cosh(a) taken out, only the product itself does.
     """
     return asinh(product * cosh_offset * time)
+
+
+def tangent_distance(
+    product: Tensor, square: Tensor, tanh_offset: Tensor | float, cosh_offset: Tensor | float
+) -> Tensor:
+    """:func:`klein_distance` of the point exp(v), from ẑ·v and ‖v‖² for a v at the origin."""
+    ratio = sinhc(square, hyperboloid.last_radius(square.dtype))  # takes v to its point
+    time = hyperboloid.time_of(square * ratio * ratio)
+    return klein_distance(product * (ratio / time) - tanh_offset, time, cosh_offset)
 
 
 def ball_at_distances(alg: Algebra, distances: Tensor, longest: Tensor) -> Tensor:

@@ -1,25 +1,27 @@
 """Hyperbolic layers. Their weights are ordinary parameters, except those of ``Embedding``."""
 
 from . import functional
+from ._attention import KeyValueCache, LorentzMultiheadAttention
 from ._batchnorm import LorentzBatchNorm1d, LorentzBatchNorm2d, PoincareBatchNorm2d, sync_batch_norm
 from ._busemann import BusemannMLR
-from ._cache import KeyValueCache
-from ._conv import LorentzConv1d, LorentzConv2d, LorentzConvTranspose2d
+from ._conv import LorentzConv1d, LorentzConv2d, LorentzConvTranspose2d, PoincareConv2d
 from ._embedding import Embedding
 from ._graph import GraphConv
-from ._hyperplanes import LorentzMLR, PoincareLinear, PoincareMLR
 from ._layer_norms import LorentzLayerNorm, LorentzRMSNorm
 from ._linear import LorentzLinear
 from ._maps import ExpMap, LogMap
-from ._multihead import LorentzMultiheadAttention
-from ._plane_linear import LorentzPlaneLinear
-from ._poincare_conv import PoincareConv2d
+from ._mlr import LorentzMLR, PoincareMLR
+from ._plane_linear import LorentzPlaneLinear, PoincareLinear
 from ._pooling import LorentzAdaptiveAvgPool2d, LorentzAvgPool2d
 from ._residual import LorentzResidual
 from ._space import LorentzActivation, LorentzFlatten, LorentzUnflatten
-from ._stacks import LorentzTransformerDecoder, LorentzTransformerEncoder
 from ._to_lorentz import to_lorentz
-from ._transformer import LorentzTransformerDecoderLayer, LorentzTransformerEncoderLayer
+from ._transformer import (
+    LorentzTransformerDecoder,
+    LorentzTransformerDecoderLayer,
+    LorentzTransformerEncoder,
+    LorentzTransformerEncoderLayer,
+)
 
 __all__ = [
     "BusemannMLR",

@@ -23,9 +23,9 @@ from ..manifolds import Manifold
 from ..manifolds._chart import CHARTS
 from ..manifolds._checks import check_manifold
 from ..manifolds._watching import watchable
-from ._hyperplanes import _MLR, logits_along
-from ._plane_distances import are_few
-from ._sharing import shared
+from ._compile_once import compiled_once
+from ._mlr import MLR, logits_along
+from ._planes import are_few_points
 
 _NEAR = 0.75  # up to this v·x / x0, the difference x0 - v·x magnifies a rounding at most 3 times
 _BLOCK = 512  # rows, whose wide copy stays in the cache
@@ -35,7 +35,7 @@ _Model = tuple[str, bool, bool]
 
 
 @watchable()
-@shared
+@compiled_once
 def busemann_mlr(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: Manifold, dim: int = -1
 ) -> Tensor:
@@ -49,7 +49,7 @@ def busemann_mlr(
     return logits_along("BusemannMLR", _logits, x, weight, bias, manifold, dim)
 
 
-class BusemannMLR(_MLR):
+class BusemannMLR(MLR):
     r"""Class logits from how far a point has come towards each class's point at infinity.
 
     .. math:: -\alpha \, B_v(x) + b, \qquad
@@ -95,17 +95,17 @@ def _logits(x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold) 
     dtype, wide, c = result_dtype(x), wide_dtype(x.device), manifold.c
     model = manifold._chart.name, manifold.store_time, dtype == torch.float64
     bias = weight.new_zeros(()) if bias is None else bias
-    if are_few(x, weight, bias, c):
+    if are_few_points(x, weight, bias, c):
         given = *_lifted(x.unsqueeze(-2), c, model, wide)[:3], weight, bias.unsqueeze(-1), c
-        return _directly((manifold.store_time,), dtype, given, False)
+        return _logits_without_product((manifold.store_time,), dtype, given, False)
     rows = x if x.dim() == 2 else x.reshape(-1, x.shape[-1])
-    own = working_dtype(dtype) if x.is_cpu and kernels.are_used(x, weight, c) else wide
-    vectors, factors, squares, limits = _lifted(rows, c, model, own)
-    units, gains = _classes.results((manifold.store_time,), own, (weight, c))
+    work = working_dtype(dtype) if x.is_cpu and kernels.are_used(x, weight, c) else wide
+    vectors, factors, squares, limits = _lifted(rows, c, model, work)
+    units, gains = _directions_and_gains.results((manifold.store_time,), work, (weight, c))
     with modes.without_autocast(x.device):
         products = wide_linear(vectors, units, dtype)
-    offsets = [] if own == wide else _mend_(products, limits, rows, weight, c, model)
-    logits = _entries((), dtype, (products, factors, squares, gains.mT, bias, *offsets))
+    offsets = [] if work == wide else _redo_near_rows_(products, limits, rows, weight, c, model)
+    logits = _logits_of_products((), dtype, (products, factors, squares, gains.mT, bias, *offsets))
     return logits if x.dim() == 2 else logits.view(*x.shape[:-1], len(weight))
 
 
@@ -114,7 +114,7 @@ def _lifted(x: Tensor, c: Tensor, model: _Model, dtype: torch.dtype) -> Sequence
 
 
 @torch.no_grad()
-def _mend_(
+def _redo_near_rows_(
     products: Tensor, limits: Tensor, x: Tensor, weight: Tensor, c: Tensor, model: _Model
 ) -> list[Tensor]:
     """Take the rows with a near pair again. Each is then held less an offset, which is returned.
@@ -125,7 +125,7 @@ def _mend_(
     near = (products.amax(-1, True) > limits).nonzero()[:, 0]
     if not len(near):
         return []
-    units = _classes((model[1],), torch.float64, (weight, c))
+    units = _directions_and_gains((model[1],), torch.float64, (weight, c))
     offsets = torch.zeros_like(limits, dtype=torch.float64)
     for block in near.split(_BLOCK):
         vectors, factors, squares, _ = _lifted(x.index_select(0, block), c, model, torch.float64)
@@ -154,20 +154,22 @@ def _points(
     return Unchanged(0) if uncast and vector is x else vector, Wide(factor), Wide(square), limit
 
 
-def _class(timed: bool, weight: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+def _direction_and_gain(timed: bool, weight: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
     """v, with a zero to meet a stored time, and the factor on the Busemann function of c = 1."""
     unit, length = planes.unit_normal(weight)
     return torch.cat([torch.zeros_like(length), unit], -1) if timed else unit, -length / c.sqrt()
 
 
 @Formula
-def _classes(dtype: torch.dtype, timed: bool, weight: Tensor, c: Tensor) -> tuple[Tensor, Wide]:
-    unit, gain = _class(timed, weight, c)
+def _directions_and_gains(
+    dtype: torch.dtype, timed: bool, weight: Tensor, c: Tensor
+) -> tuple[Tensor, Wide]:
+    unit, gain = _direction_and_gain(timed, weight, c)
     return unit, Wide(gain)
 
 
 @Formula
-def _entries(
+def _logits_of_products(
     dtype: torch.dtype,
     product: Tensor,
     factor: Tensor,
@@ -181,8 +183,8 @@ def _entries(
 
 
 @Formula
-def _directly(dtype: torch.dtype, timed: bool, *tensors: Tensor) -> Tensor:
+def _logits_without_product(dtype: torch.dtype, timed: bool, *tensors: Tensor) -> Tensor:
     vector, factor, square, weight, bias, c = tensors
-    unit, gain = _class(timed, weight, c)
+    unit, gain = _direction_and_gain(timed, weight, c)
     product = (vector * unit).sum(-1, True)
-    return _entries.function(dtype, product, factor, square, gain, bias)
+    return _logits_of_products.function(dtype, product, factor, square, gain, bias)

@@ -13,8 +13,8 @@ from ..manifolds._casts import require_within_reach
 from ..manifolds._checks import as_table, check_manifold
 from ..manifolds._unit_curvature import from_unit_manifold, to_unit_manifold, unit_manifold
 from ..optim import ManifoldParameter
-from ..optim._holding import adopt, guard_points
-from ._arguments import refuse
+from ..optim._parameter import guard_points, make_points
+from ._base import refuse_argument
 
 
 # DistributedDataParallel expects sparse gradients only of an nn.Embedding.
@@ -54,8 +54,8 @@ class Embedding(nn.Embedding, Loadable):
         nn.Module.__init__(self)  # the twin would draw a table of the wrong width
         check_manifold("Embedding", "manifold", manifold, RiemannianManifold)
         reason = "rescaling rows would take them off the manifold; use weight_decay"
-        refuse("Embedding", "max_norm", max_norm, None, reason)
-        refuse("Embedding", "norm_type", norm_type, 2.0, reason)
+        refuse_argument("Embedding", "max_norm", max_norm, None, reason)
+        refuse_argument("Embedding", "norm_type", norm_type, 2.0, reason)
         self.num_embeddings = check_count("Embedding", "num_embeddings", num_embeddings)
         self.embedding_dim = check_count("Embedding", "embedding_dim", embedding_dim)
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
@@ -110,7 +110,7 @@ class Embedding(nn.Embedding, Loadable):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "weight":
-            self._adopt(value)
+            self._make_points(value)
         super().__setattr__(name, value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -124,16 +124,16 @@ class Embedding(nn.Embedding, Loadable):
             self.weight.data = before.to(dtype)  # first, so that a refusal leaves c as it is too
         # Where torch swaps tensors, it cannot wrap a subclass that fn has returned as it is.
         super()._apply(lambda x: fn(x.detach() if x is self.weight else x), recurse)
-        self._adopt(self.weight)
+        self._make_points(self.weight)
         if before.is_meta:  # raw memory could pass for far points, and stop a later cast
             self.weight.data.zero_()
         return self
 
     def _load_from_state_dict(self, *args: Any) -> None:
         super()._load_from_state_dict(*args)
-        self._adopt(self.weight)
+        self._make_points(self.weight)
 
-    def _adopt(self, weight: object) -> None:
+    def _make_points(self, weight: object) -> None:
         """Whatever parameter becomes the weight is points, also if torch has swapped its class."""
         if isinstance(weight, nn.Parameter):
-            adopt(weight, unit_manifold(self.manifold))
+            make_points(weight, unit_manifold(self.manifold))

@@ -1,6 +1,6 @@
 """Lorentz features whose coordinates lie on any axis, such as the channels of a feature map."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import torch
 from torch import Tensor
@@ -69,6 +69,12 @@ def to_rows(x: Tensor, dim: int) -> Tensor:
 
 def from_rows(x: Tensor, dim: int) -> Tensor:
     return x if dim in (-1, x.dim() - 1) else x.movedim(-1, dim)
+
+
+def along_axis(dim: int, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Apply a function that takes the coordinates last. A contiguous x has such a result."""
+    result = function(x.movedim(dim, -1)).movedim(-1, dim)
+    return result.contiguous() if x.is_contiguous() else result
 
 
 def points_of(space: Tensor, manifold: Lorentz, dim: int) -> Tensor:

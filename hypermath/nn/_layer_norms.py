@@ -12,6 +12,7 @@ from .._core.modes import is_transformed
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula
 from .._geometry.hyperboloid import stored
+from .._geometry.normalization import layer_norm
 from ..manifolds import Lorentz
 from ..manifolds._checks import check_manifold
 from ..manifolds._watching import watchable
@@ -37,7 +38,7 @@ def lorentz_layer_norm(
     """RMS norm, unless it is ``centred``."""
     layer, axes = "LorentzLayerNorm" if centred else "LorentzRMSNorm", len(shape)
     check_features(layer, x, manifold, -1, shape[-1])
-    dtype, affine = result_dtype(x), [own for own in (weight, bias) if own is not None]
+    dtype, affine = result_dtype(x), [part for part in (weight, bias) if part is not None]
     # Torch's kernel is faster, but forward mode gets its second derivatives wrong.
     if centred and not (manifold.store_time or is_transformed(x, *affine)):
         return cast(nn.functional.layer_norm(x, shape, weight, bias, eps), dtype)
@@ -49,7 +50,7 @@ def lorentz_layer_norm(
             f"{layer}: x must end in space coordinates of the shape {tuple(shape)}, got shape "
             f"{tuple(x.shape)}"
         )
-    joined = [space.flatten(-axes), manifold.c, *(own.flatten() for own in affine)]
+    joined = [space.flatten(-axes), manifold.c, *(part.flatten() for part in affine)]
     space = _normalized((False, centred, eps), dtype, joined).unflatten(-1, shape)
     return points_of(space, manifold, -1)
 
@@ -65,11 +66,7 @@ def _normalized(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
-    space = x[..., 1:] if timed else x
-    space = space - space.mean(-1, True) if centred else space
-    space = space * ((space * space).mean(-1, True) + eps).rsqrt()
-    if weight is not None:
-        space = space * weight if bias is None else torch.addcmul(bias, space, weight)
+    space = layer_norm(x[..., 1:] if timed else x, centred, eps, weight, bias)
     return stored(Algebra(c, dtype, timed), space)
 
 

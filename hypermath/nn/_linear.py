@@ -16,14 +16,14 @@ from .._geometry.hyperboloid import as_point, stored, time_of
 from ..manifolds import Lorentz
 from ..manifolds._checks import check_manifold
 from ..manifolds._watching import is_watched, watchable
+from ._compile_once import CompilesOnce, compiled_once
 from ._features import check_features
-from ._sharing import Sharing, shared
 
 _INITIAL_SCALE = 10.0
 
 
 @watchable(gives=-1)
-@shared
+@compiled_once
 def lorentz_linear(
     x: Tensor,
     weight: Tensor,
@@ -46,17 +46,28 @@ def lorentz_linear(
     """
     check_manifold("LorentzLinear", "manifold", manifold, Lorentz)
     check_features("LorentzLinear", x, manifold, -1, weight.shape[-1])
-    space, squares = split(x, manifold.store_time)
+    space, squares = space_and_squares(x, manifold.store_time)
     tensors = [nn.functional.linear(space, weight, bias), squares, time_weight, manifold.c]
     tensors += [] if scale is None else [scale]
     return with_time_term((manifold.store_time, stop), result_dtype(x), tensors)
 
 
-@Formula
-def with_squares(dtype: torch.dtype, timed: bool, x: Tensor) -> tuple[Tensor | Unchanged, Wide]:
+def space_and_squares(x: Tensor, timed: bool) -> Sequence[Tensor]:
     """The space coordinates, for a product with the weights, and their squared norm."""
+    if timed or not torch.compiler.is_compiling():
+        return _with_squares.results((timed,), x.dtype, [x])
+    return x, _squares((), x.dtype, [x])  # a custom operator could hand x on only as a copy
+
+
+@Formula
+def _with_squares(dtype: torch.dtype, timed: bool, x: Tensor) -> tuple[Tensor | Unchanged, Wide]:
     space = x[..., 1:] if timed else x
     return space if timed else Unchanged(0), Wide((space * space).sum(-1, True))
+
+
+@Formula
+def _squares(dtype: torch.dtype, x: Tensor) -> Wide:
+    return _with_squares.function(dtype, False, x)[1]
 
 
 @Formula
@@ -79,7 +90,7 @@ def with_time_term(
     return (as_point if stop else stored)(Algebra(c, dtype, timed), space)
 
 
-class LorentzLinear(nn.Linear, Sharing):
+class LorentzLinear(nn.Linear, CompilesOnce):
     r"""An affine map of the whole ambient point gives the new space coordinates.
 
     .. math:: y_s = W x_s + w_t x_0 + b
@@ -135,33 +146,22 @@ class LorentzLinear(nn.Linear, Sharing):
         return super().extra_repr() + (", normalize=True" if self.normalize else "")
 
 
-def are_bare(*layers: nn.Module) -> bool:
+def can_inline(*layers: nn.Module) -> bool:
     """Whether these are plain linear layers, whose calls nothing would miss.
 
     A larger layer may then take their steps itself, and make no time that it would only drop.
     """
-    plain = [type(own) is LorentzLinear and not (own.normalize or is_hooked(own)) for own in layers]
+    plain = [type(x) is LorentzLinear and not (x.normalize or is_hooked(x)) for x in layers]
     return all(plain) and not is_watched()
 
 
-def split(x: Tensor, timed: bool) -> Sequence[Tensor]:
-    if timed or not torch.compiler.is_compiling():
-        return with_squares.results((timed,), x.dtype, [x])
-    return x, _squares((), x.dtype, [x])  # a custom operator could hand x on only as a copy
-
-
-@Formula
-def _squares(dtype: torch.dtype, x: Tensor) -> Wide:
-    return with_squares.function(dtype, False, x)[1]
-
-
-def terms_of(layer: LorentzLinear, space: Tensor, squares: Tensor) -> list[Tensor]:
-    """The tensors for :func:`with_time_term`, from a :func:`split` input."""
+def linear_terms(layer: LorentzLinear, space: Tensor, squares: Tensor) -> list[Tensor]:
+    """The tensors for :func:`with_time_term`."""
     product = nn.functional.linear(space, layer.weight, layer.bias)
     return [product, squares, layer.time_weight, layer.manifold.c]
 
 
-def finish(layer: LorentzLinear, space: Tensor, squares: Tensor, timed: bool) -> Tensor:
-    """The result of a bare layer on a :func:`split` input, with a time or without."""
-    terms = terms_of(layer, space, squares)
+def inlined(layer: LorentzLinear, space: Tensor, squares: Tensor, timed: bool) -> Tensor:
+    """The result of a layer that passes :func:`can_inline`, with a time or without."""
+    terms = linear_terms(layer, space, squares)
     return with_time_term((timed, layer.stops), result_dtype(space), terms)

@@ -1,7 +1,5 @@
 """The doors between Euclidean features and a manifold."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
@@ -10,12 +8,7 @@ from .._core.dtypes import result_dtype
 from .._engine.formula import Formula
 from ..manifolds import Manifold
 from ..manifolds._checks import check_manifold
-from ._features import check_features
-
-
-def _along(dim: int, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    result = function(x.movedim(dim, -1)).movedim(-1, dim)
-    return result.contiguous() if x.is_contiguous() else result
+from ._features import along_axis, check_features
 
 
 @Formula
@@ -43,7 +36,7 @@ class ExpMap(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         check_floating("ExpMap", "x", x)
-        return _along(self.dim, self._map, x)
+        return along_axis(self.dim, self._map, x)
 
     def _map(self, v: Tensor) -> Tensor:
         if self.max_norm is not None:
@@ -68,7 +61,7 @@ class LogMap(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         check_features("LogMap", x, self.manifold, self.dim)
-        return _along(self.dim, self.manifold.to_euclidean, x)
+        return along_axis(self.dim, self.manifold.to_euclidean, x)
 
     def extra_repr(self) -> str:
         return f"dim={self.dim}"

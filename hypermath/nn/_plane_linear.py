@@ -1,4 +1,4 @@
-"""The Lorentz layer whose coordinates measure the distances to hyperplanes."""
+"""Linear layers whose new coordinates follow from signed distances to hyperplanes."""
 
 from collections.abc import Callable
 
@@ -6,22 +6,22 @@ import torch
 from torch import Tensor, nn
 
 from .._core.dtypes import result_dtype
-from .._core.elementary import cosh, sinh
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula
+from .._geometry import planes
 from .._geometry.hyperboloid import as_point, last_radius
-from ..manifolds import Lorentz
+from ..manifolds import Lorentz, PoincareBall
 from ..manifolds._checks import check_manifold
 from ..manifolds._watching import watchable
+from ._base import check_callable
+from ._compile_once import compiled_once
 from ._features import check_features
-from ._hyperplanes import _Hyperplanes
-from ._linear import split, with_time_term
-from ._sharing import shared
-from ._space import check_activation
+from ._linear import space_and_squares, with_time_term
+from ._planes import HyperplaneLayer, plane_distances, point_at_distances
 
 
 @watchable(gives=-1)
-@shared
+@compiled_once
 def lorentz_plane_linear(
     x: Tensor,
     weight: Tensor,
@@ -41,21 +41,36 @@ def lorentz_plane_linear(
     check_features("LorentzPlaneLinear", x, manifold, -1, weight.shape[-1])
     dtype, timed, c = result_dtype(x), manifold.store_time, manifold.c
     bias = weight.new_zeros(()) if bias is None else bias.unsqueeze(-1)
-    normals, time_weight = _tied.results((), weight.dtype, (weight, bias, c))
-    space, squares = split(x, timed)
+    normals, time_weight = _tied_weights.results((), weight.dtype, (weight, bias, c))
+    space, squares = space_and_squares(x, timed)
     terms = nn.functional.linear(space, normals), squares, time_weight.squeeze(-1), c
     if activation is None:
         return with_time_term((timed, True), dtype, terms)
     return _stopped((timed,), dtype, (activation(with_time_term((False, False), dtype, terms)), c))
 
 
+@watchable(gives=-1)
+@compiled_once
+def poincare_linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, manifold: PoincareBall
+) -> Tensor:
+    """:class:`~hypermath.nn.PoincareLinear`, with ``weight`` ``(out, in)`` and ``bias`` ``(out,)``.
+
+    >>> ball = hm.PoincareBall()
+    >>> x = ball.random_normal(8, 4)
+    >>> hm.nn.functional.poincare_linear(x, torch.randn(10, 4), manifold=ball).shape
+    torch.Size([8, 10])
+    """
+    check_manifold("PoincareLinear", "manifold", manifold, PoincareBall)
+    check_features("PoincareLinear", x, manifold, -1, weight.shape[-1])
+    distances = plane_distances(x, weight, bias, manifold, as_logits=False)
+    return point_at_distances(distances, manifold, result_dtype(x))
+
+
 @Formula
-def _tied(dtype: torch.dtype, u: Tensor, a: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
-    """The weights and time weights of ``LorentzLinear``. A plane stops at the last radius."""
-    square, last = (u * u).sum(-1, True), last_radius(dtype)
-    length = square.masked_fill(square == 0, 1).sqrt()
-    theta = (a * c.sqrt() / length).clamp(-last, last)
-    return u * cosh(theta), -length * sinh(theta)
+def _tied_weights(dtype: torch.dtype, u: Tensor, a: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights and time weights of ``LorentzLinear``."""
+    return planes.ambient_normal(u, a * c.sqrt(), last_radius(dtype))
 
 
 @Formula
@@ -63,7 +78,7 @@ def _stopped(dtype: torch.dtype, timed: bool, space: Tensor, c: Tensor) -> Tenso
     return as_point(Algebra(c, dtype, timed), space)
 
 
-class LorentzPlaneLinear(_Hyperplanes):
+class LorentzPlaneLinear(HyperplaneLayer):
     r"""Each new space coordinate is ‖u‖ times the sinh of the signed distance to a hyperplane.
 
     .. math:: y_k = h\left(\cosh\theta \; u \cdot x_s - \|u\| \sinh\theta \; x_0\right), \qquad
@@ -94,9 +109,29 @@ class LorentzPlaneLinear(_Hyperplanes):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(in_features, out_features, bias, device, dtype, manifold=manifold)
-        check_activation("LorentzPlaneLinear", activation)
+        check_callable("LorentzPlaneLinear", "activation", activation)
         self.activation = activation
 
     def forward(self, x: Tensor) -> Tensor:
         weights = self.weight, self.bias
         return lorentz_plane_linear(x, *weights, self.activation, manifold=self.manifold)
+
+
+class PoincareLinear(HyperplaneLayer):
+    r"""The point whose distances to the axes' hyperplanes are the logits v of :class:`PoincareMLR`.
+
+    .. math:: y = \frac{w}{1 + \sqrt{1 + c \|w\|^2}}, \qquad w = \frac{\sinh(\sqrt c\,v)}{\sqrt c}
+
+    It is the fully connected layer of Shimizu et al. (2021), from points ``(..., in_features)`` to
+    points ``(..., out_features)``.
+
+    >>> ball = hm.PoincareBall()
+    >>> hm.nn.PoincareLinear(4, 2, manifold=ball)(ball.origin(8, 4)).shape
+    torch.Size([8, 2])
+    """
+
+    _model = PoincareBall
+    manifold: PoincareBall
+
+    def forward(self, x: Tensor) -> Tensor:
+        return poincare_linear(x, self.weight, self.bias, manifold=self.manifold)

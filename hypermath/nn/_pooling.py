@@ -1,20 +1,22 @@
-"""Average pooling: the Lorentzian centroid of each window."""
+"""Average pooling and linear upsampling: Lorentzian centroids of neighbouring pixels."""
 
+import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .._core.dtypes import result_dtype, widen
+from .._core.dtypes import cast, result_dtype, wide_dtype, widen, working_dtype
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula, Wide
 from .._geometry import hyperboloid
+from .._geometry.hyperboloid import stored
 from .._geometry.means import centroid_of_mean
 from ..manifolds import Lorentz
 from ..manifolds._watching import watchable
-from ._arguments import as_pair, refuse
+from ._base import LorentzModule, as_pair, refuse_argument
 from ._features import from_rows, space_of, to_rows
-from ._space import LorentzModule
 
 _Windows = tuple[Tensor, Tensor]
 """Along one axis: each window's pixel indices and whether each counts, as ``(windows, size)``."""
@@ -43,23 +45,23 @@ def _centroids(
         fixed = to_rows(torch.stack([means.detach()] * width, -1).unsqueeze(-3), -5)
     else:
         fixed = to_rows(means.detach(), -3).contiguous()[..., :, None, :, None, :]
-    spreads = sinh2_half((), dtype, (fixed, to_rows(by_window(tiles), -5), c), False)
+    spreads = _sinh2_half((), dtype, (fixed, to_rows(by_window(tiles), -5), c), False)
     if counted is None:
         shares = spreads / (height * width)
     else:
         counted = by_window(counted)
         shares = spreads.where(counted, 0) / counted.sum((-3, -1), True)
     tensors = to_rows(means, -3), shares.sum((-3, -1)).unsqueeze(-1), c
-    return from_rows(_scaled_back((manifold.store_time,), dtype, tensors), -3)
+    return from_rows(_window_centroid((manifold.store_time,), dtype, tensors), -3)
 
 
 @Formula
-def sinh2_half(dtype: torch.dtype, x: Tensor, y: Tensor, c: Tensor) -> Wide:
+def _sinh2_half(dtype: torch.dtype, x: Tensor, y: Tensor, c: Tensor) -> Wide:
     return Wide(hyperboloid.pair(Algebra(c, dtype), x, y).sinh2_half)
 
 
 @Formula
-def _scaled_back(
+def _window_centroid(
     dtype: torch.dtype, timed: bool, mean: Tensor, spread: Tensor, c: Tensor
 ) -> Tensor:
     alg = Algebra(c, dtype, timed)
@@ -158,7 +160,7 @@ class LorentzAvgPool2d(LorentzModule):
     ) -> None:
         super().__init__(manifold)
         reason = "a centroid is divided by its own Minkowski norm"
-        refuse("LorentzAvgPool2d", "divisor_override", divisor_override, None, reason)
+        refuse_argument("LorentzAvgPool2d", "divisor_override", divisor_override, None, reason)
         self.kernel_size, self.stride, self.padding = kernel_size, stride or kernel_size, padding
         self.ceil_mode, self.count_include_pad = ceil_mode, count_include_pad
 
@@ -189,3 +191,54 @@ class LorentzAdaptiveAvgPool2d(LorentzModule):
 
     def extra_repr(self) -> str:
         return f"output_size={self.output_size}"
+
+
+LINEAR_MODES = "linear", "bilinear", "trilinear"
+
+
+class LorentzUpsample(nn.Upsample):
+    """What ``to_lorentz`` makes of an ``nn.Upsample`` in one of the linear modes.
+
+    The centroid is the ordinary interpolation over its Minkowski norm h. The textbook
+    h² = time² - ‖space‖² cancels between similar pixels. This takes 1 + 4 Σ w w' sinh²(d/2) over
+    the pairs of neighbours, whose distances are found once, at the input's resolution.
+    """
+
+    def __init__(self, *args: Any, manifold: Lorentz, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.manifold = manifold
+
+    def forward(self, input: Tensor) -> Tensor:
+        axes = LINEAR_MODES.index(self.mode) + 1
+        space = space_of("LorentzUpsample", input, self.manifold, 1, axes=(axes + 2,))
+        space = cast(space, working_dtype(space.dtype))
+        cells, fractions = self._source_pixels(space)
+        points = to_rows(nn.functional.pad(space, (0, 1) * axes, mode="replicate"), 1)
+        dtype, c = result_dtype(input), self.manifold.c
+
+        corners = []
+        for steps in itertools.product((0, 1), repeat=axes):
+            window = [slice(1, None) if step else slice(-1) for step in steps]
+            shares = [f if step else 1 - f for step, f in zip(steps, fractions, strict=True)]
+            corners.append((points[:, *window], torch.stack(shares).prod(0)))
+        spread = fractions.new_zeros(())
+        for (x, x_weight), (y, y_weight) in itertools.combinations(corners, 2):
+            apart = _sinh2_half((), dtype, (x, y, c))
+            spread = spread + apart[:, *cells] * (x_weight * y_weight).unsqueeze(-1)
+        tensors = to_rows(super().forward(space), 1), spread, c
+        return from_rows(_interpolated_centroid((self.manifold.store_time,), dtype, tensors), 1)
+
+    def _source_pixels(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """For each axis and new pixel: the old pixel before it, and how far past that it lies."""
+        wide = wide_dtype(x.device)
+        ramps = [torch.arange(size, dtype=wide, device=x.device) for size in x.shape[2:]]
+        # Interpolating the coordinates themselves leaves every option's meaning to the twin.
+        places = super().forward(torch.stack(torch.meshgrid(*ramps, indexing="ij"))[None])[0]
+        return places.long(), places.frac()
+
+
+@Formula
+def _interpolated_centroid(
+    dtype: torch.dtype, timed: bool, mean: Tensor, spread: Tensor, c: Tensor
+) -> Tensor:
+    return stored(Algebra(c, dtype, timed), mean * (1 + 4 * spread).rsqrt())

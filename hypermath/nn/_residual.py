@@ -15,8 +15,8 @@ from .._geometry.hyperboloid import stored
 from .._geometry.means import between
 from ..manifolds import Lorentz
 from ..manifolds._watching import watchable
+from ._base import LorentzModule, check_callable
 from ._features import check_features, space_of
-from ._space import LorentzModule
 
 _LAYER = "LorentzResidual"
 
@@ -26,11 +26,11 @@ def lorentz_residual(x: Tensor, y: Tensor, log_ratio: Tensor, manifold: Lorentz)
     first = space_of(_LAYER, x, manifold, -1)
     check_features(_LAYER, y, manifold, -1, first.shape[-1])
     check_broadcast(_LAYER, {"x": x, "y": y})
-    return _joined((manifold.store_time,), result_dtype(x, y), (x, y, log_ratio, manifold.c))
+    return _centroid((manifold.store_time,), result_dtype(x, y), (x, y, log_ratio, manifold.c))
 
 
 @Formula
-def _joined(
+def _centroid(
     dtype: torch.dtype, timed: bool, x: Tensor, y: Tensor, log_ratio: Tensor, c: Tensor
 ) -> Tensor:
     alg, weights = Algebra(c, dtype, timed), (sigmoid(-log_ratio), sigmoid(log_ratio))
@@ -61,8 +61,7 @@ class LorentzResidual(LorentzModule, Loadable):
         manifold: Lorentz,
     ) -> None:
         super().__init__(manifold)
-        if isinstance(branch, type) or not (branch is None or callable(branch)):
-            raise TypeError(f"{_LAYER}: branch must be a module or a function, got {branch!r}")
+        check_callable(_LAYER, "branch", branch)
         self.branch = branch
         self.log_ratio = nn.Parameter(torch.zeros(1, device=device, dtype=dtype))
 

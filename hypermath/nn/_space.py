@@ -14,6 +14,7 @@ from .._geometry.hyperboloid import stored
 from ..manifolds import Lorentz
 from ..manifolds._checks import check_manifold
 from ..manifolds._watching import watchable
+from ._base import LorentzModule, check_callable
 from ._features import from_rows, points_of, space_of, to_rows
 
 
@@ -53,14 +54,6 @@ def lorentz_activation(
         tensors = to_rows(x, dim), manifold.c
         return from_rows(_relu((manifold.store_time,), result_dtype(x), tensors), dim)
     return points_of(activation(space), manifold, dim)
-
-
-def check_activation(layer: str, activation: object) -> None:
-    if isinstance(activation, type) or not (activation is None or callable(activation)):
-        raise TypeError(
-            f"{layer}: activation must be a function or a module such as nn.ReLU(), "
-            f"got {activation!r}"
-        )
 
 
 def _is_relu(activation: object) -> bool:
@@ -152,15 +145,6 @@ def lorentz_unflatten(x: Tensor, dim: int, sizes: Sequence[int], *, manifold: Lo
     return points_of(space.unflatten(dim, tuple(sizes)), manifold, 1)
 
 
-class LorentzModule(nn.Module):
-    """A module that works on the Lorentz model alone."""
-
-    def __init__(self, manifold: Lorentz) -> None:
-        super().__init__()
-        check_manifold(type(self).__name__, "manifold", manifold, Lorentz)
-        self.manifold = manifold
-
-
 class LorentzActivation(LorentzModule):
     """Apply a function, ReLU by default, to the space coordinates on the axis ``dim``.
 
@@ -180,7 +164,7 @@ class LorentzActivation(LorentzModule):
         dim: int | None = None,
     ) -> None:
         super().__init__(manifold)
-        check_activation("LorentzActivation", activation)
+        check_callable("LorentzActivation", "activation", activation)
         self.activation, self.dim = nn.ReLU() if activation is None else activation, dim
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,15 +1,13 @@
 """The layers as functions. Each takes its module's weights, and the keyword ``manifold``."""
 
-from ._attention import lorentz_attention
+from ._attention import lorentz_attention, lorentz_linear_attention
 from ._batchnorm import lorentz_batch_norm, poincare_batch_norm
 from ._busemann import busemann_mlr
-from ._conv import lorentz_conv1d, lorentz_conv2d, lorentz_conv_transpose2d
+from ._conv import lorentz_conv1d, lorentz_conv2d, lorentz_conv_transpose2d, poincare_conv2d
 from ._graph import graph_conv
-from ._hyperplanes import lorentz_mlr, poincare_linear, poincare_mlr
 from ._linear import lorentz_linear
-from ._linear_attention import lorentz_linear_attention
-from ._plane_linear import lorentz_plane_linear
-from ._poincare_conv import poincare_conv2d
+from ._mlr import lorentz_mlr, poincare_mlr
+from ._plane_linear import lorentz_plane_linear, poincare_linear
 from ._pooling import lorentz_adaptive_avg_pool2d, lorentz_avg_pool2d
 from ._space import lorentz_activation, lorentz_add, lorentz_cat, lorentz_flatten, lorentz_unflatten
 

@@ -15,10 +15,10 @@ from .._core.modes import is_traced
 from ..manifolds import RiemannianManifold
 from ..manifolds._steps import Stepper
 from ._optimizer import Plan, RiemannianOptimizer, check_rate, check_route, zeros_for
-from ._step import Group, Move, rule
+from ._step import Group, Move, register_rule
 
 
-@rule
+@register_rule
 def _adam(
     stepper: Stepper,
     x: Tensor,

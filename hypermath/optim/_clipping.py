@@ -8,8 +8,7 @@ from torch import Tensor
 
 from .._core.checks import check_positive
 from ..manifolds._steps import stepper_on
-from ._master import is_half, without_half
-from ._step import Group, manifold_of, rows_of
+from ._step import Group, at_least_float32, is_half, manifold_of, rows_of
 
 
 @torch.no_grad()
@@ -71,7 +70,7 @@ def _norm(parameter: Tensor, grad: Tensor, group: Group) -> Tensor:
     manifold = manifold_of("clip_grad_norm_", parameter, group)
     if manifold is not None:
         stepper, (index, grad) = stepper_on(manifold), rows_of(grad)
-        x = without_half(parameter if index is None else parameter.index_select(0, index))
-        return stepper.square(x, stepper.gradient(x, without_half(grad))).sum().sqrt()
-    grad = without_half(grad)
+        x = at_least_float32(parameter if index is None else parameter.index_select(0, index))
+        return stepper.square(x, stepper.gradient(x, at_least_float32(grad))).sum().sqrt()
+    grad = at_least_float32(grad)
     return torch.linalg.vector_norm(grad.coalesce().values() if grad.is_sparse else grad)

@@ -12,9 +12,8 @@ from .._core.checks import check_positive
 from .._core.dtypes import working_dtype
 from ..manifolds import RiemannianManifold
 from ..manifolds._steps import stepper_on
-from ._master import is_half, without_half
 from ._parameter import ManifoldParameter, check_holds_points
-from ._step import Group, Rule, manifold_of, step_
+from ._step import Group, Rule, at_least_float32, is_half, manifold_of, step_
 
 Plan = tuple[Rule, list[Tensor], dict[str, Any]]
 """A rule, with the moments and the numbers that it gets."""
@@ -91,7 +90,7 @@ class RiemannianOptimizer(torch.optim.Optimizer, ABC):
                 master.copy_(torch.where(master.to(parameter) == parameter, master, parameter))
             ordinary.append(parameter)
             values.append(parameter if master is None else master)
-            grads.append(without_half(grad))
+            grads.append(at_least_float32(grad))
         if ordinary:
             self._step_ordinary(ordinary, values, grads, group)
         for parameter, value in zip(ordinary, values, strict=True):

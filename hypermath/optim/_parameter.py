@@ -1,4 +1,7 @@
-"""A parameter whose rows are points."""
+"""A parameter of points, and the guards that keep it one through whatever loads or replaces it.
+
+Pickles name ``_rebuild``, and the table and the two hooks that :func:`guard_points` gives a module.
+"""
 
 import copy
 from typing import Any, Self
@@ -6,13 +9,13 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from .._core.callers import running, uncompiled
-from .._core.loading import FLAG
+from .._core.callers import is_called_from, running, uncompiled
+from .._core.loading import FLAG, check_state, is_loaded
 from ..manifolds import RiemannianManifold
 from ..manifolds._casts import cast_points
 from ..manifolds._checks import check_manifold
 from ..manifolds._unit_curvature import keeps_points_valid
-from ._foreign import refuse_euclidean_step
+from ._step_guard import guard_shards, refuse_euclidean_step
 
 _GRAD: Any = Tensor.grad
 _GRAD_FN: Any = Tensor.grad_fn
@@ -41,8 +44,6 @@ def _read_grad(parameter: "ManifoldParameter") -> Tensor | None:
 @uncompiled
 def _read_grad_fn(parameter: "ManifoldParameter") -> Any:
     if (module := running(nn.Module, ["register_parameter"])) is not None:
-        from ._holding import guard_points  # which imports this module
-
         guard_points(module)
     return _GRAD_FN.__get__(parameter)
 
@@ -121,3 +122,80 @@ def _is_cast(old: Tensor, new: Tensor) -> bool:
     if old.dtype == new.dtype or old.shape != new.shape or old.is_meta or new.is_meta:
         return False
     return new.is_floating_point() and torch.allclose(old.to(new), new, 0, 0, equal_nan=True)
+
+
+def make_points(parameter: Any, manifold: RiemannianManifold) -> None:
+    """Make a parameter points in place, so that a tied layer or an optimizer still holds it."""
+    if getattr(parameter, "manifold", None) is None:
+        parameter.manifold = manifold
+    if type(parameter) is nn.Parameter:
+        parameter.__class__ = ManifoldParameter
+    elif hasattr(parameter, "device_mesh"):
+        guard_shards()
+
+
+def guard_points(module: nn.Module) -> None:
+    """Give the module its table and its hooks, once."""
+    if not isinstance(table := vars(module)["_parameters"], _Parameters):
+        vars(module)["_parameters"] = _Parameters(table)
+        module.register_load_state_dict_pre_hook(_before_loading)
+        module.register_state_dict_post_hook(_ask_for_every_digit)
+
+
+def _manifold_of(parameter: object) -> RiemannianManifold | None:
+    manifold = getattr(parameter, "manifold", None)
+    return manifold if isinstance(manifold, RiemannianManifold) else None
+
+
+class _Parameters(dict[str, Any]):
+    """A module's table of parameters, in which a plain one that replaces points becomes points."""
+
+    def __setitem__(self, name: str, new: Any) -> None:
+        old: Any = self.get(name)
+        manifold = _manifold_of(old)
+        if manifold is not None and isinstance(new, nn.Parameter) and new.shape == old.shape:
+            _take_over_points(old, new, manifold)
+        super().__setitem__(name, new)
+
+
+def _take_over_points(old: Tensor, new: Tensor, manifold: RiemannianManifold) -> None:
+    if old.is_meta and is_loaded(new) and new.dtype == torch.float64:
+        kept = cast_points("from_pretrained", manifold, new.data, old.dtype)
+        Tensor.__setattr__(new, "data", kept)  # which is checked already
+    elif old.is_meta and _is_empty_memory(new):
+        new.data.copy_(manifold.origin(manifold._dimension(new.shape[-1]), dtype=new.dtype))
+        vars(new)[FLAG] = False  # so that the model's own _init_weights may fill it
+    make_points(new, manifold)
+
+
+def _is_empty_memory(new: Tensor) -> bool:
+    """Whether ``from_pretrained`` assigns empty memory, for points that its checkpoint lacks."""
+    return type(new) is nn.Parameter and not is_loaded(new) and is_called_from("transformers")
+
+
+def _before_loading(
+    module: nn.Module, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *_: Any
+) -> None:
+    check_state(module, state, prefix, holds_points=True)
+    if metadata.get("assign_to_params_buffers"):  # which casts nothing
+        return
+    for name, parameter in module.named_parameters(prefix[:-1], recurse=False):
+        saved, manifold = state.get(name), _manifold_of(parameter)
+        fits = (
+            isinstance(saved, Tensor)
+            and saved.is_floating_point()
+            and saved.shape == parameter.shape
+        )
+        if manifold is not None and fits:
+            state[name] = cast_points("load_state_dict", manifold, state[name], parameter.dtype)
+
+
+def _ask_for_every_digit(module: nn.Module, state: dict[str, Any], prefix: str, _: Any) -> None:
+    """``from_pretrained`` casts to the dtypes in the empty model's state, and checks nothing."""
+    for name, parameter in module.named_parameters(prefix[:-1], recurse=False):
+        if (
+            parameter.is_meta
+            and isinstance(parameter, ManifoldParameter)
+            and is_called_from("transformers")
+        ):
+            state[name] = parameter.detach().double()

@@ -8,15 +8,15 @@ from .._core.checks import check_positive
 from ..manifolds import RiemannianManifold
 from ..manifolds._steps import Stepper
 from ._optimizer import Plan, RiemannianOptimizer, check_rate, check_route, zeros_for
-from ._step import Group, Move, rule
+from ._step import Group, Move, register_rule
 
 
-@rule
+@register_rule
 def _descent(stepper: Stepper, x: Tensor, gradient: Tensor, *, lr: Tensor) -> Move:
     return x, -lr * gradient, []
 
 
-@rule
+@register_rule
 def _heavy_ball(
     stepper: Stepper,
     x: Tensor,

@@ -1,4 +1,7 @@
-"""A step on the points of one parameter. In a model of hyperbolic space it is one formula."""
+"""A step on the points of one parameter. In a model of hyperbolic space it is one formula.
+
+A parameter in half precision has a master: a copy in float32, which keeps what rounding drops.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +13,6 @@ from .._core.dtypes import wide_dtype, working_dtype
 from .._engine.formula import Formula
 from ..manifolds import RiemannianManifold
 from ..manifolds._steps import Stepper, chart_of_steps, stepper_in_chart, stepper_on
-from ._master import is_half, rounds_to, without_half
 
 Group = dict[str, Any]
 
@@ -18,12 +20,12 @@ Move = tuple[Tensor, Tensor, list[Tensor]]
 """Where a step starts, its vector, and the new moments. The first of those is a vector there."""
 
 Rule = Callable[..., Move]
-"""An optimizer's own part: ``rule(steps, x, gradient, *moments, **numbers)``."""
+"""An optimizer's own part: ``rule(stepper, x, gradient, *moments, **numbers)``."""
 
 _RULES: dict[str, Rule] = {}
 
 
-def rule(function: Rule) -> Rule:
+def register_rule(function: Rule) -> Rule:
     """Let a formula's options name this function."""
     _RULES[function.__name__] = function
     return function
@@ -48,7 +50,7 @@ def rows_of(grad: Tensor) -> tuple[Tensor | None, Tensor]:
     """The rows that have a gradient, or None for all, and that gradient."""
     if grad.layout == torch.strided:
         return None, grad
-    grad = without_half(grad)  # before repeated rows are summed
+    grad = at_least_float32(grad)  # before repeated rows are summed
     if not (grad.is_sparse and grad.sparse_dim() == 1 and grad.dim() > 1):
         return None, grad.to_dense()
     grad = grad.coalesce()
@@ -56,7 +58,7 @@ def rows_of(grad: Tensor) -> tuple[Tensor | None, Tensor]:
 
 
 def step_(
-    own: Rule,
+    rule: Rule,
     manifold: RiemannianManifold,
     copies: list[Tensor],
     moments: list[Tensor],
@@ -69,32 +71,33 @@ def step_(
     options: a number that is left out turns its part of the step off.
     """
     index, grad = rows_of(grad)
-    wholes, stored, wide = copies + moments, copies[0].dtype, wide_dtype(grad.device)
-    rows = wholes if index is None else [x.index_select(0, index) for x in wholes]
-    found = chart_of_steps(manifold)
-    device = "cpu" if found else grad.device  # a launch takes numbers along, an operation may not
+    tables, stored, wide = copies + moments, copies[0].dtype, wide_dtype(grad.device)
+    rows = tables if index is None else [x.index_select(0, index) for x in tables]
+    in_chart = chart_of_steps(manifold)
+    # A launch takes numbers along from the CPU, and an operation may not.
+    device = "cpu" if in_chart else grad.device
     operands = [
         x if isinstance(x, Tensor) else torch.scalar_tensor(x, dtype=wide, device=device)
         for x in numbers.values()
     ]
-    if found:
-        chart, timed, c = found
+    if in_chart:
+        chart, timed, c = in_chart
         half = str(stored).removeprefix("torch.") if is_half(copies[0]) else None
-        options = own.__name__, chart, timed, half, *numbers
-        _STEP.update_(options, working_dtype(stored), [*rows, grad, *operands, c])
+        options = rule.__name__, chart, timed, half, *numbers
+        _step_in_chart.update_(options, working_dtype(stored), [*rows, grad, *operands, c])
     else:
-        given = [without_half(x) for x in (*rows, grad)]
+        given = [at_least_float32(x) for x in (*rows, grad)]
         named = dict(zip(numbers, operands))
         narrow = stored if is_half(copies[0]) else None
-        for x, new in zip(rows, _stepped(own, stepper_on(manifold), narrow, *given, **named)):
+        for x, new in zip(rows, _stepped(rule, stepper_on(manifold), narrow, *given, **named)):
             x.copy_(new)
     if index is not None:
-        for whole, part in zip(wholes, rows):
-            whole.index_copy_(0, index, part)
+        for table, part in zip(tables, rows):
+            table.index_copy_(0, index, part)
 
 
 def _stepped(
-    own: Rule,
+    rule: Rule,
     stepper: Stepper,
     half: torch.dtype | None,
     x: Tensor,
@@ -114,7 +117,7 @@ def _stepped(
         gradient = sign * gradient
     if weight_decay is not None:
         gradient = gradient + weight_decay * stepper.outward(x)
-    x, step, moments = own(stepper, x, gradient, *moments, **numbers)
+    x, step, moments = rule(stepper, x, gradient, *moments, **numbers)
     y = stepper.advance(x, step)
     if max_radius is not None:
         y = stepper.within(y, max_radius)
@@ -125,7 +128,8 @@ def _stepped(
     return [y, *moments] if half is None else [y, y, *moments]
 
 
-def _step(
+@Formula
+def _step_in_chart(
     dtype: torch.dtype, name: str, chart: str, timed: bool, half: str | None, *rest: Any
 ) -> list[Tensor]:
     """The rest are the numbers' names, the tensors with rows, the numbers, and c."""
@@ -136,4 +140,20 @@ def _step(
     return _stepped(_RULES[name], stepper, getattr(torch, half) if half else None, *rows, **numbers)
 
 
-_STEP = Formula(_step)
+def is_half(x: Tensor) -> bool:
+    return x.dtype in (torch.float16, torch.bfloat16)
+
+
+def at_least_float32(x: Tensor) -> Tensor:
+    """A float32 copy of a tensor in half precision, and any other tensor itself."""
+    return x.float() if is_half(x) else x
+
+
+def rounds_to(master: Tensor, stored: Tensor, dtype: torch.dtype) -> Tensor:
+    """Whether no number of ``dtype`` lies nearer to the master than the stored one.
+
+    A formula has no casts, but a large shift drops the same digits. All subnormals get one shift.
+    """
+    narrow, size = torch.finfo(dtype), master.abs()
+    shift = size.clamp_min(1.5 * narrow.tiny) * (narrow.eps / torch.finfo(master.dtype).eps)
+    return (master - stored).abs() <= (size - ((size - shift) + shift)).abs()

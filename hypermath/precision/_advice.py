@@ -29,16 +29,6 @@ def diagnose(
     return step, (heading, *(f"- {remedy}" for remedy in remedies))
 
 
-def about_switches(names: Sequence[str], error: float, tolerance: float) -> tuple[str, ...]:
-    """For a run whose error falls to ``error`` once products keep all of float32's bits."""
-    verdict = "and float32 is enough" if error <= tolerance else "which is still too much"
-    return (
-        "Products or convolutions round their factors to TF32 or bfloat16, as cuDNN's do by "
-        f"default. Without that the error is {error:.1e}, {verdict}. To turn it off:",
-        *(f'- torch.backends.{name}.fp32_precision = "ieee"' for name in names),
-    )
-
-
 def _outside_hypermath(steps: Sequence[Step], tolerance: float) -> str:
     if any(math.isnan(step.error) for step in steps):
         return (
@@ -81,9 +71,9 @@ def _remedies(step: Step, manifold: Manifold, number: int, tolerance: float) -> 
             "distance between near points does, or the tolerance is finer than float32."
         )
         return
-    yield f"Keep the points nearer, as ExpMap(manifold, max_norm={_down(safe):g}) does."
+    yield f"Keep the points nearer, as ExpMap(manifold, max_norm={_rounded_down(safe):g}) does."
     if step.radius < 0.97 * manifold.max_radius(torch.float64):  # else the true one is unknown
-        lower = _down(c * (safe / step.radius) ** 2)
+        lower = _rounded_down(c * (safe / step.radius) ** 2)
         yield f"Lower c from {c:.3g} to {lower:g}, where that radius is near enough."
     if isinstance(manifold, Klein):
         yield "Use the Poincaré ball or the Lorentz model, which are as fine at twice the radius."
@@ -99,7 +89,7 @@ def _remedies(step: Step, manifold: Manifold, number: int, tolerance: float) -> 
         yield "Even float64 is too coarse at that radius."
 
 
-def _down(value: float) -> float:
+def _rounded_down(value: float) -> float:
     """Rounded down to two digits."""
     unit = 10 ** (math.floor(math.log10(value)) - 1)
     return math.floor(value / unit) * unit

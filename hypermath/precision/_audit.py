@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from .._core.checks import check_positive
-from . import _errors, _switches
-from ._advice import about_switches, diagnose
+from . import _errors, _tf32
+from ._advice import diagnose
 from ._isolation import isolated
-from ._nested import replaced, tensors_in
+from ._nested import map_nested, tensors_in
 from ._recorder import Record, Recorder
 from ._report import Report, Step
 from ._shadow import Kinks, Shadows
@@ -63,17 +63,17 @@ def audit(model_or_function: Callable[..., Any], *inputs: Any, tolerance: float 
         raise TypeError(f"audit: model_or_function must be a module or a function, got {came}")
     tolerance = check_positive("audit", "tolerance", tolerance)
     single = _run_in_float32(model_or_function, inputs)
-    report = _judged(model_or_function, inputs, single, tolerance)
-    if report or not _switches.lowered():
+    report = _against_float64(model_or_function, inputs, single, tolerance)
+    if report or not _tf32.lowered():
         return report
-    with _switches.full_precision():
-        whole = _run_in_float32(model_or_function, inputs)
-        if _are_equal(single, whole):
+    with _tf32.full_precision():
+        unrounded = _run_in_float32(model_or_function, inputs)
+        if _are_equal(single, unrounded):
             return report
-        without = _judged(model_or_function, inputs, whole, tolerance)
-    if not without and without.error > report.error / 2:
+        unrounded_report = _against_float64(model_or_function, inputs, unrounded, tolerance)
+    if not unrounded_report and unrounded_report.error > report.error / 2:
         return report
-    advice = (*about_switches(_switches.lowered(), without.error, tolerance), *without.advice)
+    advice = (*_tf32.advice(unrounded_report.error, tolerance), *unrounded_report.advice)
     return replace(report, fault=None, advice=advice)
 
 
@@ -82,13 +82,13 @@ def _are_equal(first: _Run, second: _Run) -> bool:
     return len(left) == len(right) and not any(map(_errors.between_numbers, left, right))
 
 
-def _judged(
+def _against_float64(
     code: Callable[..., Any], inputs: tuple[Any, ...], single: _Run, tolerance: float
 ) -> Report:
-    first = single.recorder
-    shadows = Shadows(torch.float64, first.shadows.all_floats, first.shadows.kinks)
+    recorder = single.recorder
+    shadows = Shadows(torch.float64, recorder.shadows.all_floats, recorder.shadows.kinks)
     try:
-        double = _run(code, inputs, shadows, first)
+        double = _run(code, inputs, shadows, recorder)
     except Exception as error:  # a user's code can refuse a dtype in any way
         raise RuntimeError(
             f"audit: the code runs in float32, but cannot be run in float64: {error}"
@@ -115,16 +115,16 @@ def _owner(code: Callable[..., Any]) -> nn.Module | None:
 
 
 def _run(
-    code: Callable[..., Any], inputs: tuple[Any, ...], shadows: Shadows, first: Recorder | None
+    code: Callable[..., Any], inputs: tuple[Any, ...], shadows: Shadows, single: Recorder | None
 ) -> _Run:
-    with isolated() as attributes:
-        recorder, owner = Recorder(shadows, attributes, first), _owner(code)
+    with isolated() as snapshot:
+        recorder, owner = Recorder(shadows, snapshot, single), _owner(code)
         copies = {id(x): shadows.adopt(x, is_input=True) for x in tensors_in(inputs)}
         try:
             with recorder.recording(owner):
                 # Clones, since the code may change its inputs in place, which a leaf forbids.
-                own = {key: copy.clone() for key, copy in copies.items()}
-                result = code(*replaced(lambda x: own.get(id(x), x), inputs))
+                clones = {key: copy.clone() for key, copy in copies.items()}
+                result = code(*map_nested(lambda x: clones.get(id(x), x), inputs))
                 outputs = [x.to(x.device) for x in tensors_in(result)]  # their shadows
                 if not outputs:
                     came = type(result).__name__
@@ -168,14 +168,14 @@ def _compare(single: _Run, double: _Run, tolerance: float) -> Report:
     errors += [record.error for sources in double.sources for record in sources]
     errors += [record.error for record in records if record.stopped]
     shared = single.gradients.keys() & double.gradients.keys()
-    gaps = [_errors.gap(single.gradients[key], double.gradients[key]) for key in shared]
-    value_error, gradient_error = max(errors), _errors.between_gradients(gaps)
+    deviations = [_errors.deviation(single.gradients[key], double.gradients[key]) for key in shared]
+    value_error, gradient_error = max(errors), _errors.between_gradients(deviations)
     steps = [
-        Step(r.name, r.radius, r.stopped, r.error, _errors.between_gradients(r.gradient_gaps))
+        Step(r.name, r.radius, r.stopped, r.error, _errors.between_gradients(r.gradient_deviations))
         for r in records
     ]
     fault, advice = None, tuple[str, ...]()
     if max(value_error, gradient_error) > tolerance:
         fault, advice = diagnose(steps, records, value_error <= tolerance, tolerance)
-    compared = gradient_error if gaps else None
+    compared = gradient_error if deviations else None
     return Report(tolerance, value_error, compared, tuple(steps), fault, advice)

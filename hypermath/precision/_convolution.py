@@ -8,7 +8,7 @@ from torch import Tensor, nn
 _SMALL_MAP = 256  # pixels
 
 
-def conv2d(
+def float64_conv2d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,

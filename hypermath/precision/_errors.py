@@ -45,14 +45,14 @@ def _relative(errors: Tensor, sizes: Tensor) -> float:
     return worst(errors / sizes.maximum(typical))
 
 
-class Gap(NamedTuple):
+class Deviation(NamedTuple):
     """The length of a gradient's error, and its own."""
 
     error: float
     length: float
 
 
-def gap(grad: Tensor, exact: Tensor) -> Gap:
+def deviation(grad: Tensor, exact: Tensor) -> Deviation:
     """Over the entries that float64 finds finite."""
     grad, exact = grad.to_dense(), exact.to_dense()
     difference = grad.to(exact.dtype, copy=True).sub_(exact)  # mixed dtypes would allocate twice
@@ -60,14 +60,14 @@ def gap(grad: Tensor, exact: Tensor) -> Gap:
     if not math.isfinite(length):
         known = exact.isfinite()
         error, length = float(difference[known].norm()), float(exact[known].norm())
-    return Gap(math.inf if math.isnan(error) else error, length)
+    return Deviation(math.inf if math.isnan(error) else error, length)
 
 
-def between_gradients(gaps: Sequence[Gap]) -> float:
+def between_gradients(deviations: Sequence[Deviation]) -> float:
     """The worst of each gradient's error over its length."""
-    if not gaps:
+    if not deviations:
         return 0.0
-    least = _MINOR * max(gap.length for gap in gaps)
-    if not least > _MINOR * _ZERO * max(gap.error for gap in gaps):
+    least = _MINOR * max(one.length for one in deviations)
+    if not least > _MINOR * _ZERO * max(one.error for one in deviations):
         least = 1.0
-    return max(gap.error / max(gap.length, least) for gap in gaps)
+    return max(one.error / max(one.length, least) for one in deviations)

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 
-class Attributes:
+class ModuleSnapshot:
     """The attributes of modules, such as a counter or a buffer that ``forward`` assigns anew."""
 
     def __init__(self) -> None:
@@ -37,12 +37,12 @@ class Attributes:
 
 
 @contextmanager
-def isolated() -> Iterator[Attributes]:
+def isolated() -> Iterator[ModuleSnapshot]:
     """Eager code with gradients and no autocast, after which all random states are as before."""
-    attributes, accelerator = Attributes(), torch.accelerator.current_accelerator(True)
+    snapshot, accelerator = ModuleSnapshot(), torch.accelerator.current_accelerator(True)
     devices = range(torch.accelerator.device_count()) if accelerator else ()
     with ExitStack() as stack:
-        stack.callback(attributes.restore)
+        stack.callback(snapshot.restore)
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         kind = accelerator.type if accelerator else "cpu"
@@ -53,4 +53,4 @@ def isolated() -> Iterator[Attributes]:
             stack.enter_context(torch.autocast(name, enabled=False))
         if "torch._dynamo" in sys.modules:  # else nothing is compiled, and its import takes seconds
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-        yield attributes
+        yield snapshot

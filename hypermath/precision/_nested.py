@@ -19,11 +19,11 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
         yield from tensors_in([getattr(value, field.name) for field in dataclasses.fields(value)])
 
 
-def replaced(function: Callable[[Any], Any], value: Any) -> Any:
+def map_nested(function: Callable[[Any], Any], value: Any) -> Any:
     """Apply ``function`` to the items of plain lists, tuples and dicts, at any depth."""
     kind = type(value)
     if kind is tuple or kind is list:
-        return kind([replaced(function, item) for item in value])
+        return kind([map_nested(function, item) for item in value])
     if kind is dict:
-        return {key: replaced(function, item) for key, item in value.items()}
+        return {key: map_nested(function, item) for key, item in value.items()}
     return function(value)

@@ -17,8 +17,8 @@ from ..manifolds._checks import check_manifold
 from ..manifolds._watching import Call, at_last_radius, watched_by
 from ..nn import Embedding
 from . import _errors
-from ._isolation import Attributes
-from ._nested import replaced
+from ._isolation import ModuleSnapshot
+from ._nested import map_nested
 from ._shadow import Shadows
 
 
@@ -35,16 +35,16 @@ class Record:
     radius: float = torch.nan
     stopped: float = 0.0
     error: float = torch.nan
-    gradient_gaps: list[_errors.Gap] = field(default_factory=list)
+    gradient_deviations: list[_errors.Deviation] = field(default_factory=list)
 
 
 class Recorder:
-    """Pass the float32 run's recorder to the float64 run's, as ``first``."""
+    """Pass the float32 run's recorder to the float64 run's, as ``single``."""
 
     def __init__(
-        self, shadows: Shadows, attributes: Attributes, first: "Recorder | None" = None
+        self, shadows: Shadows, snapshot: ModuleSnapshot, single: "Recorder | None" = None
     ) -> None:
-        self.shadows, self.attributes, self.first = shadows, attributes, first
+        self.shadows, self.snapshot, self.single = shadows, snapshot, single
         self.records: list[Record] = []
         # Branches and loops may go differently in float64, so steps meet by name and shapes.
         self._waiting: defaultdict[Any, deque[Record]] = defaultdict(deque)
@@ -66,7 +66,7 @@ class Recorder:
             yield
 
     def _meet(self, root: nn.Module) -> None:
-        self.attributes.keep(root)
+        self.snapshot.keep(root)
         self._paths = {module: path for path, module in root.named_modules()} | self._paths
 
     def _enter(self, module: nn.Module, inputs: Any) -> None:
@@ -114,21 +114,21 @@ class Recorder:
         def alias(value: Any) -> Any:
             if not isinstance(value, Tensor) or value.layout != torch.strided:
                 return value
-            own = value.view_as(value) if value.requires_grad else value.detach()
-            aliases.append(own)
-            return own
+            view = value.view_as(value) if value.requires_grad else value.detach()
+            aliases.append(view)
+            return view
 
-        result = call.run(*replaced(alias, call.arguments))
+        result = call.run(*map_nested(alias, call.arguments))
         inputs = [x.detach() for x in call.inputs]
         base = None if call.base is None else call.base.detach()
         with self._measuring():
             key = self._name(call.name), result.shape
-            if self.first is None:
+            if self.single is None:
                 record = Record(key[0], call.manifold, result.dtype, result.clone())
                 self.records.append(record)
                 self._waiting[key].append(record)
-            elif self.first._waiting[key]:
-                record = self.first._waiting[key].popleft()
+            elif self.single._waiting[key]:
+                record = self.single._waiting[key].popleft()
                 _measure(record, call._replace(inputs=inputs, base=base), result)
             else:
                 return result
@@ -139,10 +139,10 @@ class Recorder:
         return result
 
     def _note_gradient(self, record: Record, place: int, grad: Tensor | None) -> None:
-        if grad is not None and self.first is None:
+        if grad is not None and self.single is None:
             record.gradients[place] = grad
         elif grad is not None and place in record.gradients:
-            record.gradient_gaps.append(_errors.gap(record.gradients.pop(place), grad))
+            record.gradient_deviations.append(_errors.deviation(record.gradients.pop(place), grad))
 
 
 def _measure(record: Record, call: Call, exact: Tensor) -> None:

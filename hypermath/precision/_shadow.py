@@ -15,8 +15,8 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from .._core.arrays import where_float64_is
 from .._core.dtypes import wide_dtype
-from ._convolution import conv2d
-from ._nested import replaced, tensors_in
+from ._convolution import float64_conv2d
+from ._nested import map_nested, tensors_in
 
 Function = Callable[..., Any]
 Kinks = defaultdict[tuple[str, torch.Size], deque[Tensor]]
@@ -37,7 +37,7 @@ _KINKED = _names(
     "relu relu_ relu6 leaky_relu leaky_relu_ prelu hardtanh hardtanh_ hardsigmoid hardswish "
     "max_pool1d max_pool2d max_pool3d adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d"
 )
-_IN_FLOAT64: dict[Function, Function] = {Tensor.float: Tensor.double, torch.conv2d: conv2d}
+_IN_FLOAT64: dict[Function, Function] = {Tensor.float: Tensor.double, torch.conv2d: float64_conv2d}
 _REARRANGING = _names(
     "__get__ __getitem__ cat chunk clone concat contiguous cpu detach double expand flatten float "
     "movedim permute reshape split squeeze stack to transpose unbind unflatten unsqueeze view"
@@ -93,14 +93,14 @@ class Shadows(TorchFunctionMode):
     ) -> Any:
         if self.paused:
             return func(*args, **kwargs or {})
-        args, kwargs = replaced(self.exchange, args), replaced(self.exchange, kwargs or {})
+        args, kwargs = map_nested(self.exchange, args), map_nested(self.exchange, kwargs or {})
         name = getattr(func, "__name__", "")
         if name == "__get__":  # such as x.shape or x.mT
             result = func(*args)
             if not isinstance(result, Tensor):
                 return result
         else:
-            result = replaced(self._promoted, self._call(name, func, args, kwargs))
+            result = map_nested(self._promoted, self._call(name, func, args, kwargs))
         kept = tensors_in(args) if name in _REARRANGING else ()
         sources = frozenset().union(*(self.sources.get(x, ()) for x in kept))
         for x in tensors_in(result):
@@ -125,7 +125,7 @@ class Shadows(TorchFunctionMode):
             mask = func(torch.ones_like(x, dtype=torch.float32), *args[1:], **kwargs)
             return x.mul_(mask) if kwargs.get("inplace") else x * mask.to(x.dtype)
         if name in _DRAWS:
-            result = func(*replaced(_narrowed, args), **replaced(_narrowed, kwargs))
+            result = func(*map_nested(_narrowed, args), **map_nested(_narrowed, kwargs))
             wide = torch.float64 in (kwargs.get("dtype"), getattr(x, "dtype", None))
             if name.endswith("_"):
                 return x.copy_(result)
@@ -134,7 +134,7 @@ class Shadows(TorchFunctionMode):
             return self._kinked(name, func, x, args[1:], kwargs)
         if self.dtype == torch.float64 and name != "view":
             func = _IN_FLOAT64.get(func, func)
-            args, kwargs = replaced(_widened, args), replaced(_widened, kwargs)
+            args, kwargs = map_nested(_widened, args), map_nested(_widened, kwargs)
         return func(*args, **kwargs)
 
     def _kinked(self, name: str, func: Function, x: Tensor, args: Any, kwargs: Any) -> Any:

@@ -7,7 +7,7 @@ from torch.autograd import gradcheck
 import hypermath as hm
 from hypermath._core import scalars
 from hypermath._geometry.planes import PAST_THE_RIM
-from hypermath.nn._plane_distances import point_at_distances
+from hypermath.nn._planes import point_at_distances
 
 from ..support import F64
 

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 import hypermath as hm
-from hypermath.nn import _attend
+from hypermath.nn._attention import products
 from hypermath.nn.functional import lorentz_attention
 
 from ..support import F64, close
@@ -52,7 +52,7 @@ def masks(kind):
 @pytest.mark.parametrize("kind", ["none", "boolean", "floating", "causal", "both"])
 def test_attention_is_the_literal_formula(lorentz, kind, route, monkeypatch):
     if route == "in parts":
-        monkeypatch.setattr(_attend, "_LARGE", 0)
+        monkeypatch.setattr(products, "_LARGE", 0)
     inputs, (options, bias) = [points(lorentz, 2, 3, 5, n) for n in (4, 4, 6)], masks(kind)
     with hm.reference_mode(route == "plain"):
         found = lorentz_attention(*inputs, **options, manifold=lorentz)

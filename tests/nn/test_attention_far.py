@@ -14,8 +14,8 @@ import hypermath as hm
 from hypermath._core.products import SlicedProduct
 from hypermath._engine import weighted
 from hypermath.manifolds import _far_sums
-from hypermath.nn import _attend, _attention_reach, _attention_routes
-from hypermath.nn._attention_weights import draw_dropped
+from hypermath.nn._attention import bounds, far, products, routes
+from hypermath.nn._attention.weights import draw_dropped
 from hypermath.nn.functional import lorentz_attention
 
 from ..precision.test_settings import CutProducts
@@ -121,7 +121,7 @@ def test_a_lone_point_comes_back_from_the_last_radius(n):
 @pytest.mark.parametrize("mask", [None, (40, 40), (1, 40)])
 @pytest.mark.parametrize("is_causal", [False, True])
 def test_blocks_of_queries_keep_no_matrix_of_weights(mask, is_causal, monkeypatch):
-    monkeypatch.setattr(_attention_reach, "_BLOCK_PAIRS", 0)
+    monkeypatch.setattr(far, "_BLOCK_PAIRS", 0)
     lorentz, sizes = hm.Lorentz(0.7, learnable=True), []
     x, added = group(lorentz, 10, 3, 40, 4), mask and torch.randn(mask, requires_grad=True)
     with torch.autograd.graph.saved_tensors_hooks(
@@ -135,7 +135,7 @@ def test_blocks_of_queries_keep_no_matrix_of_weights(mask, is_causal, monkeypatc
 
 
 def test_derivatives_of_every_kind(monkeypatch):
-    monkeypatch.setattr(_attention_reach, "_LIMITS", {(F64, F64): 0})
+    monkeypatch.setattr(bounds, "_LIMITS", {(F64, F64): 0})
     lorentz = hm.Lorentz(0.7, learnable=True, store_time=False).double()
     x = torch.randn(4, 3, dtype=F64) * torch.arange(4)[:, None]
 
@@ -168,7 +168,7 @@ def test_dropout_uncovers_no_masked_key(lorentz, hidden):
 @pytest.mark.parametrize("radius", [0.5, 3.5, 10])
 @pytest.mark.parametrize("exact", [False, True])
 def test_the_kernels_own_dropout_stays_finite(lorentz, exact, radius, monkeypatch):
-    monkeypatch.setattr(_attention_routes, "_WITHOUT_FUSED_DROPOUT", ())
+    monkeypatch.setattr(routes, "_WITHOUT_FUSED_DROPOUT", ())
     x = scattered(lorentz, radius, 8, 32, 8)
     y = lorentz_attention(x, x, x, dropout_p=0.1, manifold=lorentz, exact=exact)
     assert y.isfinite().all() and torch.autograd.grad(y.sum(), x)[0].isfinite().all()
@@ -260,7 +260,7 @@ def test_a_graph_made_on_near_points_serves_far_ones(trace):
 
 
 def test_an_audit_follows_far_attention_with_dropout(monkeypatch):
-    monkeypatch.setattr(_attention_reach, "_BLOCK_PAIRS", 0)
+    monkeypatch.setattr(far, "_BLOCK_PAIRS", 0)
     lorentz = hm.Lorentz()
     layer, x = heads(lorentz, dropout=0.1), group(lorentz, 7, 2, 40, 8)
     assert hm.precision.audit(lambda x: layer(x, x, x, need_weights=False)[0], x).error < 1e-3
@@ -330,7 +330,7 @@ def test_products_from_float32_slices_keep_far_points_right(lorentz, radius, mon
         seen.append(dtype)
         return SlicedProduct.apply(a, b) if a.dtype == F64 != dtype else a @ b
 
-    for module in (_attend, _attention_reach, _far_sums, weighted):
+    for module in (products, far, _far_sums, weighted):
         monkeypatch.setattr(module, "wide_product", product)
     x, layer = group(lorentz, radius, 2, 12, 8), heads(lorentz)
     layer.q_proj = layer.k_proj = layer.v_proj = layer.out_proj = torch.nn.Identity()

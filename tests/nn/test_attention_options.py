@@ -5,8 +5,8 @@ import torch
 from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 
 import hypermath as hm
-from hypermath.nn import _attend
-from hypermath.nn._rotary import Upcoming, with_positions
+from hypermath.nn._attention import products
+from hypermath.nn._attention.rotary import RotaryTable, with_positions
 from hypermath.nn.functional import lorentz_attention
 
 from ..support import F64, close
@@ -38,7 +38,7 @@ def test_neighbouring_heads_share_their_keys_and_values(lorentz):
 @pytest.mark.parametrize("plain", [False, True])
 @pytest.mark.parametrize("shape", [(), (1,), (3,), (3, 1, 1), (2, 3, 1, 1)], ids=str)
 def test_a_tensor_scale_gets_its_gradient(lorentz, shape, plain, monkeypatch):
-    monkeypatch.setattr(_attend, "_LARGE", 0)
+    monkeypatch.setattr(products, "_LARGE", 0)
     x, scale = points(lorentz, 2, 3, 5, 4), torch.rand(shape, dtype=F64, requires_grad=True)
     with hm.reference_mode(plain):
         found = lorentz_attention(x, x, x, scale=scale, manifold=lorentz)
@@ -142,7 +142,7 @@ def test_shifting_all_positions_changes_no_weight(lorentz, shift):
 
 
 def test_far_positions_keep_their_digits():
-    x, upcoming = torch.randn(1, 40, 1, 8), Upcoming()
+    x, upcoming = torch.randn(1, 40, 1, 8), RotaryTable()
     for first in (10**7, 10**7 + 20, 10**7 + 40, 3):
         (found,) = with_positions(upcoming, first, x)
         close(found[0, :, 0].double(), literal.rotary(x[0, :, 0].double(), first), 3e-7)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import hypermath as hm
-from hypermath.nn import _linear_attention
+from hypermath.nn._attention import linear
 from hypermath.nn.functional import lorentz_linear_attention
 
 from ..support import F64, close
@@ -15,7 +15,7 @@ from .test_attention_far import F32, TRACES, assert_right, group, scattered
 
 @pytest.fixture
 def short_chunks(monkeypatch):
-    monkeypatch.setattr(_linear_attention, "_CHUNK", 4)
+    monkeypatch.setattr(linear, "_CHUNK", 4)
 
 
 def by_pairs(manifold, q, k, v, is_causal):
@@ -31,7 +31,7 @@ def by_pairs(manifold, q, k, v, is_causal):
     ids=str,
 )
 def test_it_is_the_literal_formula(lorentz, shapes, is_causal, chunk, monkeypatch):
-    monkeypatch.setattr(_linear_attention, "_CHUNK", chunk)
+    monkeypatch.setattr(linear, "_CHUNK", chunk)
     q, k, v = (points(lorentz, *shape, n) for shape, n in zip(shapes, (4, 4, 3), strict=True))
     weights = literal.linear_weights(lorentz.space(q), lorentz.space(k), is_causal)
     expected = literal.centroid(weights.unsqueeze(-1) * ambient(v, lorentz).unsqueeze(-3), C)

@@ -133,6 +133,13 @@ def test_work_that_a_trace_misses_is_named():
         def pool(self, x, weights):
             return x.mean(2) if weights is None else x
 
+    class AfterWarmUp(nn.Module):
+        steps = 0
+
+        def forward(self, x):
+            self.steps += 1
+            return x - x.mean(0) if self.steps > 100 else x
+
     class OnTheSpot(nn.Module):
         def forward(self, x):
             return nn.AvgPool2d(2)(x)
@@ -144,6 +151,7 @@ def test_work_that_a_trace_misses_is_named():
             self.steps, self.hidden = [self.first], {"a": nn.Sequential(nn.Linear(2, 2))}
 
     assert "may call mean" in warning_of(OnlyInEval())
+    assert "may call mean" in warning_of(AfterWarmUp())
     assert "avg_pool2d" in warning_of(OnTheSpot())
     assert "plain containers (steps, hidden)" in warning_of(Listed())
     assert "tensors of its own (running_mean, running_var)" in warning_of(FrozenBatchNorm())

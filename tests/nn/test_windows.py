@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hypermath.nn._windows import box_sum, transposed_box_sum
+from hypermath.nn._conv.windows import box_sum, transposed_box_sum
 
 from ..support import F64, close
 

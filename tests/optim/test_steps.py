@@ -11,7 +11,7 @@ import hypermath as hm
 from hypermath._engine.program.program import Program
 from hypermath.manifolds._steps import stepper_on
 from hypermath.optim import RiemannianAdam, RiemannianSGD
-from hypermath.optim._master import rounds_to
+from hypermath.optim._step import rounds_to
 
 from ..support import ON_MODELS, close
 from .test_half_precision import HALVES

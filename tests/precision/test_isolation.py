@@ -11,7 +11,7 @@ from torch.nn import functional
 
 import hypermath as hm
 from hypermath.precision import audit
-from hypermath.precision._convolution import conv2d
+from hypermath.precision._convolution import float64_conv2d
 
 from ..support import F64
 
@@ -144,5 +144,7 @@ def test_what_cannot_be_audited_is_named():
 def test_the_quicker_float64_convolution_is_torchs(window, memory_format):
     layer = nn.Conv2d(3, 4, *window, dtype=F64)
     x = torch.randn(2, 3, 7, 6, dtype=F64).contiguous(memory_format=memory_format)
-    result = conv2d(x, layer.weight, layer.bias, layer.stride, layer.padding, layer.dilation)
+    result = float64_conv2d(
+        x, layer.weight, layer.bias, layer.stride, layer.padding, layer.dilation
+    )
     torch.testing.assert_close(result, layer(x), check_stride=True)
