@@ -37,7 +37,7 @@ def misses(manifold: hm.Manifold, name: str, device: str) -> Iterator[str]:
             is_gradient = isinstance(trial, GradientTrial)
             if isinstance(trial, GradientTrial) and not trial.exists():
                 continue
-            if floors := trial.miss(trial.run(), limit):
+            if (floors := trial.in_floors(trial.run(), limit)) > limit:
                 what = "gradient" if is_gradient else "value"
                 yield f"the {what} at radius {radius}, {pair}, is {floors:.1f} floors off"
 

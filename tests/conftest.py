@@ -30,6 +30,7 @@ def pytest_addoption(parser):
     parser.addoption("--triton", action="store_true", help="run the GPU's kernels, interpreted")
     parser.addoption("--seed", type=int, default=0, help="of the accuracy tests and the NaN sweep")
     parser.addoption("--floors", type=float, default=16, help="the limit for float64")
+    parser.addoption("--minutes", type=float, default=0, help="of CPU time for the property tests")
     parser.addoption("--whole-grid", action="store_true", help="leave out no accuracy case")
 
 

@@ -1,11 +1,6 @@
-"""The accuracy contract: its grid of cases, and the floor that errors are counted in.
+"""The accuracy contract: its cases, and the trial of one operation on one of them."""
 
-The floor of a case is how far the exact answer moves when every input coordinate moves by one
-rounding (the largest of several random tries), plus one rounding of the answer. Points are compared
-by geodesic distance, and vectors by their Riemannian norm.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +8,23 @@ import torch
 from torch import Tensor
 
 from ..manifolds import Manifold, Stereographic
-from .models import GEOMETRIES, EitherSign
-from .textbook import NEGLIGIBLE, OPERATIONS, Array, Geometry, Real, exact, length, mp
+from .floors import Comparison, rounded, to_tensor
+from .models import GEOMETRIES, EitherSign, TimedHyperboloid
+from .textbook import (
+    FUNCTIONS,
+    NEGLIGIBLE,
+    OPERATIONS,
+    Array,
+    Geometry,
+    Real,
+    dot,
+    exact,
+    length,
+    mp,
+)
 
-Case = dict[str, Array]
+Entries = dict[str, Array]
+"""The inputs of all operations in one case, by the names that the twins give them."""
 
 RADII = {
     torch.float32: (0, 1e-6, 1e-3, 0.1, 1, 3, 6, 9, 12),
@@ -28,8 +36,8 @@ HALF_RADII = {
 }
 """Half precision is measured, but is outside the contract."""
 PAIRS = ("equal", "1e-3 apart", "0.5 apart", "one ray", "opposite", "unrelated")
-TRIES = 8
-
+"""Those of the fixed grid."""
+_APART = {"1e-3 apart": 1e-3, "0.5 apart": 0.5}
 
 POINTS = {"x", "y", "p", "opposite", "points"}
 VECTORS = {"step": "x", "v": "x", "w": "origin", "ray": "origin"}
@@ -38,19 +46,15 @@ VECTORS = {"step": "x", "v": "x", "w": "origin", "ray": "origin"}
 def geometry_of(manifold: Manifold) -> Geometry:
     if isinstance(manifold, Stereographic):
         return EitherSign(-float(manifold.k.detach()))
-    return GEOMETRIES[type(manifold).__name__](float(manifold.c.detach()))
+    for model, geometry in GEOMETRIES.items():
+        if isinstance(manifold, model):
+            own = TimedHyperboloid if manifold.store_time else geometry
+            return own(float(manifold.c.detach()))
+    raise TypeError(f"there are no textbook formulas for {type(manifold).__name__}; pass your own")
 
 
 def radii_of(manifold: Manifold, dtype: torch.dtype) -> list[float]:
     return [radius * geometry_of(manifold).reach for radius in (RADII | HALF_RADII)[dtype]]
-
-
-def rounded(values: Any, dtype: torch.dtype) -> Array:
-    return exact(to_tensor(values, dtype).double().numpy())
-
-
-def to_tensor(values: Any, dtype: torch.dtype) -> Tensor:
-    return torch.from_numpy(np.array(values, dtype=float)).to(dtype)
 
 
 def make_case(
@@ -61,8 +65,9 @@ def make_case(
     rng: np.random.Generator,
     dimension: int = 5,
     on_axis: bool = False,
-) -> Case:
-    """Inputs for every operation, rounded to ``dtype``. ``radius`` is in units of 1/√c."""
+    separation: float = 0.0,
+) -> Entries:
+    """Inputs for every operation, rounded to ``dtype``. The other arguments are a ``Case``'s."""
 
     def direction() -> Array:
         v = exact(rng.standard_normal(dimension))
@@ -73,14 +78,18 @@ def make_case(
 
     axis = exact(np.eye(dimension)[0]) / geometry.k if on_axis else direction()
     x = rounded(geometry.from_euclidean(axis * radius), dtype)
+    if pair in _APART:
+        pair, separation = "equal", _APART[pair]
     y = {
         "equal": lambda: x,
-        "1e-3 apart": lambda: geometry.expmap(x, unit_vector(x) * 1e-3),
-        "0.5 apart": lambda: geometry.expmap(x, unit_vector(x) * 0.5),
+        "radial": lambda: geometry.from_euclidean(axis * (mp.mpf(radius) + separation)),
+        "antipodal": lambda: geometry.expmap(x, unit_vector(x) * mp.pi),
         "one ray": lambda: geometry.from_euclidean(axis * (radius * rng.uniform(0, 1) ** 0.3)),
         "opposite": lambda: geometry.from_euclidean(axis * (-radius * rng.uniform(0.5, 1))),
         "unrelated": lambda: geometry.from_euclidean(direction() * (radius * rng.uniform(0, 1))),
     }[pair]()
+    if separation and pair != "radial":
+        y = geometry.expmap(y, unit_vector(y) * separation)
     y = rounded(y, dtype)
     if rng.random() < 0.5:
         x, y = y, x
@@ -106,12 +115,23 @@ def make_case(
     case["angles"] = case["w"][: dimension // 2] * (geometry.k * 4)
     if dimension <= 64:  # a reflection, whose matrix would be too dear in high dimensions
         case["rotation"] = np.eye(dimension) - np.outer(case["w"], case["w"]) * (2 * geometry.c)
+        count = 1 + int(abs(case["g"][0] * geometry.k) * 1000) % min(dimension, 6)
+        case["frame"] = _frame(case["direction"], case["rotation"], count)
     case = {name: rounded(value, dtype) for name, value in case.items()}
     return case | {"origin": geometry.origin(x)}
 
 
+def _frame(first: Array, others: Array, count: int) -> Array:
+    """Orthonormal rows, of which the first lies along ``first``."""
+    rows: list[Array] = []
+    for row in [first, *others][:count]:
+        row = row - sum(earlier * dot(earlier, row) for earlier in rows)
+        rows.append(row / length(row))
+    return np.array(rows)
+
+
 def stored(
-    manifold: Manifold, geometry: Geometry, case: Case, name: str, dtype: torch.dtype
+    manifold: Manifold, geometry: Geometry, case: Entries, name: str, dtype: torch.dtype
 ) -> Tensor:
     """An entry of a case as the manifold stores it."""
     value = case[name]
@@ -125,7 +145,7 @@ def stored(
 
 
 def call(manifold: Manifold, name: str, *arguments: Tensor) -> Tensor:
-    operation = OPERATIONS[name]
+    operation = (OPERATIONS | FUNCTIONS)[name]
     return (
         operation.call(manifold, *arguments)
         if operation.call
@@ -133,26 +153,24 @@ def call(manifold: Manifold, name: str, *arguments: Tensor) -> Tensor:
     )
 
 
-class Trial:
-    """One operation on one case, with its exact answer."""
+class Trial(Comparison):
+    """One operation on one case. Points are compared by distance, and vectors by their norm."""
 
     def __init__(
         self,
         manifold: Manifold,
         name: str,
-        case: Case,
+        case: Entries,
         dtype: torch.dtype,
         seed: int = 0,
         device: str = "cpu",
     ) -> None:
         self.device = device
-        self.manifold, self.name, self.case, self.dtype = manifold, name, case, dtype
-        self.operation, self.geometry = OPERATIONS[name], geometry_of(manifold)
+        self.manifold, self.name, self.case = manifold, name, case
+        self.operation, self.geometry = (OPERATIONS | FUNCTIONS)[name], geometry_of(manifold)
         self.names = self.operation.arguments.split()
-        self.inputs = [case[argument] for argument in self.names]
-        self.rng = np.random.default_rng(seed)
         self.last_radius = mp.mpf(float(manifold.max_radius(dtype)))
-        self.answer = self.evaluate(self.inputs)
+        super().__init__([case[argument] for argument in self.names], dtype, seed)
 
     def tensors(self) -> list[Tensor]:
         entries = (
@@ -176,14 +194,13 @@ class Trial:
         return answer
 
     def without_time(self, result: Tensor) -> Tensor:
-        timed = self.manifold.store_time and self.operation.result not in ("number", "features")
-        return result[..., 1:] if timed else result.squeeze()  # some peers keep a reduced axis
+        timed = self.manifold.store_time and self.operation.result != "features"
+        if self.operation.result == "number":
+            return result.squeeze()  # some peers keep a reduced axis
+        return result[..., 1:] if timed else result
 
     def error(self, result: Tensor) -> Real:
-        if not result.isfinite().all():
-            return mp.inf
-        values = exact(self.without_time(result).detach().cpu().double().numpy())
-        return self.deviation(values if values.ndim else values.item())
+        return super().error(self.without_time(result)) if result.isfinite().all() else mp.inf
 
     def deviation(self, other: Any) -> Real:
         kind = self.operation.result
@@ -195,37 +212,3 @@ class Trial:
         if kind == "features":
             return length(other - self.answer)
         return self.geometry.norm(self.case[kind], other - self.answer)
-
-    def nudged(self, values: Any) -> Any:
-        signs = exact(self.rng.choice([-1.0, 1.0], np.shape(values)))
-        info = torch.finfo(self.dtype)
-        # Float16's small numbers are subnormal, and round by more than their share.
-        sizes = np.maximum(abs(values), info.tiny) * (values != 0)
-        return values + signs * np.where(values < 0, -sizes, sizes) * (info.eps / 2)
-
-    def floors(self) -> Iterator[Real]:
-        """The floor after each try."""
-        moved = rounding = mp.zero
-        for _ in range(TRIES):
-            moved = max(moved, self.deviation(self.evaluate([self.nudged(v) for v in self.inputs])))
-            rounding = max(rounding, self.deviation(self.nudged(self.answer)))
-            yield moved + rounding + NEGLIGIBLE
-
-    def floor(self, enough: Real | None = None) -> Real:
-        """Stops trying once the floor is ``enough``, as it can only rise."""
-        for floor in self.floors():
-            if enough is not None and floor >= enough:
-                break
-        return floor
-
-    def ratio(self, error: Real, limit: float | None = None) -> float:
-        """The error in floors. Under ``limit``, it may be overstated."""
-        return float(error / self.floor(limit and error / limit))
-
-    def miss(self, result: Tensor, limit: float) -> float | None:
-        """The error in floors if it is over the limit, and over that of the answer rounded once."""
-        error = self.error(result)
-        if (ratio := self.ratio(error, limit)) <= limit:
-            return None
-        best = rounded(self.answer, self.dtype)
-        return None if error <= self.deviation(best if best.ndim else best.item()) else ratio

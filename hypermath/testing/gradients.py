@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from ..manifolds import Manifold
-from .contract import POINTS, VECTORS, Case, Trial, call, rounded, to_tensor
-from .textbook import Array, Real, dot, exact, mp
+from .contract import POINTS, VECTORS, Entries, Trial, call
+from .floors import Comparison, rounded, to_tensor
+from .textbook import Array, Real, dot, mp
 
 STEP = mp.mpf(10) ** -45
 NOISE = mp.mpf(10) ** -40  # what the differences leave of an exact zero
@@ -37,7 +38,7 @@ class GradientTrial(Trial):
         self,
         manifold: Manifold,
         name: str,
-        case: Case,
+        case: Entries,
         dtype: torch.dtype,
         seed: int = 0,
         device: str = "cpu",
@@ -85,9 +86,11 @@ class GradientTrial(Trial):
         inputs = [x.requires_grad_() for x in self.tensors()]
         result = function(*inputs) if function else call(self.manifold, self.name, *inputs)
         weights = to_tensor(self.covector, self.dtype).to(self.device)
-        return self.flat(
-            torch.autograd.grad(self.without_time(result), inputs, weights, materialize_grads=True)
-        )
+        leaves, result = self.leaves(inputs), self.without_time(result)
+        return self.flat(torch.autograd.grad(result, leaves, weights, materialize_grads=True))
+
+    def leaves(self, inputs: list[Tensor]) -> list[Tensor]:
+        return inputs
 
     def flat(self, parts: Sequence[Tensor]) -> Tensor:
         named = zip(self.names, parts, strict=True)
@@ -98,11 +101,7 @@ class GradientTrial(Trial):
         return part[..., 1:] if timed else part
 
     def error(self, result: Tensor) -> Real:
-        return (
-            self.deviation(exact(result.cpu().double().numpy()))
-            if result.isfinite().all()
-            else mp.inf
-        )
+        return Comparison.error(self, result)
 
     def deviation(self, other: Any) -> Real:
         sizes = np.cumsum([value.size for value in self.inputs])[:-1]
@@ -146,6 +145,12 @@ class JointTrial(CurvatureTrial):
 
     def evaluate(self, inputs: Sequence[Array]) -> Any:
         return np.concatenate([GradientTrial.evaluate(self, inputs), super().evaluate(inputs)])
+
+    def leaves(self, inputs: list[Tensor]) -> list[Tensor]:
+        return [*inputs, self.manifold.k]
+
+    def flat(self, parts: Sequence[Tensor]) -> Tensor:
+        return torch.cat([super().flat(parts[:-1]), parts[-1].view(1)])
 
     def deviation(self, other: Any) -> Real:
         by_inputs = copy(self)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import manifolds
 from .textbook import NEGLIGIBLE, Array, Geometry, Real, dot, length, mp
 
 
@@ -23,6 +24,8 @@ class Hyperboloid(Geometry):
     def inverse_metric(self, x: Array, g: Array) -> Array:
         return g + x * (self.c * dot(x, g))
 
+
+class TimedHyperboloid(Hyperboloid):
     def proju(self, x: Array, v: Array) -> Array:
         """Of an ambient vector whose time is 0."""
         return self.inverse_metric(x, v)
@@ -159,12 +162,12 @@ class EitherSign(Ball):
         return space / (time + mp.sqrt(time**2 - self.c * dot(space, space)))
 
 
-GEOMETRIES: dict[str, type[Geometry]] = {
-    "PoincareBall": Ball,
-    "Lorentz": Hyperboloid,
-    "Klein": Klein,
-    "HalfSpace": HalfSpace,
+GEOMETRIES: dict[type[manifolds.Manifold], type[Geometry]] = {
+    manifolds.PoincareBall: Ball,
+    manifolds.Lorentz: Hyperboloid,
+    manifolds.Klein: Klein,
+    manifolds.HalfSpace: HalfSpace,
 }
-"""By the name of the library's class. Each gives ``ambient``, ``from_ambient``, ``inverse_metric``
+"""By the library's class. Each gives ``ambient``, ``from_ambient``, ``inverse_metric``
 and, where the defaults of :class:`Geometry` do not fit, ``contains``, ``origin``, ``negative``,
 ``bearing``, ``origin_scale`` and ``reach``."""

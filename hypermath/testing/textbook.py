@@ -10,6 +10,8 @@ import mpmath
 import numpy as np
 from numpy.typing import NDArray
 
+from ..decomposition import horospherical_projection
+
 Real = Any  # an mpmath number
 Array = NDArray[Real]
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -42,6 +44,14 @@ class Operation(NamedTuple):
 
 
 OPERATIONS: dict[str, Operation] = {}
+"""The twins of the registry's operations."""
+
+FUNCTIONS = {
+    "horospherical_projection": Operation(
+        "y frame", "point", lambda m, x, frame: horospherical_projection(x, frame, m)
+    )
+}
+"""The twins of functions that take a manifold."""
 
 
 def twin(arguments: str, result: str, call: Callable[..., Any] | None = None) -> Callable[[_F], _F]:
@@ -66,6 +76,14 @@ def _one_pair(method: str) -> Callable[..., Any]:
 def _derivative(function: Callable[..., Any], x: Array, v: Array) -> Array:
     step = mp.mpf(10) ** -50 / (length(v) or 1)
     return (function(x + v * step) - function(x - v * step)) / (2 * step)
+
+
+def _orthonormal(rows: Array) -> Array:
+    """The nearest orthonormal rows to rounded ones, by Newton's method."""
+    identity = np.eye(len(rows))
+    while abs(defect := rows @ rows.T - identity).max() > mp.eps * 1e5:
+        rows = rows - defect @ rows / 2
+    return rows
 
 
 class Geometry:
@@ -348,3 +366,21 @@ class Geometry:
     @twin("rotation y", "point")
     def rotate(self, rotation: Array, x: Array) -> Array:
         return rotation @ x
+
+    def horospherical_projection(self, x: Array, directions: Array) -> Array:
+        """The foot on the ideal points' spine, and from there as far as x towards the origin."""
+        frame, point = _orthonormal(directions), self.ambient(x) * self.k
+        count, along = len(frame), frame @ point[1:]
+        if count == len(x):
+            inside = np.array([point[0], *along])
+        elif count == 1:
+            level = point[0] - along[0]
+            inside = np.array([1 / level + level, 1 / level - level]) / 2
+        else:
+            ideal = np.hstack([exact(np.ones((count, 1))), exact(np.eye(count))])
+            inverse = np.eye(count) + exact(np.ones((count, count))) / (1 - count)  # of their Gram
+            foot = inverse @ (along - point[0]) @ ideal
+            normal = np.eye(count + 1)[0] + inverse.sum(1) @ ideal
+            height = max(mp.zero, -1 - minkowski(foot, foot))
+            inside = foot + normal * mp.sqrt(height / minkowski(normal, normal))
+        return self.from_ambient(inside / self.k)

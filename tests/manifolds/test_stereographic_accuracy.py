@@ -15,10 +15,9 @@ from hypermath.testing.contract import (
     Trial,
     geometry_of,
     make_case,
-    rounded,
-    to_tensor,
 )
-from hypermath.testing.gradients import CurvatureTrial, JointTrial
+from hypermath.testing.floors import rounded, to_tensor
+from hypermath.testing.gradients import CurvatureTrial, GradientTrial, JointTrial
 
 from ..support import F64
 from .test_accuracy import DTYPES, call, stacked
@@ -27,6 +26,7 @@ CURVATURES = -10, -0.3, -1e-12, 0, 1e-12, 0.3, 10
 ROUND_A_SPHERE = 0, 1e-6, 1e-3, 0.1, 1, math.pi / 2, 2, 3, math.pi - 1e-3, math.pi - 1e-6
 NEAR_ANTIPODES = 0.3, 1e-2, 1e-5
 FLOAT32_FLOORS = {Trial: 0.6, JointTrial: 1, CurvatureTrial: 1}
+pytestmark = pytest.mark.slow
 ONE_IN = {Trial: 7, JointTrial: 23, CurvatureTrial: 11}
 BY_K_ALONE = "dist dist2 dist0 inner norm from_euclidean to_euclidean dist2plane"
 """Their gradient by k keeps its own digits, however small it is beside those by the points."""
@@ -60,7 +60,8 @@ def results(k, trials):
     if type(first) is CurvatureTrial:
         return by_k[:, None]
     return [
-        torch.cat([first.flat(own), last[None]]) for *own, last in zip(*found, by_k, strict=True)
+        torch.cat([GradientTrial.flat(first, own), last[None]])
+        for *own, last in zip(*found, by_k, strict=True)
     ]
 
 
@@ -85,6 +86,6 @@ def test_every_operation_keeps_the_contract(k, dtype, kind, seed, request):
                 routes["plain"] = results(k, [*trials.values()])
         for route, found in routes.items():
             for (place, trial), own in zip(trials.items(), found, strict=True):
-                if ratio := trial.miss(own, limit):
+                if (ratio := trial.in_floors(own, limit)) > limit:
                     misses.append((name, route, *place, float(f"{ratio:.3g}")))
     assert not misses, f"misses: {misses}"
