@@ -61,6 +61,13 @@ def device(request):
 
 
 @pytest.fixture
+def no_kernels():
+    """For a test of the formulas on a few rows, where building kernels would take all the time."""
+    with hm.reference_mode():
+        yield
+
+
+@pytest.fixture
 def fast_paths():
     """Give all pairs of small sets the routes that large ones take."""
     with small_is_large():

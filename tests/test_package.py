@@ -43,6 +43,7 @@ before = state()
 import hypermath
 assert state() == before
 heavy = {"scipy", "sklearn", "pandas", "matplotlib", "llvmlite", "torch._dynamo"}
+heavy |= {"mpmath", "hypothesis"}
 print(sorted(heavy & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"

@@ -95,7 +95,7 @@ def check_accuracy(
         Each operation's worst error in floors. A correctly rounded result counts as 0.
 
     Raises:
-        AssertionError: with each operation that is further off, and the smallest case that shows it.
+        AssertionError: with each operation that is further off, and the smallest such case.
 
     >>> hm.testing.check_accuracy(hm.PoincareBall(), operations=["dist"], dtypes=[torch.float32])
     {'dist': 0.0}
@@ -115,6 +115,8 @@ def check_accuracy(
     else:
         known, pairs = [name for name in accuracy.SUPPLIED if hasattr(textbook, name)], PAIRS
         radii = dict.fromkeys(dtypes, radius or 1.0)
+        if isinstance(textbook, type):
+            raise TypeError(f"{owner}: textbook must be an object; pass {textbook.__name__}()")
         if not known:
             raise ValueError(f"{owner}: textbook must have one of {', '.join(accuracy.SUPPLIED)}")
     worst = dict.fromkeys(_chosen(owner, "operations", operations, known), 0.0)
@@ -144,6 +146,9 @@ def _check_each(
     case: Case | None,
 ) -> None:
     from .search import cases, search
+
+    if case is not None:
+        check_choice("Case", "case.pair", case.pair, drawn[-1])
 
     def scored(name: str, case: Case) -> float:
         try:
@@ -176,10 +181,8 @@ def _check_arguments(
         raise ValueError(f"{owner}: the manifold must have one curvature, and not one for each row")
     check_count(owner, "examples", examples)
     check_count(owner, "seed", seed, 0)
-    if case is not None:
-        if not isinstance(case, Case):
-            raise TypeError(f"{owner}: case must be a hm.testing.Case, got {case!r}")
-        check_choice(owner, "case.pair", case.pair, [*PAIRS, "antipodal"])
+    if not isinstance(case, Case | None):
+        raise TypeError(f"{owner}: case must be a hm.testing.Case, got {case!r}")
 
 
 def _chosen(

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._engine.op import REGISTRY
 from ..manifolds import Manifold, Stereographic
 from .floors import Comparison, rounded, to_tensor
 from .models import GEOMETRIES, EitherSign, TimedHyperboloid
@@ -146,11 +147,9 @@ def stored(
 
 def call(manifold: Manifold, name: str, *arguments: Tensor) -> Tensor:
     operation = (OPERATIONS | FUNCTIONS)[name]
-    return (
-        operation.call(manifold, *arguments)
-        if operation.call
-        else getattr(manifold, name)(*arguments)
-    )
+    if operation.call:
+        return operation.call(manifold, *arguments)
+    return getattr(manifold, REGISTRY[name].method)(*arguments)
 
 
 class Trial(Comparison):

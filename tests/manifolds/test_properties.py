@@ -152,7 +152,7 @@ class Hunt:
             option("--seed"),
             option("--floors"),
         )
-        self.seconds = option("--minutes") * 60 / len(NAMES + [*MATRICES])
+        self.seconds = option("--minutes") * 60 / len([*NAMES, *MATRICES])
         self.cases, self.worst, self.misses = 0, Counter(), {}
 
     def rounds(self):
@@ -184,8 +184,9 @@ class Hunt:
 
     def finish(self):
         print(f"{self.name}: {self.cases} cases; the worst within the limits: {dict(self.worst)}")
-        if self.misses:
-            pytest.fail("\n".join(message for _, message in self.misses.values()), pytrace=False)
+        for _, message in self.misses.values():
+            print(f"{self.name}: {message}")
+        assert not self.misses, "see the printed cases"
 
 
 def one_of(rng, choices):
