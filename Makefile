@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test triton lint docs
+.PHONY: example test test-long triton lint docs
 
 example: .venv/examples-installed
 	$(BIN)/python -m hypermath.examples.clustering --dataset mnist --out runs/mnist $(ARGS)
 
 test: .venv/dev-installed
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+# Hypothesis hunts for the worst errors against mpmath, for so many minutes on one core.
+MINUTES ?= 30
+SEED ?= 1
+test-long: .venv/dev-installed
+	$(BIN)/python -m pytest -s tests/manifolds/test_properties.py --minutes $(MINUTES) --seed $(SEED) $(ARGS)
 
 # The GPU's kernels without a GPU: under Triton's interpreter, and compiled for two generations.
 triton: .venv/dev-installed

@@ -129,7 +129,7 @@ def detached(m, x, y):
 )
 def test_a_subclass_is_held_to_the_contract(model, dist, measured):
     options = {"operations": ["dist"], "dimensions": [2], "dtypes": [torch.float64]}
-    assert check_accuracy(altered(model), **options)["dist"] <= 16
+    assert check_accuracy(altered(model), examples=5, **options)["dist"] <= 16
     message = failure(check_accuracy, altered(model, dist=dist), **options)
     assert re.search(f"dist: the ({measured}) is .* floors off", message)
 

@@ -13,7 +13,7 @@ THROUGH = operations.THROUGH | layers.THROUGH
 UNTIMED = {
     *("Manifold", "RiemannianManifold", "reference_mode", "require_extra", "validate"),
     *("bounds", "c", "k", "learnable", "store_time", "max_radius", "reset_parameters"),
-    *("extra_repr", "get_extra_state", "set_extra_state"),
+    *("extra_repr", "get_extra_state", "set_extra_state", "testing"),
     *("nn.sync_batch_norm", "nn.to_lorentz", "precision.Report", "precision.Step"),
     *("cluster.check_linkage_fits", "cluster.looks_like_distances", "cluster.to_newick", "plot"),
 }

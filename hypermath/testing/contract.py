@@ -84,7 +84,7 @@ def make_case(
     y = {
         "equal": lambda: x,
         "radial": lambda: geometry.from_euclidean(axis * (mp.mpf(radius) + separation)),
-        "antipodal": lambda: geometry.expmap(x, unit_vector(x) * mp.pi),
+        "antipodal": lambda: geometry.expmap(x, unit_vector(x) * np.pi),
         "one ray": lambda: geometry.from_euclidean(axis * (radius * rng.uniform(0, 1) ** 0.3)),
         "opposite": lambda: geometry.from_euclidean(axis * (-radius * rng.uniform(0.5, 1))),
         "unrelated": lambda: geometry.from_euclidean(direction() * (radius * rng.uniform(0, 1))),

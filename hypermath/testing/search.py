@@ -37,12 +37,14 @@ def cases(
 ) -> Case:
     """Out to the radius of each dtype. Small lengths go down to the dtype's rounding."""
     dtype, dimension = draw(st.sampled_from([*radii])), draw(st.sampled_from(dimensions))
+    pair = draw(st.sampled_from([pairs[0], *pairs]))  # near pairs are the ones that cancel most
+    directions = 100 * seed + draw(_STEPS)
     far, eps = radii[dtype], torch.finfo(dtype).eps
     near = min(1.0, far / 2)
-    radius = draw(magnitudes(near, near * eps**0.8) if draw(_STEPS) > 74 else between(0, far))
+    # The climb begins with what was drawn last.
     separation = draw(magnitudes(near, near * eps) if draw(_STEPS) > 24 else st.just(0.0))
-    pair = draw(st.sampled_from([pairs[0], *pairs]))  # near pairs are the ones that cancel most
-    return Case(dimension, radius, pair, separation, 100 * seed + draw(_STEPS), dtype)
+    radius = draw(magnitudes(near, near * eps**0.8) if draw(_STEPS) > 74 else between(0, far))
+    return Case(dimension, radius, pair, separation, directions, dtype)
 
 
 def search(

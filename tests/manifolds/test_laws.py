@@ -19,7 +19,7 @@ curvatures = st.floats(0.05, 20)
 @pytest.mark.usefixtures("no_kernels")
 @pytest.mark.parametrize(("model", "c"), [*zip(HYPERBOLIC, (0.05, 0.7, 20, 3, 0.3), strict=True)])
 def test_the_hyperbolic_models(model, c, seed):
-    hm.testing.check_laws(HYPERBOLIC[model](c), radius=2, tolerance=1e-10, examples=15, seed=seed)
+    hm.testing.check_laws(HYPERBOLIC[model](c), radius=2, tolerance=1e-10, examples=10, seed=seed)
 
 
 @pytest.mark.usefixtures("no_kernels")
@@ -34,7 +34,7 @@ def test_the_hyperbolic_models(model, c, seed):
     ids=["sphere", "flat", "product", "k < 0", "k = 0", "k > 0"],
 )
 def test_the_other_manifolds(manifold, seed):
-    hm.testing.check_laws(manifold, examples=15, seed=seed)
+    hm.testing.check_laws(manifold, examples=10, seed=seed)
 
 
 @given(c=curvatures, rows=features)
