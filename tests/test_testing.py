@@ -11,7 +11,6 @@ from hypermath.testing import Case, check_accuracy, check_laws
 
 from .sphere import Sphere, dot
 
-
 pytestmark = pytest.mark.usefixtures("no_kernels")
 
 

@@ -68,12 +68,14 @@ def _series_limit(q: Tensor) -> float:
     return math.sqrt(torch.finfo(q.dtype).eps) / 2
 
 
-def _even(q: Tensor, function: Callable[[Tensor], Tensor], slope: float) -> Tensor:
-    """A function of t = √q that starts as 1 + slope q."""
+def _even(
+    q: Tensor, function: Callable[[Tensor], Tensor], slope: float, limit: float | None = None
+) -> Tensor:
+    """A function of t = √q that starts as 1 + slope q, and is that up to ``limit``."""
     if not is_differentiable(q):
         t = q.clamp_min(torch.finfo(q.dtype).tiny).sqrt_()
         return function(t.add_(t, alpha=0))  # as finite_root, in fewer calls
-    limit = _series_limit(q)
+    limit = limit or _series_limit(q)
     return torch.where(q <= limit, q * slope + 1.0, function(finite_root(q.clamp_min(limit))))
 
 
@@ -101,20 +103,33 @@ def tanh(t: Tensor) -> Tensor:
     return with_value(-2 * torch.sigmoid(-2 * t), t.tanh()) if is_differentiable(t) else t.tanh()
 
 
-def tanhc(q: Tensor, stop: float | None = None) -> Tensor:
-    """tanh(t) / t for t = √q. The numerator stops growing at t = ``stop``."""
-    return _even(q, lambda t: tanh(t if stop is None else t.clamp_max(stop)) / t, -1 / 3)
+def _held(t: Tensor, held: Tensor | None) -> Tensor:
+    return t if held is None else torch.where(held, t.detach(), t)
+
+
+def tanhc(q: Tensor, stop: float | None = None, held: Tensor | None = None) -> Tensor:
+    """tanh(t) / t for t = √q. The numerator stops growing at t = ``stop``.
+
+    Where ``held``, derivatives take the divisor as a constant.
+    """
+    return _even(
+        q, lambda t: tanh(t if stop is None else t.clamp_max(stop)) / _held(t, held), -1 / 3
+    )
 
 
 def sech(q: Tensor) -> Tensor:
-    """1 / cosh(t) for t = √q, which no t overflows."""
-    stop = math.log(torch.finfo(q.dtype).max) / 2
-    return _even(q, lambda t: cosh(t.clamp_max(stop)).reciprocal(), -1 / 2)
+    """1 / cosh(t) for t = √q, which no t overflows.
+
+    It scales a whole point, so its slope must be exact too, and the series' is that only under eps.
+    """
+    info = torch.finfo(q.dtype)
+    stop = math.log(info.max) / 2
+    return _even(q, lambda t: cosh(t.clamp_max(stop)).reciprocal(), -1 / 2, info.eps)
 
 
-def asinhc(q: Tensor) -> Tensor:
-    """asinh(t) / t for t = √q."""
-    return _even(q, lambda t: asinh(t) / t, -1 / 6)
+def asinhc(q: Tensor, held: Tensor | None = None) -> Tensor:
+    """asinh(t) / t for t = √q. Where ``held``, derivatives take the divisor as a constant."""
+    return _even(q, lambda t: asinh(t) / _held(t, held), -1 / 6)
 
 
 def asinh_square(q: Tensor) -> Tensor:

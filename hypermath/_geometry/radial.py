@@ -1,9 +1,11 @@
 """Maps about the origin: exp and log, Möbius scaling and matrix products, and rotations."""
 
+import torch
 from torch import Tensor
 
 from .._core.dtypes import widen
-from .._core.scalars import asinhc, sinhc, tanhc
+from .._core.modes import is_differentiable
+from .._core.scalars import asinhc, sinhc, tanhc, variation
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
 from .hyperboloid import time_of
@@ -21,7 +23,26 @@ def log0(alg: Algebra, x: Tensor) -> Tensor:
 
 
 def _log0(alg: Algebra, x: Tensor) -> Tensor:
-    return alg.combine((asinhc(alg.square(x)), x))
+    square = alg.square(x)
+    ray, held = _ray(alg, x, square)
+    return alg.combine((asinhc(square, held), ray))
+
+
+def _ray(alg: Algebra, x: Tensor, square: Tensor) -> tuple[Tensor, Tensor | None]:
+    """x, and the rows in which derivatives hold its length fixed.
+
+    Where a map flattens out, its radial slope is the small difference of two terms of ratio · x.
+    As a length times a fixed direction it is one term. Only float64 lacks the digits for the first.
+    """
+    if alg.dtype != torch.float64 or not is_differentiable(square):
+        return x, None
+    held = square > 1
+
+    def shortened(v: Tensor, own: Tensor) -> Tensor:
+        return alg.combine(((1 + variation(own) * held / own.detach().clamp_min(1)).rsqrt(), v))
+
+    ray = shortened(x, square)
+    return shortened(ray, alg.square(ray)), held  # once leaves the rounding in the gradient
 
 
 def scalar_mul(alg: Algebra, x: Tensor, r: Tensor) -> Tensor:
@@ -40,7 +61,9 @@ def product(m: Tensor, v: Tensor) -> Tensor:
 def ball_exp0(alg: Algebra, v: Tensor, scale: float) -> Tensor:
     """The point in the direction of v at the radius ``scale`` ‖v‖."""
     half, stop = scale / 2, ball.last_radius(alg.dtype) / 2
-    return alg.output(alg.combine((tanhc(alg.square(v) * half**2, stop) * half, v)))
+    square = alg.square(v)
+    ray, held = _ray(alg, v, square)
+    return alg.output(alg.combine((tanhc(square * half**2, stop, held) * half, ray)))
 
 
 def ball_log0(alg: Algebra, x: Tensor, scale: float) -> Tensor:

@@ -147,7 +147,6 @@ TO_EUCLIDEAN = Op(
     "to_euclidean",
     {"x": POINT},
     FEATURES,
-    fine_in_plane=["hyperboloid"],
     hyperboloid=radial.log0,
     ball=partial(radial.ball_log0, scale=1.0),
 )
@@ -155,7 +154,6 @@ LOGMAP0 = Op(
     "logmap0",
     {"x": POINT},
     VECTOR_AT_ORIGIN,
-    fine_in_plane=["hyperboloid"],
     hyperboloid=radial.log0,
     ball=partial(radial.ball_log0, scale=2.0),
 )

@@ -16,6 +16,8 @@ from .floors import InCoordinates, rounded, to_tensor
 from .gradients import GradientTrial, JointTrial
 from .textbook import FUNCTIONS, OPERATIONS, Array, exact, mp
 
+Model = Any  # a Manifold or a Stereographic
+
 FLOORS = 16
 _MOST_FOR_GRADIENTS = 9  # the exact one takes two evaluations for each coordinate
 
@@ -37,7 +39,7 @@ def limit_of(trial: Trial, float64: float = FLOORS) -> float:
     return 1 if isinstance(trial, GradientTrial) else 0.6
 
 
-def operations_of(manifold: Manifold) -> list[str]:
+def operations_of(manifold: Model) -> list[str]:
     """Those that its public methods reach."""
     geometry_of(manifold)  # which refuses one that has no twins
     timed = "minkowski_inner" if manifold.store_time else "minkowski_of_points"
@@ -46,20 +48,20 @@ def operations_of(manifold: Manifold) -> list[str]:
     return [*names, *FUNCTIONS] if isinstance(manifold, Manifold) else names
 
 
-def is_sphere(manifold: Manifold) -> bool:
+def is_sphere(manifold: Model) -> bool:
     return isinstance(manifold, Stereographic) and float(manifold.k.detach()) > 1e-6
 
 
-def reach_of(manifold: Manifold, dtype: torch.dtype) -> float:
+def reach_of(manifold: Model, dtype: torch.dtype) -> float:
     """The contract's last radius."""
     return math.pi if is_sphere(manifold) else RADII[dtype][-1] * geometry_of(manifold).reach
 
 
-def pairs_of(manifold: Manifold) -> tuple[str, ...]:
+def pairs_of(manifold: Model) -> tuple[str, ...]:
     return (*PAIRS, "antipodal") if is_sphere(manifold) else PAIRS
 
 
-def trials(manifold: Manifold, name: str, case: Case) -> Iterator[Trial]:
+def trials(manifold: Model, name: str, case: Case) -> Iterator[Trial]:
     """That of the value, and that of the gradient where there is one."""
     rng, geometry = np.random.default_rng(case.seed), geometry_of(manifold)
     entries = make_case(
@@ -79,7 +81,7 @@ def trials(manifold: Manifold, name: str, case: Case) -> Iterator[Trial]:
 
 
 def errors(
-    manifold: Any, textbook: object | None, name: str, case: Case, floors: float | None
+    manifold: Model, textbook: object | None, name: str, case: Case, floors: float | None
 ) -> Iterator[tuple[str, float, float]]:
     """What was measured, its error in floors, and its limit."""
     if textbook is not None:

@@ -6,7 +6,7 @@ tangent vectors are measured in the Riemannian norm, and together as the root of
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -147,7 +147,7 @@ class JointTrial(CurvatureTrial):
         return np.concatenate([GradientTrial.evaluate(self, inputs), super().evaluate(inputs)])
 
     def leaves(self, inputs: list[Tensor]) -> list[Tensor]:
-        return [*inputs, self.manifold.k]
+        return [*inputs, cast(Tensor, self.manifold.k)]
 
     def flat(self, parts: Sequence[Tensor]) -> Tensor:
         return torch.cat([super().flat(parts[:-1]), parts[-1].view(1)])

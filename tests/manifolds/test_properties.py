@@ -226,3 +226,19 @@ def test_sherman_morrison_solve(matrix, request):
     for seed, rng in hunt.rounds():
         hunt.search(cases(one_of(rng, (2, 3, 5, 9)), radii, seed=seed), errors, 20, seed)
     hunt.finish()
+
+
+FOUND = [
+    # Where a map about the origin flattens out, its radial slope was a difference.
+    ("from_euclidean", "ball", 1.0, Case(2, 7.879, "equal", seed=7)),
+    ("to_euclidean", "lorentz", 1.0, Case(3, 25.76, "opposite", 0.695, 200438)),
+    ("logmap0", "space", 120.0, Case(5, 23.94, "radial", 4.21e-6, 100089)),
+    # For a short step, the slope of sech came from too short a series.
+    ("expmap", "lorentz", 1.0, Case(3, 0.9091, "radial", 7.74e-5, 100133)),
+]
+
+
+@pytest.mark.parametrize(("name", "model", "c", "case"), FOUND)
+def test_what_the_long_profile_found(name, model, c, case):
+    errors = operation_errors(name, routes_of(name), accuracy.FLOORS, Draw(model, c, True, case))
+    assert [(what, error) for what, error, limit in errors if error > limit] == []
