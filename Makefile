@@ -1,26 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
-.PHONY: example test test-long triton lint docs
+.PHONY: example test test-slow test-long triton lint docs
 
 example: .venv/examples-installed
 	$(BIN)/python -m hypermath.examples.clustering --dataset mnist --out runs/mnist $(ARGS)
 
-test: .venv/dev-installed
-	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+# The quick tier. A path or -k in ARGS runs all that it names, slow tests too.
+test: .venv/test-installed
+	$(PYTEST) $(ARGS)
+
+# Compiling, browsers, other projects, subprocesses, long runs, and the rest of each sweep.
+test-slow: .venv/dev-installed
+	$(PYTEST) -m slow $(ARGS)
 
 # Hypothesis hunts for the worst errors against mpmath, for so many minutes on one core.
 MINUTES ?= 30
 SEED ?= 1
-test-long: .venv/dev-installed
+test-long: .venv/test-installed
 	$(BIN)/python -m pytest -s tests/manifolds/test_properties.py --minutes $(MINUTES) --seed $(SEED) $(ARGS)
 
 # The GPU's kernels without a GPU: under Triton's interpreter, and compiled for two generations.
 triton: .venv/dev-installed
-	$(BIN)/python -m pytest -n 2 --dist worksteal --triton -k "not float64 and not threads" \
+	$(PYTEST) --triton -k "not float64 and not threads" \
 		tests/gpu/test_interpreted.py tests/engine/test_elementary.py tests/engine/test_formulas.py \
 		tests/engine/test_memory.py tests/manifolds/test_accuracy.py tests/nn/test_routes.py $(ARGS)
-	$(BIN)/python -m pytest -n 2 --dist worksteal tests/gpu/test_compiling.py $(ARGS)
+	$(PYTEST) tests/gpu/test_compiling.py $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -38,6 +44,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[examples]"
 	touch $@
 
-.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -c constraints.txt -e ".[examples,dev,integration]"
+.venv/test-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[examples,testing,test]"
 	touch $@ .venv/examples-installed
+
+.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[examples,testing,test,dev,integration]"
+	touch $@ .venv/test-installed .venv/examples-installed

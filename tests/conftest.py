@@ -9,6 +9,7 @@ from hypothesis import settings
 
 import hypermath as hm
 
+from . import tiers
 from .interpreter import interpret
 from .routes import small_is_large
 from .support import HYPERBOLIC
@@ -22,6 +23,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 
 def pytest_configure(config):
+    config.pluginmanager.register(tiers)
     if config.getoption("--triton"):
         interpret()
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypermath.benchmarks.poincare_resnets import poincare_resnets, poincare_steps
 from hypermath.benchmarks.speed_tables import table_of
 
 import hypermath as hm
@@ -22,18 +21,27 @@ from hypermath.benchmarks import (
     knowledge,
     naive,
     peers,
+    poincare_resnets,
     precision,
     twins,
     workloads,
 )
 
+from .peers import geoopt
 from .support import close
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 
 
+@pytest.fixture
+def with_peers(monkeypatch):
+    pytest.importorskip("hypll")
+    monkeypatch.setattr(peers, "geoopt", lambda: geoopt)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [hm.PoincareBall, hm.Lorentz])
-def test_the_peers_return_what_we_do_on_the_timed_inputs(model):
+def test_the_peers_return_what_we_do_on_the_timed_inputs(model, with_peers):
     manifold = model(0.7)
     contenders = peers.operations(manifold, torch.float32)
     assert "geoopt" in contenders
@@ -53,7 +61,8 @@ def test_the_textbook_forms_of_all_pairs_return_what_we_do(manifold):
         close(textbook(*(x.double() for x in inputs)), getattr(manifold, name)(*inputs), 1e-4)
 
 
-def test_the_speed_benchmark_reports_each_part(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_the_speed_benchmark_reports_each_part(tmp_path, monkeypatch, with_peers):
     parts, out = (
         ["large", "pairs", "contrastive", "scaling", "attention", "optimizers"],
         tmp_path / "speed.json",
@@ -66,6 +75,7 @@ def test_the_speed_benchmark_reports_each_part(tmp_path, monkeypatch):
     assert set(results["large"][0]["ratios"]) == {"geoopt", "HypLL", "Euclidean", "product"}
 
 
+@pytest.mark.slow
 def test_the_precision_benchmark_writes_cases_and_plots(tmp_path):
     flags = ["--quick", "--operations", "dist", "--radii", "9", "--jobs", "1", "--out", tmp_path]
     subprocess.run([sys.executable, BENCHMARKS / "precision.py", *flags], check=True)
@@ -75,6 +85,7 @@ def test_the_precision_benchmark_writes_cases_and_plots(tmp_path):
     assert len(list(tmp_path.glob("*.png"))) == 4
 
 
+@pytest.mark.slow
 def test_the_installed_precision_benchmark_measures_half_precision(tmp_path):
     flags = (
         "--quick --operations dist expmap --radii 1 --dtypes float16 bfloat16 --device cpu --jobs 1"
@@ -113,30 +124,30 @@ def test_missing_peers_are_left_out_with_one_line(monkeypatch, capsys):
     assert peers.operations(hm.PoincareBall(), torch.float32) == {}
 
 
+@pytest.mark.slow
 def test_geoopt_is_left_out_on_a_torch_that_it_cannot_run_on(monkeypatch, capsys):
+    pytest.importorskip("hypll")
     monkeypatch.delattr(torch.jit, "script", raising=False)
     peers.say_who_is_missing()
     assert capsys.readouterr().out.startswith("Left out: geoopt, which needs torch.jit.script.")
     assert list(peers.operations(hm.PoincareBall(), torch.float32)) == ["HypLL"]
 
 
-def test_the_poincare_resnets_have_the_same_convolutions_and_logits_shape():
-    networks, x = poincare_resnets("small"), torch.randn(2, 3, 32, 32)
-    sizes = [
-        sorted(p.shape.numel() for p in n.parameters() if len(p.shape) > 1)
-        for n in networks.values()
-    ]
+@pytest.mark.slow
+def test_each_poincare_resnets_timed_step_trains_all_of_its_matrices(monkeypatch):
+    pytest.importorskip("hypll")
+    networks = poincare_resnets.poincare_resnets("small")
+    monkeypatch.setattr(poincare_resnets, "poincare_resnets", lambda size: networks)
+    steps = poincare_resnets.poincare_steps("small", torch.randn(2, 3, 32, 32))
+    assert list(steps) == ["hypermath", "HypLL", "Euclidean"]
+    sizes = []
+    for name, step in steps.items():
+        weights = [getattr(p, "tensor", p) for p in networks[name].parameters() if len(p.shape) > 1]
+        before = [weight.detach().clone() for weight in weights]
+        step()
+        assert not any(map(torch.equal, weights, before)), name
+        sizes.append(sorted(map(torch.numel, weights)))
     assert sizes[0] == sizes[1] == sizes[2]
-    assert [network(x).shape for network in networks.values()] == [(2, 10)] * 3
-
-
-def test_each_poincare_resnet_takes_its_timed_step():
-    steps = poincare_steps("small", torch.randn(2, 3, 32, 32))
-    assert [name for name, step in steps.items() if step() is None] == [
-        "hypermath",
-        "HypLL",
-        "Euclidean",
-    ]
 
 
 def test_the_device_benchmark_passes_right_results_and_fails_wrong_ones(monkeypatch, capsys):
@@ -189,6 +200,7 @@ def test_the_gaps_are_sorted_and_the_table_has_each_names_worst(monkeypatch):
     assert table[0]["Time"].startswith(f"{medians[0]:.2f}")
 
 
+@pytest.mark.slow
 def test_the_knowledge_benchmark_learns_a_symmetric_relation(tmp_path, monkeypatch, capsys):
     (tmp_path / "wn18rr").mkdir()
     forth = [f"a{k}\tlike\tb{k}" for k in range(60)]

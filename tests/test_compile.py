@@ -28,6 +28,8 @@ from .support import (
     operation,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def fresh_compiler():

@@ -13,6 +13,8 @@ import hypermath as hm
 
 from .support import F64, close
 
+pytestmark = pytest.mark.slow
+
 
 def network(learnable):
     torch.manual_seed(0)

@@ -29,9 +29,6 @@ DESKTOP = {"viewport": {"width": 800, "height": 528}, "reduced_motion": "reduce"
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
 
 
-pytestmark = pytest.mark.slow
-
-
 def as_points(z):
     return torch.view_as_real(torch.tensor(z, dtype=torch.complex128))
 
@@ -57,6 +54,7 @@ def near(found, expected, tolerance):
 
 @pytest.fixture(scope="module")
 def browser():
+    pytest.importorskip("playwright")
     if not shutil.which("chromium"):
         pytest.skip("needs chromium on the path")
     with chromium() as started:

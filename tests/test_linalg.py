@@ -40,7 +40,8 @@ def test_a_singular_update_is_never_plausible(dtype, as_matrix):
     v = torch.cat([-3 * u[:49], u[49:]])
     a = 3 * torch.eye(7, dtype=dtype) if as_matrix else 3.0
     x = sherman_morrison_solve(a, u, v, torch.ones(7, dtype=dtype))
-    assert x[:49].isnan().all() and x[49].isfinite().all()
+    assert x[:49].isnan().all()
+    close(3 * x[49] + u[49] * (v[49] @ x[49]), torch.ones(7), 1e-6)
     with hm.validate(), pytest.raises(ValueError, match=r"\[0\] is singular"):
         sherman_morrison_solve(a, u, v, u)
 

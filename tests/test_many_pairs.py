@@ -78,16 +78,20 @@ def test_few_points_and_few_coordinates_need_no_product(points, n, products, mon
     assert len(seen) == products
 
 
-@pytest.mark.parametrize("transformed", [False, True])
 @pytest.mark.parametrize(
-    "manifold",
-    [hm.Euclidean(), hm.Product((hm.Lorentz(), 32), (hm.Euclidean(), 32)), Sphere()],
-    ids=["flat", "product", "own"],
+    ("manifold", "compiled"),
+    [
+        (hm.Euclidean(), False),
+        pytest.param(hm.Euclidean(), True, marks=pytest.mark.slow),
+        (hm.Product((hm.Lorentz(), 32), (hm.Euclidean(), 32)), False),
+        (Sphere(), False),
+    ],
+    ids=["flat", "compiled", "product", "own"],
 )
-def test_cdist_keeps_memory_like_its_result(manifold, transformed):
+def test_cdist_keeps_memory_like_its_result(manifold, compiled):
     x, y = (manifold.random_normal(200, 64, std=0.1).requires_grad_() for _ in "xy")
     cdist, kept = manifold.cdist, {}
-    if transformed and isinstance(manifold, hm.Euclidean):
+    if compiled:
         cdist = torch.compile(cdist, backend="aot_eager", fullgraph=True)
 
     def pack(tensor):

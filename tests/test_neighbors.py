@@ -248,6 +248,7 @@ def test_rescoring_skips_missing_and_repeated_candidates():
     assert distances.tolist() == [[2, 3, torch.inf], [1, 2, 3]]
 
 
+@pytest.mark.slow
 def test_faiss_with_rescoring_is_exact_until_float32_gives_out():
     faiss, ball = pytest.importorskip("faiss"), hm.PoincareBall()
 
@@ -293,6 +294,7 @@ def test_shells_of_exact_indexes_find_the_neighbours_among_mixed_radii(manifold)
     assert index.query(x[0].numpy(), len(index))[1].sort().values.equal(torch.arange(1460))
 
 
+@pytest.mark.slow
 def test_shells_of_faiss_graphs_part_tight_groups_far_out():
     faiss, ball = pytest.importorskip("faiss"), hm.PoincareBall()
     x = groups(ball, 10, 0.1, torch.float32, 3000)

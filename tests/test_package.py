@@ -7,15 +7,13 @@ import sys
 import tomllib
 from pathlib import Path
 
-import geoopt
 import pytest
 import torch
-from hypll.manifolds.poincare_ball import Curvature, PoincareBall
-from hypll.tensors import TangentTensor
 
 import hypermath as hm
 from hypermath._core import extras
 
+from .peers import geoopt
 from .support import arguments, close
 
 ROOT = Path(__file__).parent.parent
@@ -34,6 +32,7 @@ def test_every_public_name_has_an_example(module):
     assert [item for item in public if callable(item) and ">>>" not in item.__doc__] == []
 
 
+@pytest.mark.slow
 def test_the_import_is_light_and_leaves_torch_alone():
     program = """
 import sys, torch
@@ -78,11 +77,12 @@ def test_geoopts_curvatures_convert_as_documented(name):
         close(getattr(ours, name)(*inputs), getattr(theirs, name)(*inputs), 1e-5)
 
 
+@pytest.mark.slow
 def test_hyplls_curvature_converts_as_documented():
-    theirs, v = PoincareBall(Curvature(1.0)), torch.tensor([[0.3, -0.4]])
-    ours = hm.PoincareBall(torch.nn.functional.softplus(torch.tensor(1.0)))
-    close(
-        ours.from_euclidean(2 * v),
-        theirs.expmap(TangentTensor(v, manifold=theirs, man_dim=1)).tensor,
-        1e-6,
+    balls, tensors = (
+        pytest.importorskip(f"hypll.{name}") for name in ("manifolds.poincare_ball", "tensors")
     )
+    theirs, v = balls.PoincareBall(balls.Curvature(1.0)), torch.tensor([[0.3, -0.4]])
+    ours = hm.PoincareBall(torch.nn.functional.softplus(torch.tensor(1.0)))
+    expected = theirs.expmap(tensors.TangentTensor(v, manifold=theirs, man_dim=1)).tensor
+    close(ours.from_euclidean(2 * v), expected, 1e-6)

@@ -9,7 +9,10 @@ import pytest
 
 from . import placement, pretend
 
-pytestmark = pytest.mark.skipif(not pretend.IS_POSSIBLE, reason="needs backends written in Python")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not pretend.IS_POSSIBLE, reason="needs backends written in Python"),
+]
 
 
 def test_each_call_works_in_each_setting():

@@ -149,7 +149,8 @@ def test_stopped_points_are_found_after_a_cast_and_in_a_product():
 def test_far_points_and_a_group_of_stopped_outliers_are_taken(manifold):
     rows = torch.tensor(ROWS, dtype=torch.float32)
     far = rows / rows.norm(dim=1, keepdim=True) * (float(manifold.max_radius()) - 1)
-    assert hm.cluster.linkage(manifold.from_euclidean(far), manifold).shape == (29, 4)
+    tree = hm.cluster.linkage(manifold.from_euclidean(far), manifold)
+    assert hm.cluster.dendrogram_purity(tree, GROUPS) == 1
     x = manifold.from_euclidean(torch.cat([rows, 300 * rows[:1], 400 * rows[:1]]))
     labels = hm.cluster.KMeans(5, manifold, 0, n_init=1).fit_predict(x)
     assert not torch.isin(labels[30:], labels[:30]).any()

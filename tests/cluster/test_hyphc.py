@@ -116,7 +116,8 @@ def test_exchanges_end_where_many_similarities_are_zero(monkeypatch):
 
 def test_degenerate_and_bad_similarities():
     assert HypHC(0).fit(np.ones((2, 2))).cost_ == 2
-    assert HypHC(0).fit(np.eye(5)).linkage_.shape == (4, 4)
+    apart = HypHC(0).fit(np.eye(5))
+    assert hierarchy.is_valid_linkage(apart.linkage_) and apart.cost_ == 0
     for bad, message in (
         (-np.ones((3, 3)), "at least 0"),
         (np.full((3, 3), np.nan), "NaN"),

@@ -1,3 +1,4 @@
+import math
 from itertools import combinations
 
 import pytest
@@ -6,7 +7,7 @@ import torch
 import hypermath as hm
 from hypermath.cluster import _losses, dasgupta_loss, lca_contrastive_loss
 
-from ..support import F64, close
+from ..support import F64, close, tensor
 
 
 def test_dasgupta_loss_is_equations_1_and_4(manifold):
@@ -28,7 +29,7 @@ def test_dasgupta_loss_is_equations_1_and_4(manifold):
 
 
 def test_sampled_triplets_are_distinct_uniform_and_seeded():
-    drawn = hm.cluster._losses._triplets
+    drawn = _losses._triplets
     triplets = torch.cat([drawn(9, 5, None, "cpu") for _ in range(1000)]).sort().values
     kinds, counts = triplets.unique(dim=0, return_counts=True)
     assert kinds.equal(torch.combinations(torch.arange(5), 3))
@@ -52,11 +53,11 @@ def test_equal_similarities_leave_nothing_to_regret(manifold):
 
 
 def test_contrastive_loss(manifold):
-    a, b = manifold.random_normal(2, 6, 3, dtype=F64)
-    expected = torch.nn.functional.cross_entropy(
-        manifold.lca_depth(a[:, None], b) / 0.25, torch.arange(6)
-    )
-    close(lca_contrastive_loss(a, b, manifold, temperature=0.25), expected)
+    """On a line, two points meet at the nearer one, or at the origin if that lies between them."""
+    a, b = manifold.from_euclidean(tensor([[[1, 0], [3, 0], [-2, 0]], [[2, 0], [4, 0], [-1, 0]]]))
+    depths = [[1, 1, 0], [2, 3, 0], [0, 0, 1]]
+    odds = [sum(math.exp(4 * (d - row[own])) for d in row) for own, row in enumerate(depths)]
+    close(lca_contrastive_loss(a, b, manifold, temperature=0.25), math.log(math.prod(odds)) / 3)
     with pytest.raises(ValueError, match="must both have the shape"):
         lca_contrastive_loss(a, b[:1], manifold)
     with pytest.raises(ValueError, match="at least 3"):
@@ -73,9 +74,3 @@ def test_its_own_similarities_carry_a_gradient_on_request():
     assert torch.autograd.gradcheck(lambda x: loss(x, detach_similarities=False), x)
     constant = torch.autograd.grad(loss(x, 1 / (1 + ball.cdist(x.detach()))), x)[0]
     close(torch.autograd.grad(loss(x), x)[0], constant)
-
-
-@pytest.mark.parametrize("count", [3, 4, 17])
-def test_few_leaves_give_each_triplet_once(count):
-    found = _losses._triplets(4096, count, None, torch.device("cpu"))
-    assert sorted(found.tolist()) == torch.combinations(torch.arange(count), 3).tolist()

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 import torch
 from scipy import sparse
-from scipy.spatial.distance import cdist
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import cdist, squareform
 
 import hypermath as hm
 
@@ -18,6 +19,13 @@ def rows(count, width=4):
     return np.random.default_rng(0).normal(size=(count, width))
 
 
+def assert_taken_as_points(x):
+    times = np.sqrt(1 + (x * x).sum(1))
+    distances = np.arccosh((np.outer(times, times) - x @ x.T).clip(1))
+    expected = hierarchy.single(squareform(distances, checks=False))
+    np.testing.assert_allclose(hm.cluster.linkage(x, SPACE, "single")[:, 2], expected[:, 2])
+
+
 def hollow(matrix):
     return matrix - np.diag(np.diag(matrix))
 
@@ -27,7 +35,7 @@ def test_linkage_refuses_distances_given_as_points(form):
     distances = cdist(rows(6), rows(6))
     with pytest.raises(ValueError, match="x looks like a distance matrix"):
         hm.cluster.linkage(form(distances), SPACE)
-    assert hm.cluster.linkage(distances[::-1], SPACE).shape == (5, 4)  # as the message advises
+    assert_taken_as_points(distances[::-1])  # as the message advises
 
 
 def test_the_refusal_explains_why_distances_are_no_valid_points():
@@ -46,7 +54,7 @@ def test_square_tables_of_points_pass_in_silence():
         -distances,
         np.triu(distances),
     ):
-        assert hm.cluster.linkage(x, SPACE).shape == (5, 4)
+        assert_taken_as_points(x)
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.triu, sparse.csr_array])
@@ -96,4 +104,6 @@ def test_similarities_pass_in_silence_even_with_a_zero_diagonal(width):
         np.add.outer(np.arange(40), np.arange(40)) % 2,
     ):
         for given in (similarities, hollow(1.0 * similarities)):
-            assert fit(given).linkage_.shape == (39, 4)
+            fitted = fit(given)
+            sizes = hierarchy.cophenet(fitted.linkage_[:, [0, 1, 3, 3]])
+            assert fitted.cost_ == pytest.approx(sizes @ squareform(given, checks=False))

@@ -1,6 +1,5 @@
 """Scores of trees, and Newick."""
 
-import higra
 import numpy as np
 import pytest
 import torch
@@ -12,9 +11,10 @@ from hypermath.cluster import dasgupta_cost, dendrogram_purity, to_newick
 SMALL = [[0, 1, 1.0, 2], [2, 3, 3.0, 3]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["single", "ward"])
 def test_scores_equal_higras(method):
-    rng = np.random.default_rng(0)
+    higra, rng = pytest.importorskip("higra"), np.random.default_rng(0)
     tree, labels = hierarchy.linkage(rng.normal(size=(70, 2)), method), rng.integers(5, size=70)
     upper = np.triu(rng.random((70, 70)) * (rng.random((70, 70)) < 0.3), 1)
     theirs, graph = (

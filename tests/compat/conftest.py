@@ -6,6 +6,5 @@ import torch
 def float64():
     """Both libraries keep a curvature in the default dtype."""
     torch.set_default_dtype(torch.float64)
-    with torch.jit.optimized_execution(False):  # geoopt's TorchScript would take seconds to warm up
-        yield
+    yield
     torch.set_default_dtype(torch.float32)

@@ -2,7 +2,6 @@
 
 import inspect
 
-import geoopt as theirs
 import pytest
 import torch
 from torch import nn
@@ -10,6 +9,7 @@ from torch import nn
 import hypermath as hm
 from hypermath.compat import geoopt as ours
 
+from ..peers import geoopt as theirs
 from ..support import close
 from .spaces import SPACES
 from .test_walk import TOLERANCE
@@ -117,7 +117,7 @@ def test_a_bias_of_fewer_axes_broadcasts_along_dim():
 @pytest.mark.parametrize("c", [1e-6, 1, 19.9, 25.0, 1e4, torch.tensor([0.5])])
 def test_any_curvature_survives_its_parametrisation(c):
     close(ours.PoincareBall(c).c / c, torch.ones_like(torch.as_tensor(c)), 1e-14)
-    assert ours.Lorentz(c).origin(3).shape == (3,)
+    close(ours.Lorentz(c).origin(3), [float(c) ** 0.5, 0, 0])
 
 
 @pytest.mark.parametrize("space", [s for s in SPACES if s not in ("flat-0", "flat-2")])

@@ -160,6 +160,7 @@ def test_arcosh_of_a_gram_matrix_is_finite():
     assert torch.autograd.grad(distances.sum(), gram)[0].isfinite().all()
 
 
+@pytest.mark.slow
 def test_the_functions_compile_whole():
     (ball, _), (lorentz, _) = modules("stereographic"), modules("lorentz")
 

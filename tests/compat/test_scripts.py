@@ -5,7 +5,6 @@ import io
 import pickle
 import sys
 
-import geoopt as theirs
 import pytest
 import torch
 from torch import nn
@@ -13,6 +12,7 @@ from torch import nn
 import hypermath as hm
 from hypermath.compat import geoopt as ours
 
+from ..peers import geoopt as theirs
 from ..support import close
 from ..test_layout import imports, parsed
 from .spaces import SPACES

@@ -3,13 +3,13 @@
 import inspect
 from pathlib import Path
 
-import geoopt as theirs
 import pytest
 import torch
 from torch import Tensor, nn
 
 from hypermath.compat import geoopt as ours
 
+from ..peers import geoopt as theirs
 from ..support import close
 from .spaces import SPACES
 

@@ -34,6 +34,7 @@ def test_a_graph_on_a_stream_of_its_own_follows_its_inputs(points):
     same_bits(result, ball.logmap(*points))
 
 
+@pytest.mark.slow
 def test_the_compiler_keeps_eagers_bits(points):
     compiled = torch.compile(ball.logmap, fullgraph=True)
     same_bits(with_gradients(compiled, points), with_gradients(ball.logmap, points))

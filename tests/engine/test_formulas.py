@@ -71,6 +71,7 @@ def test_means_over_rows_and_their_derivatives(width, channels_first, twice):
     assert found[0][0].stride() == inputs[0].stride()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channels_first", [False, True])
 def test_a_batch_formula_compiles_to_the_eager_bits(channels_first):
     inputs = images(19, channels_first, torch.float32), torch.randn(19) / 4, torch.tensor(0.7)

@@ -239,6 +239,7 @@ def test_derivatives_of_every_kind(scoring):
     close(torch.func.jacrev(fast)(*batch), torch.func.jacrev(score)(*batch))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Decorated, HoldsMethod, HoldsModule])
 def test_compile_and_export_run_the_function(kind):
     model, batch = kind().double(), triples()

@@ -71,6 +71,7 @@ def test_other_processors_need_only_the_c_library(monkeypatch, target):
     assert {"sin", "pow"} <= {*called, *named} <= {"malloc", "free", *LIBRARY}
 
 
+@pytest.mark.slow
 def test_the_longest_kernel_fits_a_small_stack(monkeypatch):
     """On macOS, a thread has 512 KB."""
     monkeypatch.setattr(sys, "platform", "darwin")
@@ -98,6 +99,7 @@ def run(code, **environment):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_the_environment_can_turn_kernels_off():
     code = "assert not (check() or check(hm.fuse(ball.dist0)) or 'llvmlite' in sys.modules)"
     run(f"import sys{START}{code}", HYPERMATH_KERNELS="0")
@@ -133,6 +135,7 @@ def test_where_no_kernel_can_be_built_one_warning_says_so(monkeypatch, fresh, fa
         torch.testing.assert_close(found, [torch.autograd.grad(ball.expmap0(x).sum(), x)] * 3)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_forked_workers_run_old_kernels_and_build_new_ones():
     code = """
@@ -162,6 +165,7 @@ assert total(numpy.zeros(1000)) == 1000
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("numba"), reason="needs numba")
 @pytest.mark.parametrize("numba_first", [False, True])
 def test_numba_shares_the_process(numba_first):

@@ -8,7 +8,6 @@ from hypermath.examples.common.cli import InputError
 from hypermath.examples.generation.main import main as generate
 from hypermath.examples.link_prediction.main import main as predict
 from hypermath.examples.taxonomy.main import main as embed
-from torch._dynamo.testing import CompileCounter
 
 from ..routes import Products
 from .test_links import EDGES
@@ -38,9 +37,12 @@ def weights(bars, blobs, tmp_path):
     return train
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The .grad attribute")  # torch looks, and hides the warning
 @pytest.mark.parametrize("name", RUNS)
 def test_a_compiled_run_stores_what_a_plain_one_does(name, weights, monkeypatch):
+    from torch._dynamo.testing import CompileCounter  # which takes seconds
+
     counter, compile_ = CompileCounter(), torch.compile
     torch.compiler.reset()
     monkeypatch.setattr(torch, "compile", lambda model: compile_(model, backend=counter))
@@ -56,6 +58,7 @@ def test_amp_takes_products_in_bfloat16_and_keeps_the_weights_in_float32(name, w
     assert all(x.isfinite().all() and x.dtype != torch.bfloat16 for x in state.values())
 
 
+@pytest.mark.slow
 def test_amp_is_a_setting_of_the_run_and_compile_is_not(tmp_path):
     flags = f"--epochs 1 --dim 2 --out {tmp_path}"
     assert embed(flags.split()) == embed(f"{flags} --compile".split())

@@ -30,6 +30,7 @@ PROGRAMS = re.findall(
 )
 
 
+@pytest.mark.slow
 def test_the_readmes_python_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     digits, geometry = {}, {}
@@ -40,6 +41,7 @@ def test_the_readmes_python_runs(tmp_path, monkeypatch):
     assert geometry["tree"].shape == (99, 4)
 
 
+@pytest.mark.slow
 def test_the_commands_run_on_small_data(bars, blobs, tmp_path, monkeypatch):
     """In order, since one may use the model of another."""
     monkeypatch.chdir(tmp_path)

@@ -41,6 +41,7 @@ def checkpoint(folder):
     return torch.load(folder / "checkpoint.pt", weights_only=True)
 
 
+@pytest.mark.slow
 @MANIFOLDS
 def test_the_published_optimizer_lowers_the_loss_and_keeps_the_points_apart(
     model, digits, tmp_path, monkeypatch

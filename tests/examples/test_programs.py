@@ -107,6 +107,7 @@ def test_the_geometry_ablation(blobs, tmp_path):
     close(_line_depths(x, y, ball), ball.dist0(ball.project_to_geodesic(0 * y, x[:, None], y)))
 
 
+@pytest.mark.slow
 def test_a_bad_flag_is_one_line_before_any_output(tmp_path):
     command = [
         sys.executable,
@@ -159,6 +160,7 @@ def test_the_fully_hyperbolic_prior_is_scaled_by_equation_35():
     close(vaes.VAE("hcnn", 3, 64, 25, 1, 1.0).prior().scale ** 2, [2.5 / 5] * 25, 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("example", "flags", "score"),
     [

@@ -115,6 +115,7 @@ def test_a_run_that_starts_slowly_spares_one_that_overtook_it(run, monkeypatch):
     assert torch.load("out/checkpoint.pt")["settings"]["seed"] == 1
 
 
+@pytest.mark.slow
 def test_a_killed_run_does_not_block_its_folder(run):
     hold = (
         "import filelock; lock = filelock.FileLock('out/.lock'); lock.acquire(); print(); input()"

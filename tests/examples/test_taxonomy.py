@@ -62,4 +62,5 @@ def test_swapped_columns_are_settled_by_a_flag_and_a_lone_node_is_kept(tmp_path)
     with pytest.raises(InputError, match=r"more roots.*--edge-columns 2,1"):
         embed(flags.split())
     embed(f"{flags} --edge-columns 2,1".split())
-    assert np.load(tmp_path / "out/embeddings.npy").shape == (5, 2)
+    names, points = (np.load(tmp_path / f"out/{name}.npy") for name in ("names", "embeddings"))
+    assert sorted(names) == ["animal", "cat", "dog", "eel", "stone"] and len(points) == 5

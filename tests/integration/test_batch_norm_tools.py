@@ -59,6 +59,9 @@ def test_the_usual_ways_to_freeze_or_drop_the_statistics_work(name):
 
 def test_a_plain_dict_of_the_state_loads(name):
     """It has no record of versions, for which torch's class would expect another key."""
-    model, _ = normalizer(name)
-    model.load_state_dict(dict(model.state_dict()))
+    trained, batches = normalizer(name)
+    model = copy.deepcopy(trained).eval()
+    trained(batches[0])
+    model.load_state_dict(dict(trained.state_dict()))
+    assert model(batches[1]).equal(trained.eval()(batches[1]))
     assert not any("stand_in" in key for key in model.state_dict())

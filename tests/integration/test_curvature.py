@@ -87,6 +87,7 @@ def test_a_parameter_that_returns_by_assignment_is_no_repeat():
         assert manifold.raw_c is raw
 
 
+@pytest.mark.slow
 def test_func_grad_reaches_a_shared_c_also_under_compile():
     model = head()
     parameters = {name: p.detach() for name, p in model.named_parameters()}
@@ -97,6 +98,7 @@ def test_func_grad_reaches_a_shared_c_also_under_compile():
         close(gradients["0.manifold.raw_c"], model[0].manifold.raw_c.grad, 1e-6)
 
 
+@pytest.mark.slow
 def test_a_manifold_made_in_the_forward_pass_compiles_and_exports():
     class Map(nn.Module):
         def forward(self, v):
@@ -185,10 +187,10 @@ def test_a_weight_average_keeps_c_exact_and_follows_a_new_one(use_buffers):
 def test_a_write_to_the_buffer_between_forward_and_backward_is_harmless():
     """DistributedDataParallel does that when a loss calls the model twice."""
     model = head(learnable=False)
-    loss = model(X.clone().requires_grad_()).sum()
-    (buffer,) = model.buffers()
+    x, (buffer,) = X.clone().requires_grad_(), model.buffers()
+    (expected,), loss = torch.autograd.grad(model(x).sum(), x), model(x).sum()
     buffer.copy_(buffer.clone())
-    loss.backward()
+    assert torch.autograd.grad(loss, x)[0].equal(expected)
 
 
 @FIXED_AND_LEARNED

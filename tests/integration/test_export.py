@@ -1,6 +1,5 @@
 """torch.jit.trace, and ONNX under onnxruntime."""
 
-import onnxruntime
 import pytest
 import torch
 from torch import nn
@@ -56,7 +55,10 @@ def test_a_traced_model_gives_the_same_output_on_another_batch(case):
     close(torch.jit.trace(model, x[2:4])(x), model(x), 1e-5)
 
 
+@pytest.mark.slow
 def test_onnxruntime_gives_the_same_output():
+    onnxruntime = pytest.importorskip("onnxruntime")
+
     class Both(nn.ModuleList):  # as one export, which takes seconds
         def forward(self, *inputs):
             return [model(x) for model, x in zip(self, inputs, strict=True)]
@@ -70,6 +72,7 @@ def test_onnxruntime_gives_the_same_output():
         close(torch.from_numpy(found), expected, 1e-5)
 
 
+@pytest.mark.slow
 @needs_tracer
 def test_no_trace_holds_a_function_that_onnx_lacks_or_gets_wrong():
     runs = [layer_and_input(name, HYPERBOLIC[model](0.7, True)) for name, model in LAYER_CASES]

@@ -2,8 +2,6 @@
 
 import pytest
 import torch
-import transformers
-from safetensors.torch import load_file, load_model, save_file, save_model
 from torch import nn
 
 import hypermath as hm
@@ -12,7 +10,9 @@ from ..support import HYPERBOLIC, LAYER_CASES, LAYERS, close
 from .networks import head, shaken
 from .test_points import HOLDERS, Bare
 
-pytestmark = pytest.mark.usefixtures("raw_memory")
+transformers = pytest.importorskip("transformers")
+safetensors = pytest.importorskip("safetensors.torch")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("raw_memory")]
 ROWS, X = torch.arange(12), torch.linspace(-1, 1, 20).view(5, 4)
 
 
@@ -218,8 +218,8 @@ def test_safetensors_saves_a_shared_c(learnable, tmp_path):
     model, (first, second) = head(0.1, learnable), (head(2, learnable) for _ in range(2))
     for other in (first, second):
         shaken(other)
-    save_file(model.state_dict(), tmp_path / "file")
-    first.load_state_dict(load_file(tmp_path / "file"))
-    save_model(model, tmp_path / "model")
-    load_model(second, tmp_path / "model")
+    safetensors.save_file(model.state_dict(), tmp_path / "file")
+    first.load_state_dict(safetensors.load_file(tmp_path / "file"))
+    safetensors.save_model(model, tmp_path / "model")
+    safetensors.load_model(second, tmp_path / "model")
     assert first(X).equal(model(X)) and second(X).equal(model(X))

@@ -1,17 +1,18 @@
 """Lightning's trainer, its weight averaging and its checkpoints."""
 
-import lightning
 import pytest
 import torch
-from lightning.pytorch.callbacks import StochasticWeightAveraging
-from lightning.pytorch.plugins import TorchSyncBatchNorm
 from torch import nn
 
 import hypermath as hm
 
+lightning = pytest.importorskip("lightning.pytorch")
 ROWS = torch.arange(8)
 # Lightning advises on workers and devices, and its use of torch draws notices.
-pytestmark = pytest.mark.filterwarnings(r"ignore:::(lightning|torch\.utils\._pytree|copyreg).*")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings(r"ignore:::(lightning|torch\.utils\._pytree|copyreg).*"),
+]
 
 
 class Classifier(lightning.LightningModule):
@@ -33,7 +34,8 @@ class Classifier(lightning.LightningModule):
 
 
 def test_a_model_trains_with_weight_averaging_and_comes_back_from_its_checkpoint(tmp_path):
-    model, averaging = Classifier(), StochasticWeightAveraging(0.1, 2, annealing_epochs=1)
+    model = Classifier()
+    averaging = lightning.callbacks.StochasticWeightAveraging(0.1, 2, annealing_epochs=1)
     trainer = lightning.Trainer(
         accelerator="cpu",
         max_epochs=10,
@@ -55,7 +57,7 @@ def test_a_model_trains_with_weight_averaging_and_comes_back_from_its_checkpoint
 
 
 def test_sync_batchnorm_keeps_the_layer():
-    plugin, model = TorchSyncBatchNorm(), Classifier()
+    plugin, model = lightning.plugins.TorchSyncBatchNorm(), Classifier()
     norm = model.norm
     assert plugin.apply(model).norm is norm and norm.sync
     assert plugin.revert(model).norm is norm

@@ -191,6 +191,7 @@ def test_what_replaces_bare_points_is_points(way, copied):
     close(ball.dist0(module.weight), [0.75, 1.75])
 
 
+@pytest.mark.slow
 @HOLDERS
 def test_a_module_of_points_compiles_exports_and_takes_other_tensors(holder):
     ball = hm.PoincareBall()

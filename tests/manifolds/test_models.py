@@ -156,12 +156,17 @@ def test_bounds_change_nothing_inside_them_and_survive_copies():
         bounded.c = 3
 
 
-def test_a_bounded_c_exports_and_leaves_a_callers_tensors_alone():
+@pytest.mark.slow
+def test_a_bounded_c_exports():
+    layer, v = hm.nn.ExpMap(hm.Lorentz(learnable=True, bounds=(0.1, 10))), torch.randn(2, 3)
+    close(torch.export.export(layer, (v,)).module()(v), layer(v), 1e-6)
+
+
+def test_a_bounded_c_leaves_a_callers_tensors_alone():
     layer = hm.nn.ExpMap(hm.Lorentz(learnable=True, bounds=(0.1, 10)))
     v, raw = torch.randn(2, 3), torch.tensor([50.0])
     points = torch.func.functional_call(layer, {"manifold.raw_c": raw}, v)
     assert raw == 50 and hm.Lorentz(10).check_point(points).all()
-    close(torch.export.export(layer, (v,)).module()(v), layer(v), 1e-6)
     with pytest.raises(ValueError, match="within bounds"):
         layer.manifold.load_state_dict(hm.Lorentz(50, learnable=True).state_dict())
 

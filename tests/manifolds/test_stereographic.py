@@ -120,14 +120,19 @@ def test_derivatives_of_two_orders_pass_through_zero(name):
     close(slope, torch.autograd.grad(function(*leaves).sum(), leaves[0])[0])
 
 
-def test_it_fuses_compiles_and_takes_empty_batches():
+@pytest.mark.slow
+def test_it_compiles():
     k = SIGNS.clone().requires_grad_()
     given = {name: inputs_of(name, 3) for name in ("dist", "expmap", "mobius_scalar_mul")}
     expected = everything(k, given)
     compiled = torch.compile(everything, fullgraph=True, backend="aot_eager")(k, given)
     close(compiled, expected)
     close(*(torch.autograd.grad(own.sum(), k)[0] for own in (compiled, expected)))
-    assert everything(0.5, {name: inputs_of(name, 0) for name in given}).shape == (0,)
+
+
+def test_it_fuses_and_takes_empty_batches():
+    k = SIGNS.clone().requires_grad_()
+    assert everything(0.5, {name: inputs_of(name, 0) for name in ROW_WISE}).shape == (0,)
 
     def score(k, u, v):
         m = hm.Stereographic(k)

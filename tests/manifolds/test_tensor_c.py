@@ -86,13 +86,13 @@ def test_sets_conversions_and_checks(model):
     assert many.check_point(x[:, 0]).all() and many.check_vector(x[:, 0], 0 * x[:, 0]).all()
 
 
+def score(c, v):
+    ball = hm.PoincareBall(nn.functional.softplus(c))
+    return ball.dist2(ball.givens(ball.expmap0(v), v[..., :3]), ball.expmap0(v))
+
+
 def test_it_is_one_kernel_each_way_and_fuses():
     c, v = torch.rand(7, 1).add(0.5).requires_grad_(), torch.randn(7, 9, 6) / 9
-
-    def score(c, v):
-        ball = hm.PoincareBall(nn.functional.softplus(c))
-        return ball.dist2(ball.givens(ball.expmap0(v), v[..., :3]), ball.expmap0(v))
-
     with kernels_run() as run:
         hm.PoincareBall(c).dist0(v).sum().backward()
         found = torch.autograd.grad(hm.fuse(score)(c, v).sum(), c)
@@ -102,8 +102,13 @@ def test_it_is_one_kernel_each_way_and_fuses():
     torch.testing.assert_close(hm.fuse(score)(c[:1], v[:1]), score(c[:1], v[:1]))
     torch.testing.assert_close(torch.func.grad(lambda c: score(c, v).sum())(c), expected[0])
     torch.testing.assert_close(torch.func.vmap(score)(c, v), score(c, v))
+
+
+@pytest.mark.slow
+def test_it_compiles():
+    c, v = torch.rand(7, 1).add(0.5).requires_grad_(), torch.randn(7, 9, 6) / 9
     compiled = torch.compile(score, fullgraph=True, backend="aot_eager")
-    torch.testing.assert_close(torch.autograd.grad(compiled(c, v).sum(), c), expected)
+    torch.testing.assert_close(*(torch.autograd.grad(f(c, v).sum(), c) for f in (compiled, score)))
 
 
 def test_bad_shapes_dtypes_and_values_are_named():
@@ -164,10 +169,15 @@ def test_a_parameter_is_registered_trained_and_saved(shape):
 
 
 def test_one_computed_c_serves_a_layer():
-    raw, x = torch.zeros((), requires_grad=True), torch.rand(5, 2) / 2
-    layer = hm.nn.PoincareLinear(2, 3, manifold=hm.PoincareBall(raw.exp()))
+    raw, x = torch.zeros((), dtype=F64, requires_grad=True), torch.rand(5, 2, dtype=F64) / 2
+    layer = hm.nn.PoincareLinear(2, 3, dtype=F64, manifold=hm.PoincareBall(raw.exp()))
     layer(x).sum().backward()
-    assert raw.grad != 0 and copy.deepcopy(layer)(x).equal(layer(x))
+    above, below = (
+        hm.nn.functional.poincare_linear(x, layer.weight, layer.bias, manifold=hm.PoincareBall(c))
+        for c in (1 + 1e-5, 1 - 1e-5)
+    )
+    close(raw.grad, (above - below).sum() / 2e-5, 1e-8)
+    assert copy.deepcopy(layer)(x).equal(layer(x))
 
 
 def test_many_can_be_learned_cast_and_replaced():

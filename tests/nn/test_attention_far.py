@@ -246,10 +246,12 @@ TRACES = {
     "make_fx": lambda module, x: make_fx(module)(x),
     "vmap": lambda module, x: torch.func.vmap(module),
 }
+COMPILERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("compile", "export")]
+each_trace = pytest.mark.parametrize("trace", [*COMPILERS, "make_fx", "vmap"])
 
 
 @pytest.mark.filterwarnings("ignore:The .grad attribute")  # torch looks, and hides the warning
-@pytest.mark.parametrize("trace", TRACES)
+@each_trace
 def test_a_graph_made_on_near_points_serves_far_ones(trace):
     lorentz = hm.Lorentz(0.7, learnable=True)
     traced = TRACES[trace](SelfAttention(lorentz), group(lorentz, 0, 2, 12, 8))
@@ -313,6 +315,7 @@ def test_a_devices_kernels_get_heads_of_one_aligned_size(lorentz, n, m, width, k
     assert [(x.dim(), x.shape[-1], x.stride(-1)) for x in kernel_inputs] == [(4, width, 1)] * 3
 
 
+@pytest.mark.slow
 def test_attention_compiles_for_any_sizes(lorentz):
     module = SelfAttention(lorentz)
     compiled = torch.compile(module, backend="aot_eager", fullgraph=True, dynamic=True)

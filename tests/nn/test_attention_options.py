@@ -12,7 +12,7 @@ from hypermath.nn.functional import lorentz_attention
 from ..support import F64, close
 from . import literal
 from .test_attention import C, ambient, assert_same, literal_heads, points, shaken
-from .test_attention_far import TRACES, assert_right, by_pairs, group
+from .test_attention_far import COMPILERS, TRACES, assert_right, by_pairs, group
 
 
 @pytest.mark.parametrize(("queries", "keys"), [(3, 5), (5, 5), (5, 3), (1, 4)])
@@ -59,7 +59,7 @@ class ByHead(torch.nn.Module):
 
 
 @pytest.mark.filterwarnings("ignore:The .grad attribute")
-@pytest.mark.parametrize("trace", ["eager", "compile", "export", "vmap"])
+@pytest.mark.parametrize("trace", ["eager", *COMPILERS, "vmap"])
 def test_each_head_has_its_own_c_and_scale_at_any_radius(trace):
     module, traced = ByHead(store_time=trace == "eager"), None
     heads = [hm.Lorentz(c, store_time=module.manifold.store_time) for c in module.c.double()]
@@ -79,13 +79,15 @@ def test_each_head_has_its_own_c_and_scale_at_any_radius(trace):
 def test_a_bad_c_spoils_its_own_head_only():
     lorentz, x = hm.Lorentz(torch.tensor([1.0, -1.0]), store_time=False), torch.randn(5, 3)
     found = lorentz_attention(x, x, x, manifold=lorentz)
-    assert found[0].isfinite().all() and found[1].isnan().all()
+    close(found[0], literal.attention(*[literal.point(x, 1)] * 3, 3**-0.5, 0, 1)[:, 1:], 1e-5)
+    assert found[1].isnan().all()
     with hm.validate():
         with pytest.raises(ValueError, match=r"c\[1\] must"):
             lorentz_attention(x, x, x, manifold=lorentz)
         lorentz = hm.Lorentz(torch.tensor([1.0, 2.0]))
         x = lorentz.from_space(torch.randn(5, 2, 3)).transpose(0, 1)
-        assert lorentz_attention(x, x, x, manifold=lorentz).shape == x.shape
+        found = lorentz_attention(x, x, x, manifold=lorentz)
+    close(found[1], literal.attention(*[x[1]] * 3, 3**-0.5, 0, 2), 1e-5)
 
 
 @pytest.mark.parametrize(

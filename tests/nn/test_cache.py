@@ -252,6 +252,7 @@ def test_generating_under_autocast_and_in_an_empty_batch(lorentz, exact):
     assert generate(stack, x[:0], [4, 1, 3]).shape == (0, *x.shape[1:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["Encoder", "Decoder"])
 @torch.no_grad()
 def test_a_compiled_stack_generates(kind):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -36,7 +37,12 @@ def test_conv1d_is_the_papers_layer(lorentz):
 
 @pytest.mark.parametrize(
     "window",
-    [{}, {"stride": 2, "padding": 1, "output_padding": 1}, {"stride": (3, 2), "dilation": 2}],
+    [
+        {},
+        {"stride": 2, "padding": 1, "output_padding": 1},
+        {"stride": (3, 2), "dilation": 2},
+        {"stride": (3, 2), "padding": (2, 0), "output_padding": (2, 0), "dilation": (1, 2)},
+    ],
 )
 def test_transposed_conv_is_the_papers_layer(lorentz, window):
     layer = hm.nn.LorentzConvTranspose2d(3, 4, 3, **window, manifold=lorentz)
@@ -44,12 +50,29 @@ def test_transposed_conv_is_the_papers_layer(lorentz, window):
     literal.assert_same(layer(x), literal.transposed_convolution(full, layer, 0.7), inputs, lorentz)
 
 
-def test_sizes_follow_the_twin(lorentz):
-    x = lorentz.origin(1, 9, 9, 3).movedim(-1, 1)
-    assert hm.nn.LorentzConv2d(3, 2, 3, 2, 1, manifold=lorentz)(x).shape[2:] == (5, 5)
-    assert hm.nn.LorentzConv2d(3, 2, 5, padding="same", manifold=lorentz)(x).shape[2:] == (9, 9)
-    up = hm.nn.LorentzConvTranspose2d(3, 2, 3, 2, 1, manifold=lorentz)
-    assert up(x, output_size=[18, 17]).shape[2:] == (18, 17)
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(
+    ("padding", "kernel", "dilation", "margins", "kept"),
+    [
+        ("valid", (3, 2), (2, 1), (0, 0), np.s_[:, :]),
+        ("same", (3, 5), (2, 1), (2, 2), np.s_[:, :]),
+        ("same", (4, 2), (1, 3), (2, 2), np.s_[1:, 1:]),  # the odd pixel goes to the far side
+        (4, (2, 3), (1, 1), (4, 4), np.s_[:, :]),
+    ],
+)
+def test_named_and_wide_paddings_are_origins(lorentz, padding, kernel, dilation, margins, kept):
+    layer = hm.nn.LorentzConv2d(3, 4, kernel, 1, padding, dilation, manifold=lorentz)
+    x, full, inputs = prepared(layer, 2, 3, 9, 8)
+    weights = layer.weight, layer.time_weight, layer.bias
+    slow = literal.convolution(full, *weights, (1, 1), margins, dilation, 0.7)
+    literal.assert_same(layer(x), slow[..., *kept], inputs, lorentz)
+
+
+def test_an_output_size_chooses_the_output_padding(lorentz):
+    layer = hm.nn.LorentzConvTranspose2d(3, 4, 3, 2, 1, manifold=lorentz)
+    x, full, inputs = prepared(layer, 2, 3, 4, 5)
+    found, layer.output_padding = layer(x, output_size=[8, 9]), (1, 0)
+    literal.assert_same(found, literal.transposed_convolution(full, layer, 0.7), inputs, lorentz)
 
 
 CONVOLUTIONS = pytest.mark.parametrize(

@@ -108,10 +108,13 @@ def test_the_logit_is_the_distance_to_the_hyperplane_found_by_search(offset):
 )
 def test_features_of_norm_50_train_in_float32(c, model, mlr):
     head = torch.nn.Sequential(hm.nn.ExpMap(model(c)), mlr(8, 3, manifold=model(c)))
+    labels, optimizer = torch.arange(6) % 3, torch.optim.Adam(head.parameters(), 0.1)
     x = (50 * torch.nn.functional.normalize(torch.randn(6, 8))).requires_grad_()
-    loss = torch.nn.functional.cross_entropy(head(x), torch.arange(6) % 3)
-    for value in (loss, *torch.autograd.grad(loss, [x, *head.parameters()])):
-        assert value.isfinite().all() and value.abs().sum() > 0
+    for _ in range(40):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(head(x), labels).backward()
+        optimizer.step()
+    assert head(x).argmax(1).equal(labels) and x.grad.isfinite().all() and x.grad.any()
 
 
 def test_max_norm_is_a_distance_and_leaves_short_features_alone(manifold):

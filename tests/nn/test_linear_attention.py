@@ -10,7 +10,7 @@ from hypermath.nn.functional import lorentz_linear_attention
 from ..support import F64, close
 from . import literal
 from .test_attention import C, ambient, assert_same, points
-from .test_attention_far import F32, TRACES, assert_right, group, scattered
+from .test_attention_far import F32, TRACES, assert_right, each_trace, group, scattered
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ class Causal(torch.nn.Module):
         return lorentz_linear_attention(x, x, x, True, manifold=self.manifold)
 
 
-@pytest.mark.parametrize("trace", TRACES)
+@each_trace
 def test_a_graph_made_on_near_points_serves_far_ones(trace):
     lorentz = hm.Lorentz(0.7)
     traced = TRACES[trace](Causal(lorentz), group(lorentz, 0, 2, 70, 8))
@@ -96,6 +96,7 @@ def test_a_graph_made_on_near_points_serves_far_ones(trace):
     assert_right(lorentz, traced(x), by_pairs(lorentz, *[x.double()] * 3, True), [x], 12)
 
 
+@pytest.mark.slow
 def test_one_exported_graph_serves_every_length():
     module, sizes = Causal(hm.Lorentz()), [{1: torch.export.Dim.DYNAMIC}]
     x = module.manifold.random_normal(2, 200, 4)

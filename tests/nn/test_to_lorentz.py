@@ -187,6 +187,7 @@ def test_a_gated_twin_runs_where_other_layers_do():
     assert model.to("meta", torch.float32)(x.to("meta")).shape == expected.shape
 
 
+@pytest.mark.slow
 def test_a_hugging_face_resnet_keeps_its_function_without_a_warning():
     transformers = pytest.importorskip("transformers")
     config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 2])

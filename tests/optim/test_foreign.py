@@ -3,13 +3,13 @@
 import copy
 from functools import partial
 
-import geoopt
 import pytest
 import torch
-import transformers
 from torch import nn
 
 import hypermath as hm
+
+from ..peers import geoopt
 
 ROWS = torch.arange(4)
 FOREIGN = {
@@ -21,7 +21,6 @@ FOREIGN = {
     "foreach": partial(torch.optim.Adam, foreach=True),
     "fused": partial(torch.optim.AdamW, fused=True),
     "geoopt": geoopt.optim.RiemannianAdam,
-    "transformers": transformers.Adafactor,
 }
 
 
@@ -56,6 +55,12 @@ def assert_refused(model, optimizer):
 def test_every_optimizer_is_refused(name):
     model = model_on(hm.PoincareBall(), sparse=name == "SparseAdam")
     assert_refused(model, FOREIGN[name](model.parameters()))
+
+
+@pytest.mark.slow
+def test_the_optimizer_of_transformers_is_refused():
+    model = model_on(hm.PoincareBall())
+    assert_refused(model, pytest.importorskip("transformers").Adafactor(model.parameters()))
 
 
 def test_every_model_refuses_also_in_a_copy(manifold):
@@ -111,6 +116,7 @@ def test_an_optimizer_may_declare_that_it_knows_manifolds():
     assert step(model, Own(model.parameters(), 0.1)) == [True, True]
 
 
+@pytest.mark.slow
 def test_a_compiled_step_is_refused_and_ours_is_not():
     model = model_on(hm.PoincareBall())
     model(ROWS).sum().backward()

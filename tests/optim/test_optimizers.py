@@ -4,7 +4,6 @@ import math
 import pickle
 from functools import partial
 
-import geoopt
 import pytest
 import torch
 from torch import nn
@@ -12,6 +11,7 @@ from torch import nn
 import hypermath as hm
 from hypermath.optim import RiemannianAdam, RiemannianSGD
 
+from ..peers import geoopt
 from ..support import F64, close
 
 BOTH = pytest.mark.parametrize(
