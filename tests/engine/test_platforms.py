@@ -5,13 +5,14 @@ import os
 import re
 import subprocess
 import sys
+from functools import cache
 
 import llvmlite.binding as llvm
 import pytest
 import torch
 
 import hypermath as hm
-from hypermath._engine import kernels
+from hypermath._engine import formula, kernels
 from hypermath._engine.cpu import launch
 from hypermath._engine.program.elementary import LIBRARY
 
@@ -107,6 +108,8 @@ def test_the_environment_can_turn_kernels_off():
 
 @pytest.fixture
 def fresh(monkeypatch):
+    """A program remembers a kernel that failed, so these must not be those of other tests."""
+    monkeypatch.setattr(formula, "_program_for", cache(formula._program_for.__wrapped__))
     monkeypatch.setattr(kernels, "_launches", {})
     monkeypatch.setattr("hypermath._engine.launch.build_failures", [])
     launch.CpuLaunch.can_build.cache_clear()
