@@ -56,7 +56,7 @@ def modules(family):
 
 
 def functions_of(module):
-    """With their signatures, from the source: TorchScript hides both."""
+    """With the names of their arguments."""
     for node in ast.parse(inspect.getsource(module)).body:
         if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
             yield node.name, [own.arg for own in node.args.args + node.args.kwonlyargs]
@@ -107,7 +107,7 @@ def test_each_function_equals_geoopts_in_value_and_gradient(family, k):
             continue
         if k == 0 and name in ("sproj", "inv_sproj"):
             continue  # flat space is the projection of nothing
-        if inspect.isfunction(getattr(reference, name)) and name != "inner":
+        if inspect.isfunction(getattr(mine, name)) and name != "inner":
             check_takes_the_same(getattr(mine, name), getattr(reference, name))
         calls = [arguments for arguments, names in CALLS.items() if name in names.split()]
         calls = WITHOUT_A_POINT.get(name, calls) if family == "lorentz" else calls
