@@ -6,9 +6,8 @@ from typing import Any
 
 from hypermath.benchmarks.timing import Job
 from hypermath.benchmarks.workloads import training_step
-from hypermath.examples.classification.parts import replace_parts
-from hypermath.examples.classification.poincare import to_poincare
-from hypermath.examples.classification.resnet import Residual, resnet
+from hypermath.examples.classification.models import to_poincare
+from hypermath.examples.classification.resnet import Residual, replace_parts, resnet
 from torch import Tensor, nn
 
 import hypermath as hm

@@ -14,9 +14,11 @@ from torch.optim.swa_utils import update_bn
 import hypermath as hm
 
 from ..common import cli, datasets
-from ..common.run import Run, fingerprint, warm_cosine
+from ..common.run import Run, fingerprint
+from ..common.training import warm_cosine
 from ..readers.images import Images
 from . import evaluation, models
+from .resnet import SIZES
 from .transformer import HEADS, TRANSFORMERS, VisionTransformer
 from .variants import CHOICES, Variant
 
@@ -29,7 +31,7 @@ def build_parser() -> cli.Parser:
     cli.add_dataset_flags(parser, [*cli.DATASETS, "folder"])
     add = parser.add_argument_group("the model").add_argument
     add("--model", choices=[*models.MODELS, *TRANSFORMERS], default="hcnn", help="(%(default)s)")
-    add("--size", choices=list(models.SIZES), default="small", help="(%(default)s)")
+    add("--size", choices=list(SIZES), default="small", help="(%(default)s)")
     add(
         "--embedding-dim",
         type=cli.at_least(2),
@@ -71,9 +73,8 @@ def augment(images: Tensor, mirror: bool) -> Tensor:
     columns = torch.arange(width) + torch.randint(2 * pad + 1, (count, 1))
     if mirror:
         columns = torch.where(torch.rand(count, 1) < 0.5, columns.flip(1), columns)
-    return padded[torch.arange(count)[:, None, None], rows[..., None], columns[:, None]].movedim(
-        -1, 1
-    )
+    shifted = padded[torch.arange(count)[:, None, None], rows[..., None], columns[:, None]]
+    return shifted.movedim(-1, 1)
 
 
 def _class_indices(train: Images, test: Images) -> tuple[list[Any], Tensor, Tensor]:
@@ -82,10 +83,8 @@ def _class_indices(train: Images, test: Images) -> tuple[list[Any], Tensor, Tens
     classes = np.unique(np.concatenate([train.labels, test.labels]))
     if len(classes) < 2:
         raise cli.InputError(f"all images have the class {classes[0]}; at least two are needed")
-    indices = [
-        torch.from_numpy(classes.searchsorted(labels)) for labels in (train.labels, test.labels)
-    ]
-    return classes.tolist(), indices[0], indices[1]
+    in_train, in_test = classes.searchsorted(train.labels), classes.searchsorted(test.labels)
+    return classes.tolist(), torch.from_numpy(in_train), torch.from_numpy(in_test)
 
 
 def _variant(args: argparse.Namespace) -> Variant:

@@ -2,15 +2,13 @@
 
 import math
 
+import torch
 from torch import nn
 
 import hypermath as hm
 
-from .poincare import to_poincare
-from .resnet import SIZES, STAGES, Residual, resnet
+from .resnet import SIZES, InTangentSpace, Join, Residual, replace_parts, resnet
 from .variants import Variant, vary
-
-__all__ = ["MODELS", "SIZES", "STAGES", "Residual", "build", "resnet"]
 
 _HEADS = {"hybrid-poincare": hm.nn.PoincareMLR, "hybrid-busemann": hm.nn.BusemannMLR}
 MODELS = (
@@ -56,3 +54,36 @@ def build(
         mlr(width, classes, manifold=manifold, scale=math.sqrt(width) / clip),
     )
     return network
+
+
+def to_poincare(network: nn.Sequential, ball: hm.PoincareBall) -> nn.Sequential:
+    """The Poincaré ResNet of van Spengler et al. (2023), from a Euclidean one, in place."""
+    replace_parts(network, lambda part: _twin_in_ball(part, ball))
+    for block in network.modules():
+        if isinstance(block, Residual):
+            block.join = Join(hm.PoincareBall.mobius_add, ball)
+    network.stem = nn.Sequential(hm.nn.ExpMap(ball, dim=1), network.get_submodule("stem"))
+    return network
+
+
+def _twin_in_ball(part: nn.Module, ball: hm.PoincareBall) -> nn.Module:
+    if isinstance(part, nn.Conv2d):
+        return _poincare_convolution(part, ball)
+    if isinstance(part, nn.BatchNorm2d):
+        return hm.nn.PoincareBatchNorm2d(part.num_features, manifold=ball)
+    if isinstance(part, nn.ReLU | nn.AdaptiveAvgPool2d):
+        return InTangentSpace(part, ball)
+    if isinstance(part, nn.Linear):  # batch norm leaves a norm near 1, where its twin leaves √n
+        sizes = part.in_features, part.out_features
+        return hm.nn.PoincareMLR(*sizes, manifold=ball, scale=math.sqrt(sizes[0]))
+    return part
+
+
+def _poincare_convolution(plain: nn.Conv2d, ball: hm.PoincareBall) -> hm.nn.PoincareConv2d:
+    """It starts at half the identity. Further channels stay random: a zero row has no gradient."""
+    size = plain.kernel_size[0]
+    sizes = plain.in_channels, plain.out_channels, size, plain.stride[0], size // 2
+    layer = hm.nn.PoincareConv2d(*sizes, bias=False, manifold=ball)
+    with torch.no_grad():
+        nn.init.dirac_(layer.weight[: plain.in_channels]).mul_(0.5)
+    return layer

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 import hypermath as hm
 
-from .parts import Addition, InTangentSpace, Join, on_pixels, replace_parts
-from .resnet import Residual
+from .resnet import Addition, InTangentSpace, Join, Residual, on_pixels, replace_parts
 
 _GATE_RANGE = 10.0
 

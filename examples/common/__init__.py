@@ -1,1 +1,1 @@
-"""What the examples share: flags, readers, training, checkpoints and output."""
+"""What the examples share: flags, data sets, training, checkpoints and output."""

@@ -119,9 +119,8 @@ def _scores(vae: VAE, images: Tensor, kl_weight: float) -> dict[str, float]:
 
 
 def _save(image: Tensor, path: Path) -> None:
-    Image.fromarray((image * 255).round().byte().movedim(0, -1).squeeze(-1).cpu().numpy()).save(
-        path
-    )
+    pixels = (image * 255).round().byte().movedim(0, -1).squeeze(-1)
+    Image.fromarray(pixels.cpu().numpy()).save(path)
 
 
 def _grid(images: Tensor, columns: int) -> Tensor:
@@ -139,9 +138,8 @@ def _draw(out: Path, vae: VAE, images: Tensor, test: Images) -> None:
             hm.plot.disk(means, vae.manifold, test.labels, ax)
             return
         flat = torch.pca_lowrank(means, 2)[0] if vae.latent > 2 else means
-        codes = np.unique(
-            np.zeros(len(flat)) if test.labels is None else test.labels, return_inverse=True
-        )[1]
+        labels = np.zeros(len(flat)) if test.labels is None else test.labels
+        codes = np.unique(labels, return_inverse=True)[1]
         ax.scatter(flat[:, 0], flat[:, 1], s=3, c=codes, cmap="tab10", linewidths=0)
 
 

@@ -28,7 +28,7 @@ class VAE(nn.Module):
     ) -> None:
         super().__init__()
         widths = [width, 2 * width, 4 * width, 8 * width]
-        features, seed = widths[-1] * (side // 16) ** 2, (widths[-1], 8, 8)
+        features, first_map = widths[-1] * (side // 16) ** 2, (widths[-1], 8, 8)
         rising = widths[::-1][: 3 if side == 32 else 4]
         self.encoder: nn.Module = nn.Sequential(
             *_stack(nn.Conv2d, [channels, *widths], 3),
@@ -36,17 +36,20 @@ class VAE(nn.Module):
             nn.Linear(features, 2 * latent),
         )
         self.decoder: nn.Module = nn.Sequential(
-            *(nn.Linear(latent, math.prod(seed)), nn.BatchNorm1d(math.prod(seed)), nn.ReLU()),
-            nn.Unflatten(1, seed),
+            *(
+                nn.Linear(latent, math.prod(first_map)),
+                nn.BatchNorm1d(math.prod(first_map)),
+                nn.ReLU(),
+            ),
+            nn.Unflatten(1, first_map),
             *_stack(nn.ConvTranspose2d, rising, 4),
             nn.Conv2d(rising[-1], width, 3, 1, 1),
         )
         self.pixels: nn.Module = nn.Linear(width, channels)
         self.latent, self.fully_hyperbolic = latent, model == "hcnn"
         lorentz = hm.Lorentz(c, store_time=False)
-        self.manifold = {"euclidean": None, "hybrid-poincare": hm.PoincareBall(c)}.get(
-            model, lorentz
-        )
+        others = {"euclidean": None, "hybrid-poincare": hm.PoincareBall(c)}
+        self.manifold = others.get(model, lorentz)
         self.variance_scale = 1.0
         if self.fully_hyperbolic:
             self.encoder = hm.nn.to_lorentz(self.encoder, lorentz)

@@ -20,7 +20,7 @@ _LEAST_EDGES = 20
 Array = NDArray[Any]
 
 
-class Graph(NamedTuple):
+class AttributedGraph(NamedTuple):
     names: list[str]
     edges: Array  # (count, 2): each undirected edge once, the lower number first
     features: Array | None
@@ -34,17 +34,19 @@ class Split(NamedTuple):
     test: Tensor
 
 
-def load_graph(args: argparse.Namespace) -> Graph:
+def load_graph(args: argparse.Namespace) -> AttributedGraph:
     if args.edges is not None and args.dataset is not None:
         raise InputError("give either a file of edges or --dataset, not both")
     if args.edges is None and args.features is not None:
         raise InputError("--features needs a file of edges")
-    graph = _published(args.dataset or "cora", args.data) if args.edges is None else _own(args)
+    graph = (
+        _published(args.dataset or "cora", args.data) if args.edges is None else _from_files(args)
+    )
     edges = np.unique(np.sort(graph.edges, 1), axis=0)
     return graph._replace(edges=edges[edges[:, 0] != edges[:, 1]])
 
 
-def _published(name: str, data: Path | None) -> Graph:
+def _published(name: str, data: Path | None) -> AttributedGraph:
     if data is None:
         raise InputError(f"give a file of edges, or --data or HYPERMATH_DATA for {name}")
     places = data / "graphs" / DATASETS[name], data / DATASETS[name]
@@ -60,17 +62,17 @@ def _published(name: str, data: Path | None) -> Graph:
         sums = features.sum(1, keepdims=True)
         features = features / np.where(sums == 0, 1, sums)
     features /= np.sqrt(np.square(features).sum(1).mean()) or 1  # a row's length is its radius
-    return Graph([str(node) for node in range(len(features))], edges, features)
+    return AttributedGraph([str(node) for node in range(len(features))], edges, features)
 
 
-def _own(args: argparse.Namespace) -> Graph:
+def _from_files(args: argparse.Namespace) -> AttributedGraph:
     names, edges = read_graph(args.edges, args)
     if args.features is None:
-        return Graph(names, edges, None)
+        return AttributedGraph(names, edges, None)
     by_number = args.features.suffix.lower() == ".npy" and args.name_column is None
-    own = {"sheet": args.features_sheet, "skip_line": args.features_skip_line}
-    own |= {"flag_prefix": "--features-"}
-    flags = argparse.Namespace(**vars(args) | own)
+    for_features = {"sheet": args.features_sheet, "skip_line": args.features_skip_line}
+    for_features |= {"flag_prefix": "--features-"}
+    flags = argparse.Namespace(**vars(args) | for_features)
     table = read_table(args.features, flags, expected=() if by_number else names)
     listed = table.names or [str(row) for row in range(len(table.values))]
     rows = {name: row for row, name in enumerate(listed)}
@@ -89,7 +91,9 @@ def _own(args: argparse.Namespace) -> Graph:
     # Sorted, so that the order of the rows changes nothing.
     everyone = sorted(listed)
     numbers = np.searchsorted(everyone, names)
-    return Graph(everyone, numbers[edges], _standardised(table.values[[rows[n] for n in everyone]]))
+    return AttributedGraph(
+        everyone, numbers[edges], _standardised(table.values[[rows[n] for n in everyone]])
+    )
 
 
 def _standardised(values: Array) -> Array:
@@ -110,7 +114,7 @@ def keys_of(pairs: Tensor, count: int) -> Tensor:
     return pairs.amin(1) * count + pairs.amax(1)
 
 
-def split_edges(graph: Graph, seed: int) -> Split:
+def split_edges(graph: AttributedGraph, seed: int) -> Split:
     count, generator = len(graph.names), torch.Generator().manual_seed(seed)
     edges = torch.from_numpy(graph.edges)
     if len(edges) < _LEAST_EDGES:

@@ -16,8 +16,9 @@ import hypermath as hm
 
 from ..common import cli
 from ..common.report import write_csv
-from ..common.run import Run, fingerprint, warm_cosine
-from .graphs import DATASETS, Graph, Split, keys_of, load_graph, split_edges, with_degrees
+from ..common.run import Run, fingerprint
+from ..common.training import warm_cosine
+from .graphs import DATASETS, AttributedGraph, Split, keys_of, load_graph, split_edges, with_degrees
 from .models import Encoder
 
 EXAMPLE = "link_prediction"
@@ -57,7 +58,7 @@ def build_parser() -> cli.Parser:
     return parser
 
 
-def _choose_defaults(args: argparse.Namespace, graph: Graph, count: int) -> None:
+def _choose_defaults(args: argparse.Namespace, graph: AttributedGraph, count: int) -> None:
     wide = graph.features is not None and graph.features.shape[1] > _WIDE
     cli.fill_defaults(args, epochs=150, lr=0.01, batch_size=count // 3, dropout=0.5 * wide)
     cli.fill_defaults(args, weight_decay=1e-3 if args.dropout else 0.0)
@@ -81,12 +82,12 @@ def main(argv: Sequence[str] | None = None) -> dict[str, Any]:
         return run.earlier_result() if run.finished else _predict(run, graph, split)
 
 
-def _predict(run: Run, graph: Graph, split: Split) -> dict[str, Any]:
+def _predict(run: Run, graph: AttributedGraph, split: Split) -> dict[str, Any]:
     args, nodes = run.args, len(graph.names)
     train, validation, test = (pairs.to(run.device) for pairs in split)
-    given = (
-        None if graph.features is None else torch.tensor(graph.features).to(run.device, run.dtype)
-    )
+    given = None
+    if graph.features is not None:
+        given = torch.tensor(graph.features).to(run.device, run.dtype)
 
     def features(edges: Tensor) -> Tensor | None:
         """Degrees must count the visible edges alone, or they betray the hidden ones."""
@@ -95,10 +96,9 @@ def _predict(run: Run, graph: Graph, split: Split) -> dict[str, Any]:
     manifold: hm.Manifold | hm.Euclidean = hm.Euclidean()
     if args.manifold != "euclidean":
         manifold = cli.make_manifold(args.manifold, args.curvature, learnable=True)
-    first = features(train)
-    model = Encoder(
-        manifold, nodes, None if first is None else first.shape[1], args.dim, args.dropout
-    )
+    training_features = features(train)
+    width = None if training_features is None else training_features.shape[1]
+    model = Encoder(manifold, nodes, width, args.dim, args.dropout)
 
     def loss(shared: nn.Module, batch: Tensor) -> Tensor:
         """A batch is hidden from the messages, as the edges that the model is for will be."""
@@ -109,7 +109,7 @@ def _predict(run: Run, graph: Graph, split: Split) -> dict[str, Any]:
 
     @torch.no_grad()
     def scores(pairs: Tensor) -> dict[str, float]:
-        logits = model.logits(model.eval()(first, train), pairs).cpu()
+        logits = model.logits(model.eval()(training_features, train), pairs).cpu()
         truth = np.arange(len(pairs)) < len(pairs) // 2
         return {
             "auc": float(roc_auc_score(truth, logits)),
@@ -117,7 +117,7 @@ def _predict(run: Run, graph: Graph, split: Split) -> dict[str, Any]:
         }
 
     def probe(_: Tensor) -> Tensor:
-        return manifold.to_euclidean(model(first, train))
+        return manifold.to_euclidean(model(training_features, train))
 
     def after_epoch() -> None:
         model.keep_if_best(scores(validation)["auc"])
@@ -125,11 +125,9 @@ def _predict(run: Run, graph: Graph, split: Split) -> dict[str, Any]:
 
     cli.say(f"Training on {len(train):,} of the {len(graph.edges):,} edges of {nodes:,} nodes.")
     with run.started(model):
+        weights = [p for name, p in model.named_parameters() if "raw_c" not in name]
         groups = [
-            {
-                "params": [p for name, p in model.named_parameters() if "raw_c" not in name],
-                "weight_decay": args.weight_decay,
-            },
+            {"params": weights, "weight_decay": args.weight_decay},
             {"params": list(manifold.parameters())},
         ]
         optimizer, rate = torch.optim.Adam(groups, args.lr), warm_cosine(0.02)
@@ -150,7 +148,7 @@ def _predict(run: Run, graph: Graph, split: Split) -> dict[str, Any]:
     return run.finish(metrics | {"edges": len(known)} | geometry)
 
 
-def _write(run: Run, graph: Graph, model: Encoder, x: Tensor, known: Tensor) -> None:
+def _write(run: Run, graph: AttributedGraph, model: Encoder, x: Tensor, known: Tensor) -> None:
     np.save(run.out / "embeddings.npy", x.cpu().numpy())
     np.save(run.out / "names.npy", np.array(graph.names))
     pairs = _near_and_unlinked(x, model, known) if run.args.links else known[:0]
@@ -163,7 +161,7 @@ def _write(run: Run, graph: Graph, model: Encoder, x: Tensor, known: Tensor) -> 
 def _near_and_unlinked(x: Tensor, model: Encoder, known: Tensor) -> Tensor:
     count = len(x)
     near = hm.neighbors.knn(x, x, model.manifold, min(_CANDIDATES, count))[1]
-    own = torch.arange(count, device=x.device).unsqueeze(1).expand_as(near)
-    keys = keys_of(torch.stack([own, near], -1)[own != near], count).unique()
+    nodes = torch.arange(count, device=x.device).unsqueeze(1).expand_as(near)
+    keys = keys_of(torch.stack([nodes, near], -1)[nodes != near], count).unique()
     keys = keys[~torch.isin(keys, keys_of(known, count))]
     return torch.stack([keys // count, keys % count], 1)

@@ -6,6 +6,10 @@ from pkgutil import resolve_name
 from types import ModuleType
 
 MOVED: dict[str, str] = {
+    "hypermath.compat.geoopt.manifolds.lorentz._manifold": (
+        "hypermath.compat.geoopt.manifolds.lorentz"
+    ),
+    "hypermath.examples.classification.parts": "hypermath.examples.classification.resnet",
     "hypermath.embedding._diskmap": "hypermath.embedding",
     "hypermath.nn._arguments": "hypermath.nn._base",
     "hypermath.nn._attend": "hypermath.nn._attention.products",

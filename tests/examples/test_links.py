@@ -76,7 +76,7 @@ def test_no_held_out_edge_carries_a_message_or_counts_in_a_degree(files, monkeyp
     (folder / "edges.tsv.gz").write_bytes(gzip.compress(lines.encode()))
     monkeypatch.setattr(Encoder, "forward", lambda *a: calls.append(a[1:]) or forward(*a))
     predict(["--dataset", "airport", "--data", ".", "--epochs", "2", "--out", "run"])
-    split = graphs.split_edges(graphs.Graph(list(range(60)), EDGES, None), 0)
+    split = graphs.split_edges(graphs.AttributedGraph(list(range(60)), EDGES, None), 0)
     train, validation, test = (set(graphs.keys_of(pairs, 60).tolist()) for pairs in split)
     assert len(train | validation | test) == sum(map(len, split))
     assert len(set(graphs.keys_of(torch.tensor(EDGES), 60).tolist()) & test) == len(test) / 2

@@ -131,7 +131,7 @@ def test_each_classifier_learns(model, bars, tmp_path):
     if model == "hecnn":
         metrics = classify(f"{flags} --attacks --hyperbolicity".split())
         assert len(metrics["attacks"]["pgd"]) == 3
-        assert all(0 < metrics["hyperbolicity"][stage] < 1 for stage in classifiers.STAGES)
+        assert all(0 < metrics["hyperbolicity"][stage] < 1 for stage in evaluation.STAGES)
 
 
 def test_resnet18_has_the_usual_size():

@@ -6,7 +6,7 @@
 """
 
 from . import manifolds, optim, tensor, utils
-from ._lacking import MANIFOLDS, MODULES, explain_missing
+from ._missing import MANIFOLDS, MODULES, explain_missing
 from .manifolds import (
     Euclidean,
     Lorentz,

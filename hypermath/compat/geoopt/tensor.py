@@ -9,10 +9,10 @@ from torch import Tensor, nn
 __all__ = ["ManifoldParameter", "ManifoldTensor"]
 
 
-class Space(nn.Module):
+class ManifoldBase(nn.Module):
     """The base of the manifolds, which make these tensors, and so import this module."""
 
-    flat: ClassVar[type["Space"]]
+    flat: ClassVar[type["ManifoldBase"]]
     """The class of the manifold of a tensor that is given none."""
 
 
@@ -116,8 +116,8 @@ class ManifoldParameter(ManifoldTensor, nn.Parameter):
 
 
 def _make(cls: type, data: Tensor, manifold: Any, requires_grad: bool) -> Any:
-    manifold = Space.flat() if manifold is None else manifold
-    if not isinstance(manifold, Space):
+    manifold = ManifoldBase.flat() if manifold is None else manifold
+    if not isinstance(manifold, ManifoldBase):
         came = type(manifold)
         raise TypeError(
             f"{cls.__name__}: manifold must be a Manifold of hypermath.compat.geoopt, got "

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import torch
 
-from ._lacking import each, explain_missing
-from .manifolds.base import Manifold
-from .manifolds.base import as_size as _as_size
+from ._missing import explain_missing, same_remedy
+from .manifolds.base import Manifold, as_size
 
 __all__ = ["broadcast_shapes", "ismanifold", "size2shape"]
 
@@ -17,7 +16,7 @@ def size2shape(*size: int | Sequence[int]) -> tuple[int, ...]:
     >>> geoopt.utils.size2shape(2, 3), geoopt.utils.size2shape([2, 3])
     ((2, 3), (2, 3))
     """
-    return _as_size(size)
+    return as_size(size)
 
 
 def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
@@ -46,9 +45,9 @@ def ismanifold(instance: object, cls: type) -> bool:
 __getattr__ = explain_missing(
     __name__,
     {
-        **each("strip_tuple make_tuple", "use size2shape for sizes"),
-        **each("idx2sign canonical_dims", "use dim % tensor.dim()"),
-        **each("sign sabs clamp_abs", "use torch.copysign, torch.abs and torch.clamp"),
+        **same_remedy("strip_tuple make_tuple", "use size2shape for sizes"),
+        **same_remedy("idx2sign canonical_dims", "use dim % tensor.dim()"),
+        **same_remedy("sign sabs clamp_abs", "use torch.copysign, torch.abs and torch.clamp"),
         "canonical_manifold": "use the manifold itself, since none is wrapped",
         "drop_dims": "use torch.squeeze",
         "list_range": "use list(range(n))",

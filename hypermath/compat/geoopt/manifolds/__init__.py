@@ -1,6 +1,6 @@
 """The manifolds, under the paths that geoopt gives them."""
 
-from .._lacking import MANIFOLDS, OWN_MANIFOLD, each, explain_missing
+from .._missing import MANIFOLDS, OWN_MANIFOLD, explain_missing, same_remedy
 from . import base, euclidean, lorentz, product, stereographic
 from .base import Manifold
 from .euclidean import Euclidean
@@ -37,7 +37,9 @@ __getattr__ = explain_missing(
     __name__,
     {
         **MANIFOLDS,
-        **each("sphere stiefel siegel birkhoff_polytope symmetric_positive_definite", OWN_MANIFOLD),
+        **same_remedy(
+            "sphere stiefel siegel birkhoff_polytope symmetric_positive_definite", OWN_MANIFOLD
+        ),
         "scaled": MANIFOLDS["Scaled"],
     },
 )

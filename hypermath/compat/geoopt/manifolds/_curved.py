@@ -1,9 +1,9 @@
 """What the manifolds that have a curvature share. Their methods are the ``math`` functions."""
 
-import inspect
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import wraps
+from inspect import Parameter, signature
 from numbers import Real
 from typing import Any
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ...._core.checks import check_positive
-from ._calls import Number
+from ._arguments import Number
 from .base import Device, Manifold, Size
 
 
@@ -40,21 +40,21 @@ def method(function: Callable[..., Tensor], names: str = "", project: bool = Fal
 
     With ``project``, it takes that option too.
     """
-    signature, own = inspect.signature(function), inspect.Parameter
-    renamed = dict(zip(names.split(), signature.parameters, strict=False))
+    original = signature(function)
+    renamed = dict(zip(names.split(), original.parameters, strict=False))
 
     @wraps(function)
     def bound(self: "Curved", *args: Any, **options: Any) -> Tensor:
         passed = {renamed.get(n, n): x for n, x in options.items() if n != "project" or not project}
         return function(*args, k=self.k, **passed)
 
-    taken = [own("self", own.POSITIONAL_OR_KEYWORD), *signature.parameters.values()]
+    taken = [Parameter("self", Parameter.POSITIONAL_OR_KEYWORD), *original.parameters.values()]
     taken[1 : 1 + len(renamed)] = [
         p.replace(name=new) for new, p in zip(renamed, taken[1:], strict=False)
     ]
-    taken += [own("project", own.KEYWORD_ONLY, default=True, annotation=bool)] * project
+    taken += [Parameter("project", Parameter.KEYWORD_ONLY, default=True, annotation=bool)] * project
     shown = sorted((p for p in taken if p.name != "k"), key=lambda p: p.kind)
-    vars(bound)["__signature__"] = signature.replace(parameters=shown)
+    vars(bound)["__signature__"] = original.replace(parameters=shown)
     return bound
 
 
@@ -73,7 +73,7 @@ class Curved(Manifold):
     transp: Any
 
     @abstractmethod
-    def _features(self, noise: Tensor, mean: Number, std: Number) -> Tensor:
+    def _origin_vectors(self, noise: Tensor, mean: Number, std: Number) -> Tensor:
         """The vectors at the origin that :meth:`random_normal` makes of its noise."""
 
     def random_normal(
@@ -89,7 +89,7 @@ class Curved(Manifold):
         ``Lorentz`` cuts them to the length 1 instead, so there ``std`` sets no radius.
         """
         noise = torch.randn(self._sized(size), **self._like(dtype, device))
-        return self._tagged(self.expmap0(self._features(noise, mean, std)))
+        return self._tagged(self.expmap0(self._origin_vectors(noise, mean, std)))
 
     random = random_normal
 

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ...._core.scalars import root
 from ....manifolds import RiemannianManifold
-from .._lacking import MANIFOLDS, explain_missing
-from ..tensor import ManifoldTensor, Space
+from .._missing import MANIFOLDS, explain_missing
+from ..tensor import ManifoldBase, ManifoldTensor
 
 __all__ = ["Manifold"]
 
@@ -29,7 +29,7 @@ def verdict(valid: Tensor, problem: str) -> Verdict:
     return FINE if bool(valid.all()) else (False, problem)
 
 
-class Manifold(Space, ABC):
+class Manifold(ManifoldBase, ABC):
     """The base of these manifolds. A subclass written for geoopt's defines the same methods here.
 
     A point takes up the last ``ndim`` axes. The checks answer once for a whole tensor, and so wait
@@ -271,7 +271,7 @@ class Manifold(Space, ABC):
         """The point that u leads to, and then a momentum there if one is given."""
         return self.retr_transp(x, u, *momentum) if momentum else [self.retr(x, u)]
 
-    def _settled(self, x: Tensor, momentum: Tensor) -> Tensor:
+    def _reprojected(self, x: Tensor, momentum: Tensor) -> Tensor:
         """A momentum without what rounding has added to it."""
         return self.proju(x, momentum)
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .... import manifolds as native
 from ...._core.checks import check_count
-from ..tensor import Space
+from ..tensor import ManifoldBase
 from .base import FINE, Device, Manifold, Size, Verdict
 
 __all__ = ["Euclidean"]
@@ -113,4 +113,4 @@ class Euclidean(Manifold):
         return FINE
 
 
-Space.flat = Euclidean
+ManifoldBase.flat = Euclidean

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .... import manifolds as native
 from ...._core.scalars import root
-from .._lacking import MANIFOLDS, explain_missing
+from .._missing import MANIFOLDS, explain_missing
 from ..tensor import ManifoldTensor
 from .base import FINE, Device, Manifold, Size, Verdict
 from .euclidean import Euclidean
@@ -98,7 +98,7 @@ class ProductManifold(Manifold):
         """Each factor's method, on its parts of the tensors."""
         parts = [self.unpack_tensor(x) for x in tensors if x is not None]
         each = zip(self.manifolds, *parts, strict=True)
-        return [getattr(factor, method)(*own, **options) for factor, *own in each]
+        return [getattr(factor, method)(*arguments, **options) for factor, *arguments in each]
 
     def _packed(self, method: str, *tensors: Tensor) -> Tensor:
         return self.pack_point(*self._each(method, *tensors))
@@ -155,8 +155,8 @@ class ProductManifold(Manifold):
     def _step(self, x: Tensor, u: Tensor, *momentum: Tensor) -> Sequence[Tensor]:
         return self._all_packed("_step", x, u, *momentum)
 
-    def _settled(self, x: Tensor, momentum: Tensor) -> Tensor:
-        return self._packed("_settled", x, momentum)
+    def _reprojected(self, x: Tensor, momentum: Tensor) -> Tensor:
+        return self._packed("_reprojected", x, momentum)
 
     def _made(self, method: str, size: Sequence[Size], **options: Any) -> Tensor:
         batch, each = self._sized(size)[:-1], zip(self.manifolds, self.shapes, strict=True)

@@ -1,6 +1,6 @@
 """Optimizers that take geoopt's steps and keep its state, so that tuned scripts train the same."""
 
-from .._lacking import explain_missing
+from .._missing import explain_missing
 from .radam import RiemannianAdam, SparseRiemannianAdam
 from .rsgd import RiemannianSGD, SparseRiemannianSGD
 

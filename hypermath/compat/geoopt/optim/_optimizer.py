@@ -17,7 +17,7 @@ Group = dict[str, Any]
 _FLAT = Euclidean()
 
 
-class Rows:
+class ActiveRows:
     """The rows of a parameter that have a gradient: all of them, unless it is sparse."""
 
     def __init__(self, parameter: Tensor, grad: Tensor, weight_decay: float) -> None:
@@ -92,7 +92,7 @@ class Optimizer(torch.optim.Optimizer, ABC):
             for group in self.param_groups:
                 for parameter in group["params"]:
                     if parameter.grad is not None:
-                        rows = Rows(parameter, parameter.grad, group.get("weight_decay", 0))
+                        rows = ActiveRows(parameter, parameter.grad, group.get("weight_decay", 0))
                         self._step_rows(rows, self.state[parameter], group)
                 group["step"] = group.get("step", 0) + 1
             for group in self.param_groups:  # now that every curvature has moved
@@ -116,10 +116,10 @@ class Optimizer(torch.optim.Optimizer, ABC):
             parameter.proj_()
             momentum = self.state.get(parameter, {}).get(self._momentum)
             if momentum is not None:
-                momentum.copy_(parameter.manifold._settled(parameter, momentum))
+                momentum.copy_(parameter.manifold._reprojected(parameter, momentum))
 
     @abstractmethod
-    def _step_rows(self, rows: Rows, state: dict[str, Any], group: Group) -> None: ...
+    def _step_rows(self, rows: ActiveRows, state: dict[str, Any], group: Group) -> None: ...
 
 
 def _points(group: Group) -> list[ManifoldTensor]:

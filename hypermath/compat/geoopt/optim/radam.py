@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from ._optimizer import Group, Optimizer, Rows
+from ._optimizer import ActiveRows, Group, Optimizer
 
 __all__ = ["RiemannianAdam", "SparseRiemannianAdam"]
 
@@ -46,7 +46,7 @@ class RiemannianAdam(Optimizer):
         numbers = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
         super().__init__(params, {**numbers, "amsgrad": amsgrad, "stabilize": stabilize}, unknown)
 
-    def _step_rows(self, rows: Rows, state: dict[str, Any], group: Group) -> None:
+    def _step_rows(self, rows: ActiveRows, state: dict[str, Any], group: Group) -> None:
         if rows.parameter.dtype == torch.float16:
             raise TypeError(
                 f"{type(self).__name__}: the second moment underflows in float16; keep parameters "

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from ._optimizer import Group, Optimizer, Rows
+from ._optimizer import ActiveRows, Group, Optimizer
 
 __all__ = ["RiemannianSGD", "SparseRiemannianSGD"]
 
@@ -43,7 +43,7 @@ class RiemannianSGD(Optimizer):
         options = {"lr": lr, **numbers, "nesterov": nesterov, "stabilize": stabilize}
         super().__init__(params, options, unknown)
 
-    def _step_rows(self, rows: Rows, state: dict[str, Any], group: Group) -> None:
+    def _step_rows(self, rows: ActiveRows, state: dict[str, Any], group: Group) -> None:
         lr, momentum = group["lr"], group["momentum"]
         if not momentum:
             rows.move(rows.gradient * -lr)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..... import manifolds as native
 from ....._core.dtypes import cast, widen
-from .._calls import Borrowing
+from .._arguments import PerCallModel
 
 
 def minkowski(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -15,7 +15,7 @@ def minkowski(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return terms[..., 1:].sum(-1) - terms[..., 0], 4 * eps * terms.abs().sum(-1)
 
 
-class Model(Borrowing, native.Lorentz):
+class Model(PerCallModel, native.Lorentz):
     store_time = True
 
     def _value(self) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ....._core.dtypes import cast
 from ....._core.scalars import root
-from .._calls import Number, per_point
+from .._arguments import Number, per_point
 from ..stereographic.math import lambda_x
 from ._model import Model
 

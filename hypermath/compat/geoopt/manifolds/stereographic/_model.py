@@ -9,18 +9,18 @@ from torch import Tensor
 from ..... import manifolds as native
 from ....._core.dtypes import cast, result_dtype, widen
 from ....._geometry.radial import product
-from .._calls import Borrowing, Number, axis_of, per_point
+from .._arguments import Number, PerCallModel, axis_of, per_point
 
 
-class Model(Borrowing, native.Stereographic):
+class Model(PerCallModel, native.Stereographic):
     def _value(self) -> Tensor:
         return vars(self)["given"]
 
-    def factor(self, x: Tensor) -> Tensor:
+    def conformal_factor(self, x: Tensor) -> Tensor:
         """The length of a unit coordinate vector, since 1 + k‖x‖² as written cancels."""
         return self.norm(x, torch.eye(1, x.shape[-1], dtype=x.dtype, device=x.device)[0])
 
-    def height(self, x: Tensor, p: Tensor, a: Tensor, scaled: bool) -> Tensor:
+    def signed_dist2plane(self, x: Tensor, p: Tensor, a: Tensor, scaled: bool) -> Tensor:
         flat = (a == 0).all(-1)  # all of space is that plane
         found = self.dist2plane(x, p, a.masked_fill(flat[..., None], 1), True).masked_fill(flat, 0)
         return found * torch.linalg.vector_norm(a, dim=-1) if scaled else found
@@ -39,10 +39,22 @@ class Model(Borrowing, native.Stereographic):
         return mean.masked_fill(empty, 0)
 
 
-def midpoint(
-    xs: Tensor, weights: Tensor | None, k: Number, reducedim: Sequence[int] | None, *options: int
+def weighted_midpoint(
+    xs: Tensor,
+    weights: Tensor | None = None,
+    *,
+    k: Number,
+    reducedim: Sequence[int] | None = None,
+    dim: int = -1,
+    keepdim: bool = False,
+    lincomb: bool = False,
+    posweight: bool = False,
 ) -> Tensor:
-    dim, keepdim, lincomb, posweight = options
+    """The centroid over the axes ``reducedim``, which are all by default.
+
+    With ``posweight``, a negative weight counts as a positive one of the antipode. With
+    ``lincomb``, the result is scaled by the sum of the weights.
+    """
     axis, k = axis_of(dim, xs), per_point("k", k, dim, xs)
     shares = xs.new_ones([1] * xs.dim()) if weights is None else weights.unsqueeze(dim)
     try:
@@ -75,10 +87,12 @@ def midpoint(
     return mean if keepdim else mean.squeeze(axes)
 
 
-def _reduced_axes(reducedim: Sequence[int] | None, axis: int, own: int, rank: int) -> list[int]:
+def _reduced_axes(
+    reducedim: Sequence[int] | None, axis: int, points_rank: int, rank: int
+) -> list[int]:
     """Counted from the end, among the ``rank`` axes that points and weights have together."""
     if reducedim is None:
-        return [a for a in range(-own, 0) if a != axis]
+        return [a for a in range(-points_rank, 0) if a != axis]
     axes = [a - rank if a >= 0 else a for a in reducedim]
     named = all(-rank <= a < rank for a in reducedim)
     if not (named and axes) or axis in axes or len(set(axes)) < len(axes):

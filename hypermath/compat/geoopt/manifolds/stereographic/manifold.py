@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..... import manifolds as native
 from ....._core.dtypes import cast, widen
-from .._calls import Number
+from .._arguments import Number
 from .._curved import Curved, as_curvature, as_floating, method
 from ..base import FINE, Device, Size, Verdict, verdict
 from ..euclidean import Euclidean
@@ -101,7 +101,7 @@ class Stereographic(Curved):
 
     origin = Euclidean.origin
 
-    def _features(self, noise: Tensor, mean: Number, std: Number) -> Tensor:
+    def _origin_vectors(self, noise: Tensor, mean: Number, std: Number) -> Tensor:
         return mean + std * noise / noise.shape[-1] ** 0.5
 
     def wrapped_normal(

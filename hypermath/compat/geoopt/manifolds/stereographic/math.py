@@ -4,7 +4,7 @@ k is a number or a tensor, and gets its gradient. Several of them broadcast agai
 the size 1 along ``dim``.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial, reduce, wraps
 from typing import Any
 
@@ -13,9 +13,10 @@ from torch import Tensor
 
 from ....._core.dtypes import cast, widen
 from ....._geometry import ratios
-from ..._lacking import each, explain_missing
-from .._calls import Number, as_tensor, per_point
-from ._model import Model, midpoint
+from ..._missing import explain_missing, same_remedy
+from .._arguments import Number, as_tensor, per_point
+from ._model import Model
+from ._model import weighted_midpoint as weighted_midpoint
 
 _call = Model.call
 
@@ -54,7 +55,7 @@ def project(x: Tensor, *, k: Number, dim: int = -1, eps: float = -1) -> Tensor:
 
 def lambda_x(x: Tensor, *, k: Number, keepdim: bool = False, dim: int = -1) -> Tensor:
     """The conformal factor 2 / (1 + k‖x‖²)."""
-    return _call(Model.factor, k, dim, x, keepdim=keepdim)
+    return _call(Model.conformal_factor, k, dim, x, keepdim=keepdim)
 
 
 def inner(
@@ -93,7 +94,7 @@ def dist2plane(
     dim: int = -1,
 ) -> Tensor:
     """The distance from x to the plane through p with the normal a, times ‖a‖ if ``scaled``."""
-    found = _call(partial(Model.height, scaled=scaled), k, dim, x, p, a, keepdim=keepdim)
+    found = _call(partial(Model.signed_dist2plane, scaled=scaled), k, dim, x, p, a, keepdim=keepdim)
     return found if signed else found.abs()
 
 
@@ -198,25 +199,6 @@ def mobiusify(fn: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return wraps(fn)(lambda x, *args, **kwargs: mobius_fn_apply(fn, x, *args, **kwargs))
 
 
-def weighted_midpoint(
-    xs: Tensor,
-    weights: Tensor | None = None,
-    *,
-    k: Number,
-    reducedim: Sequence[int] | None = None,
-    dim: int = -1,
-    keepdim: bool = False,
-    lincomb: bool = False,
-    posweight: bool = False,
-) -> Tensor:
-    """The centroid over the axes ``reducedim``, which are all by default.
-
-    With ``posweight``, a negative weight counts as a positive one of the antipode. With
-    ``lincomb``, the result is scaled by the sum of the weights.
-    """
-    return midpoint(xs, weights, k, reducedim, dim, keepdim, lincomb, posweight)
-
-
 def sproj(x: Tensor, *, k: Number, dim: int = -1) -> Tensor:
     """From the sphere or the hyperboloid, whose time comes last here."""
     space, time = x.split([x.shape[dim] - 1, 1], dim)
@@ -231,5 +213,6 @@ def inv_sproj(x: Tensor, *, k: Number, dim: int = -1) -> Tensor:
 _SERIES = "tan_k_zero_taylor artan_k_zero_taylor sin_k_zero_taylor arsin_k_zero_taylor"
 
 __getattr__ = explain_missing(
-    __name__, each(f"{_SERIES} abs_zero_grad", "tan_k and its kin are exact at and near k = 0")
+    __name__,
+    same_remedy(f"{_SERIES} abs_zero_grad", "tan_k and its kin are exact at and near k = 0"),
 )

@@ -42,7 +42,7 @@ def per_point(name: str, value: Number, dim: int, *like: Tensor) -> Tensor:
     return value
 
 
-class Borrowing(Loadable):
+class PerCallModel(Loadable):
     """A model for one call. It neither keeps its curvature as state nor reads it on the host."""
 
     def __init__(self, k: Tensor) -> None:

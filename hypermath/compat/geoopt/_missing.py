@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 
-def each(names: str, remedy: str) -> dict[str, str]:
+def same_remedy(names: str, remedy: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), remedy)
 
 
@@ -16,7 +16,7 @@ MANIFOLDS = {
     ),
     "Scaled": "change the curvature: distances grow s times at c / s**2, or at Lorentz's k * s**2",
     "UpperHalf": f"the hyperbolic half-space is hypermath.HalfSpace; for Siegel's, {OWN_MANIFOLD}",
-    **each(
+    **same_remedy(
         "Sphere SphereExact Stiefel EuclideanStiefel EuclideanStiefelExact CanonicalStiefel "
         "BirkhoffPolytope SymmetricPositiveDefinite BoundedDomain",
         OWN_MANIFOLD,
