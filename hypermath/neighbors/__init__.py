@@ -1,8 +1,7 @@
 """Nearest neighbours by geodesic distance."""
 
-from ._approximate import inner_product_keys, inner_product_queries, rescore
+from ._approximate import ApproximateIndex, inner_product_keys, inner_product_queries, rescore
 from ._index import Index, knn
-from ._shells import ApproximateIndex
 
 __all__ = [
     "ApproximateIndex",

@@ -32,7 +32,7 @@ def as_valid(
     return points
 
 
-def as_table(operation: str, points: Data, manifold: RiemannianManifold) -> Tensor:
+def as_indexed_points(operation: str, points: Data, manifold: RiemannianManifold) -> Tensor:
     table = as_valid(operation, "points", points, manifold)
     if table.dim() != 2 or not len(table):
         raise ValueError(

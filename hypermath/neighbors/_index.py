@@ -13,10 +13,9 @@ from .._core.scalars import with_value
 from ..manifolds import Euclidean, Manifold, RiemannianManifold
 from ..manifolds._zoom import at_any_scale
 from . import _ranking
-from ._arguments import as_table, as_valid, check_sizes
-from ._flat import flat_search
-from ._ranking import Found, among_all, in_blocks
-from ._screen import Screen
+from ._arguments import as_indexed_points, as_valid, check_sizes
+from ._ranking import Neighbours, among_all, in_blocks
+from ._screen import Screen, flat_search
 
 # Keys repay their cost from so many queries a coordinate on, and so many points a neighbour.
 _PAYING_QUERIES, _PAYING_POINTS = 8, 500
@@ -49,7 +48,7 @@ def knn(queries: Data, points: Data, manifold: RiemannianManifold, k: int) -> tu
         found = flat_search(flat.detach(), points.detach(), manifold, k, dtype)
     elif dtype.itemsize < 4 and not is_traced():
 
-        def measure(rows: slice) -> Found:  # distances in half precision would tie
+        def measure(rows: slice) -> Neighbours:  # distances in half precision would tie
             return among_all("knn", flat[rows].float(), points, manifold, k)
 
         found = in_blocks(measure, flat, k, _ranking.QUERY_BLOCK, dtype)
@@ -84,7 +83,7 @@ class Index:
     """
 
     def __init__(self, points: Data, manifold: RiemannianManifold) -> None:
-        table = as_table("Index", points, manifold)
+        table = as_indexed_points("Index", points, manifold)
         self._manifold = manifold
         with torch.inference_mode(False):  # autograd cannot save a tensor that was made in it
             self._points = table.detach().clone(memory_format=torch.contiguous_format)
@@ -130,7 +129,7 @@ class Index:
         k, dtype = check_sizes(name, queries, points, k), result_dtype(queries, points)
         flat = beside(queries.detach(), points).reshape(-1, queries.shape[-1])
 
-        def measure_all(rows: slice) -> Found:
+        def measure_all(rows: slice) -> Neighbours:
             return among_all(name, widen(flat[rows]), points, manifold, k)
 
         if self._screen is None:
@@ -141,8 +140,8 @@ class Index:
 
 
 def _as_result(
-    found: Found, queries: Tensor, points: Tensor, manifold: RiemannianManifold
-) -> Found:
+    found: Neighbours, queries: Tensor, points: Tensor, manifold: RiemannianManifold
+) -> Neighbours:
     """With the queries' leading axes, and with a gradient if one is needed."""
     distances, rows = (
         beside(part, queries).reshape(*queries.shape[:-1], part.shape[-1]) for part in found

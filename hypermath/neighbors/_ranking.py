@@ -12,15 +12,15 @@ from .._core.validation import require, validate
 from ..manifolds import Manifold, RiemannianManifold
 from ..manifolds._zoom import at_any_scale
 
-Found = tuple[Tensor, Tensor]  # distances and rows, both (queries, k)
+Neighbours = tuple[Tensor, Tensor]  # distances and rows, both (queries, k)
 
 QUERY_BLOCK, POINT_BLOCK = 1024, 8192
 _GATHERED = 1 << 19  # coordinates of candidates at a time
 
 
 def in_blocks(
-    search: Callable[[slice], Found], queries: Tensor, k: int, step: int, dtype: torch.dtype
-) -> Found:
+    search: Callable[[slice], Neighbours], queries: Tensor, k: int, step: int, dtype: torch.dtype
+) -> Neighbours:
     """Fill the results in place, so that nothing else grows with the number of queries."""
     distances = queries.new_empty(len(queries), k, dtype=dtype)
     rows = queries.new_empty(len(queries), k, dtype=torch.int64)
@@ -38,7 +38,7 @@ def among_all(
     manifold: RiemannianManifold,
     k: int,
     rows: Tensor | None = None,
-) -> Found:
+) -> Neighbours:
     """The nearest of the rising ``rows`` of points, or of all, in at least the queries' dtype."""
     rows = torch.arange(len(points), device=points.device) if rows is None else rows
     dtype = torch.promote_types(queries.dtype, points.dtype)
@@ -58,10 +58,10 @@ def among_all(
 
 def among_candidates(
     queries: Tensor, points: Tensor, manifold: RiemannianManifold, k: int, candidates: Tensor
-) -> Found:
+) -> Neighbours:
     """The nearest of each query's own rows, in the widest dtype. The row -1 is infinitely far."""
 
-    def search(block: slice) -> Found:
+    def search(block: slice) -> Neighbours:
         rows = candidates[block].sort().values
         both = widen(queries[block, None]), widen(points[rows])
         distances = at_any_scale(manifold.cdist, manifold, *both).squeeze(1)
@@ -73,7 +73,7 @@ def among_candidates(
     return in_blocks(search, queries, k, step, widen(queries[:0]).dtype)
 
 
-def _best(distances: Tensor, rows: Tensor, k: int) -> Found:
+def _best(distances: Tensor, rows: Tensor, k: int) -> Neighbours:
     distances, order = distances.sort(stable=True)
     return distances[:, :k], rows.gather(1, order[:, :k])
 

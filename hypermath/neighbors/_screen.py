@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from .._core import memory
+from .._core.dtypes import widen
 from .._core.modes import is_autocast
-from ..manifolds import Manifold
+from ..manifolds import Euclidean, Manifold
 from ..manifolds._unit_curvature import to_unit_space
-from ._ranking import POINT_BLOCK, Found, among_all, among_candidates, in_blocks
+from ..manifolds._zoom import zoom_for
+from ._ranking import POINT_BLOCK, Neighbours, among_all, among_candidates, in_blocks
 
 _SCORES = 1 << 21  # at a time, unless that leaves too few queries to share a pass over the keys
 _FEWEST_QUERIES, _MOST_QUERIES = 12, 1024
@@ -23,6 +25,8 @@ _ROUNDINGS = 4  # for each term of the product, and 16 more terms for the chart 
 _NARROW_KEYS = 1 << 22  # from so many numbers on, a search waits for the memory
 _GATHERED_SHARE = 1 / 8  # of the keys. To pick more of them out is slower than to read all
 _NARROW_RANGE, _WIDE_RANGE = 1e15, 1e150  # of a time, within which products do not overflow
+_FLAT_SCORES = 1 << 22  # that a Euclidean search holds at once
+_LONGEST_FLAT_LIST = 0.1  # of the points. Beyond it, to measure all is quicker
 
 _Parts = tuple[Tensor, Tensor, Tensor]  # the space coordinates, their norm, and the time less 1
 
@@ -52,7 +56,7 @@ class Screen:
             block = slice(start, start + POINT_BLOCK)
             self.keys[:, block] = torch.cat(self._parts(points[block]), 1).T
         self.narrow_keys: Tensor | None = None
-        self.crowd = 0.0  # the share of the points that the narrow keys leave to a query
+        self.share_left = 0.0  # the share of the points that the narrow keys leave to a query
 
     def add_narrow_keys(self) -> None:
         """Keep the keys in float32 too, if they rule out most points for a sample of queries."""
@@ -64,8 +68,8 @@ class Screen:
         scores = memory.empty((len(sample) * count,), narrow)
         trial = _shortlist(self._parts(sample), min(10, count), narrow, scores)
         crowds = sorted(int(row.count_nonzero()) for row in trial.within() & trial.crowded[:, None])
-        self.crowd = crowds[-2] / count  # one query may be unlucky
-        if self.crowd <= _GATHERED_SHARE:
+        self.share_left = crowds[-2] / count  # one query may be unlucky
+        if self.share_left <= _GATHERED_SHARE:
             self.narrow_keys = narrow
             # The wide keys are now mostly picked out, which is quick if each lies in one piece.
             self.keys = memory.empty(keys.T.shape, keys).copy_(keys.T).T
@@ -73,14 +77,16 @@ class Screen:
     def is_current(self) -> bool:
         return bool(self.c.cpu() == self.manifold.c.cpu())
 
-    def search(self, queries: Tensor, k: int, dtype: torch.dtype) -> Found:
+    def search(self, queries: Tensor, k: int, dtype: torch.dtype) -> Neighbours:
         step = min(max(_SCORES // len(self.points), _FEWEST_QUERIES), _MOST_QUERIES)
         scores = memory.empty((min(step, len(queries)) * len(self.points),), self.keys)
-        return in_blocks(
-            lambda rows: self._block(queries[rows].double(), k, scores), queries, k, step, dtype
-        )
 
-    def _block(self, queries: Tensor, k: int, scores: Tensor) -> Found:
+        def search(rows: slice) -> Neighbours:
+            return self._block(queries[rows].double(), k, scores)
+
+        return in_blocks(search, queries, k, step, dtype)
+
+    def _block(self, queries: Tensor, k: int, scores: Tensor) -> Neighbours:
         """Narrow keys, wide keys and ``cdist`` each decide among the points that the last left."""
         parts, keys, left = self._parts(queries), self.keys, None
         if self.narrow_keys is not None and self._narrow_keys_serve(parts):
@@ -102,8 +108,8 @@ class Screen:
 
     def _narrow_keys_serve(self, queries: _Parts) -> bool:
         rise = queries[2]
-        few_are_left = len(rise) * self.crowd <= _GATHERED_SHARE
-        return few_are_left and _is_float32_whole() and bool(rise.max() < _NARROW_RANGE)
+        few_are_left = len(rise) * self.share_left <= _GATHERED_SHARE
+        return few_are_left and _products_keep_float32() and bool(rise.max() < _NARROW_RANGE)
 
     def _parts(self, x: Tensor) -> _Parts:
         space = to_unit_space(self.manifold, x).detach()
@@ -139,13 +145,13 @@ def _in_any(marks: Tensor) -> Tensor:
     return reduce(torch.logical_or, marks).nonzero()[:, 0]
 
 
-def _is_float32_whole() -> bool:
+def _products_keep_float32() -> bool:
     """Whether a product on the CPU keeps all of float32's bits. No setting touches float64."""
     precision = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
     return precision in ("none", "ieee") and not is_autocast(torch.device("cpu"))
 
 
-def _least(scores: Tensor, k: int) -> Found:
+def _least(scores: Tensor, k: int) -> Neighbours:
     """``topk`` of the least. They lie in the k folds with the least minima, which are quick."""
     folds = scores.shape[1] // _FOLD
     if folds < 4 * k:
@@ -157,3 +163,33 @@ def _least(scores: Tensor, k: int) -> Found:
     places = torch.cat([folded, rest.expand(len(scores), -1)], 1)
     least, order = scores.gather(1, places).topk(k, largest=False)
     return least, places.gather(1, order)
+
+
+def flat_search(
+    queries: Tensor, points: Tensor, manifold: Euclidean, k: int, dtype: torch.dtype
+) -> Neighbours:
+    """The same in Euclidean space: a product draws up a short list, and differences rank it."""
+    zoom = zoom_for(manifold, queries, points)
+    queries, points = (widen(x) if zoom == 1 else widen(x) * zoom for x in (queries, points))
+    bias, step = -points.square().sum(1) / 2, max(32, _FLAT_SCORES // len(points))
+    held = points.new_empty(min(step, len(queries)), len(points))
+    rounding = (points.shape[1] + 2) * torch.finfo(points.dtype).eps
+
+    def search(part: slice) -> Neighbours:
+        block = queries[part]
+        scores = torch.addmm(bias, block, points.mT, out=held[: len(block)])
+        best, listed = scores.topk(min(k + 1, len(points)))
+        distances, rows = among_candidates(block, points, manifold, k, listed)
+        # No point that is as near as the last can score under this floor.
+        floor = best[:, k - 1] - rounding * (2 * block.norm(dim=1) + distances[:, -1]) ** 2
+        if (unsure := ~(best[:, -1] < floor)).any():
+            scores = scores[unsure]
+            length = int((~(scores < floor[unsure, None])).sum(1).max())
+            distances[unsure], rows[unsure] = (
+                among_candidates(block[unsure], points, manifold, k, scores.topk(length).indices)
+                if length < _LONGEST_FLAT_LIST * len(points)
+                else among_all("knn", block[unsure], points, manifold, k)
+            )
+        return distances / zoom, rows
+
+    return in_blocks(search, queries, k, step, dtype)

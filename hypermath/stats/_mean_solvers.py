@@ -25,6 +25,9 @@ class WeightedPoints(NamedTuple):
     points: Tensor
     weights: Tensor
 
+    def detached(self) -> "WeightedPoints":
+        return WeightedPoints(self.points.detach(), self.weights.detach())
+
 
 def _warn_unconverged(max_steps: int, lengths: Tensor) -> None:
     warn_caller(
@@ -74,9 +77,8 @@ def _moved(mean: Tensor, step: Tensor) -> Tensor:
 
 def newton_mean(sample: WeightedPoints, max_steps: int, start: Tensor | None = None) -> Tensor:
     """On hyperbolic space, in space coordinates at c = 1."""
-    points, weights = sample
-    mean = _damped_newton(WeightedPoints(points.detach(), weights.detach()), max_steps, start)
-    if needs_grad(points, weights) or is_transformed(points, weights):
+    mean = _damped_newton(sample.detached(), max_steps, start)
+    if needs_grad(*sample) or is_transformed(*sample):
         # From the optimum, each Newton step doubles the number of derivatives that are exact.
         for _ in range(2):
             mean = _moved(mean, _newton_step(sample, mean)[0])
@@ -127,9 +129,7 @@ def descent_mean(sample: WeightedPoints, manifold: RiemannianManifold, max_steps
     with torch.no_grad():
         heaviest = weights == weights.amax(-2, keepdim=True)
         start = (points.detach() * (heaviest & (heaviest.cumsum(-2) == 1))).sum(-2, keepdim=True)
-        found = _descend(
-            WeightedPoints(points.detach(), weights.detach()), manifold, start, max_steps
-        )
+        found = _descend(sample.detached(), manifold, start, max_steps)
     if not (needs_grad(*sample, *manifold.parameters()) or is_transformed(*sample)):
         return found.mean
     # Autograd follows the steps, and its derivatives converge as fast as they do. So start again
