@@ -29,7 +29,10 @@ def image_features(images: Tensor) -> Tensor:
 
 
 def nearest_neighbours(features: Tensor, count: int, by_angle: bool) -> Tensor:
-    """The indices of each row's ``count`` nearest others, on the leading principal components."""
+    """The indices of each row's ``count`` nearest others, on the leading principal components.
+
+    ``hm.neighbors.knn`` is exact. That takes twice as long, and far longer where rows repeat.
+    """
     x = features - features.mean(0)
     if x.shape[1] > 2 * _COMPONENTS:
         x = x @ torch.svd_lowrank(x, min(len(x), _COMPONENTS + 20), niter=4)[2][:, :_COMPONENTS]
