@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
-.PHONY: example test test-slow test-long triton lint docs
+.PHONY: example test test-slow test-long triton lint docs released-docs
 
 example: .venv/examples-installed
 	$(BIN)/python -m hypermath.examples.clustering --dataset mnist --out runs/mnist $(ARGS)
@@ -36,6 +36,13 @@ lint: .venv/dev-installed
 docs: .venv/dev-installed
 	$(BIN)/sphinx-build -W --keep-going -q -b doctest docs docs/_build/doctest
 	$(BIN)/sphinx-build -W --keep-going -q -b html docs docs/_build/html
+
+# Each failure needs an upgrade step in the changelog. The architecture page is not for users.
+RELEASE := c4897f3
+released-docs: .venv/dev-installed
+	rm -rf docs/_build/released && mkdir -p docs/_build/released
+	git archive $(RELEASE):docs | tar -x -C docs/_build/released --exclude architecture.rst
+	$(BIN)/sphinx-build -q -b doctest docs/_build/released docs/_build/released/_build
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -4,9 +4,8 @@ Where flat space has nothing to do, the twin is an elementwise product of the sa
 """
 
 import inspect
-import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -105,7 +104,7 @@ def _twin_of(name: str) -> tuple[str, Callable[..., Tensor]]:
     kinds = (
         p.name if p.name in ("x", "v", "t") else "y" for p in parameters if p.default is p.empty
     )
-    return "".join(kinds), lambda *tensors: math.prod(tensors, start=2)
+    return "".join(kinds), lambda first, *others: reduce(torch.mul, others or [2], first)
 
 
 def _arguments(manifold: Any, kinds: str, size: Size) -> tuple[list[Tensor], list[Tensor]]:

@@ -86,6 +86,11 @@ def as_cone_width(operation: str, k: float | Tensor) -> float | Tensor:
     return k
 
 
+def require_direction(operation: str, name: str, direction: Tensor) -> None:
+    if is_validating():
+        require(operation, name, (direction != 0).any(-1), "is zero; pass a nonzero one")
+
+
 def require_weights(operation: str, name: str, weights: Tensor) -> None:
     if is_validating():
         require(operation, name, weights.isfinite() & (weights >= 0), "is negative or not finite")

@@ -9,7 +9,7 @@ from .._core.checks import as_shape, check_positive
 from .._core.validation import is_validating, require
 from . import _operations as ops
 from ._aggregation import aggregate
-from ._arguments import as_cone_width, as_weights
+from ._arguments import as_cone_width, as_weights, require_direction
 from ._model import Model
 from ._shared import Shared
 from ._watching import watchable
@@ -425,7 +425,7 @@ class Manifold(Shared, Model):
         tensor(-1.0986)
         """
         result = self._run(ops.BUSEMANN, direction, x, keepdim=keepdim)
-        _require_direction("busemann", "direction", direction)
+        require_direction("busemann", "direction", direction)
         return result
 
     def pairwise_busemann(self, directions: Tensor, x: Tensor) -> Tensor:
@@ -436,7 +436,7 @@ class Manifold(Shared, Model):
                 [ 0.5108]])
         """
         result = self._run(ops.PAIRWISE_BUSEMANN, directions, x)
-        _require_direction("pairwise_busemann", "directions", directions)
+        require_direction("pairwise_busemann", "directions", directions)
         return result
 
     def mobius_add(self, x: Tensor, y: Tensor) -> Tensor:
@@ -486,8 +486,3 @@ class Manifold(Shared, Model):
         tensor([ 0.4412, -0.2353])
         """
         return self._run(ops.GYRATION, a, b, v)
-
-
-def _require_direction(operation: str, name: str, direction: Tensor) -> None:
-    if is_validating():
-        require(operation, name, (direction != 0).any(-1), "is zero; pass a nonzero one")
