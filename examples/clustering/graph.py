@@ -3,11 +3,11 @@
 import math
 
 import torch
+from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
 from torch.nn import functional
 
 _COMPONENTS = 50
-_BLOCK = 96
 
 
 def image_features(images: Tensor) -> Tensor:
@@ -29,21 +29,13 @@ def image_features(images: Tensor) -> Tensor:
 
 
 def nearest_neighbours(features: Tensor, count: int, by_angle: bool) -> Tensor:
-    """The indices of each row's ``count`` nearest others, on the leading principal components.
-
-    ``hm.neighbors.knn`` is exact. That takes twice as long, and far longer where rows repeat.
-    """
+    """The indices of each row's ``count`` nearest others, on the leading principal components."""
     x = features - features.mean(0)
     if x.shape[1] > 2 * _COMPONENTS:
         x = x @ torch.svd_lowrank(x, min(len(x), _COMPONENTS + 20), niter=4)[2][:, :_COMPONENTS]
     x = functional.normalize(x) if by_angle else x
-    bias = -x.square().sum(1) / 2
-    found = x.new_empty(len(x), count, dtype=torch.int64)  # a list of blocks would pin the heap
-    for start in range(0, len(x), _BLOCK):
-        closeness = torch.addmm(bias, x[start : start + _BLOCK], x.mT)
-        closeness.diagonal(start).fill_(-math.inf)
-        found[start : start + _BLOCK] = closeness.topk(count).indices
-    return found.cpu()
+    search = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(x.cpu().numpy())
+    return torch.from_numpy(search.kneighbors(return_distance=False))
 
 
 def step_chances(features: Tensor, neighbours: Tensor) -> Tensor:

@@ -24,7 +24,6 @@ import hypermath as hm
 from .cli import InputError, say
 from .report import print_scores
 from .training import Trainer
-from .training import warm_cosine as warm_cosine
 
 CHECKPOINT_FORMAT = 1
 CHECKPOINT, METRICS = "checkpoint.pt", "metrics.json"

@@ -16,7 +16,8 @@ from hypermath.embedding import HierarchyEmbedding
 
 from ..common import cli
 from ..common.graph import Graph, has_cycle
-from ..common.run import CHECKPOINT, Run, load_checkpoint, warm_cosine
+from ..common.run import CHECKPOINT, Run, load_checkpoint
+from ..common.training import warm_cosine
 from ..readers.newick import Tree
 from . import phylogeny
 
