@@ -5,7 +5,7 @@ names runs whole, so ``pytest tests`` runs both.
 
 A test is slow if it is marked so, or needs a browser or a full data set. Of a test with several
 parameters, a few cases are quick, in which each parameter takes each of its values. The other
-combinations are slow.
+combinations are slow. Where each value is dear, the mark ``quick_for`` names the few to keep.
 """
 
 import hashlib
@@ -42,7 +42,7 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(items):
     sweeps = defaultdict(list)
     for item in items:
-        if SLOW_FIXTURES.intersection(item.fixturenames):
+        if SLOW_FIXTURES.intersection(item.fixturenames) or _is_left_out(item):
             item.add_marker(pytest.mark.slow)
         if hasattr(item, "callspec") and not item.get_closest_marker("slow"):
             sweeps[item.parent, item.originalname].append(item)
@@ -51,6 +51,11 @@ def pytest_collection_modifyitems(items):
         for place, item in enumerate(sweep):
             if place not in quick:
                 item.add_marker(pytest.mark.slow)
+
+
+def _is_left_out(item):
+    mark = item.get_closest_marker("quick_for")
+    return mark and not any(f"-{own}-" in f"-{item.callspec.id}-" for own in mark.args)
 
 
 def covering(cases):

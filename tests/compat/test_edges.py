@@ -49,6 +49,7 @@ def test_float32_far_out_on_the_hyperboloid():
     assert not lorentz.check_point_on_manifold(x * torch.tensor([1.0001, 1, 1, 1, 1]).float())
 
 
+@pytest.mark.quick_for("ball-0.3", "lorentz-2.5")
 @pytest.mark.parametrize("space", ["ball-0.3", "lorentz-2.5", "flat-1", "product-lorentz"])
 def test_equal_points_and_zero_vectors_have_exact_answers_and_finite_gradients(space):
     make, width = SPACES[space]

@@ -161,6 +161,7 @@ def compare(actual, expected):
             assert a == b
 
 
+@pytest.mark.quick_for("ball-0.3", "lorentz-2.5", "flat-1", "product-lorentz")
 @pytest.mark.parametrize("space", SPACES)
 def test_each_member_equals_geoopts_in_value_and_gradient(space):
     make, width = SPACES[space]

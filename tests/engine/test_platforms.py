@@ -56,6 +56,7 @@ def assembly(source, hasty, target):
     return machine.emit_assembly(module)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_other_processors_need_only_the_c_library(monkeypatch, target):
     def function(a, b, c, d, mask, count):

@@ -50,12 +50,14 @@ def test_a_compiled_run_stores_what_a_plain_one_does(name, weights, monkeypatch)
     assert counter.frame_count > 0
 
 
+@pytest.mark.quick_for("links")
 @pytest.mark.parametrize("name", [name for name in RUNS if name != "taxonomy"])
 def test_amp_takes_products_in_bfloat16_and_keeps_the_weights_in_float32(name, weights):
     with Products() as seen:
         state = weights(name, "--amp")
     assert torch.bfloat16 in seen.dtypes
-    assert all(x.isfinite().all() and x.dtype != torch.bfloat16 for x in state.values())
+    tensors = [x for x in state.values() if isinstance(x, torch.Tensor)]
+    assert tensors and all(x.isfinite().all() and x.dtype != torch.bfloat16 for x in tensors)
 
 
 @pytest.mark.slow

@@ -48,12 +48,14 @@ def read_clusters(folder):
     return pd.read_csv(folder / "clusters.csv")
 
 
+@pytest.mark.slow
 def test_scikit_learns_checks():
     results = check_estimator(quick(n_clusters=3, epochs=5), on_skip=None, on_fail=None)
     assert len(results) > 40
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
 
+@pytest.mark.quick_for("None")
 @pytest.mark.parametrize("manifold", [None, hm.Lorentz(0.5, learnable=True), hm.Klein(2.0)])
 def test_it_finds_the_groups_and_gives_new_rows_the_old_clusters(manifold):
     model = quick(manifold=manifold).fit(ROWS)
@@ -129,6 +131,7 @@ def test_flags_share_no_unit_with_a_count():
     assert not share_a_unit(np.column_stack([flags, 4.0 * CLASSES]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sizes", "quiet", "seed"), [([60] * 4, 60, 3), *(([200, 20, 12, 8], 0, s) for s in (3, 6))]
 )
@@ -160,6 +163,7 @@ def test_a_bad_parameter_is_named(parameters, message):
         quick(**parameters).fit(ROWS)
 
 
+@pytest.mark.slow
 def test_the_command_line_gives_the_estimators_result_and_its_old_clusters(blobs, tmp_path):
     cluster(f"--input {blobs} {COLUMNS} --out {tmp_path}/a --epochs 30 --seed 2".split())
     frame = pd.read_csv(blobs)
@@ -190,6 +194,7 @@ def test_a_checkpoint_of_format_1_opens_as_an_estimator(tmp_path):
         HierarchicalAutoencoder.load(tmp_path)
 
 
+@pytest.mark.quick_for("50-15")
 @pytest.mark.parametrize(("blobs", "size"), [(4, 50), (50, 15), (333, 9)])
 def test_the_automatic_cut_finds_any_number_of_distant_groups(blobs, size):
     rng, space = np.random.default_rng(0), hm.Euclidean()
@@ -198,6 +203,7 @@ def test_the_automatic_cut_finds_any_number_of_distant_groups(blobs, size):
     assert scoring.best_cut(tree, points, space) == blobs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
 @pytest.mark.parametrize("units", [[1, 1, 1, 1], [1, 1e3, 1e-3, 1]])
 def test_the_scale_of_a_table_changes_nothing(units, form):
@@ -332,6 +338,7 @@ def test_the_command_writes_markers_that_a_loaded_run_finds_again(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_the_command_takes_a_table_of_distances(tmp_path):
     names = [f"item {i}" for i in range(48)]
     frame = pd.DataFrame(cdist(ROWS, ROWS), pd.Index(names, name="id"), names)

@@ -125,6 +125,7 @@ def test_bad_input_is_named_before_any_output(files, flags, message):
     assert not (files / "run").exists()
 
 
+@pytest.mark.quick_for("lorentz-vit")
 @pytest.mark.parametrize("model", TRANSFORMERS)
 def test_each_transformer_learns(model, bars, tmp_path):
     flags = f"--model {model} --data {bars} --out {tmp_path} --embedding-dim 16 --batch-size 16"
@@ -133,6 +134,7 @@ def test_each_transformer_learns(model, bars, tmp_path):
         classify([*flags.split(), "--hyperbolicity"])
 
 
+@pytest.mark.slow
 def test_a_transformer_sees_the_last_pixel_of_any_image():
     images = torch.randn(2, 3, 9, 14, requires_grad=True)
     VisionTransformer(images.shape[1:], 5, hm.Lorentz())(images).sum().backward()

@@ -66,6 +66,7 @@ def test_the_published_optimizer_lowers_the_loss_and_keeps_the_points_apart(
     assert manifold.cdist(torch.from_numpy(np.load(tmp_path / "embeddings.npy"))).median() > 0.1
 
 
+@pytest.mark.slow
 @MANIFOLDS
 def test_the_short_schedule_clusters(model, bars, tmp_path, monkeypatch):
     monkeypatch.setattr(recipes, "_SHORT_STEPS", 30)
@@ -103,6 +104,7 @@ def test_a_run_that_goes_wrong_keeps_its_last_good_checkpoint(
     assert not (tmp_path / "metrics.json").exists()
 
 
+@pytest.mark.quick_for("--model euclidean")
 @pytest.mark.parametrize(
     ("program", "flags"),
     [(cluster, "--recipe paper"), (classify, "--model euclidean"), (generate, "--width 2")],
@@ -120,6 +122,7 @@ def test_equal_items_are_no_collapse(tmp_path):
     )
 
 
+@pytest.mark.quick_for("norm-space", "residual-tangent")
 @pytest.mark.parametrize(("flag", "name"), VARIANTS)
 def test_each_variant_is_a_network_of_its_own_that_sgd_improves(flag, name):
     images, labels, losses = torch.arange(256.0).view(4, 1, 8, 8).sin(), torch.arange(4) % 2, []
@@ -189,6 +192,7 @@ def gtsrb(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_gtsrb_is_clustered_from_its_official_layout(gtsrb):
     metrics = cluster(f"--dataset gtsrb --data {gtsrb} --out {gtsrb}/out --epochs 40".split())
     assert (metrics["items"], metrics["clusters"], metrics["nmi"]) == (12, 3, 1)

@@ -49,6 +49,7 @@ def test_clustering_images_writes_what_it_scored(bars, tmp_path):
     assert all((tmp_path / name).stat().st_size > 5000 for name in ("disk.png", "dendrogram.png"))
 
 
+@pytest.mark.slow
 def test_a_table_is_clustered_and_its_model_embeds_new_rows(blobs, tmp_path):
     assert cluster(f"--input {blobs} {COLUMNS} --out {tmp_path}/a --epochs 60".split())["nmi"] == 1
     with (tmp_path / "a/clusters.csv").open(encoding="utf-8-sig") as file:
@@ -97,6 +98,7 @@ def test_a_broken_run_resumes_exactly_and_no_run_destroys_another(blobs, tmp_pat
     )
 
 
+@pytest.mark.slow
 def test_the_geometry_ablation(blobs, tmp_path):
     results = ablation.main(
         f"--over geometry --seeds 1 --out {tmp_path} --input {blobs} {COLUMNS} --epochs 30".split()
@@ -124,6 +126,7 @@ def test_a_bad_flag_is_one_line_before_any_output(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.quick_for("hcnn")
 @pytest.mark.parametrize("model", classifiers.MODELS)
 def test_each_classifier_learns(model, bars, tmp_path):
     flags = f"--data {bars} --out {tmp_path} --model {model} --embedding-dim 8 {SHORT}"
@@ -148,6 +151,7 @@ def test_an_attack_finds_the_worst_corner_of_its_box(steps):
     )
 
 
+@pytest.mark.quick_for("hybrid-poincare")
 @pytest.mark.parametrize("model", vaes.MODELS)
 def test_each_vae_trains_and_draws(model, bars, tmp_path):
     flags = f"--data {bars} --out {tmp_path} --model {model} --width 2 --fid-images 3 {SHORT}"

@@ -35,6 +35,7 @@ def test_a_cycle_and_an_undirected_graph_train_in_batches(last, flags, links, tm
     assert torch.load(tmp_path / "out/checkpoint.pt")["settings"]["batch_size"] == 200
 
 
+@pytest.mark.quick_for("--batch-size 16")
 @pytest.mark.parametrize("flags", ["--dtype float64", "--batch-size 16"])
 def test_an_interrupted_run_resumes_exactly(flags, tmp_path, monkeypatch):
     flags, save = f"{flags} --epochs 6 --out {tmp_path}", Run.save

@@ -49,6 +49,7 @@ def train(optimizer, loss, steps):
         optimizer.step()
 
 
+@pytest.mark.quick_for("ball", "euclidean", "sphere", "k > 0", "product")
 def test_the_laws(m):
     x, y, z = points(m, 3, 4)
     u, v = m.logmap(x, y), m.logmap(x, z)

@@ -153,6 +153,7 @@ def graph_distances(edges, count):
     return lengths
 
 
+@pytest.mark.quick_for("0")
 @pytest.mark.parametrize("start", [0, 0.05, -0.05])
 @pytest.mark.parametrize(
     ("edges", "sign"),
