@@ -150,6 +150,7 @@ def test_each_poincare_resnets_timed_step_trains_all_of_its_matrices(monkeypatch
     assert sizes[0] == sizes[1] == sizes[2]
 
 
+@pytest.mark.slow
 def test_the_device_benchmark_passes_right_results_and_fails_wrong_ones(monkeypatch, capsys):
     flags = ["--device", "cpu", "--operations", "expmap0", "--minutes", "0"]
     monkeypatch.setattr(sys, "argv", ["device.py", *flags])

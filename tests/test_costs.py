@@ -49,6 +49,7 @@ def test_a_resnet_step_keeps_its_budget():
         assert ours.calls <= 800 and ours.bytes_written <= 1.6 * twin.bytes_written
 
 
+@pytest.mark.quick_for("True")
 @pytest.mark.parametrize("with_kernels", [True, False])
 @pytest.mark.parametrize("part", [costs.operations, costs.layers, costs.optimizers])
 def test_nothing_waits_for_the_device_or_copies_to_it(part, with_kernels):

@@ -61,6 +61,7 @@ def frame():
     return pd.DataFrame(values, index=range(100, 112), columns=["a", "b", "c"])
 
 
+@pytest.mark.quick_for("TangentPCA", "HypHC", "DiskMap0", "KMeans")
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit from")  # it is optional here
 @pytest.mark.parametrize(
     "estimator",

@@ -16,6 +16,8 @@ import pytest
 
 QUICK = "not slow"
 SLOW_FIXTURES = {"browser", "data"}
+CHARTED = "klein", "half-space"
+"""Their kernels are the dearest, so they are quick only in the tests of the manifolds."""
 
 
 def pytest_configure(config):
@@ -54,8 +56,14 @@ def pytest_collection_modifyitems(items):
 
 
 def _is_left_out(item):
-    mark = item.get_closest_marker("quick_for")
-    return mark and not any(f"-{own}-" in f"-{item.callspec.id}-" for own in mark.args)
+    def is_for(*ids):
+        return any(f"-{own}-" in f"-{item.callspec.id}-" for own in ids)
+
+    if not hasattr(item, "callspec"):
+        return False
+    if mark := item.get_closest_marker("quick_for"):
+        return not is_for(*mark.args)
+    return is_for(*CHARTED) and item.path.parent.name != "manifolds"
 
 
 def covering(cases):

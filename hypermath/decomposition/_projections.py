@@ -104,7 +104,7 @@ def horospherical_projection(x: Tensor, directions: Tensor, manifold: Manifold) 
     check_manifold(name, "manifold", manifold)
     manifold._check(name, {"x": x})
     check_floating(name, "directions", directions)
-    n = x.shape[-1] - manifold.store_time
+    n = x.shape[-1] - int(manifold.store_time)
     if directions.dim() != 2 or directions.shape[1] != n or not 1 <= len(directions) <= n:
         raise ValueError(
             f"{name}: directions must have the shape (K, {n}) with 1 <= K <= {n}, got "

@@ -88,7 +88,7 @@ class Chart(ABC):
             if not hasattr(self, op.name):
                 use_doubled_digits()  # these coordinates may be finer than the hyperboloid's
             return self._through_hyperboloid(alg, op, dict(zip(op.arguments, tensors)))
-        if self.name in op.fine_in_plane and tensors[0].shape[-1] == 2 + alg.timed:
+        if self.name in op.fine_in_plane and tensors[0].shape[-1] == 2 + int(alg.timed):
             use_doubled_digits()
         if not alg.timed:
             return formula(alg, *tensors)

@@ -57,6 +57,7 @@ def at_most(megabytes):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_a_hub_takes_memory_in_proportion_to_its_pairs():
     below, above = np.arange(1, 5001), -np.arange(1, 5001)
     pairs = [(i, 0) for i in below.tolist()] + [(0, i) for i in above.tolist()]

@@ -69,6 +69,7 @@ def test_the_laws(m):
     close(m.egrad2rgrad(x, gradient), -2 * u)
 
 
+@pytest.mark.quick_for("ball", "sphere", "product")
 @pytest.mark.parametrize("make", OPTIMIZERS)
 @pytest.mark.parametrize("sparse", [False, True])
 def test_an_embedding_trains_to_its_targets(m, make, sparse):
@@ -94,6 +95,7 @@ def test_an_embedding_survives_copies_and_gives_back_pretrained_points(m):
         close(other(rows), x, 1e-6)
 
 
+@pytest.mark.quick_for("lorentz", "k > 0", "product")
 @pytest.mark.parametrize(
     "make",
     [
@@ -138,6 +140,7 @@ def test_linkage(m, method):
     np.testing.assert_allclose(hm.cluster.linkage(x, m, method), expected, atol=1e-10)
 
 
+@pytest.mark.quick_for("ball", "sphere", "product")
 def test_the_weighted_logs_cancel_at_the_frechet_mean(m):
     x, weights = points(m, 3, 20), torch.rand(3, 20, dtype=F64).softmax(-1)
     mean = hm.stats.frechet_mean(x, m, weights)

@@ -77,6 +77,7 @@ def test_sets_of_points_have_one_k_each():
         close(found[1][row], m.centroid(x[row]))
 
 
+@pytest.mark.quick_for("dtype0", "dtype1")
 @DTYPES
 @pytest.mark.parametrize("start", [[1.0, 0.0], [0.25, 0.25], [0.0, -8.0]])
 def test_the_geodesic_to_an_antipode_passes_the_origin(start, dtype):

@@ -33,6 +33,18 @@ def stacked_case(model, name, dtype):
     return each, inputs, tensor(C) if POINTS in kinds else tensor(C)[:, None]
 
 
+@pytest.mark.quick_for(
+    "dist",
+    "expmap",
+    "transp",
+    "geodesic",
+    "centroid",
+    "cdist",
+    "givens",
+    "mobius_matvec",
+    "pairwise_cone_energy",
+    "egrad2rgrad",
+)
 @pytest.mark.parametrize(("name", "model"), cases())
 def test_each_row_is_as_at_its_own_c(name, model):
     model = HYPERBOLIC[model]

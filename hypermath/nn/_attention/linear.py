@@ -60,7 +60,8 @@ def lorentz_linear_attention(
             with validate(False) if is_validating() else nullcontext():  # zeros fill the chunks
                 return cast(_far_centroids(q, k, v, is_causal, manifold), dtype).contiguous()
         sums = (_causal_sums if is_causal else _sums)(q, k, v, manifold, dtype)
-        layout = "hyperboloid", manifold.store_time, int(v.shape[-1]) - manifold.store_time, 0.0
+        timed = manifold.store_time
+        layout = "hyperboloid", timed, int(v.shape[-1]) - int(timed), 0.0
         parts = [centroids_of_sums(layout, dtype, (x, manifold.c)) for x in sums]
     return torch.cat(parts, -2) if len(parts) > 1 else parts[0]
 
@@ -110,7 +111,7 @@ def _parts(x: Tensor) -> Sequence[Tensor]:
 
 def _rows(v: Tensor, manifold: Lorentz) -> Tensor:
     timed = manifold.store_time
-    layout = "hyperboloid", timed, int(v.shape[-1]) - timed + 2
+    layout = "hyperboloid", timed, int(v.shape[-1]) - int(timed) + 2
     return summands(layout, wide_dtype(v.device), (v, manifold.c))
 
 

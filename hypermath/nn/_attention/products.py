@@ -86,7 +86,7 @@ def _logit_rows(
 
 def centroids_like(options: Options, sums: Tensor, v: Tensor) -> Tensor:
     least = torch.finfo(sums.dtype).tiny ** 0.5  # dropout may leave less, whose slope overflows
-    layout = "hyperboloid", options.timed, int(v.shape[-1]) - options.timed, least
+    layout = "hyperboloid", options.timed, int(v.shape[-1]) - int(options.timed), least
     return centroids_of_sums(layout, v.dtype, (sums, options.c))
 
 
