@@ -25,7 +25,7 @@ from .cli import InputError, say
 from .report import print_scores
 from .training import Trainer
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 CHECKPOINT, METRICS = "checkpoint.pt", "metrics.json"
 
 _SOURCES = "input", "edges", "features"

@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from hypermath.examples.clustering import HierarchicalAutoencoder
 from hypermath.examples.clustering.main import main as cluster
+from scipy import sparse
 from torch import nn
 
 import hypermath as hm
@@ -99,12 +100,21 @@ LAYERS = {  # how to build each, and how to call it
     "PoincareBatchNorm2d": (on_ball(hm.nn.PoincareBatchNorm2d, 4), of_maps),
     "converted": (partial(converted, False), lambda network: network(numbers(2, 4, 3, 3))),
     "gated": (partial(converted, True), lambda network: network(numbers(2, 4, 3, 3))),
+    "stereographic": (
+        lambda: hm.nn.Embedding(4, 3, manifold=hm.Stereographic(0.5, learnable=True), std=0.3),
+        lambda layer: layer(torch.arange(4)),
+    ),
+    "tensor-c": (
+        lambda: hm.nn.ExpMap(hm.PoincareBall(nn.Parameter(torch.tensor([0.5, 1.0, 2.0])))),
+        lambda layer: layer(numbers(3, 4)),
+    ),
     "product": (table, lambda layer: layer(torch.arange(4))),
 }
 
 ROWS = numbers(24, 3).numpy()
 FRAME = pd.DataFrame({"a": ROWS[:, 0], "b": 100 * ROWS[:, 1], "coat": ["fur", "down", None] * 8})
 DISTANCES = np.abs(ROWS[:, None] - ROWS).sum(-1)
+COUNTS = sparse.csr_array((numbers(24, 110) > 0.49).double().numpy())
 
 
 def hierarchy(dimension, objective):
@@ -155,6 +165,14 @@ ESTIMATORS = {  # how to fit each, and what to ask it
         lambda: HierarchicalAutoencoder(3, 0, epochs=5).fit(FRAME),
         lambda model: np.column_stack([model.transform(FRAME), model.predict(FRAME)]),
     ),
+    "HierarchicalAutoencoder-counts": (
+        lambda: HierarchicalAutoencoder(3, 0, epochs=5).fit(COUNTS),
+        lambda model: [*model.transform(COUNTS).flat, *model.markers(2)[0].values()],
+    ),
+    "HierarchicalAutoencoder-precomputed": (
+        lambda: HierarchicalAutoencoder(3, 0, epochs=5, metric="precomputed").fit(DISTANCES),
+        lambda model: np.column_stack([model.transform(DISTANCES + 0.1), model.cut(4)]),
+    ),
 }
 
 
@@ -194,7 +212,9 @@ def store_run(folder):
     with tempfile.TemporaryDirectory() as scratch:
         FRAME.to_csv(f"{scratch}/table.csv", index=False)
         cluster(f"--input {scratch}/table.csv --epochs 3 --clusters 3 --out {scratch}/run".split())
-        shutil.copytree(f"{scratch}/run", folder, ignore=shutil.ignore_patterns("*.png", "*.html"))
+        shutil.copytree(
+            f"{scratch}/run", folder, ignore=shutil.ignore_patterns("*.png", "*.html", ".lock")
+        )
 
 
 if __name__ == "__main__":

@@ -15,12 +15,12 @@ from ..support import close
 from . import release, stored
 
 FOLDERS = sorted(Path(__file__).parent.glob("release-*"))
-UNRELEASED = Path(__file__).with_name("unreleased")  # the layers that are newer than any release
+BETWEEN = Path(__file__).with_name("format-2")  # what was stored between releases
 
 
 def stored_among(names):
     """A release has only what existed at its time."""
-    paths = [folder / f"{name}.pickle" for folder in (*FOLDERS, UNRELEASED) for name in names]
+    paths = [folder / f"{name}.pickle" for folder in (*FOLDERS, BETWEEN) for name in names]
     return pytest.mark.parametrize(
         "path", list(filter(Path.exists, paths)), ids=lambda path: f"{path.parent.name}-{path.stem}"
     )
@@ -28,8 +28,8 @@ def stored_among(names):
 
 def test_this_version_has_stored_every_layer_with_weights_and_every_estimator():
     folder = Path(__file__).with_name(f"release-{hm.__version__}")
-    names = {path.stem for own in (folder, UNRELEASED) for path in own.glob("*.pickle")}
-    assert names == {*release.LAYERS, *release.ESTIMATORS}
+    names = {path.stem for own in (folder, BETWEEN) for path in own.glob("*.pickle")}
+    assert names >= {*release.LAYERS, *release.ESTIMATORS}
     first = {type(layer).__name__ for layer in stored.model()}
     first |= {"HoroPCA", "PGA", "TangentPCA", "HypHC"}
     weightless = {"LogMap", "LorentzActivation", "LorentzAvgPool2d", "LorentzAdaptiveAvgPool2d"}

@@ -45,7 +45,7 @@ def test_clustering_images_writes_what_it_scored(bars, tmp_path):
     np.testing.assert_allclose(
         hm.cluster.linkage(points, hm.Lorentz(metrics["curvature"]), "ward"), tree
     )
-    assert torch.load(tmp_path / "checkpoint.pt", weights_only=True)["format_version"] == 1
+    assert torch.load(tmp_path / "checkpoint.pt", weights_only=True)["format_version"] == 2
     assert all((tmp_path / name).stat().st_size > 5000 for name in ("disk.png", "dendrogram.png"))
 
 
