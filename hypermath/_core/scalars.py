@@ -103,7 +103,7 @@ def tanh(t: Tensor) -> Tensor:
     return with_value(-2 * torch.sigmoid(-2 * t), t.tanh()) if is_differentiable(t) else t.tanh()
 
 
-def _held(t: Tensor, held: Tensor | None) -> Tensor:
+def constant_where(held: Tensor | None, t: Tensor) -> Tensor:
     return t if held is None else torch.where(held, t.detach(), t)
 
 
@@ -113,7 +113,9 @@ def tanhc(q: Tensor, stop: float | None = None, held: Tensor | None = None) -> T
     Where ``held``, derivatives take the divisor as a constant.
     """
     return _even(
-        q, lambda t: tanh(t if stop is None else t.clamp_max(stop)) / _held(t, held), -1 / 3
+        q,
+        lambda t: tanh(t if stop is None else t.clamp_max(stop)) / constant_where(held, t),
+        -1 / 3,
     )
 
 
@@ -129,7 +131,7 @@ def sech(q: Tensor) -> Tensor:
 
 def asinhc(q: Tensor, held: Tensor | None = None) -> Tensor:
     """asinh(t) / t for t = √q. Where ``held``, derivatives take the divisor as a constant."""
-    return _even(q, lambda t: asinh(t) / _held(t, held), -1 / 6)
+    return _even(q, lambda t: asinh(t) / constant_where(held, t), -1 / 6)
 
 
 def asinh_square(q: Tensor) -> Tensor:

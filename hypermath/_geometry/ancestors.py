@@ -11,16 +11,22 @@ from .hyperboloid import across_square
 from .polar import Polar
 
 
+def _weights(x: Polar, y: Polar, versine: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Those of the two directions in the foot of the origin, and whether it is past x, or past y."""
+    difference = x.excess - y.excess
+    a, b = (1 + y.excess) * versine + difference, (1 + x.excess) * versine - difference
+    at_x = x.at_origin | (~y.at_origin & (b <= 0))
+    return a, b, at_x, ~at_x & (y.at_origin | (a <= 0))
+
+
 def _lca(alg: Algebra, x: Polar, y: Polar) -> tuple[Tensor, Tensor]:
     """The point ``z / h``. With k = coth r, the unit direction of x has the weight k1 - k2 cos θ.
 
     Far out, the LCA hardly depends on the ends' radii. In coordinates, that small derivative is the
     difference of large ones; in directions and k, it is that of k - 1, which is small itself.
     """
-    versine, difference = polar.angle_between(alg, x, y)[1], x.excess - y.excess
-    a, b = (1 + y.excess) * versine + difference, (1 + x.excess) * versine - difference
-    at_x = x.at_origin | (~y.at_origin & (b <= 0))
-    at_y = ~at_x & (y.at_origin | (a <= 0))
+    versine = polar.angle_between(alg, x, y)[1]
+    a, b, at_x, at_y = _weights(x, y, versine)
     # At an end the weights are constants; a / a would leave rounding in the gradient.
     a, b = (a / x.length).masked_fill(at_y, 0), (b / y.length).masked_fill(at_x, 0)
     a, b = a.masked_fill(at_x, 1), b.masked_fill(at_y, 1)
@@ -42,6 +48,8 @@ def ball_lca(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
 
 def lca_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
     """sinh(depth) = ‖x ∧ y‖ / sinh d if the foot of the origin is on the segment."""
+    if alg.dtype == torch.float64:
+        return _polar_depth(alg, x, y)
     p = hyperboloid.pair(alg, x, y)
     x_square = p.base.square
     x_outward = p.step * x_square + p.overlap  # x·(y - x)
@@ -53,6 +61,24 @@ def lca_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
     across = across_square(alg, x, x_square, p.rest)
     foot = x_square / (1 + sinh2_half) * (across / (4 * sinh2_half))
     return alg.length(asinh(root(torch.where(at_end, torch.minimum(x_square, p.y_square), foot))))
+
+
+def _polar_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
+    """sinh²(depth) = (1 + cos θ) / ((k1 - k2)² / (1 - cos θ) + 2 k1 k2 - 1 - cos θ), for k = coth r.
+
+    For near points at one radius, ‖x ∧ y‖ and sinh d shrink together, and their ratio's slope
+    cancels. This form has no such ratio. It is dearer, and only float64 needs it.
+    """
+    first, second = polar.of_point(alg, x), polar.of_point(alg, y)
+    sin2, versine = polar.angle_between(alg, first, second)
+    _, _, at_x, at_y = _weights(first, second, versine)
+    at_end = (at_x | at_y) & versine.isfinite()
+    versine = versine.masked_fill(at_end, 1)
+    e1, e2 = first.excess.masked_fill(at_end, 0), second.excess.masked_fill(at_end, 0)
+    vercosine = torch.where(versine < 1, 2 - versine, sin2 / versine.clamp_min(1))
+    foot = vercosine / ((e1 - e2) * ((e1 - e2) / versine) + 2 * (e1 + e2 + e1 * e2) + versine)
+    end = torch.minimum(alg.square(x), alg.square(y))
+    return alg.length(asinh(root(torch.where(at_end, end, foot))))
 
 
 def ball_lca_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:

@@ -24,25 +24,25 @@ def log0(alg: Algebra, x: Tensor) -> Tensor:
 
 def _log0(alg: Algebra, x: Tensor) -> Tensor:
     square = alg.square(x)
-    ray, held = _ray(alg, x, square)
+    ray, held = as_ray(alg, x, square, square > 1)
     return alg.combine((asinhc(square, held), ray))
 
 
-def _ray(alg: Algebra, x: Tensor, square: Tensor) -> tuple[Tensor, Tensor | None]:
-    """x, and the rows in which derivatives hold its length fixed.
+def as_ray(alg: Algebra, x: Tensor, square: Tensor, far: Tensor) -> tuple[Tensor, Tensor | None]:
+    """x, and the rows in which derivatives hold its length fixed: in float64, the ``far`` ones.
 
     Where a map flattens out, its radial slope is the small difference of two terms of ratio · x.
     As a length times a fixed direction it is one term. Only float64 lacks the digits for the first.
     """
     if alg.dtype != torch.float64 or not is_differentiable(square):
         return x, None
-    held = square > 1
 
     def shortened(v: Tensor, own: Tensor) -> Tensor:
-        return alg.combine(((1 + variation(own) * held / own.detach().clamp_min(1)).rsqrt(), v))
+        growth = variation(own) * far / own.detach().masked_fill(~far, 1)
+        return alg.combine(((1 + growth).rsqrt(), v))
 
     ray = shortened(x, square)
-    return shortened(ray, alg.square(ray)), held  # once leaves the rounding in the gradient
+    return shortened(ray, alg.square(ray)), far  # once leaves the rounding in the gradient
 
 
 def scalar_mul(alg: Algebra, x: Tensor, r: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ def ball_exp0(alg: Algebra, v: Tensor, scale: float) -> Tensor:
     """The point in the direction of v at the radius ``scale`` ‖v‖."""
     half, stop = scale / 2, ball.last_radius(alg.dtype) / 2
     square = alg.square(v)
-    ray, held = _ray(alg, v, square)
+    ray, held = as_ray(alg, v, square, square > 1)
     return alg.output(alg.combine((tanhc(square * half**2, stop, held) * half, ray)))
 
 

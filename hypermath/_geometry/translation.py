@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.scalars import root
+from .._core.scalars import asinhc, constant_where, root
 from .._engine.algebra import Algebra
 from . import ball, hyperboloid
-from .distance import over_sinh
+from .radial import as_ray
 
 
 class View(NamedTuple):
@@ -57,8 +57,10 @@ def ball_log_at_origin(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
 
 def _log_of(alg: Algebra, seen: View) -> Tensor:
     divisors = seen.x_divisor * seen.y_divisor
-    factor = over_sinh(seen.sinh2_half / divisors) / divisors / seen.scale
-    return alg.output(alg.combine((factor, seen.vector)))
+    sinh2_half = seen.sinh2_half / divisors
+    ray, held = as_ray(alg, seen.vector, alg.square(seen.vector), sinh2_half > 1)
+    rest_of_length = constant_where(held, (sinh2_half + 1).sqrt() * divisors) * seen.scale
+    return alg.output(alg.combine((asinhc(sinh2_half, held) / rest_of_length, ray)))
 
 
 def add(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..manifolds import Manifold, RiemannianManifold, Stereographic
 
-PAIRS = "equal", "radial", "one ray", "opposite", "unrelated"
+PAIRS = "equal", "radial", "level", "one ray", "opposite", "unrelated"
 
 
 class Case(NamedTuple):
@@ -20,8 +20,8 @@ class Case(NamedTuple):
         radius: the first point's distance from the origin.
         pair: where the second point starts: ``"equal"`` to the first, on ``"one ray"`` with it,
             ``"opposite"`` or ``"unrelated"``. It then moves by ``separation`` in a random
-            direction. A ``"radial"`` one starts equal, and moves outwards. On a ``Stereographic``
-            sphere it may also start ``"antipodal"``.
+            direction. A ``"radial"`` one starts equal and moves outwards, and a ``"level"`` one
+            turns about the origin. On a ``Stereographic`` sphere it may start ``"antipodal"``.
         seed: of the directions, and of all other inputs.
 
     >>> case = hm.testing.Case(dimension=2, radius=9.0, pair="equal", separation=1e-3)
@@ -58,14 +58,16 @@ def points_of(manifold: RiemannianManifold, case: Case) -> tuple[Tensor, Tensor,
 
     axis = direction(origin)
     x = manifold.expmap(origin, axis * case.radius)
+    turned = axis + direction(origin) * min(0.5, case.separation / (case.radius or 1))
     velocity = {
         "equal": axis * case.radius,
         "radial": axis * (case.radius + case.separation),
+        "level": turned * (case.radius * unit / manifold.inner(origin, turned).sqrt()),
         "one ray": axis * (case.radius * shares[0]),
         "opposite": axis * (-case.radius * (1 + shares[0]) / 2),
         "unrelated": direction(origin) * (case.radius * shares[0]),
     }[case.pair]
     y = manifold.expmap(origin, velocity)
-    if case.separation and case.pair != "radial":
+    if case.separation and case.pair not in ("radial", "level"):
         y = manifold.expmap(y, direction(y) * case.separation)
     return x, y, manifold.expmap(origin, direction(origin) * (case.radius * shares[1]))

@@ -77,6 +77,10 @@ def make_case(
     def unit_vector(x: Array) -> Array:
         return geometry.transp0(x, direction() / geometry.origin_scale)
 
+    def turned(arc: float) -> Array:
+        v = axis + direction() * (arc / (mp.sinh(radius) + 2 * arc or 1))
+        return v / (length(v) * geometry.k)
+
     axis = exact(np.eye(dimension)[0]) / geometry.k if on_axis else direction()
     x = rounded(geometry.from_euclidean(axis * radius), dtype)
     if pair in _APART:
@@ -84,12 +88,13 @@ def make_case(
     y = {
         "equal": lambda: x,
         "radial": lambda: geometry.from_euclidean(axis * (mp.mpf(radius) + separation)),
+        "level": lambda: geometry.from_euclidean(turned(separation) * radius),
         "antipodal": lambda: geometry.expmap(x, unit_vector(x) * np.pi),
         "one ray": lambda: geometry.from_euclidean(axis * (radius * rng.uniform(0, 1) ** 0.3)),
         "opposite": lambda: geometry.from_euclidean(axis * (-radius * rng.uniform(0.5, 1))),
         "unrelated": lambda: geometry.from_euclidean(direction() * (radius * rng.uniform(0, 1))),
     }[pair]()
-    if separation and pair != "radial":
+    if separation and pair not in ("radial", "level"):
         y = geometry.expmap(y, unit_vector(y) * separation)
     y = rounded(y, dtype)
     if rng.random() < 0.5:

@@ -65,8 +65,21 @@ class GradientTrial(Trial):
             (self.case["p"] == self.case[end]).all() for end in "xy"
         ):
             return False
+        if self.name in ("lca", "project_to_segment") and self._foot_jumps():
+            return False
         # Within a few floors of zero, the inputs' rounding decides which side of the kink this is.
         return not (self.name in _KINKED and self.value.answer < 4 * self.value.floor(0))
+
+    def _foot_jumps(self) -> bool:
+        """Whether a few roundings take the foot on a short segment from one end to the other.
+
+        The slope between is steep, and so narrow that no try of the floor lands on it.
+        """
+        x, y, p = (self.case[key] for key in ("x", "y", "origin" if self.name == "lca" else "p"))
+        way = Trial(self.manifold, "dist", self.case | {"x": p, "y": x}, self.dtype)
+        difference = abs(way.answer - self.geometry.dist(p, y))
+        window = self.geometry.dist(x, y) ** 2 * self.geometry.k
+        return max(difference, window) < 4 * way.floor(0)
 
     def evaluate(self, inputs: Sequence[Array]) -> Any:
         def product(place: int, index: tuple[int, ...], step: Real) -> Real:

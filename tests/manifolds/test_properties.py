@@ -233,6 +233,10 @@ FOUND = [
     ("from_euclidean", "ball", 1.0, Case(2, 7.879, "equal", seed=7)),
     ("to_euclidean", "lorentz", 1.0, Case(3, 25.76, "opposite", 0.695, 200438)),
     ("logmap0", "space", 120.0, Case(5, 23.94, "radial", 4.21e-6, 100089)),
+    ("log_at_origin", "lorentz", 0.00171, Case(9, 23.33, "unrelated", 0.695, 200152)),
+    # For near points at one radius, the slope of ‖x ∧ y‖ / sinh d cancelled.
+    ("lca_depth", "space", 1.0, Case(8, 27.88, "equal", 2.52e-14, 200099)),
+    ("lca_depth", "lorentz", 1.0, Case(3, 15, "level", 1e-3, 13)),
     # For a short step, the slope of sech came from too short a series.
     ("expmap", "lorentz", 1.0, Case(3, 0.9091, "radial", 7.74e-5, 100133)),
 ]
