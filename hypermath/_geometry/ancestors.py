@@ -12,7 +12,7 @@ from .polar import Polar
 
 
 def _weights(x: Polar, y: Polar, versine: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Those of the two directions in the foot of the origin, and whether it is past x, or past y."""
+    """Those of the two directions in the foot of the origin, and whether it is past x or y."""
     difference = x.excess - y.excess
     a, b = (1 + y.excess) * versine + difference, (1 + x.excess) * versine - difference
     at_x = x.at_origin | (~y.at_origin & (b <= 0))
@@ -64,7 +64,7 @@ def lca_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _polar_depth(alg: Algebra, x: Tensor, y: Tensor) -> Tensor:
-    """sinh²(depth) = (1 + cos θ) / ((k1 - k2)² / (1 - cos θ) + 2 k1 k2 - 1 - cos θ), for k = coth r.
+    """sinh²(depth) = (1 + cos θ) / ((k1 - k2)² / (1 - cos θ) + 2 k1 k2 - 1 - cos θ); k = coth r.
 
     For near points at one radius, ‖x ∧ y‖ and sinh d shrink together, and their ratio's slope
     cancels. This form has no such ratio. It is dearer, and only float64 needs it.

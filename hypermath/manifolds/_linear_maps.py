@@ -9,6 +9,7 @@ from .._core import modes
 from .._core.dtypes import wide_dtype, widen
 from .._engine.algebra import Algebra
 from .._engine.formula import Formula
+from .._engine.tracing import use_doubled_digits
 from .._geometry.radial import product
 from . import _operations as ops
 from ._chart import CHARTS, OPERATION
@@ -24,6 +25,21 @@ def _matvec(model: Model, dtype: torch.dtype, m: Tensor, x: Tensor, c: Tensor) -
 
 
 def _givens(model: Model, dtype: torch.dtype, x: Tensor, angles: Tensor, c: Tensor) -> Tensor:
+    if dtype == torch.float64 and not CHARTS[model[0]].rotations_are_linear:
+        return _givens_at_once(model, dtype, (x, angles, c))
+    return _givens_in_steps(model, dtype, x, angles, c)
+
+
+@Formula
+def _givens_at_once(dtype: torch.dtype, name: str, timed: bool, *tensors: Tensor) -> Tensor:
+    """Such a model's coordinates are finer than the hyperboloid's, so nothing is rounded between."""
+    use_doubled_digits()
+    return _givens_in_steps((name, timed), dtype, *tensors)
+
+
+def _givens_in_steps(
+    model: Model, dtype: torch.dtype, x: Tensor, angles: Tensor, c: Tensor
+) -> Tensor:
     angles, v = widen(angles), _turnable(model, wide_dtype(x.device), (x, c))
     return _point_of(model, dtype, (turned(v, angles.cos(), angles.sin()), c))
 

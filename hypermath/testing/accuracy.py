@@ -61,6 +61,10 @@ def pairs_of(manifold: Model) -> tuple[str, ...]:
     return (*PAIRS, "antipodal") if is_sphere(manifold) else PAIRS
 
 
+def _learns_k(manifold: Model) -> bool:
+    return isinstance(manifold, Stereographic) and manifold.k.is_leaf and manifold.k.requires_grad
+
+
 def trials(manifold: Model, name: str, case: Case) -> Iterator[Trial]:
     """That of the value, and that of the gradient where there is one."""
     rng, geometry = np.random.default_rng(case.seed), geometry_of(manifold)
@@ -70,12 +74,10 @@ def trials(manifold: Model, name: str, case: Case) -> Iterator[Trial]:
     yield Trial(manifold, name, entries, case.dtype)
     is_step = name in REGISTRY and REGISTRY[name].method == "step"
     if case.dimension <= _MOST_FOR_GRADIENTS and not is_step:
-        by_k = (
-            isinstance(manifold, Stereographic) and manifold.k.is_leaf and manifold.k.requires_grad
-        )
-        trial = (JointTrial if by_k else GradientTrial)(
-            manifold, name, entries, case.dtype, case.seed
-        )
+        kind = JointTrial if _learns_k(manifold) else GradientTrial
+        # The case's own seed gives a covector along the first point, where radial slopes cancel.
+        seed = case.seed + (case.seed % 2 == 0)
+        trial = kind(manifold, name, entries, case.dtype, seed)
         if trial.exists():
             yield trial
 

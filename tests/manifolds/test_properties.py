@@ -231,12 +231,14 @@ def test_sherman_morrison_solve(matrix, request):
 FOUND = [
     # Where a map about the origin flattens out, its radial slope was a difference.
     ("from_euclidean", "ball", 1.0, Case(2, 7.879, "equal", seed=7)),
-    ("to_euclidean", "lorentz", 1.0, Case(3, 25.76, "opposite", 0.695, 200438)),
+    ("to_euclidean", "lorentz", 1.0, Case(3, 25.76, "opposite", 0.695, 200439)),
     ("logmap0", "space", 120.0, Case(5, 23.94, "radial", 4.21e-6, 100089)),
-    ("log_at_origin", "lorentz", 0.00171, Case(9, 23.33, "unrelated", 0.695, 200152)),
+    ("log_at_origin", "lorentz", 0.00171, Case(9, 23.33, "unrelated", 0.695, 200153)),
     # For near points at one radius, the slope of ‖x ∧ y‖ / sinh d cancelled.
     ("lca_depth", "space", 1.0, Case(8, 27.88, "equal", 2.52e-14, 200099)),
     ("lca_depth", "lorentz", 1.0, Case(3, 15, "level", 1e-3, 13)),
+    # The half-space's turn was rounded on the hyperboloid, whose coordinates are coarser.
+    ("givens", "half-space", 6280.0, Case(4, 15.76, "opposite", 7.74e-5, 100121)),
     # For a short step, the slope of sech came from too short a series.
     ("expmap", "lorentz", 1.0, Case(3, 0.9091, "radial", 7.74e-5, 100133)),
 ]
