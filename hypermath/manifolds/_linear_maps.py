@@ -32,7 +32,7 @@ def _givens(model: Model, dtype: torch.dtype, x: Tensor, angles: Tensor, c: Tens
 
 @Formula
 def _givens_at_once(dtype: torch.dtype, name: str, timed: bool, *tensors: Tensor) -> Tensor:
-    """Such a model's coordinates are finer than the hyperboloid's, so nothing is rounded between."""
+    """For coordinates that are finer than the hyperboloid's, which must then not be rounded."""
     use_doubled_digits()
     return _givens_in_steps((name, timed), dtype, *tensors)
 
