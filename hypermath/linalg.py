@@ -74,7 +74,15 @@ def _solution(
         plain = solve(a, right)
         return plain - shift * _dot(v, plain)
 
-    return _refined(solve_updated, lambda x: apply(a, x) + u * _dot(v, x), b)
+    def apply_updated(x: Tensor) -> Tensor:
+        return apply(a, x) + u * _dot(v, x)
+
+    x = _refined(solve_updated, apply_updated, b)
+    if dtype != torch.float64:
+        return x
+    # The formula's slopes cancel too. Around a fixed x they reach A, u and v through the residual.
+    x = x.detach()
+    return x + _refined(solve_updated, apply_updated, b - apply_updated(x))
 
 
 _SOLUTION = Formula(_solution)

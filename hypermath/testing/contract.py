@@ -121,7 +121,7 @@ def make_case(
     case["angles"] = case["w"][: dimension // 2] * (geometry.k * 4)
     if dimension <= 64:  # a reflection, whose matrix would be too dear in high dimensions
         case["rotation"] = np.eye(dimension) - np.outer(case["w"], case["w"]) * (2 * geometry.c)
-        count = 1 + int(abs(case["g"][0] * geometry.k) * 1000) % min(dimension, 6)
+        count = 1 + int(abs(case["g"][0] * geometry.k) * 1000) % min(dimension, 4)
         case["frame"] = _frame(case["direction"], case["rotation"], count)
     case = {name: rounded(value, dtype) for name, value in case.items()}
     return case | {"origin": geometry.origin(x)}

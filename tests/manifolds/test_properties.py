@@ -248,3 +248,15 @@ FOUND = [
 def test_what_the_long_profile_found(name, model, c, case):
     errors = operation_errors(name, routes_of(name), accuracy.FLOORS, Draw(model, c, True, case))
     assert [(what, error) for what, error, limit in errors if error > limit] == []
+
+
+@pytest.mark.parametrize(
+    ("matrix", "case"),
+    [
+        ("diagonal", Case(3, 27.58, "one ray", seed=100487)),
+        ("full", Case(2, 29.7, "one ray", seed=100003)),
+    ],
+)
+def test_the_gradient_of_a_solve_where_a_is_worse_conditioned_than_its_update(matrix, case):
+    errors = solve_errors(matrix, routes_of(None), accuracy.FLOORS, case)
+    assert [(what, error) for what, error, limit in errors if error > limit] == []
