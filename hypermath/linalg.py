@@ -81,8 +81,9 @@ def _solution(
     if dtype != torch.float64:
         return x
     # The formula's slopes cancel too. Around a fixed x they reach A, u and v through the residual.
-    x = x.detach()
-    return x + _refined(solve_updated, apply_updated, b - apply_updated(x))
+    # The division by 1 makes a kernel sum each solve's gradient, before its terms merge and round.
+    x, one = x.detach(), (divisor / divisor).detach()
+    return x + _refined(lambda r: solve_updated(r) / one, apply_updated, b - apply_updated(x))
 
 
 _SOLUTION = Formula(_solution)
