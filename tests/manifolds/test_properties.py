@@ -4,7 +4,6 @@ One round is quick. With ``--minutes``, rounds go on for that long, and no failu
 """
 
 import time
-import zlib
 from collections import Counter
 from contextlib import nullcontext
 from functools import partial
@@ -147,24 +146,20 @@ class Hunt:
 
     def __init__(self, request):
         option = request.config.getoption
-        self.name, self.first_seed, self.limit = (
-            request.node.name,
-            option("--seed"),
-            option("--floors"),
-        )
+        self.name, self.seed, self.limit = request.node.name, option("--seed"), option("--floors")
+        self.rng = np.random.default_rng([self.seed, *self.name.encode()])
         self.seconds = option("--minutes") * 60 / len([*NAMES, *MATRICES])
         self.cases, self.worst, self.misses = 0, Counter(), {}
 
     def rounds(self):
-        """For each, a seed, and a generator to choose the kernel that it builds."""
+        """The seed of each one's cases."""
         end = time.process_time() + self.seconds
         for number in count():
-            seed = 1000 * self.first_seed + number
-            yield seed, np.random.default_rng([seed, zlib.crc32(self.name.encode())])
+            yield 1000 * self.seed + number
             if time.process_time() >= end:
                 return
 
-    def search(self, drawn, errors, examples, seed):
+    def search(self, drawn, errors, examples):
         def score(given):
             self.cases, share = self.cases + 1, 0
             for what, error, limit in errors(given):
@@ -179,8 +174,7 @@ class Hunt:
                 share = max(share, error / limit)
             return share
 
-        own_seed = seed + zlib.crc32(self.name.encode())
-        search(drawn, score, 50 if self.seconds else examples, own_seed)
+        search(drawn, score, 50 if self.seconds else examples, int(self.rng.integers(2**32)))
 
     def finish(self):
         print(f"{self.name}: {self.cases} cases; the worst within the limits: {dict(self.worst)}")
@@ -188,9 +182,8 @@ class Hunt:
             print(f"{self.name}: {message}")
         assert not self.misses, "see the printed cases"
 
-
-def one_of(rng, choices):
-    return [choices[rng.integers(len(choices))]]
+    def one_of(self, choices):
+        return [choices[self.rng.integers(len(choices))]]
 
 
 def test_every_operation_has_a_textbook_twin():
@@ -208,13 +201,14 @@ def test_accuracy(name, request):
     dimensions = (2, 3, 4, 5, 8, 9, 17, 33) if hunt.seconds else (2, 3, 5)
     plain = partial(operation_errors, name, {"plain": hm.reference_mode}, hunt.limit)
     everywhere = partial(operation_errors, name, routes_of(name), hunt.limit)
-    for seed, rng in hunt.rounds():
-        if seed % 4 == 0:
-            hunt.search(
-                draws(models, [F64, F32], dimensions[:4], [False, True], seed), plain, 16, seed
-            )
+    for seed in hunt.rounds():
+        if seed % 8 == 0:
+            # The two models with formulas of their own, in the dtype that has no digits to spare.
+            for model in sorted({"ball", "lorentz"} & {*models}):
+                hunt.search(draws([model], [F64], (2, 3), [False], seed), plain, 12)
+            hunt.search(draws(models, [F32, F64], dimensions[:4], [False, True], seed), plain, 8)
         choices = models, [F64, F64, F32], (2, *dimensions), [False, True]
-        hunt.search(draws(*(one_of(rng, own) for own in choices), seed), everywhere, 6, seed)
+        hunt.search(draws(*map(hunt.one_of, choices), seed), everywhere, 5)
     hunt.finish()
 
 
@@ -223,8 +217,8 @@ def test_sherman_morrison_solve(matrix, request):
     hunt = Hunt(request)
     errors = partial(solve_errors, matrix, routes_of(None), hunt.limit)
     radii = {dtype: own[-1] for dtype, own in RADII.items()}
-    for seed, rng in hunt.rounds():
-        hunt.search(cases(one_of(rng, (2, 3, 5, 9)), radii, seed=seed), errors, 20, seed)
+    for seed in hunt.rounds():
+        hunt.search(cases(hunt.one_of((2, 3, 5, 9)), radii, seed=seed), errors, 20)
     hunt.finish()
 
 
