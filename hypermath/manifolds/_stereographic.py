@@ -54,7 +54,8 @@ FORMULAS: dict[str, Callable[..., Tensor]] = {
 """By the names of the operations, whose declarations give the arguments."""
 
 # Near a sphere's pole, their gradients are small differences of powers of the long coordinates.
-_NEED_SPARE_DIGITS = "dist2plane", "logmap", "geodesic", "mobius_add"
+# A step half way round has such coordinates too.
+_NEED_SPARE_DIGITS = "dist2plane", "expmap", "logmap", "geodesic", "mobius_add"
 
 
 @Formula

@@ -67,8 +67,15 @@ class GradientTrial(Trial):
             return False
         if self.name in ("lca", "project_to_segment") and self._foot_jumps():
             return False
+        if self.name == "project_to_geodesic" and self._line_is_lost():
+            return False
         # Within a few floors of zero, the inputs' rounding decides which side of the kink this is.
         return not (self.name in _KINKED and self.value.answer < 4 * self.value.floor(0))
+
+    def _line_is_lost(self) -> bool:
+        """Whether its two points lie within a few roundings, which can then turn it any way."""
+        length = Trial(self.manifold, "dist", self.case, self.dtype)
+        return length.answer < 4 * length.floor(length.answer / 4)
 
     def _foot_jumps(self) -> bool:
         """Whether a few roundings take the foot on a short segment from one end to the other.

@@ -32,6 +32,8 @@ F32 = torch.float32
 SIGNS = {"k < 0": -1, "k > 0": 1, "k near 0": 1e-11, "k = 0": 0}
 NAMES = [*REGISTRY, *FUNCTIONS]
 MATRICES = "scalar", "diagonal", "full"
+NEAR_PAIRS = Case(3, 1.0, "equal", 1e-6), Case(2, 20.0, "level", 1e-3)
+"""Where textbook formulas cancel. A quick round does not leave these to chance."""
 
 
 class Draw(NamedTuple):
@@ -160,27 +162,30 @@ class Hunt:
                 return
 
     def search(self, drawn, errors, examples):
-        def score(given):
-            self.cases, share = self.cases + 1, 0
-            for what, error, limit in errors(given):
-                message = f"{what}: {error:.3g} floors, of {limit} allowed, for {given}"
-                assert error <= limit or self.seconds, message
-                dtype = getattr(given, "case", given).dtype
-                if error > limit:
-                    kind = what, dtype, getattr(given, "model", None)
-                    self.misses[kind] = max(self.misses.get(kind, (0, "")), (error, message))
-                else:
-                    self.worst[str(dtype)] = max(self.worst[str(dtype)], round(error, 2))
-                share = max(share, error / limit)
-            return share
+        seed = int(self.rng.integers(2**32))
+        search(drawn, partial(self.score, errors), 50 if self.seconds else examples, seed)
 
-        search(drawn, score, 50 if self.seconds else examples, int(self.rng.integers(2**32)))
+    def score(self, errors, given):
+        """The greatest share of its limit that an error takes."""
+        self.cases, share, dtype = self.cases + 1, 0, getattr(given, "case", given).dtype
+        for what, error, limit in errors(given):
+            message = f"{what}: {error:.3g} floors, of {limit} allowed, for {given}"
+            if error <= limit:
+                self.worst[str(dtype)] = max(self.worst[str(dtype)], round(error, 2))
+            elif self.seconds:
+                kind = what, dtype, getattr(given, "model", None)
+                self.misses[kind] = max(self.misses.get(kind, (0, "")), (error, message))
+            else:
+                raise AssertionError(f"{self.name}: {message}")
+            share = max(share, error / limit)
+        return share
 
     def finish(self):
         print(f"{self.name}: {self.cases} cases; the worst within the limits: {dict(self.worst)}")
         for _, message in self.misses.values():
             print(f"{self.name}: {message}")
-        assert not self.misses, "see the printed cases"
+        if self.misses:
+            pytest.fail("the printed cases miss their limits", pytrace=False)
 
     def one_of(self, choices):
         return [choices[self.rng.integers(len(choices))]]
@@ -205,6 +210,8 @@ def test_accuracy(name, request):
         if seed % 8 == 0:
             # The two models with formulas of their own, in the dtype that has no digits to spare.
             for model in sorted({"ball", "lorentz"} & {*models}):
+                for case in NEAR_PAIRS:
+                    hunt.score(plain, Draw(model, 1.0, False, case._replace(seed=seed + 1)))
                 hunt.search(draws([model], [F64], (2, 3), [False], seed), plain, 12)
             hunt.search(draws(models, [F32, F64], dimensions[:4], [False, True], seed), plain, 8)
         choices = models, [F64, F64, F32], (2, *dimensions), [False, True]
@@ -233,6 +240,8 @@ FOUND = [
     ("lca_depth", "lorentz", 1.0, Case(3, 15, "level", 1e-3, 13)),
     # The half-space's turn was rounded on the hyperboloid, whose coordinates are coarser.
     ("givens", "half-space", 6280.0, Case(4, 15.76, "opposite", 7.74e-5, 100121)),
+    # A step half way round a sphere is a huge vector, and its gradient needs doubled digits.
+    ("expmap", "k > 0", 1.0, Case(4, 2.793, "antipodal", 1.75e-14, 500161)),
     # For a short step, the slope of sech came from too short a series.
     ("expmap", "lorentz", 1.0, Case(3, 0.9091, "radial", 7.74e-5, 100133)),
 ]
