@@ -4,6 +4,7 @@ The floor of a case is how far the exact answer moves when every input coordinat
 rounding, plus one rounding of the answer. It is estimated from below, by trying random signs.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -79,10 +80,10 @@ class Comparison(ABC):
 
         Under ``limit`` it may be overstated, since the tries stop early.
         """
-        error = self.error(result)
-        if error == mp.inf:
-            return float(error)
-        if error <= self.deviation(rounded(self.answer, self.dtype)[()]):
+        error, best = self.error(result), to_tensor(self.answer, self.dtype)
+        if error == mp.inf:  # which is right only if the answer overflows
+            return math.inf if best.isfinite().all() else 0.0
+        if error <= Comparison.error(self, best) < mp.inf:
             return 0.0
         if (floor := self.floor(4 * error / limit)) < error / limit:
             floor = self.floor(error / limit, PATIENT_TRIES)
