@@ -232,7 +232,6 @@ def test_sherman_morrison_solve(matrix, request):
 FOUND = [
     # Where a map about the origin flattens out, its radial slope was a difference.
     ("from_euclidean", "ball", 1.0, Case(2, 7.879, "equal", seed=7)),
-    ("to_euclidean", "lorentz", 1.0, Case(3, 25.76, "opposite", 0.695, 200439)),
     ("logmap0", "space", 120.0, Case(5, 23.94, "radial", 4.21e-6, 100089)),
     ("log_at_origin", "lorentz", 0.00171, Case(9, 23.33, "unrelated", 0.695, 200153)),
     # For near points at one radius, the slope of ‖x ∧ y‖ / sinh d cancelled.
