@@ -64,7 +64,7 @@ def plain_formula_is_bound(trial, radius):
     if isinstance(trial.manifold, hm.Stereographic):
         return False
     op, chart = REGISTRY[trial.name], trial.manifold._chart
-    if chart.name in ("ball", "hyperboloid"):
+    if chart.name in (op.formulas or ("ball", "hyperboloid")):
         in_plane = type(trial) is GradientTrial and len(trial.case["x"]) == 2
         return not (in_plane and chart.name in op.fine_in_plane)
     return type(trial) is Trial and (radius <= 1 or hasattr(chart, op.name))
