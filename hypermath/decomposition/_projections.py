@@ -119,4 +119,5 @@ def horospherical_projection(x: Tensor, directions: Tensor, manifold: Manifold) 
         require(name, "directions", orthonormal, "must have orthonormal rows; see torch.linalg.qr")
     # A far point would magnify the directions' own rounding, so polish it away.
     frame = (identity - defect / 2).masked_fill(~orthonormal, torch.nan) @ frame
+    frame = frame - (frame @ frame.mT - identity) @ frame / 2  # and from the gradient
     return from_unit_space(manifold, along_horospheres(space, frame), result_dtype(x))

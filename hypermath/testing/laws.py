@@ -152,17 +152,18 @@ def models_agree(m: Manifold, x: Tensor, y: Tensor, z: Tensor, agree: Agree) -> 
         claim = f"the same result in {model.__name__} from"
         agree(f"{claim} dist", other.dist(a, b), m.dist(x, y))
         agree(f"{claim} to_euclidean", other.to_euclidean(c), m.to_euclidean(z))
+        # The LCA of a near pair is ill-conditioned, so it gets the third point.
         for name, count in (("lca", 2), ("mobius_add", 2), ("gyration", 3)):
-            theirs = convert(getattr(other, name)(*(a, b, c)[:count]), other, m)
-            agree(f"{claim} {name}", theirs, getattr(m, name)(*(x, y, z)[:count]))
+            theirs = convert(getattr(other, name)(*(a, c, b)[:count]), other, m)
+            agree(f"{claim} {name}", theirs, getattr(m, name)(*(x, z, y)[:count]))
 
 
 def lengths_scale_with_c(m: Manifold, x: Tensor, y: Tensor, z: Tensor, agree: Agree) -> None:
     at_one = copy.deepcopy(m)
     at_one.c = 1
     for name in ("dist", "logmap", "lca", "lca_depth", "mobius_add"):
-        scaled = getattr(at_one, name)(x / agree.unit, y / agree.unit) * agree.unit
-        agree(f"{name} at c = {name} at 1, rescaled", getattr(m, name)(x, y), scaled)
+        scaled = getattr(at_one, name)(x / agree.unit, z / agree.unit) * agree.unit
+        agree(f"{name} at c = {name} at 1, rescaled", getattr(m, name)(x, z), scaled)
 
 
 def _segment(m: Manifold, x: Tensor, y: Tensor) -> Tensor:

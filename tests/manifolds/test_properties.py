@@ -241,6 +241,8 @@ FOUND = [
     ("givens", "half-space", 6280.0, Case(4, 15.76, "opposite", 7.74e-5, 100121)),
     # A step half way round a sphere is a huge vector, and its gradient needs doubled digits.
     ("expmap", "k > 0", 1.0, Case(4, 2.793, "antipodal", 1.75e-14, 500161)),
+    # One step of polishing left the directions' rounding in their gradient.
+    ("horospherical_projection", "lorentz", 0.089, Case(3, 10.3, "opposite", 4.32e-7, 500049, F32)),
     # For a short step, the slope of sech came from too short a series.
     ("expmap", "lorentz", 1.0, Case(3, 0.9091, "radial", 7.74e-5, 100133)),
 ]
