@@ -17,7 +17,7 @@ import pytest
 QUICK = "not slow"
 SLOW_FIXTURES = {"browser", "data"}
 CHARTED = "klein", "half-space"
-"""Their kernels are the dearest, so they are quick only in the tests of the manifolds."""
+"""Their kernels are the dearest, so they are quick only in the sweeps over operations."""
 
 
 def pytest_configure(config):
@@ -63,7 +63,8 @@ def _is_left_out(item):
         return False
     if mark := item.get_closest_marker("quick_for"):
         return not is_for(*mark.args)
-    return is_for(*CHARTED) and item.path.parent.name != "manifolds"
+    sweeps_operations = item.path.parent.name == "manifolds" and "name" in item.callspec.params
+    return is_for(*CHARTED) and not sweeps_operations
 
 
 def covering(cases):

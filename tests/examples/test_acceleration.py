@@ -30,7 +30,7 @@ def weights(bars, blobs, tmp_path):
     edges.write_text("".join(f"n{a},n{b}\n" for a, b in EDGES))
 
     def train(name, flag=""):
-        (main, flags), out = RUNS[name], tmp_path / f"run{flag}"
+        (main, flags), out = RUNS[name], tmp_path / f"run{len(flag)}"
         main(f"{flags.format(bars=bars, blobs=blobs, edges=edges)} --out {out} {flag}".split())
         return torch.load(out / "checkpoint.pt")["model"]
 
@@ -54,7 +54,7 @@ def test_a_compiled_run_stores_what_a_plain_one_does(name, weights, monkeypatch)
 @pytest.mark.parametrize("name", [name for name in RUNS if name != "taxonomy"])
 def test_amp_takes_products_in_bfloat16_and_keeps_the_weights_in_float32(name, weights):
     with Products() as seen:
-        state = weights(name, "--amp")
+        state = weights(name, "--amp --epochs 1")
     assert torch.bfloat16 in seen.dtypes
     tensors = [x for x in state.values() if isinstance(x, torch.Tensor)]
     assert tensors and all(x.isfinite().all() and x.dtype != torch.bfloat16 for x in tensors)

@@ -122,7 +122,7 @@ def test_equal_items_are_no_collapse(tmp_path):
     )
 
 
-@pytest.mark.quick_for("norm-space", "residual-tangent")
+@pytest.mark.quick_for("norm-space")
 @pytest.mark.parametrize(("flag", "name"), VARIANTS)
 def test_each_variant_is_a_network_of_its_own_that_sgd_improves(flag, name):
     images, labels, losses = torch.arange(256.0).view(4, 1, 8, 8).sin(), torch.arange(4) % 2, []

@@ -16,6 +16,7 @@ features = st.lists(st.tuples(*[coordinates] * 3), min_size=3, max_size=3)
 curvatures = st.floats(0.05, 20)
 
 
+@pytest.mark.quick_for("ball", "lorentz", "klein", "half-space")
 @pytest.mark.usefixtures("no_kernels")
 @pytest.mark.parametrize(("model", "c"), [*zip(HYPERBOLIC, (0.05, 0.7, 20, 3, 0.3), strict=True)])
 def test_the_hyperbolic_models(model, c, seed):

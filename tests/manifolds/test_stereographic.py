@@ -54,6 +54,7 @@ def test_the_laws(k, rows):
     close(m.dist(m.centroid(torch.stack([x, y])), m.geodesic(0.5, x, y)), 0, 1e-9)
 
 
+@pytest.mark.quick_for("dist", "expmap", "transp", "mobius_add", "geodesic")
 @pytest.mark.parametrize("name", ROW_WISE)
 def test_a_negative_k_is_the_ball_and_each_row_may_have_its_own(name):
     given = inputs_of(name, 3)
@@ -108,6 +109,7 @@ def test_every_result_is_a_point(dtype):
         assert m.dist0(x).max() <= m.max_radius(dtype) + 0.5
 
 
+@pytest.mark.quick_for("dist", "expmap", "centroid")
 @pytest.mark.parametrize("name", [*ROW_WISE, "centroid"])
 def test_derivatives_of_two_orders_pass_through_zero(name):
     given = {"x": torch.rand(3, 2, 3, dtype=F64) / 3} if name == "centroid" else inputs_of(name, 3)

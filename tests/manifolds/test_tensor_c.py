@@ -78,6 +78,7 @@ def test_c_may_add_axes(model, plain):
     close(many.max_radius()[:, 0], torch.stack([model(c).max_radius() for c in C]))
 
 
+@pytest.mark.quick_for("ball")
 @ON_MODELS
 def test_sets_conversions_and_checks(model):
     many, weights = model(tensor(C)), torch.rand(2, 4, dtype=F64)

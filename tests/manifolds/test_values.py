@@ -83,6 +83,7 @@ def test_c_keeps_full_precision_through_casts_and_copies(learnable):
         assert (c.item(), c.dtype, c.shape) == (0.1, F64, ())
 
 
+@pytest.mark.quick_for("ball-1000.0-3", "lorentz-1e+30-3")
 @pytest.mark.quick_for("3")
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, F64], ids=str)
 @pytest.mark.parametrize("n", [1, 3, 4096])

@@ -9,6 +9,7 @@ import torch
 from torch.autograd import gradcheck, gradgradcheck
 from torch.func import functional_call, jacfwd, vmap
 from torch.nn.functional import normalize
+from torch.nn.utils import parameters_to_vector
 
 import hypermath as hm
 
@@ -18,18 +19,19 @@ pytestmark = pytest.mark.parametrize(("name", "model"), LAYER_CASES)
 
 
 def test_gradients_reach_the_input_the_weights_and_c(name, model):
+    """The weights are one vector, as the second check's time grows as the square of the inputs."""
     layer, x = layer_and_input(name, HYPERBOLIC[model](0.7, learnable=True))
     names, values = zip(*layer.named_parameters(), strict=True)
 
-    def function(x, *values):
-        return functional_call(layer, dict(zip(names, values, strict=True)), x)
+    def function(x, joined):
+        parts = map(torch.Tensor.view_as, joined.split([own.numel() for own in values]), values)
+        return functional_call(layer, dict(zip(names, parts, strict=True)), x)
 
-    inputs = [value.detach().requires_grad_() for value in (x, *values)]
-    assert gradcheck(function, inputs, fast_mode=True)
+    inputs = [own.detach().requires_grad_() for own in (x, parameters_to_vector(values))]
+    options = {"fast_mode": True, "atol": 1e-8, "rtol": 1e-6}
+    assert gradcheck(function, inputs, **options)
     assert gradgradcheck(
-        lambda *inputs: function(*inputs).sin().sum() * inputs[-1].sum().cos(),
-        inputs,
-        fast_mode=True,
+        lambda *inputs: function(*inputs).sin().sum() * inputs[-1].sum().cos(), inputs, **options
     )
 
 
