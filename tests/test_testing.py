@@ -83,7 +83,8 @@ def test_each_law_catches_a_wrong_manifold(law):
         wrong = altered(Sphere, **WRONG_SPHERES[law])
     else:
         wrong = altered(hm.PoincareBall, 2, **WRONG_BALLS[law])
-    assert f"\n{law}: expected" in failure(check_laws, wrong, laws=[law], dimensions=[3])
+    options = {"laws": [law], "dimensions": [3], "examples": 200}  # few triangles are obtuse
+    assert f"\n{law}: expected" in failure(check_laws, wrong, **options)
 
 
 def test_a_method_that_raises_is_a_failure_with_its_case():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .torch_private import is_symbolic
+from .torch_private import in_func_transform, is_symbolic
 
 _CPU = torch.device("cpu")
 
@@ -36,4 +36,6 @@ def read_bounds(bounds: Tensor) -> list[float]:
     if bounds.is_cuda and torch.cuda.is_current_stream_capturing():
         return [math.inf]
     # Under vmap, one route serves the whole batch.
-    return torch.func.debug_unwrap(bounds.nan_to_num(math.inf)).flatten().tolist() or [0.0]
+    plain = torch.func.debug_unwrap(bounds.nan_to_num(math.inf)).flatten()
+    # Inside a transform, tolist fails on torch 2.9.
+    return ([x.item() for x in plain] if in_func_transform() else plain.tolist()) or [0.0]
