@@ -141,6 +141,7 @@ def test_the_first_of_equal_points_win(space, monkeypatch):
         assert knn(distinct, x, space, k)[1].equal(Index(x, space).query(distinct, k)[1])
 
 
+@pytest.mark.filterwarnings("ignore:Please use the new API settings")  # torch 2.9 alone says so
 @pytest.mark.parametrize("precision", ["high", "medium"])
 def test_no_setting_changes_the_result(precision, narrow):
     ball = hm.PoincareBall()
