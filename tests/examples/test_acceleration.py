@@ -32,7 +32,8 @@ def weights(bars, blobs, tmp_path):
     def train(name, flag=""):
         (main, flags), out = RUNS[name], tmp_path / f"run{len(flag)}"
         main(f"{flags.format(bars=bars, blobs=blobs, edges=edges)} --out {out} {flag}".split())
-        return torch.load(out / "checkpoint.pt")["model"]
+        state = torch.load(out / "checkpoint.pt")["model"]
+        return {key: x for key, x in state.items() if isinstance(x, torch.Tensor)}
 
     return train
 
@@ -56,8 +57,7 @@ def test_amp_takes_products_in_bfloat16_and_keeps_the_weights_in_float32(name, w
     with Products() as seen:
         state = weights(name, "--amp --epochs 1")
     assert torch.bfloat16 in seen.dtypes
-    tensors = [x for x in state.values() if isinstance(x, torch.Tensor)]
-    assert tensors and all(x.isfinite().all() and x.dtype != torch.bfloat16 for x in tensors)
+    assert state and all(x.isfinite().all() and x.dtype != torch.bfloat16 for x in state.values())
 
 
 @pytest.mark.slow
