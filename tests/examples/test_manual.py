@@ -77,7 +77,13 @@ class Parsed(Exception):
 
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-@pytest.mark.parametrize(("module", "flags"), sorted(set(PROGRAMS)))
+@pytest.mark.parametrize(
+    ("module", "flags"),
+    [  # the search imports FAISS, which the quick tier does not install
+        pytest.param(module, flags, marks=[pytest.mark.slow] * module.endswith(".search"))
+        for module, flags in sorted(set(PROGRAMS))
+    ],
+)
 def test_each_long_command_is_understood(module, flags, monkeypatch):
     parse = argparse.ArgumentParser.parse_known_args
 
