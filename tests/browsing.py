@@ -42,7 +42,6 @@ class Reader:
 
     def tip(self):
         """The name and the label that are shown, if any."""
-        self.wait()
         return self.texts("#tip:not([hidden]) > *")
 
     def names(self):
@@ -72,6 +71,7 @@ class Reader:
 
     def texts(self, selector):
         """As code points, since a lone surrogate would not survive the way from the browser."""
+        self.wait()
         codes = "all => all.map(one => [...one.textContent].map(c => c.codePointAt(0)))"
         return [
             "".join(map(chr, text)) for text in self.frame.eval_on_selector_all(selector, codes)

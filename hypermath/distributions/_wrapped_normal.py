@@ -166,5 +166,5 @@ def _unwrapped(manifold: RiemannianManifold, loc: Tensor, x: Tensor) -> tuple[Te
     if not isinstance(manifold, Manifold):
         return manifold.logmap(loc, x), 0
     v = manifold._run(LOG_AT_ORIGIN, loc, x)
-    r_square = widen(v).square().sum(-1) * widen(manifold._c_beside(v))
+    r_square = widen(v).square().sum(-1) * manifold._wide_c(v)
     return v, (v.shape[-1] - 1) * sinhc(r_square, stop=math.inf).log()

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_compiling
 
+from .._core.callers import locals_of
 from .._core.checks import check_floating, check_positive
-from .._core.dtypes import wide_dtype, widen
+from .._core.dtypes import cast, wide_dtype, widen
 from .._core.elementary import asinh
 from .._core.loading import FLAG, Loadable
 from .._core.modes import is_differentiable, is_traced
@@ -99,6 +100,10 @@ class Curved(Loadable):
         """c for the points x. One on the host suits any device, and a learned one follows them."""
         c = getattr(self, self._symbol)
         return c if c.is_cpu or c.device == x.device else widen(c.to(x.device))
+
+    def _wide_c(self, x: Tensor) -> Tensor:
+        """The same in the widest dtype of their device, for arithmetic outside a formula."""
+        return cast(self._c_beside(x), wide_dtype(x.device))
 
     def _restrain(self, raw: Tensor, given: Tensor) -> None:
         """Undo any steps that the parameter should not have taken."""
@@ -233,7 +238,9 @@ class Curved(Loadable):
 
     @_extra_state.setter
     def _extra_state(self, c: Tensor) -> None:
-        self._buffers[_GIVEN] = c
+        # For a key that its checkpoint lacks, from_pretrained assigns empty memory.
+        if is_compiling() or locals_of("from_pretrained") is None:
+            self._buffers[_GIVEN] = c
 
     # What torch and other tools do to a module. Layers share this one, so none may wipe it.
 

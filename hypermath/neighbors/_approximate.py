@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._core.arrays import Data, as_tensor, beside
-from .._core.dtypes import cast, result_dtype, widen, working_dtype
+from .._core.dtypes import cast, result_dtype, working_dtype
 from .._core.memory import joined
 from .._engine.formula import Formula
 from .._geometry.hyperboloid import time_of
@@ -51,7 +51,7 @@ def inner_product_queries(x: Data, manifold: Manifold) -> Tensor:
 def _ambient(operation: str, x: Data, manifold: Manifold, sign: int) -> Tensor:
     check_manifold(operation, "manifold", manifold)
     points = as_valid(operation, "x", x, manifold)
-    c, dtype = widen(manifold._c_beside(points)), working_dtype(points.dtype)
+    c, dtype = manifold._wide_c(points), working_dtype(points.dtype)
     blocks = [
         _key((sign,), dtype, (to_unit_space(manifold, block), c))
         for block in points.reshape(-1, points.shape[-1]).split(POINT_BLOCK)

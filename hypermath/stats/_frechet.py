@@ -61,7 +61,7 @@ def frechet_variance(
     scale: Tensor | float = 1.0
     if isinstance(manifold, Manifold):  # so that the mean is not rounded to the model on the way
         sample = WeightedPoints(to_unit_space(manifold, sample.points), sample.weights)
-        manifold, scale = UNIT, widen(manifold._c_beside(sample.points))
+        manifold, scale = UNIT, manifold._wide_c(sample.points)
     squares = manifold.dist2(_mean(sample, manifold, max_steps, sample.points.dtype), sample.points)
     return cast((sample.weights.squeeze(-1) * squares).sum(-1) / scale, dtype)
 

@@ -223,3 +223,14 @@ def test_safetensors_saves_a_shared_c(learnable, tmp_path):
     safetensors.save_model(model, tmp_path / "model")
     safetensors.load_model(second, tmp_path / "model")
     assert first(X).equal(model(X)) and second(X).equal(model(X))
+
+
+def test_bare_points_that_the_checkpoint_lacks_never_meet_empty_memory_as_c(tmp_path, monkeypatch):
+    def parts():  # the loader fills what is missing in the order of a set
+        spaces = {f"part{k}": hm.Lorentz(0.25) for k in range(20)}
+        return {name: Bare(own.random_normal(2, 2), own) for name, own in spaces.items()}
+
+    Model(Config(), lambda: {"old": nn.Linear(2, 2)}).save_pretrained(tmp_path)
+    monkeypatch.setattr(torch, "empty_like", lambda x, **k: torch.full_like(x, 7, **k))
+    for part in Model.from_pretrained(tmp_path, parts).children():
+        assert part.weight.tolist() == [[2, 0, 0]] * 2 and part.manifold.c == 0.25

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from ..._core.checks import check_count, check_positive
-from ..._core.dtypes import widen
 from ...manifolds import Manifold
 from ...manifolds._checks import check_manifold
 
@@ -65,7 +64,7 @@ def ranking_loss(
     related = torch.from_numpy(rows[:, drawn.numpy()].toarray() != 0) | (nodes[:, None] == drawn)
     points = table(torch.cat([nodes, drawn, neighbours]).to(device))
     anchors, others, near = points.split([len(nodes), len(drawn), len(neighbours)])
-    factor = sharpness * widen(manifold._c_beside(points)).sqrt()
+    factor = sharpness * manifold._wide_c(points).sqrt()
     closeness = -factor * manifold.cdist(anchors, others)
     closeness = closeness.masked_fill(related.to(device), torch.finfo(closeness.dtype).min)
     crowd = closeness.logsumexp(1) + math.log(count / len(drawn))
