@@ -57,10 +57,7 @@ class Curved(Loadable):
         raw = nn.Parameter(torch.zeros(shape)) if learnable else None
         self.register_parameter(self._raw_name, raw)
         self._install(_on_host(1.0), _real(torch.empty(0).device))
-        if is_compiling():  # torch 2.9's compiler would pass the property by
-            self._assign(c)
-        else:
-            setattr(self, self._symbol, c)
+        self._assign(c)
 
     @abstractmethod
     def _learned(self, given: Tensor, raw: Tensor) -> Tensor:
