@@ -87,6 +87,8 @@ def worker(rank, store):
     fsdp_keeps_a_tables_points(rank)
     distributed.destroy_process_group()
     store.with_name(f"passed-{rank}").touch()
+    # FSDP keeps the group alive. A gloo thread that frees a tensor as Python exits would abort it.
+    os._exit(0)
 
 
 def test_two_processes(tmp_path):

@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import importlib
 import io
 import json
 import os
@@ -189,6 +190,9 @@ class Run(Trainer):
             model.load_state_dict(self._saved["model"])
             say(f"Resuming from {self.out / CHECKPOINT}.")
         if self.processes > 1:
+            # If DDP imports this later, its default arguments keep the group alive.
+            # Gloo's threads then outlive the run, and can abort the process as Python exits.
+            importlib.import_module("torch.distributed.nn")
             distributed.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
             distributed.barrier()  # all have read the folder before one changes it
             hm.nn.sync_batch_norm(model)

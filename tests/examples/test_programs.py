@@ -164,6 +164,15 @@ def test_the_fully_hyperbolic_prior_is_scaled_by_equation_35():
     close(vaes.VAE("hcnn", 3, 64, 25, 1, 1.0).prior().scale ** 2, [2.5 / 5] * 25, 1e-6)
 
 
+# A gloo thread that is left can abort a finished process, and torchrun then stops the others.
+LEAVES_NO_GLOO_THREAD = """
+import pathlib, runpy, sys
+runpy.run_module(sys.argv.pop(1), run_name="__main__")
+for thread in pathlib.Path("/proc/self/task").glob("*/comm"):
+    assert "gloo" not in thread.read_text()
+"""
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("example", "flags", "score"),
@@ -176,6 +185,9 @@ def test_under_torchrun(example, flags, score, bars, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     launch = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d"
     launch += " --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
-    command = f"{launch} -m hypermath.examples.{example} --data {bars} --out {tmp_path} {flags}"
+    (script := tmp_path / "launch.py").write_text(LEAVES_NO_GLOO_THREAD)
+    command = (
+        f"{launch} {script} hypermath.examples.{example} --data {bars} --out {tmp_path} {flags}"
+    )
     subprocess.run([sys.executable, *command.split()], check=True, timeout=300)
     assert json.loads((tmp_path / "metrics.json").read_text())[score] == 1
