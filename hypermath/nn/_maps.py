@@ -13,7 +13,12 @@ from ._features import along_axis, check_features
 
 @Formula
 def _shortened(dtype: torch.dtype, max_norm: float, v: Tensor) -> Tensor:
-    return v / ((v * v).sum(-1, True) / max_norm**2).clamp_min(1).sqrt()
+    ratio = (v * v).sum(-1, True) / max_norm**2
+    if v.dtype == torch.float64 != dtype:  # which holds every square
+        return v / ratio.clamp_min(1).sqrt()
+    overflows = ratio.isinf()
+    v = v * torch.ones_like(ratio).masked_fill(overflows, torch.finfo(v.dtype).tiny ** 0.6)
+    return v / ((v * v).sum(-1, True) / max_norm**2).masked_fill(ratio < 1, 1).sqrt()
 
 
 class ExpMap(nn.Module):

@@ -117,6 +117,13 @@ def test_features_of_norm_50_train_in_float32(c, model, mlr):
     assert head(x).argmax(1).equal(labels) and x.grad.isfinite().all() and x.grad.any()
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, F64], ids=str)
+def test_max_norm_shortens_features_whose_squares_overflow(manifold, dtype):
+    layer, v = hm.nn.ExpMap(manifold, max_norm=2), torch.tensor([0.6, 0.8], dtype=dtype)
+    lengths = torch.finfo(dtype).max ** torch.tensor([[0.4], [0.6], [0.99]], dtype=dtype)
+    close(layer(v * lengths), layer(2 * v).expand(3, -1), 4 * torch.finfo(dtype).eps)
+
+
 def test_max_norm_is_a_distance_and_leaves_short_features_alone(manifold):
     x = hm.nn.ExpMap(manifold=manifold, max_norm=2)(tensor([[0, 0], [0.3, 0.4], [30, 40]]))
     close(hm.nn.LogMap(manifold=manifold)(x), [[0, 0], [0.3, 0.4], [1.2, 1.6]])
