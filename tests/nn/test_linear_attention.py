@@ -88,12 +88,16 @@ class Causal(torch.nn.Module):
         return lorentz_linear_attention(x, x, x, True, manifold=self.manifold)
 
 
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # torch looks, and hides the warning
 @each_trace
 def test_a_graph_made_on_near_points_serves_far_ones(trace):
-    lorentz = hm.Lorentz(0.7)
+    lorentz = hm.Lorentz(0.7, learnable=True)
     traced = TRACES[trace](Causal(lorentz), group(lorentz, 0, 2, 70, 8))
-    x = group(lorentz, 12, 2, 70, 8)
-    assert_right(lorentz, traced(x), by_pairs(lorentz, *[x.double()] * 3, True), [x], 12)
+    for radius in (0, 12) if trace == "export" else (0, 12, 19):
+        x = group(lorentz, radius, 2, 70, 8)
+        leaves = [x] if trace in ("export", "make_fx") else [x, lorentz.raw_c]
+        expected = by_pairs(lorentz, *[x.double()] * 3, True)
+        assert_right(lorentz, traced(x), expected, leaves, radius)
 
 
 @pytest.mark.slow

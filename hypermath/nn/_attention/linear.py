@@ -25,6 +25,7 @@ from ...manifolds._checks import check_manifold
 from ...manifolds._sums import centroids_of_sums, summands
 from ...manifolds._watching import watchable
 from .._features import check_features
+from .far_operator import far_route, if_far
 from .function import check_sequences
 
 _NAME = "lorentz_linear_attention"
@@ -55,24 +56,48 @@ def lorentz_linear_attention(
     for x in (q, k, v):
         check_features(_NAME, x, manifold, -1)
     dtype = result_dtype(q, k, v)
+    has_spare_digits = dtype != wide_dtype(q.device)
+    limit = math.sinh(_NEAR_WITH_SPARE_DIGITS if has_spare_digits else _NEAR)
     with modes.without_autocast(q.device):
-        if not _are_near(v, manifold, dtype != wide_dtype(q.device)):
-            with validate(False) if is_validating() else nullcontext():  # zeros fill the chunks
-                return cast(_far_centroids(q, k, v, is_causal, manifold), dtype).contiguous()
-        sums = (_causal_sums if is_causal else _sums)(q, k, v, manifold, dtype)
-        timed = manifold.store_time
-        layout = "hyperboloid", timed, int(v.shape[-1]) - int(timed), 0.0
-        parts = [centroids_of_sums(layout, dtype, (x, manifold.c)) for x in sums]
+        reach = _reach(v, manifold)
+        if modes.is_merely_compiled():
+            is_far, tensors = ~(reach <= limit), [cast(q, dtype), k, v, manifold.c]
+            far = if_far(is_far, "linear", is_causal, manifold.store_time, tensors)
+            near = _near_centroids(q, k, v.masked_fill(is_far, 0), is_causal, manifold)
+            return torch.where(is_far, far, near)
+        worst = max(read_bounds(reach))
+        # An exported graph cannot look, and only sums let it serve every length.
+        if worst <= limit or (has_spare_digits and modes.is_exported()):
+            return _near_centroids(q, k, v, is_causal, manifold)
+        return _rounded_far_centroids(q, k, v, is_causal, manifold)
+
+
+def _reach(v: Tensor, manifold: Lorentz) -> Tensor:
+    """The sinh of the greatest radius."""
+    space = cast(v.detach()[..., int(manifold.store_time) :], working_dtype(v.dtype))
+    return largest(torch.linalg.vector_norm(space, dim=-1) * manifold.c.sqrt())
+
+
+def _near_centroids(q: Tensor, k: Tensor, v: Tensor, is_causal: bool, manifold: Lorentz) -> Tensor:
+    dtype, timed = result_dtype(q, k, v), manifold.store_time
+    sums = (_causal_sums if is_causal else _sums)(q, k, v, manifold, dtype)
+    layout = "hyperboloid", timed, int(v.shape[-1]) - int(timed), 0.0
+    parts = [centroids_of_sums(layout, dtype, (x, manifold.c)) for x in sums]
     return torch.cat(parts, -2) if len(parts) > 1 else parts[0]
 
 
-def _are_near(v: Tensor, manifold: Lorentz, has_spare_digits: bool) -> bool:
-    """A graph cannot look. With digits to spare it takes sums, whose values hold at any radius."""
-    space = cast(v.detach()[..., int(manifold.store_time) :], working_dtype(v.dtype))
-    worst = max(read_bounds(largest(torch.linalg.vector_norm(space, dim=-1) * manifold.c.sqrt())))
-    if has_spare_digits:
-        return worst <= math.sinh(_NEAR_WITH_SPARE_DIGITS) or worst == math.inf
-    return worst <= math.sinh(_NEAR)
+def _rounded_far_centroids(
+    q: Tensor, k: Tensor, v: Tensor, is_causal: bool, manifold: Lorentz
+) -> Tensor:
+    with validate(False) if is_validating() else nullcontext():  # zeros fill the chunks
+        found = _far_centroids(q, k, v, is_causal, manifold)
+    return cast(found, result_dtype(q, k, v)).contiguous()
+
+
+@far_route("linear")
+def _outside_graph(is_causal: bool, timed: bool, *tensors: Tensor) -> Tensor:
+    q, k, v, c = tensors
+    return _rounded_far_centroids(q, k, v, is_causal, Lorentz(c, store_time=timed))
 
 
 def _features(x: Tensor, manifold: Lorentz) -> Tensor:
