@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._core import modes
+from .._core import modes, torch_private
 from .._core.checks import check_count
-from .._core.dtypes import result_dtype, wide_dtype, working_dtype
+from .._core.dtypes import cast, result_dtype, wide_dtype, widen, working_dtype
 from .._core.products import wide_linear
 from .._core.scalars import times
 from .._engine import kernels
@@ -22,12 +22,14 @@ from .._geometry.hyperboloid import time_of
 from ..manifolds import Manifold
 from ..manifolds._chart import CHARTS
 from ..manifolds._checks import check_manifold
+from ..manifolds._operations import BUSEMANN
 from ..manifolds._watching import watchable
 from ._compile_once import compiled_once
 from ._mlr import MLR, logits_along
 from ._planes import are_few_points
 
 _NEAR = 0.75  # up to this v·x / x0, the difference x0 - v·x magnifies a rounding at most 3 times
+_MAGNIFICATION = 2.0**27, 2.0**10  # of a float64 rounding, for narrower logits and for float64
 _BLOCK = 512  # rows, whose wide copy stays in the cache
 
 _Model = tuple[str, bool, bool]
@@ -97,7 +99,8 @@ def _logits(x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold) 
     bias = weight.new_zeros(()) if bias is None else bias
     if are_few_points(x, weight, bias, c):
         given = *_lifted(x.unsqueeze(-2), c, model, wide)[:3], weight, bias.unsqueeze(-1), c
-        return _logits_without_product((manifold.store_time,), dtype, given, False)
+        logits = _logits_without_product((manifold.store_time,), dtype, given, False)
+        return _with_exact_far_pairs(logits, given[2], x, weight, bias, manifold)
     rows = x if x.dim() == 2 else x.reshape(-1, x.shape[-1])
     work = working_dtype(dtype) if x.is_cpu and kernels.are_used(x, weight, c) else wide
     vectors, factors, squares, limits = _lifted(rows, c, model, work)
@@ -106,6 +109,7 @@ def _logits(x: Tensor, weight: Tensor, bias: Tensor | None, manifold: Manifold) 
         products = wide_linear(vectors, units, dtype)
     offsets = [] if work == wide else _redo_near_rows_(products, limits, rows, weight, c, model)
     logits = _logits_of_products((), dtype, (products, factors, squares, gains.mT, bias, *offsets))
+    logits = _with_exact_far_pairs(logits, squares, rows, weight, bias, manifold)
     return logits if x.dim() == 2 else logits.view(*x.shape[:-1], len(weight))
 
 
@@ -135,6 +139,31 @@ def _redo_near_rows_(
     return [offsets]
 
 
+def _with_exact_far_pairs(
+    logits: Tensor, squares: Tensor, x: Tensor, weight: Tensor, bias: Tensor, manifold: Manifold
+) -> Tensor:
+    """Take the operation itself where even a float64 product cancels, if values can be read.
+
+    The product's rounding is magnified by x0 / exp B, which is at most 2 x0².
+    """
+    limit = _MAGNIFICATION[logits.dtype == torch.float64]
+    if not x.is_cpu or not x.numel() or modes.is_transformed(x, weight, bias, manifold.c):
+        return logits
+    if torch_private.is_symbolic() or squares.detach().max().item() < limit / 2:
+        return logits
+    with torch.no_grad():
+        logs = (time_of(squares).view(*x.shape[:-1], 1) / limit).log()
+        lengths = torch.linalg.vector_norm(widen(weight), dim=-1) / manifold.c.sqrt()
+        least = torch.addcmul(widen(bias), logs, lengths, value=-1)
+        *rows, classes = places = ((logits > least) & (lengths > 0)).nonzero().unbind(-1)
+    if not len(classes):
+        return logits
+    own = widen(weight[classes])
+    levels = manifold._compute(BUSEMANN, [own, widen(x[tuple(rows)])], False)
+    exact = bias.expand(len(weight))[classes] - torch.linalg.vector_norm(own, dim=-1) * levels
+    return logits.index_put(places, cast(exact, logits.dtype))
+
+
 @Formula
 def _points(
     dtype: torch.dtype, chart: str, timed: bool, exact: bool, uncast: bool, x: Tensor, c: Tensor
@@ -149,7 +178,8 @@ def _points(
     square = alg.dot(space, space) / (divisor * divisor)
     factor = torch.ones_like(square) * c.sqrt() / divisor
     if vector is not x:  # so the radius takes no slope from the narrow product, for x may be finer
-        vector, factor = vector / time_of(square), factor * time_of(square)
+        size = time_of(square) * divisor
+        vector, factor = vector / size, factor * size
     limit = (_NEAR * time_of(square) / factor).detach()
     return Unchanged(0) if uncast and vector is x else vector, Wide(factor), Wide(square), limit
 

@@ -68,6 +68,31 @@ def test_float32_logits_are_right_at_any_angle(model, radius, route):
     assert errors.abs().max() < 8 * EPS * radius
 
 
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    ("model", "dtype", "radius"),
+    [("lorentz", torch.float32, 19), ("space", F64, 30), *((name, F64, 14) for name in HYPERBOLIC)],
+    ids=str,
+)
+def test_far_logits_are_right_beside_a_class_ray(model, dtype, radius, route):
+    manifold = HYPERBOLIC[model](0.7, learnable=True).to(dtype)
+    head = hm.nn.BusemannMLR(24, 6, manifold=manifold, dtype=dtype)
+    head.bias.data.normal_()
+    aside = torch.logspace(0, -10, 11, dtype=F64)[:, None, None] * torch.randn(11, 6, 24)
+    v = radius / 0.7**0.5 * normalize(normalize(head.weight.data) + aside, dim=-1)
+    x = manifold.from_euclidean(v).detach().to(dtype).requires_grad_()
+    limit = 1e-12 if dtype == F64 else 4 * EPS
+    with ROUTES[route]():
+        found, expected = head(x), exact_logits(head, x.flatten(0, 1)).view(11, 6, 6)
+        with torch.no_grad():
+            close(head(x[-1, 0]), expected[-1, 0], limit)
+    close(found, expected, limit)
+    weights, leaves = torch.randn_like(found), [x, *head.parameters()]
+    ours, exact = (torch.autograd.grad(y, leaves, weights.to(y)) for y in (found, expected))
+    for own, right in zip(ours, exact, strict=True):
+        assert (own - right).norm() <= 100 * limit * right.norm()
+
+
 @pytest.mark.parametrize("model", HYPERBOLIC)
 @pytest.mark.parametrize("angle", [1e-4, 1e-2, 1])
 def test_float32_gradients_lose_only_what_the_rounding_of_x_costs(model, angle):
