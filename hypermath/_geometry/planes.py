@@ -83,9 +83,14 @@ def ball_at_distances(alg: Algebra, distances: Tensor, longest: Tensor) -> Tenso
     return ball.as_point(alg, sinh(shortened.masked_fill(distances.abs() < cut, 0)), alg.c.sqrt())
 
 
-def exp_busemann(time: Tensor, along: Tensor, across_square: Tensor) -> Tensor:
-    """x0 - x·q for a unit q. It cancels as x nears the ray of q, where its conjugate does not."""
-    return torch.where(along > 0, (1 + across_square) / (time + along.clamp_min(0)), time - along)
+def exp_busemann(
+    time: Tensor, along: Tensor, across_square: Tensor, h2: Tensor | float = 1.0
+) -> Tensor:
+    """x0 - x·q for a unit q. It cancels as x nears the ray of q, where its conjugate does not.
+
+    If all is scaled by h, so is the result.
+    """
+    return torch.where(along > 0, (h2 + across_square) / (time + along.clamp_min(0)), time - along)
 
 
 def busemann(alg: Algebra, direction: Tensor, x: Tensor) -> Tensor:

@@ -46,8 +46,11 @@ class _HalfSpace(Chart):
         return hyperboloid.last_radius(dtype)
 
     def lift(self, alg: Algebra, x: Tensor) -> Tensor:
+        return torch.div(*self.lift_as_ratio(alg, x))
+
+    def lift_as_ratio(self, alg: Algebra, x: Tensor) -> tuple[Tensor, Tensor]:
         last = alg.length((alg.square(x) - 1) / 2)
-        return torch.cat([x[..., :-1], last], -1) / _height(alg, x)
+        return torch.cat([x[..., :-1], last], -1), _height(alg, x)
 
     def lower(self, alg: Algebra, z: Tensor) -> Tensor:
         """1 / h is z0 less the last coordinate. High up that cancels; its conjugate does not."""

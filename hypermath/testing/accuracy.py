@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from .._engine.op import REGISTRY
-from ..manifolds import Lorentz, Manifold, RiemannianManifold, Stereographic
+from ..manifolds import Manifold, RiemannianManifold, Stereographic
 from ._case import PAIRS, Case, points_of, unit_of
 from .contract import RADII, Trial, geometry_of, make_case
 from .floors import InCoordinates, rounded, to_tensor
@@ -65,10 +65,8 @@ def _learns_k(manifold: Model) -> bool:
     return isinstance(manifold, Stereographic) and manifold.k.is_leaf and manifold.k.requires_grad
 
 
-def _gradient_is_bound(manifold: Model, name: str, case: Case) -> bool:
-    if name in FUNCTIONS:  # they are tensor code on the hyperboloid, and have no doubled digits
-        return case.dtype != torch.float64 or isinstance(manifold, Lorentz) or case.radius <= 1
-    return REGISTRY[name].method != "step"
+def _gradient_is_bound(name: str) -> bool:
+    return name in FUNCTIONS or REGISTRY[name].method != "step"
 
 
 def trials(manifold: Model, name: str, case: Case) -> Iterator[Trial]:
@@ -78,7 +76,7 @@ def trials(manifold: Model, name: str, case: Case) -> Iterator[Trial]:
         geometry, case.dtype, case.radius, case.pair, rng, case.dimension, False, case.separation
     )
     yield Trial(manifold, name, entries, case.dtype)
-    if case.dimension <= _MOST_FOR_GRADIENTS and _gradient_is_bound(manifold, name, case):
+    if case.dimension <= _MOST_FOR_GRADIENTS and _gradient_is_bound(name):
         kind = JointTrial if _learns_k(manifold) else GradientTrial
         # The case's own seed gives a covector along the first point, where radial slopes cancel.
         seed = case.seed + (case.seed % 2 == 0)

@@ -59,8 +59,11 @@ def results(manifold, trials, device):
 
 def plain_formula_is_bound(trial, radius):
     """Only kernels have doubled digits, which these float64 cases need."""
-    if trial.dtype != F64 or trial.name not in REGISTRY:
+    if trial.dtype != F64:
         return True
+    if trial.name == "horospherical_projection":
+        unharmed = type(trial) is Trial or isinstance(trial.manifold, hm.Lorentz)
+        return radius <= 1 or (unharmed and len(trial.case["frame"]) > 1)
     if isinstance(trial.manifold, hm.Stereographic):
         return False
     op, chart = REGISTRY[trial.name], trial.manifold._chart

@@ -243,6 +243,14 @@ FOUND = [
     ("expmap", "k > 0", 1.0, Case(4, 2.793, "antipodal", 1.75e-14, 500161)),
     # One step of polishing left the directions' rounding in their gradient.
     ("horospherical_projection", "lorentz", 0.089, Case(3, 10.3, "opposite", 4.32e-7, 500049, F32)),
+    # The way to the hyperboloid and back lost the radial slope.
+    ("horospherical_projection", "ball", 1.0, Case(2, 28.75, "opposite", 1.1e-13, 74824)),
+    ("horospherical_projection", "klein", 1.0, Case(3, 12.93, "opposite", 0.0, 43121)),
+    ("horospherical_projection", "klein", 1e4, Case(8, 14.85, "unrelated", 0.0, 100569)),
+    ("horospherical_projection", "ball", 1.0, Case(2, 20.0, "level", 1e-3, 2025)),
+    ("horospherical_projection", "half-space", 3130.0, Case(2, 28.79, "equal", 0.0, 400894)),
+    # A far Busemann coordinate rounds more coarsely than its point.
+    ("horospherical_projection", "lorentz", 774.0, Case(2, 28.48, "opposite", 1.22e-14, 100380)),
     # For a short step, the slope of sech came from too short a series.
     ("expmap", "lorentz", 1.0, Case(3, 0.9091, "radial", 7.74e-5, 100133)),
 ]

@@ -1,7 +1,7 @@
 """A row program in twice the digits of float64, with each number as the sum of a head and a tail.
 
 It gives a float64 result what float64 gives a float32 one: digits to spare on the way. An
-elementary function keeps the rounding of its own value, and follows its argument's tail.
+elementary function follows its argument's tail, and all but log keep their own rounding.
 """
 
 import math
@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .derive import RULES
-from .nodes import ONE, ZERO, Node, fma, ordered, rebuilt, sqrt, total, where
+from .nodes import ONE, ZERO, Node, fma, make, ordered, rebuilt, sqrt, total, where
 from .rows import Piece, Row, nodes_of
 
 
@@ -69,6 +69,13 @@ def _sqrt(x: _Double) -> _Double:
     return _Double(root, where(root > 0, (fma(-root, root, x.head) + x.tail) * 0.5 / root, 0))
 
 
+def _log(x: _Double) -> _Double:
+    """A large logarithm rounds more coarsely than its argument, so a Newton step finds the tail."""
+    head = make("log", x.head)
+    lost = where(abs(head) > 2, fma(x.head, make("exp", -head), -1), 0)
+    return _Double(head, _finite(lost + x.tail / x.head))
+
+
 def _where(chosen: _Double, a: _Double, b: _Double) -> _Double:
     return _Double(where(chosen.head, a.head, b.head), where(chosen.head, a.tail, b.tail))
 
@@ -99,6 +106,7 @@ _EXACT: dict[str, Callable[..., _Double]] = {
     "fma": lambda a, b, c: _add(_mul(a, b), c),
     "div": _div,
     "sqrt": _sqrt,
+    "log": _log,
     "where": _where,
     "sum": _sum,
 }
