@@ -21,6 +21,7 @@ from .headings import (
     headed,
     is_code_of,
     says_only,
+    settle_direction,
     words_of,
 )
 from .levels import are_nested
@@ -153,7 +154,22 @@ def _by_levels(sheet: Sheet, header: list[str], places: list[int]) -> Layout | N
     for order in (texts, texts[::-1]) if ranks else (texts,):
         if len(order) >= (2 if ranks >= set(texts) else 3) and are_nested(sheet.cells[:, order]):
             return Layout(sheet, order[::-1], nested=True)
+    _refuse_rising_levels(sheet, header, texts)
     return None
+
+
+def _refuse_rising_levels(sheet: Sheet, header: list[str], texts: list[int]) -> None:
+    """They pass for edges with a remark. A remark that never varies, as is_a, is no level."""
+    varies = any(len(_names(sheet.cells[:, i])) > 1 for i in texts[2:])
+    if not varies or settle_direction(header[texts[0]], header[texts[1]]):
+        return
+    if are_nested(sheet.cells[:, texts[::-1]]):
+        numbers = [str(i + 1) for i in texts]
+        raise InputError(
+            f"{place(sheet.path, sheet.top)}: the columns may be levels from the lowest up, or "
+            f"edges with a remark; pass --edge-columns {','.join(numbers)} for levels, or "
+            f"--edge-columns {','.join(numbers[:2])} for edges"
+        )
 
 
 def _first_two(sheet: Sheet, header: list[str], places: list[int]) -> Layout | None:

@@ -18,6 +18,7 @@ TIERS = "Unique ID\tParent\tName\tTier 1\tTier 2\n1\t\ta\ta\t\n2\t1\tb\ta\tb\n3\
 ZONES = "n1<N s1<S n2<N ash<n1 box<s1 elm<n2 fir<n1"
 PLACES = "zone,district,name\nN,n1,ash\nS,s1,box\n,,cedar\nN,n2,elm\nN,n1,fir\n"
 SORTED = "zone,district,name\nN,n1,ash\nN,n1,fir\nN,n2,elm\nS,s1,box\n,,cedar\n"
+RISING = "item,rack,hall\nash,n1,N\nbox,s1,S\nelm,n2,N\nfir,n1,N\n"
 
 
 @pytest.fixture
@@ -179,6 +180,23 @@ def test_a_doubt_names_the_line_and_a_flag_that_works(read, text, line, flags, e
     assert flags in str(refusal.value)
     if edges:
         assert read(text, flags) == set(edges.split())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        RISING.replace(",N", ",is_a").replace(",S", ",is_a"),
+        RISING.replace("item,rack", "child,rack"),
+    ],
+)
+def test_edges_with_a_remark_are_no_levels(read, text):
+    assert read(text, "--header yes") == {"ash<n1", "box<s1", "elm<n2", "fir<n1"}
+
+
+def test_levels_that_start_with_the_lowest_are_not_cut_to_edges(read):
+    with pytest.raises(InputError, match=r"line 1: .*columns 1,2,3 for levels.*1,2 for edges"):
+        read(RISING, "--header yes")
+    assert read(RISING, "--header yes --edge-columns 1,2,3") == set(ZONES.split())
 
 
 def test_an_orphan_among_levels_that_start_with_the_lowest(read):
