@@ -127,6 +127,7 @@ def detached(m, x, y):
         (hm.Lorentz, detached, "gradient"),
     ],
 )
+@pytest.mark.quick_for("acosh_on_the_hyperboloid")
 def test_a_subclass_is_held_to_the_contract(model, dist, measured):
     options = {"operations": ["dist"], "dimensions": [2], "dtypes": [torch.float64]}
     assert check_accuracy(altered(model), examples=5, **options)["dist"] <= 16

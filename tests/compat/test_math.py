@@ -94,7 +94,7 @@ def outcome(module, name, taken, leaves, given, options):
     )
 
 
-@pytest.mark.quick_for("0.8", "lorentz")
+@pytest.mark.quick_for("lorentz")
 @pytest.mark.parametrize(
     ("family", "k"),
     [("stereographic", -1.3), ("stereographic", 0.0), ("stereographic", 0.8), ("lorentz", 2.5)],

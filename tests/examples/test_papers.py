@@ -153,6 +153,7 @@ def test_the_riemannian_batch_norm_puts_the_frechet_mean_at_its_bias():
     close(layer.eval()(x), y)
 
 
+@pytest.mark.slow
 def test_a_variant_is_refused_on_other_models_and_on_an_older_run(bars, tmp_path):
     flags = f"--data {bars} --out {tmp_path} --embedding-dim 8 --epochs 1"
     with pytest.raises(InputError, match="--norm has no meaning with --model hecnn"):

@@ -63,6 +63,7 @@ def test_a_table_is_clustered_and_its_model_embeds_new_rows(blobs, tmp_path):
         np.testing.assert_allclose(found, expected[:count], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_broken_run_resumes_exactly_and_no_run_destroys_another(blobs, tmp_path, monkeypatch):
     flags = (
         f"--input {blobs} {COLUMNS} --recipe paper --pretrain-epochs 2 --epochs 3 --out {tmp_path}"

@@ -40,6 +40,7 @@ def with_curvature(model, name):
     [(*case, "kernel") for case in cases()]
     + [(*case, "tiles") for case in cases(ALL_PAIRS, MODELS)],
 )
+@pytest.mark.quick_for("dist", "expmap", "cdist")
 def test_gradients_match_finite_differences(name, model, route):
     """Forward mode takes the plain formula."""
     function, inputs = with_curvature(model, name)
@@ -67,6 +68,7 @@ def test_derived_gradients_equal_autograds(name, std, manifold):
 
 
 @every()
+@pytest.mark.quick_for("dist", "expmap", "cdist")
 def test_func_transforms_give_second_derivatives(name, manifold, fast_paths):
     inputs = arguments(manifold, name)
     directions = [torch.randn_like(x) * 0.1 for x in inputs]

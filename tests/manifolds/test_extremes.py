@@ -20,6 +20,7 @@ def test_the_sweep_is_as_large_as_the_manual_says():
 
 
 @pytest.mark.parametrize(("name", "model"), cases())
+@pytest.mark.quick_for("ball", "lorentz")
 def test_no_valid_input_gives_nan(name, model, seed):
     """Each width needs a kernel of its own, so these take turns. The plain formula takes any."""
     generator, turn = torch.Generator().manual_seed(seed), seed + cases([name]).index((name, model))

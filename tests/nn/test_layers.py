@@ -76,6 +76,7 @@ def test_copies_and_state_dicts(name, model):
         assert other.manifold is not layer.manifold
 
 
+@pytest.mark.quick_for("LorentzLinear", "PoincareLinear", "LorentzMLR")
 def test_autocast_half_precision_and_devices(name, model, device):
     layer, x = layer_and_input(name, HYPERBOLIC[model](0.7), torch.float32)
     expected, x = layer(x), x.to(device)

@@ -68,6 +68,7 @@ def test_the_error_of_points_is_their_distance_from_mpmaths(model, radius):
 
 
 @pytest.mark.parametrize(("name", "model"), LAYER_CASES)
+@pytest.mark.quick_for("LorentzLinear", "LorentzMultiheadAttention")
 def test_each_layer_is_one_step_or_a_step_for_each_part(name, model):
     layer, x = layer_and_input(name, HYPERBOLIC[model](0.7, learnable=True), torch.float32)
     report = audit(nn.Sequential(layer), x)

@@ -52,6 +52,7 @@ def test_the_cut_changes_a_product():
 
 
 @every(models=MODELS)
+@pytest.mark.quick_for("dist", "cdist")
 def test_no_operation_depends_on_the_precision_of_products(name, manifold):
     inputs = arguments(manifold, name, rows=8, dtype=torch.float32)
     assert_independent(lambda: value_and_gradients(manifold, name, inputs))
@@ -110,6 +111,7 @@ def test_a_tight_batch_far_out_is_exact_in_blocks(memory_format):
 
 
 @pytest.mark.parametrize(("name", "model"), [case for case in LAYER_CASES if case[1] in MODELS])
+@pytest.mark.quick_for("LorentzLinear", "PoincareLinear")
 def test_no_layer_makes_float64_on_a_device_without_it(name, model, monkeypatch):
     """The meta device stands in for Apple's."""
     made = []
